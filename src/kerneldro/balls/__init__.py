@@ -1,0 +1,1 @@
+"""Sets of distributions around the data, one distance a file."""

@@ -1,0 +1,59 @@
+"""Name, check and call CVXPY's solvers. CVXPY itself is imported only on first use."""
+
+import warnings
+from functools import cache
+from typing import Any
+
+
+def attempts(backend: str) -> list[dict[str, Any]]:
+    """Solver settings to try in turn. The defaults can stop short of a certified 1e-8."""
+    if backend == "clarabel":
+        tight = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-10)
+        careful = dict.fromkeys(tight, 1e-12) | {"max_step_fraction": 0.8, "max_iter": 400}
+        return [{}, tight, careful, careful | {"equilibrate_enable": False}]
+    if backend == "mosek":
+        keys = [f"MSK_DPAR_INTPNT_CO_TOL_{name}" for name in ("PFEAS", "DFEAS", "REL_GAP")]
+        return [{}, {"mosek_params": dict.fromkeys(keys, 1e-10)}]
+    if backend == "scs":
+        return [{"eps": 1e-10}]
+    return [{}]
+
+
+def run(program: Any, backend: str, options: dict[str, Any]) -> str:
+    """Solve, and return CVXPY's status. The solver is always named: the default may be MOSEK."""
+    import cvxpy as cp
+
+    with warnings.catch_warnings():
+        # The certificate judges accuracy, not the solver.
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        try:
+            program.solve(solver=backend.upper(), warm_start=False, **options)
+        except cp.SolverError:
+            return str(cp.SOLVER_ERROR)
+    return str(program.status)
+
+
+@cache
+def require_backend(backend: str) -> None:
+    """Raise ValueError unless this solver is installed, licensed, and handles cone programs."""
+    import cvxpy as cp
+
+    if backend.upper() not in cp.installed_solvers():
+        if backend == "mosek":
+            raise ValueError(
+                "solver 'mosek' is not installed: run `pip install mosek` and get a licence "
+                "from mosek.com, or use solver 'auto' or 'clarabel'"
+            )
+        names = ", ".join(name.lower() for name in cp.installed_solvers())
+        raise ValueError(f"solver must be 'auto' or one of CVXPY's ({names}); got {backend!r}")
+    x = cp.Variable(2)
+    try:
+        cp.Problem(cp.Minimize(cp.norm(x - 1)), [x <= 0]).solve(solver=backend.upper())
+    except Exception as error:  # Each solver raises its own kind for a missing licence.
+        reason = str(error).splitlines()[0]
+        cause = (
+            "has no valid licence" if "licen" in reason.lower() else "cannot solve cone programs"
+        )
+        raise ValueError(
+            f"solver {backend!r} {cause} ({reason}); use solver 'auto' or 'clarabel'"
+        ) from None

@@ -1,0 +1,76 @@
+"""The median distance between points, in bounded memory."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist
+
+from kerneldro.checks import Array
+from kerneldro.progress import report
+
+BLOCK_ENTRIES = 2_000_000
+MOST_ROWS_AT_ONCE = 3_000
+
+
+def row_blocks(rows: int, columns: int) -> Iterator[slice]:
+    """Split a (rows, columns) matrix into bands of about 16 MB."""
+    height = max(1, BLOCK_ENTRIES // max(columns, 1))
+    for start in range(0, rows, height):
+        yield slice(start, min(start + height, rows))
+
+
+def median_distance(points: Array) -> float:
+    """The exact median over pairs i < j; if that is 0, the median of the non-zero distances."""
+    pairs = len(points) * (len(points) - 1) // 2
+    at_once = len(points) <= MOST_ROWS_AT_ONCE
+    if at_once:
+        squares = pdist(points, "sqeuclidean")
+        zeros = pairs - int(np.count_nonzero(squares))
+    else:
+        repeats = np.unique(points, axis=0, return_counts=True)[1]
+        zeros = int((repeats * (repeats - 1) // 2).sum())
+    if zeros == pairs:
+        raise ValueError(
+            "bandwidth='median' needs two different rows, but there is only one sample or all "
+            "rows are identical; give the kernel a number as its bandwidth"
+        )
+    skipped = zeros if zeros > pairs // 2 else 0
+    low, high = (pairs + skipped - 1) // 2, (pairs + skipped) // 2
+    if at_once:
+        squares.partition(high)
+        middle = np.array([squares[: low + 1].max(), squares[high]])
+    else:
+        middle = _ranked_squares(points, np.array([low, high]), pairs)
+    return float(np.sqrt(middle).mean())
+
+
+def _ranked_squares(points: Array, ranks: np.ndarray, pairs: int) -> Array:
+    """Select squared distances by rank. A sample brackets them; one full pass makes it exact."""
+    size, rng = len(points), np.random.default_rng(0)
+    first = rng.integers(size, size=1_000_000)
+    second = (first + rng.integers(1, size, size=len(first))) % size
+    sample = np.zeros(len(first))
+    for column in points.T:
+        sample += (column[first] - column[second]) ** 2
+    level, width = ranks[0] / pairs, 0.003
+    while True:
+        low = np.quantile(sample, level - width) * (1 - 1e-12) if level > width else 0.0
+        high = np.quantile(sample, level + width) * (1 + 1e-12) if level + width < 1 else np.inf
+        below, values, counts = 0, [], []
+        for band in row_blocks(size, size):
+            report(f"median bandwidth: row {band.start:,} of {size:,}")
+            within = pdist(points[band], "sqeuclidean")
+            across = cdist(points[band], points[band.stop :], "sqeuclidean")
+            for squares in (within, across):
+                reached = squares >= low
+                below += squares.size - int(np.count_nonzero(reached))
+                # Discrete data can tie billions of pairs, so keep counts and not copies.
+                found = np.unique(squares[reached & (squares <= high)], return_counts=True)
+                values.append(found[0])
+                counts.append(found[1])
+        inside = np.concatenate(values)
+        order = inside.argsort()
+        places = np.searchsorted(below + np.concatenate(counts)[order].cumsum(), ranks, "right")
+        if below <= ranks[0] and places[-1] < len(order):
+            return inside[order[places]]
+        width *= 4

@@ -1,0 +1,1 @@
+"""Convex losses l(θ, z), one family a file."""

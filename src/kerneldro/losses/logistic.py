@@ -1,0 +1,44 @@
+"""The logistic loss."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import entr, expit
+
+from kerneldro.checks import Array
+from kerneldro.losses.linear_model import LinearLoss
+
+
+class Logistic(LinearLoss):
+    """l = ln(1 + exp(−y·prediction)) + (l2/2)‖coefficients‖², for labels y = ±1.
+
+    >>> Logistic()([0.0, 0.0], [[3.0, 1.0]]).round(4)  # ln 2
+    array([0.6931])
+    """
+
+    slope_range = (0.0, 1.0)
+    margin = 0.0
+    has_tail = True
+
+    def why_unattained(self) -> str:
+        return (
+            "the logistic loss has no minimum here: either there is only one class, or the "
+            "classes are separable (wholly or in part) and need a penalty such as Logistic(l2=0.01)"
+        )
+
+    def pieces(self, scores: Array) -> Array:
+        return np.logaddexp(0, scores)[None]
+
+    def slopes(self, scores: Array) -> Array:
+        return expit(scores)[None]
+
+    def curvature(self, scores: Array) -> Array:
+        return expit(scores) * expit(-scores)
+
+    def conjugate(self, slopes: Array) -> Array:
+        return -entr(slopes) - entr(1 - slopes)
+
+    def conic(self, scores: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.logistic(scores)

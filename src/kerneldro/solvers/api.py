@@ -1,0 +1,143 @@
+"""The entry points: check the arguments, build the problem, and solve it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kerneldro.balls.base import Ball, Centre, Region
+from kerneldro.checks import as_distribution, as_points, as_vector, fraction, non_negative
+from kerneldro.cvxpy_bridge import require_backend
+from kerneldro.losses.base import FixedTheta, Loss
+from kerneldro.progress import showing_progress
+from kerneldro.solution import Solution
+from kerneldro.solvers.dispatch import solve_rising
+from kerneldro.solvers.problem import Problem
+
+
+def solve(
+    loss: Loss,
+    data: ArrayLike,
+    ball: Ball | None = None,
+    *,
+    solver: str = "auto",
+    sample_weight: ArrayLike | None = None,
+    tol: float = 1e-8,
+    progress: bool = True,
+) -> Solution:
+    """Solve min over θ, max over Q in `ball`, of E_Q loss(θ, z). With no ball, this is ERM.
+
+    `data` is (n, d), and `sample_weight` (n,) makes the ball's centre non-uniform. `solver` is
+    "auto" or a CVXPY solver's name. The gap is at most `tol` times the mean size of the losses at
+    the ERM solution, or times the value if that is larger; a named solver or a `ConvexLoss` may
+    use 100 times that. Long solves report on standard error unless `progress` is False.
+
+    Raises ValueError for bad input, and SolverError if the gap cannot be certified.
+
+    >>> import kerneldro as kd
+    >>> loss, data = kd.QuadraticLinear([1.0]), [[-1.0], [0.5], [2.0]]
+    >>> kd.solve(loss, data).theta
+    array([0.5])
+    >>> kd.solve(loss, data, kd.MMDBall(0.5)).theta
+    array([1.])
+    """
+    return _solve(loss, None, data, ball, [_radius(ball)], solver, sample_weight, tol, progress)[0]
+
+
+def solve_path(
+    loss: Loss,
+    data: ArrayLike,
+    ball: Ball,
+    radii: ArrayLike,
+    *,
+    solver: str = "auto",
+    sample_weight: ArrayLike | None = None,
+    tol: float = 1e-8,
+    progress: bool = True,
+) -> list[Solution]:
+    """`solve` for each of `radii`, in the order given, sharing the work. Ignores `ball.radius`."""
+    _check_ball(ball)
+    checked = [non_negative("each radius in radii", r) for r in as_vector("radii", radii).tolist()]
+    return _solve(loss, None, data, ball, checked, solver, sample_weight, tol, progress)
+
+
+def worst_case(
+    loss: Loss,
+    theta: ArrayLike,
+    data: ArrayLike,
+    ball: Ball,
+    *,
+    solver: str = "auto",
+    sample_weight: ArrayLike | None = None,
+    tol: float = 1e-8,
+    progress: bool = True,
+) -> Solution:
+    """Solve max over Q in `ball` of E_Q loss(theta, z), for this `theta`. Options as in `solve`."""
+    fixed = as_vector("theta", theta)
+    return _solve(loss, fixed, data, ball, [_radius(ball)], solver, sample_weight, tol, progress)[0]
+
+
+def _check_ball(ball: Ball) -> None:
+    if not isinstance(ball, Ball):
+        raise ValueError(f"ball must be a ball such as MMDBall(0.1); got {ball!r}")
+
+
+def _radius(ball: Ball | None) -> float:
+    if ball is None:
+        return 0.0
+    _check_ball(ball)
+    if ball.radius is None:
+        raise ValueError("ball has no radius: give it one, or call solve_path with radii")
+    return ball.radius
+
+
+def _backend(solver: str) -> str:
+    if not isinstance(solver, str):
+        raise ValueError(f"solver must be 'auto' or the name of a CVXPY solver; got {solver!r}")
+    if solver.lower() != "auto":
+        require_backend(solver.lower())
+    return solver.lower()
+
+
+def _solve(
+    loss: Loss,
+    theta: ArrayLike | None,
+    data: ArrayLike,
+    ball: Ball | None,
+    radii: Sequence[float],
+    solver: str,
+    sample_weight: ArrayLike | None,
+    tol: float,
+    progress: bool,
+) -> list[Solution]:
+    if not isinstance(loss, Loss):
+        raise ValueError(f"loss must be a loss such as SquaredError(); got {loss!r}")
+    backend, tol = _backend(solver), fraction("tol", tol)
+    support = as_points("data", data)
+    rows, columns = support.shape
+    loss.check("data", support)
+    centre = as_distribution("sample_weight", sample_weight, rows)
+    if ball is not None and ball.extra_support is not None:
+        extra = as_points("extra_support", ball.extra_support, columns)
+        loss.check("extra_support", extra)
+        support = np.vstack([support, extra])
+        centre = np.concatenate([centre, np.zeros(len(extra))])
+    support.flags.writeable = False  # Every solution on the path shares it.
+
+    rising = sorted(set(radii))
+    solutions: dict[float, Solution] = {}
+    with showing_progress(progress):
+        stages: list[tuple[Region, list[float]]] = []
+        if 0 in rising:
+            stages.append((Centre(support, centre), [rising.pop(0)]))
+        if rising and ball is not None:
+            stages.append((ball.bind(support, centre, rows), rising))
+        if theta is None:
+            objective = loss.bind(support)
+        else:
+            fixed = as_vector("theta", theta, loss.theta_size(columns))
+            objective = FixedTheta(loss, fixed, support)
+        for region, stage in stages:
+            problem = Problem(objective, region, tol)
+            solutions.update(zip(stage, solve_rising(problem, stage, backend), strict=True))
+    return [solutions[radius] for radius in radii]

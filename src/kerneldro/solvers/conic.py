@@ -1,0 +1,33 @@
+"""The dual program through CVXPY: the papers' own route, and the last resort."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kerneldro.cvxpy_bridge import attempts, run
+from kerneldro.solvers.problem import Candidate, Problem, Solver
+
+
+class ConicSolver(Solver):
+    name = "conic"
+
+    def __init__(self, problem: Problem, backend: str = "clarabel") -> None:
+        super().__init__(problem)
+        self.name = backend
+
+    @staticmethod
+    def applies(problem: Problem) -> bool:
+        return problem.objective.has_conic_form and problem.region.conic_obstacle() is None
+
+    def candidates(self, radius: float) -> Iterator[Candidate]:
+        import cvxpy as cp
+
+        objective, size = self.problem.objective, self.problem.size
+        x = cp.Variable(max(objective.size, 1))
+        losses, constraints = objective.conic(x)
+        dual = self.problem.region.conic(objective, x, losses / size, radius, size)
+        program = cp.Problem(cp.Minimize(dual.value), constraints + dual.constraints)
+        for options in attempts(self.name):
+            if run(program, self.name, options) in cp.settings.SOLUTION_PRESENT:
+                found = np.zeros(objective.size) if x.value is None else x.value[: objective.size]
+                yield Candidate(found, *dual.read())

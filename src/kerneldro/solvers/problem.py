@@ -1,0 +1,56 @@
+"""What a solver is given, and what it hands back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerneldro.balls.base import Region
+from kerneldro.checks import Array
+from kerneldro.losses.base import Objective
+
+
+class Problem:
+    """min over x, max over the region, of the expected objective."""
+
+    def __init__(self, objective: Objective, region: Region, tol: float) -> None:
+        self.objective, self.region, self.tol = objective, region, tol
+        self.erm = objective.minimise(region.centre)
+        mean_size = float(region.centre @ np.abs(objective.values(self.erm.x)))
+        #: The losses' size at the ERM solution, which tolerances are relative to.
+        self.size = max(mean_size, objective.floor) or 1.0
+
+    def allowed_gap(self, value: float) -> float:
+        # ERM may fit the data perfectly, so a larger robust value sets the scale instead.
+        return self.tol * max(self.size, abs(value))
+
+
+class Candidate(NamedTuple):
+    """A solver's claim, which nothing trusts until it is certified."""
+
+    x: Array
+    #: In the region's own terms. None stands for the centre, and for a dual of zero.
+    primal: Any
+    dual: Any
+    #: Worth trying at every larger radius too.
+    final: bool = False
+
+
+class Solver(ABC):
+    """One algorithm on one problem. It is asked for radii in rising order."""
+
+    name: str
+    #: Why it gave up, where it knows.
+    excuse = ""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    @staticmethod
+    @abstractmethod
+    def applies(problem: Problem) -> bool: ...
+
+    @abstractmethod
+    def candidates(self, radius: float) -> Iterator[Candidate]:
+        """Yield ever better candidates, until the caller has enough or none is left."""

@@ -1,0 +1,103 @@
+"""Newton's method in (θ, λ) for the Wasserstein ball on a finite support.
+
+It minimises λη + Σ_i p_i·max_j (l_j(θ) − λ·c_ij), with each maximum under a logarithmic barrier.
+Each source looks at a short list of targets, which grows whenever a better one turns up.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from kerneldro import newton
+from kerneldro.balls.wasserstein import FiniteSupport, Plan
+from kerneldro.checks import Array, Index
+from kerneldro.progress import report
+from kerneldro.solvers.problem import Candidate, Problem, Solver
+from kerneldro.solvers.soft_losses import SoftLosses
+
+MOST_ROUNDS = 60
+
+#: Maps a step in (x, λ) to the shares after it, to first order.
+Forecast = Callable[[Array], Array]
+
+
+class TransportNewton(Solver):
+    name = "newton"
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        assert isinstance(problem.region, FiniteSupport)
+        self.region, self.objective = problem.region, problem.objective
+
+    @staticmethod
+    def applies(problem: Problem) -> bool:
+        return isinstance(problem.region, FiniteSupport) and problem.objective.has_derivatives
+
+    def candidates(self, radius: float) -> Iterator[Candidate]:
+        problem, region, objective = self.problem, self.region, self.objective
+        x = problem.erm.x if problem.erm.attained else np.zeros(objective.size)
+        losses = objective.values(x)
+        mu = max(problem.size, float(np.ptp(losses)))
+        # Newton's variable is the price in this unit, which makes it comparable with x.
+        unit = mu / (float(region.costs.mean()) or 1.0)
+        moves = [region.best_moves(losses, unit * factor)[0] for factor in (0, 0.5, 2)]
+        targets, point = np.column_stack([region.sources, *moves]), np.append(x, mu / radius / unit)
+        last = 1e-14 * problem.size
+        for _ in range(MOST_ROUNDS):
+            costs = np.take_along_axis(region.costs, targets, axis=1)
+            local = partial(self._local, targets, unit * costs, unit * radius)
+            for found in newton.follow(local, point, mu, last, objective.size):
+                report(
+                    f"Newton: {targets.shape[1]} targets a row, smoothing {found.mu / problem.size:.0e}"
+                )
+                point, x, price = found.x, found.x[:-1], unit * float(found.x[-1])
+                losses = objective.values(x)
+                better, gains = region.best_moves(losses, price)
+                missed = float(region.p @ (gains - (losses[targets] - price * costs).max(axis=1)))
+                if missed > max(0.1 * found.mu, 0.01 * problem.tol * problem.size):
+                    targets, mu = np.column_stack([targets, better]), max(found.mu, missed)
+                    break
+                if found.mu <= 0.01 * problem.tol * problem.size or found.mu <= 10 * last:
+                    yield Candidate(x, Plan(targets, found.extra(found.step)), price)
+            else:
+                return
+
+    def _local(
+        self, targets: Index, costs: Array, radius: float, point: Array, mu: float
+    ) -> newton.Local[Forecast]:
+        x, price, p = point[:-1], float(point[-1]), self.region.p
+        if not price > 0:
+            return newton.OUTSIDE
+        losses = SoftLosses(self.objective, x, mu)
+        maxima, shares = _soft_maximum(losses.values[targets] - price * costs, mu)
+
+        def expand() -> tuple[Array, Array, Forecast]:
+            mass = p[:, None] * shares
+            weights = np.bincount(targets.ravel(), mass.ravel(), len(losses.values))
+            gradient = np.append(
+                weights @ losses.jacobian, radius - np.vdot(mass, costs) - mu / price
+            )
+            change = np.concatenate([losses.jacobian[targets], -costs[..., None]], axis=2)
+            response = shares**2 / mu
+            change -= (response / response.sum(axis=1, keepdims=True))[:, None] @ change
+            rows = (np.sqrt(p[:, None] * response)[..., None] * change).reshape(-1, len(point))
+            price_row = np.append(np.zeros(len(x)), math.sqrt(mu) / price)
+            root = np.vstack([rows, np.pad(losses.root(weights), ((0, 0), (0, 1))), price_row])
+            return gradient, root, lambda step: shares + response * (change @ step)
+
+        return newton.Local(price * radius - mu * math.log(price) + float(p @ maxima), expand)
+
+
+def _soft_maximum(gains: Array, mu: float) -> tuple[Array, Array]:
+    """Per row, min over s of s − μ·Σ ln((s − gains)/μ), and its gradient μ/(s − gains)."""
+    largest = gains.max(axis=1, keepdims=True)
+    shortfall, lead = (largest - gains) / mu, np.ones_like(largest)
+    for _ in range(30):  # 1/Σ shares is concave in the lead, so these steps rise to Σ shares = 1.
+        shares = 1 / (lead + shortfall)
+        total = shares.sum(axis=1, keepdims=True)
+        if not total.max() > 1 + 1e-14:
+            break
+        lead += total * (total - 1) / (shares**2).sum(axis=1, keepdims=True)
+    return (largest + mu * lead)[:, 0] + mu * np.log(shares).sum(axis=1), shares

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist
+from sklearn.gaussian_process.kernels import RBF, Matern
+
+import kerneldro as kd
+from kerneldro import distances
+
+POINTS = np.random.default_rng(0).normal(size=(200, 3))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (kd.GaussianKernel(2.0), RBF(2.0 / np.sqrt(2))),
+        (kd.GaussianKernel(0.3), RBF(0.3 / np.sqrt(2))),
+        (kd.LaplaceKernel(2.0), Matern(2.0, nu=0.5)),
+        *[(kd.MaternKernel(2.0, nu=nu), Matern(2.0, nu=nu)) for nu in (0.5, 1.5, 2.5)],
+    ],
+)
+def test_kernels_match_scikit_learn(ours, theirs):
+    assert ours(POINTS, POINTS[:50]) == pytest.approx(theirs(POINTS, POINTS[:50]), abs=1e-14)
+
+
+@pytest.mark.parametrize("at_once", [3000, 10])
+@pytest.mark.parametrize("points", [POINTS, POINTS[:199], POINTS.round(), POINTS + 1e8])
+def test_the_median_is_exact(points, at_once, monkeypatch):
+    monkeypatch.setattr(distances, "MOST_ROWS_AT_ONCE", at_once)
+    monkeypatch.setattr(distances, "BLOCK_ENTRIES", 3000)
+    assert distances.median_distance(points) == pytest.approx(np.median(pdist(points)), rel=1e-15)
+
+
+@pytest.mark.parametrize("at_once", [3000, 10])
+def test_a_median_of_zero_gives_way_to_that_of_the_non_zero_distances(at_once, monkeypatch):
+    monkeypatch.setattr(distances, "MOST_ROWS_AT_ONCE", at_once)
+    binary = np.repeat([[3.0], [0.0]], [50, 200], axis=0)
+    assert kd.GaussianKernel().fitted(binary).bandwidth == 3
+
+
+def test_mmd_matches_its_definition_and_pools_the_bandwidth():
+    x, y = POINTS[:80], POINTS[80:] + 0.5
+    k = RBF(np.median(pdist(np.vstack([x, y]))) / np.sqrt(2))
+    assert kd.mmd(x, y) ** 2 == pytest.approx(k(x).mean() + k(y).mean() - 2 * k(x, y).mean())
+
+
+@pytest.mark.parametrize("sample", [POINTS, np.ones((4, 2)), POINTS[:1]])
+def test_the_mmd_of_a_sample_with_itself_is_zero(sample):
+    assert kd.mmd(sample, sample[::-1]) == kd.mmd(sample, np.vstack([sample] * 3)) == 0
