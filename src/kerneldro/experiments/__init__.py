@@ -1,0 +1,1 @@
+"""The pipeline's steps: per experiment, run trials, summarise and plot."""

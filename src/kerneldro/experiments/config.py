@@ -1,0 +1,125 @@
+"""Check a configuration against the schemas, and put it in one canonical form."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import jsonschema
+import yaml
+
+Settings = dict[str, Any]
+
+_WANTED = {
+    "integer": "a whole number",
+    "number": "a finite number",
+    "string": "text",
+    "boolean": "true or false",
+    "array": "a list",
+    "object": "a mapping of keys to values",
+    "null": "empty",
+}
+_LIMITS = {
+    "minimum": "must be at least {}",
+    "maximum": "must be at most {}",
+    "exclusiveMinimum": "must be above {}",
+    "exclusiveMaximum": "must be below {}",
+    "minItems": "needs at least {} value(s)",
+    "maxItems": "takes at most {} values",
+    "minLength": "must not be empty",
+}
+
+
+def load_schema(folder: Path) -> Settings:
+    """`config.schema.yaml`, with every other `NAME.schema.yaml` as its section NAME."""
+    schemas = {
+        path.name.split(".")[0]: yaml.safe_load(path.read_text(encoding="utf-8"))
+        for path in sorted(folder.glob("*.schema.yaml"))
+    }
+    top: Settings = schemas.pop("config")
+    top["properties"].update(schemas)
+    return top
+
+
+def resolve(config: Mapping[str, Any], schema: Settings) -> Settings:
+    """Return the configuration with defaults filled in, or raise ValueError with every fault."""
+    settings: Settings = _canonical(config, schema)
+    errors = jsonschema.Draft202012Validator(schema).iter_errors(settings)
+    faults = sorted({_describe(error) for error in errors})
+    if faults:
+        raise ValueError("\n".join(faults))
+    return settings
+
+
+def _types(schema: Settings) -> list[str]:
+    kind = schema.get("type", [])
+    return [kind] if isinstance(kind, str) else kind
+
+
+def _canonical(value: Any, schema: Settings) -> Any:
+    """Undo what YAML and the command line do to values. What makes no sense is left to fail."""
+    types = _types(schema)
+    if "object" in types and (value is None or isinstance(value, Mapping)):
+        known = schema["properties"]
+        defaults = {key: entry.get("default") for key, entry in known.items()}
+        return {
+            str(key): _canonical(entry, known.get(key, {}))
+            for key, entry in {**defaults, **(value or {})}.items()
+        }
+    if "null" in types and value in (None, "null", "~"):
+        return None
+    if "array" in types and value is not None:
+        listed = value if isinstance(value, list | tuple) else [value]
+        items = [_canonical(item, schema["items"]) for item in listed]
+        with suppress(TypeError):
+            items = list(dict.fromkeys(items))
+            return items if schema.get("ordered") else sorted(items)
+        return items
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return value
+    if "number" in types or "integer" in types:
+        with suppress(ValueError, OverflowError):
+            if "number" not in types and str(value).isdigit():
+                return int(value)
+            number = float(value) + 0.0  # Adding zero turns -0.0 into 0.0.
+            if not math.isfinite(number):
+                return str(value)
+            return int(number) if "number" not in types and number.is_integer() else number
+    if "boolean" in types:
+        return {"true": True, "false": False}.get(str(value).lower(), value)
+    if "enum" in schema or schema.get("keywords"):
+        return str(value).lower()
+    return str(value) if "string" in types else value
+
+
+def _describe(error: Any) -> str:
+    place = ".".join(part for part in error.absolute_path if isinstance(part, str))
+    rule, limit, schema = error.validator, error.validator_value, error.schema
+    if rule == "additionalProperties":
+        known = list(schema["properties"])
+        lowered = {key.lower(): key for key in known}
+        lines = []
+        for key in sorted(set(error.instance) - set(known)):
+            close = difflib.get_close_matches(key.lower(), lowered, 1)
+            hint = f" Did you mean {lowered[close[0]]!r}?" if close else ""
+            lines.append(
+                f"{place or 'the top level'} has no setting {key!r}.{hint} "
+                f"Its settings are {', '.join(known)}."
+            )
+        return "\n".join(lines)
+    if "expected" in schema:
+        problem = f"must be {schema['expected']}"
+    elif "enum" in schema:
+        problem = f"must be one of {', '.join(str(item) for item in schema['enum'] if item)}"
+    elif rule == "type":
+        problem = "must be " + " or ".join(_WANTED[kind] for kind in _types(schema))
+    else:
+        problem = _LIMITS[rule].format(limit) if rule in _LIMITS else error.message
+    return f"{place} {problem}; got {error.instance!r}."
+
+
+def number_label(value: float) -> str:
+    """A number's shortest exact spelling, for file names: 1 and 1.0 get the same one."""
+    return repr(float(value)).removesuffix(".0").replace("+", "")

@@ -1,0 +1,162 @@
+"""The figures' shared look, and a logarithmic axis that can show exact zeros."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import ConnectionPatch
+from matplotlib.ticker import NullFormatter
+from numpy.typing import ArrayLike
+
+from kerneldro.experiments.statistics import Z_95
+from kerneldro.experiments.tables import atomic
+
+# Okabe and Ito's colour-blind-safe palette.
+BLUE, VERMILLION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (
+    "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
+)  # fmt: skip
+GREY = "#555555"
+
+STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.color": "#e6e6e6",
+    "grid.linewidth": 0.6,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4.5,
+    "figure.constrained_layout.use": True,
+    "savefig.dpi": 200,
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+}
+
+
+def styled() -> Any:
+    return mpl.rc_context(STYLE)
+
+
+def save(figure: Figure, paths: Iterable[str]) -> None:
+    for path in paths:
+        kind = Path(path).suffix[1:]
+        # With no date in it, the same results give the same file.
+        undated = {"CreationDate": None} if kind == "pdf" else None
+        with atomic(path) as temporary:
+            figure.savefig(temporary, format=kind, metadata=undated)
+
+
+def colours(count: int) -> Sequence[Any]:
+    if count <= len(PALETTE):
+        return PALETTE[:count]
+    return list(mpl.colormaps["viridis"](np.linspace(0, 0.9, count)))
+
+
+def ramp(count: int) -> Sequence[Any]:
+    """Shades of one hue, for ordered values."""
+    return list(mpl.colormaps["Blues"](np.linspace(0.4, 1.0, count)))
+
+
+def key(label: str, **style: Any) -> Line2D:
+    """A legend entry that stands for no one curve."""
+    return Line2D([], [], label=label, **{"color": GREY, **style})
+
+
+def footnote(figure: Figure, text: str) -> None:
+    wrapped = textwrap.fill(text, int(figure.get_figwidth() * 17.5))
+    figure.supxlabel(wrapped, fontsize=7.5, color=GREY, x=0.01, ha="left")
+
+
+def band(axes: Axes, x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: Any) -> None:
+    """Shade an interval. A point with no neighbour has no area, so it gets a bar."""
+    x, low, high = np.asarray(x), np.asarray(low), np.asarray(high)
+    axes.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0)
+    known = np.pad(np.isfinite(high), 1)
+    alone = known[1:-1] & ~known[:-2] & ~known[2:]
+    axes.vlines(x[alone], low[alone], high[alone], color=colour, alpha=0.3, linewidth=4)
+
+
+def curve(axes: Axes, x: ArrayLike, mean: ArrayLike, se: ArrayLike, **style: Any) -> None:
+    """A mean with its 95% band."""
+    middle, half = np.asarray(mean, float), Z_95 * np.asarray(se, float)
+    (line,) = axes.plot(x, middle, **style)
+    band(axes, x, middle - half, middle + half, line.get_color())
+
+
+def log_x(axes: Axes, values: ArrayLike) -> None:
+    """A logarithmic x axis, linear near 0 if that is a value, and ticked at the values if few."""
+    ticks = np.unique(np.asarray(values, float))
+    positive = ticks[ticks > 0]
+    if len(positive) < len(ticks):
+        first = positive[0] if len(positive) else 1.0
+        axes.set_xscale("symlog", linthresh=first, linscale=0.4)
+        axes.set_xlim(-0.15 * first, 1.2 * max(ticks[-1], first))
+    else:
+        axes.set_xscale("log")
+        axes.set_xlim(ticks[0] / 1.2, ticks[-1] * 1.2)
+    places = axes.xaxis.get_transform().transform(np.concatenate([axes.get_xlim(), ticks]))
+    spaced, last = [], np.inf
+    for tick, place in zip(ticks[::-1], places[:1:-1], strict=True):
+        if last - place > 0.1 * (places[1] - places[0]):
+            spaced.append(tick)
+            last = place
+    axes.set_xticks(spaced, [f"{tick:g}" for tick in spaced])
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+class RiskAxes:
+    """A logarithmic axis for means, over a strip for those that are exactly zero."""
+
+    def __init__(self, main: Axes, strip: Axes) -> None:
+        self.main, self.strip = main, strip
+        self._lanes = 0
+        main.set_yscale("log")
+        main.tick_params(axis="x", which="both", bottom=False, labelbottom=False)
+        main.spines["bottom"].set_visible(False)
+        strip.set_facecolor("#f0f0f0")
+        strip.grid(False)
+        strip.tick_params(axis="y", length=0)
+
+    def curve(self, x: ArrayLike, mean: ArrayLike, se: ArrayLike, **style: Any) -> None:
+        x, mean = np.asarray(x, float), np.asarray(mean, float)
+        zero, half = mean == 0, Z_95 * np.asarray(se, float)
+        shown = np.where(zero, np.nan, mean)
+        self.main.plot(x, shown, **style)
+        # A band that reaches zero runs off the bottom, and must not stretch the axis.
+        band(self.main, x, shown - half, shown + half, style["color"])
+        if not zero.any():
+            return
+        lane = -self._lanes
+        self._lanes += 1
+        self.strip.plot(x, np.where(zero, lane, np.nan), **{**style, "label": None})
+        for i in np.flatnonzero(zero[:-1] != zero[1:]):
+            above, below = (i + 1, i) if zero[i] else (i, i + 1)
+            link = ConnectionPatch(
+                (x[above], mean[above]), (x[below], lane), self.main.transData, self.strip.transData,
+                color=style["color"], linestyle=":", linewidth=0.7, alpha=0.7, in_layout=False,
+            )  # fmt: skip
+            self.main.figure.add_artist(link)
+
+    def finish(self) -> None:
+        """Set the limits, once every curve is drawn."""
+        heights = np.concatenate([np.asarray(c.get_ydata(), float) for c in self.main.lines])
+        heights = heights[heights > 0]
+        if len(heights):
+            margin = max((heights.max() / heights.min()) ** 0.06, 2.0)
+            self.main.set_ylim(heights.min() / margin, heights.max() * margin)
+        else:
+            self.main.set_ylim(0.1, 10)
+        lanes = max(self._lanes, 1)
+        self.strip.set_ylim(-lanes + 0.1, 0.9)
+        self.strip.set_yticks([(1 - lanes) / 2], ["exactly 0"])
+        if not self._lanes:
+            centre = {"ha": "center", "va": "center", "transform": self.strip.transAxes}
+            self.strip.text(0.5, 0.5, "none", color=GREY, fontsize=7.5, **centre)

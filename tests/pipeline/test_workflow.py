@@ -1,0 +1,81 @@
+"""Figure 2 through the real Snakemake."""
+
+import pytest
+import yaml
+from running import SMOKE, TINY, Workflow
+
+SUMMARY = "results/figure2/summary.csv"
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    workflow = Workflow(tmp_path_factory.mktemp("finished"))
+    workflow.use_private_copy()
+    workflow.run(figure2=TINY, cores=1)
+    return workflow
+
+
+def test_the_smoke_preset(workflow):
+    workflow.run("--configfile", SMOKE)
+    out = workflow.folder / "runs" / "smoke"
+    assert not (workflow.folder / "results").exists()
+    assert len(list(out.glob("results/figure2/jobs/*.csv"))) == 4
+    for panel in "ab":
+        assert (out / f"figures/figure2{panel}.pdf").read_bytes().startswith(b"%PDF")
+        assert (out / f"figures/figure2{panel}.png").read_bytes().startswith(b"\x89PNG")
+    summary = workflow.table(out / SUMMARY)
+    assert summary["trials"].tolist() == [8] * 6
+    assert summary["max_gap"].max() < 1e-9
+    assert len(workflow.table(out / "results/figure2/trials.csv")) == 48
+    saved = yaml.safe_load((out / "results/figure2/config.yaml").read_text())
+    assert saved["figure2"] == yaml.safe_load(SMOKE.read_text())["figure2"]
+    assert "numpy" in yaml.safe_load((out / "results/figure2/versions.yaml").read_text())
+
+
+def test_cores_and_threads_change_no_bit(finished, workflow):
+    workflow.run(SUMMARY, "--set-threads", "figure2_trials=2", figure2=TINY, cores=2)
+    for name in (SUMMARY, "results/figure2/trials.csv"):
+        assert (workflow.folder / name).read_bytes() == (finished.folder / name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("change", "solved", "summarised"),
+    [
+        ({"B": "1.0", "eta": [0.5, "5e-2"]}, 0, 0),
+        ({"n": [10, 20, 30]}, 1, 1),
+        ({"seed": [0, 1]}, 2, 1),
+        ({"n": 10}, 0, 1),
+        ({"trials": 7}, 2, 1),
+        ({"eta": [0.05, 0.4]}, 2, 1),
+        ({"solver": "clarabel"}, 2, 1),
+    ],
+)
+def test_a_change_of_settings_reruns_just_what_it_touches(finished, change, solved, summarised):
+    planned = finished.planned(figure2=TINY | change)
+    assert (planned["figure2_trials"], planned["figure2_summary"]) == (solved, summarised)
+    assert planned["figure2_plot"] == 2 * planned["record"] == 2 * summarised
+
+
+@pytest.mark.parametrize(
+    ("module", "solved"), [("experiments/figure2/plots.py", 0), ("solvers/cone.py", 2)]
+)
+def test_a_change_of_code_reruns_just_what_it_touches(finished, module, solved):
+    path = finished.root / "src" / "kerneldro" / module
+    original = path.read_text()
+    path.write_text(original + "EDITED = True\n")
+    planned = finished.planned(figure2=TINY)
+    path.write_text(original)
+    assert (planned["figure2_trials"], planned["figure2_plot"]) == (solved, 2)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [({"n": 1}, "figure2.n must be at least 2"), ({"solver": "mosek"}, "mosek")],
+)
+def test_a_bad_configuration_gets_one_message_and_no_job(workflow, given, message):
+    workflow.environment |= {"MOSEKLM_LICENSE_FILE": "none.lic", "HOME": str(workflow.folder)}
+    output = workflow.run(figure2=given, ok=False)
+    assert output.count("kerneldro cannot run this configuration") == 1
+    assert message in output
+    assert "Traceback" not in output
+    assert not (workflow.folder / "results").exists()

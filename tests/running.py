@@ -1,0 +1,66 @@
+"""Run the real Snakemake in a scratch folder."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import yaml
+
+from kerneldro.experiments.config import load_schema, resolve
+from kerneldro.experiments.tables import read_table
+
+ROOT = Path(__file__).parent.parent
+SMOKE = ROOT / "config" / "smoke.yaml"
+SCHEMA = load_schema(ROOT / "workflow" / "schemas")
+TINY = {"B": 1, "d": 5, "n": [10, 30], "eta": [0.05, 0.5], "trials": 6}
+
+
+def settings(section, **given):
+    return resolve({section: given}, SCHEMA)[section]
+
+
+class Workflow:
+    def __init__(self, folder):
+        self.folder, self.root, self.environment = Path(folder), ROOT, dict(os.environ)
+        self.folder.mkdir(exist_ok=True)
+
+    def use_private_copy(self):
+        """Copy the code, for a test that edits it."""
+        self.root = self.folder / "copy"
+        for name in ("src", "workflow", "config", "envs", "profiles"):
+            shutil.copytree(ROOT / name, self.root / name)
+        shutil.copy(ROOT / "Snakefile", self.root)
+        self.environment["PYTHONPATH"] = str(self.root / "src")
+
+    def command(self, *arguments, cores=2, **config):
+        command = [sys.executable, "-m", "snakemake", *map(str, arguments)]
+        command += ["--snakefile", str(self.root / "Snakefile"), "--cores", str(cores)]
+        if config:
+            (self.folder / "settings.yaml").write_text(yaml.safe_dump(config))
+            command += ["--configfile", "settings.yaml"]
+        return command
+
+    def run(self, *arguments, ok=True, **options):
+        done = subprocess.run(
+            self.command(*arguments, **options),
+            cwd=self.folder,
+            env=self.environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=900,
+        )
+        assert (done.returncode == 0) == ok, done.stdout
+        return done.stdout
+
+    def planned(self, *arguments, **options):
+        """How many jobs of each rule a run would start."""
+        output = self.run(*arguments, "--dry-run", **options)
+        return Counter(re.findall(r"^(?:local)?rule (\w+):", output, re.MULTILINE))
+
+    def table(self, path):
+        return read_table(self.folder / path)
