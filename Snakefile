@@ -1,4 +1,4 @@
-"""Figure 2 of Zeng and Lam (2022) is the default target. See README.md for the others."""
+# Figure 2 of Zeng and Lam (2022) is the default target. See README.md for the others.
 
 from pathlib import Path
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]  # Of float64. NumPy's stubs give a weighted bincount as integers.
 Index = NDArray[np.intp]
 
 # Past this size a squared distance or a squared loss overflows.
@@ -16,7 +16,7 @@ LARGEST_ENTRY = 1e100
 
 def _as_finite(name: str, values: ArrayLike) -> Array:
     try:
-        if np.iscomplexobj(values):
+        if np.iscomplexobj(np.asarray(values)):
             raise TypeError("found complex numbers")
         array = np.array(values, dtype=float, order="C", ndmin=1)
     except (TypeError, ValueError) as error:

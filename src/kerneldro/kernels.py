@@ -147,4 +147,4 @@ def mmd(x: ArrayLike, y: ArrayLike, *, kernel: Kernel | None = None) -> float:
     if not difference.any():
         return 0.0
     fitted = fit_kernel(kernel, pooled, pooled)
-    return math.sqrt(max(difference @ kernel_sum(fitted, rows, rows, difference), 0.0))
+    return math.sqrt(max(float(difference @ kernel_sum(fitted, rows, rows, difference)), 0.0))

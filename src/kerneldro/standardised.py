@@ -1,5 +1,7 @@
 """Prepare features and a target for DRO, so that no column's unit or any row's order matters."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from kerneldro.balls.base import Ball
@@ -23,7 +25,7 @@ MOST_EXTRA_POINTS = 1000
 
 
 def named_loss(name: str, options: tuple[str, ...], l2: float, quantile: float = 0.5) -> LinearLoss:
-    kinds = {
+    kinds: dict[str, Callable[..., LinearLoss]] = {
         "squared": SquaredError,
         "absolute": AbsoluteError,
         "logistic": Logistic,

@@ -55,7 +55,7 @@ def test_the_stated_range_is_certified_without_cvxpy(n, d, bound):
 @pytest.mark.parametrize("d", [1, 5])
 def test_the_largest_sample(d):
     (data, ball), loss = sample(2000, d), kd.QuadraticLinear(np.zeros(d))
-    small, large = kd.solve_path(loss, data, ball, [0.002, 0.5])
+    small, large = kd.solve_path(loss, data, ball, [0.0002, 0.5])
     assert_evidence(small, loss, "mmd", data)
     assert small.theta.any()
     assert not large.theta.any()
@@ -67,8 +67,17 @@ def test_tiny_data_beside_a_large_v():
     assert offset @ offset / 2 == pytest.approx(risks(data, ball, [0.01])[0], rel=1e-6, abs=0)
 
 
-def test_a_radius_below_round_off_says_what_it_solved():
+def test_a_radius_below_round_off_says_what_it_solved(monkeypatch):
+    # Whether round-off defeats the solvers depends on the processor, so make it.
+    def fail_without_jitter(problem, solvers, radius, search=dispatch._search):
+        if not problem.region.jitter:
+            raise kd.SolverError("round-off")
+        return search(problem, solvers, radius)
+
+    monkeypatch.setattr(dispatch, "_search", fail_without_jitter)
     data, ball = sample(50, 1)
+    with pytest.raises(kd.SolverError):
+        kd.solve_path(kd.QuadraticLinear([0.0]), data, ball, [1e-5])
     with pytest.warns(RuntimeWarning, match="diagonal raised"):
         (solution,) = kd.solve_path(kd.QuadraticLinear([0.0]), data, ball, [1e-12])
     assert solution.solver.endswith("+jitter")

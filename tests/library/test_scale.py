@@ -21,10 +21,10 @@ def test_the_matrix_free_working_set_matches_the_dense_solver(name, monkeypatch)
         patch.setattr(mmd, "MOST_DENSE_POINTS", 10)
         patch.setattr(mmd.MMDRegion, "gram", None)
         sparse = kd.solve(loss, data, ball)
-    monkeypatch.setattr(dispatch, "AUTOMATIC", (InteriorPoint,))
     assert sparse.solver == "working_set"
-    assert sparse.value == pytest.approx(kd.solve(loss, data, ball).value, rel=2e-8)
     assert_evidence(sparse, loss, "mmd", data)
+    monkeypatch.setattr(dispatch, "AUTOMATIC", (InteriorPoint,))
+    assert sparse.value == pytest.approx(kd.solve(loss, data, ball).value, rel=2e-8)
 
 
 def test_a_working_set_that_overflows_says_so(monkeypatch):

@@ -1,11 +1,11 @@
-"""The checked settings, and the helpers that every experiment's rules share."""
+# The checked settings, and the helpers that every experiment's rules share.
 
 import math
 import sys
 from contextlib import contextmanager
 
 from kerneldro.experiments.config import load_schema, resolve
-from kerneldro.experiments.provenance import code_digest, package_versions
+from kerneldro.experiments.provenance import code_digest
 
 
 @contextmanager

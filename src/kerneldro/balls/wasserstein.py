@@ -136,7 +136,7 @@ class FiniteSupport(Region):
         import cvxpy as cp
 
         unit = float(self.costs.mean()) or 1.0
-        sources, targets = np.indices(self.costs.shape)
+        targets, sources = np.meshgrid(np.arange(len(self.support)), np.arange(len(self.sources)))
         price, bounds = cp.Variable(nonneg=True), cp.Variable(len(self.support))
         gains = cp.Variable(len(self.sources))
         moves = (

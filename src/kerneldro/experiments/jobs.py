@@ -32,7 +32,7 @@ class _Tee:
 @contextmanager
 def logged(path: str) -> Iterator[None]:
     """Copy standard error to the log. For a fault that is not a bug, show the message alone."""
-    with open(path, "w", encoding="utf-8") as log, redirect_stderr(_Tee(sys.stderr, log)):  # type: ignore[type-var]
+    with open(path, "w", encoding="utf-8") as log, redirect_stderr(_Tee(sys.stderr, log)):
         try:
             yield
         except Exception as error:

@@ -136,11 +136,13 @@ class RiskAxes:
             return
         lane = -self._lanes
         self._lanes += 1
-        self.strip.plot(x, np.where(zero, lane, np.nan), **{**style, "label": None})
+        style["label"] = None
+        self.strip.plot(x, np.where(zero, lane, np.nan), **style)
         for i in np.flatnonzero(zero[:-1] != zero[1:]):
             above, below = (i + 1, i) if zero[i] else (i, i + 1)
             link = ConnectionPatch(
-                (x[above], mean[above]), (x[below], lane), self.main.transData, self.strip.transData,
+                (x[above], mean[above]), (x[below], lane),
+                self.main.transData, self.strip.transData,
                 color=style["color"], linestyle=":", linewidth=0.7, alpha=0.7, in_layout=False,
             )  # fmt: skip
             self.main.figure.add_artist(link)
@@ -158,5 +160,6 @@ class RiskAxes:
         self.strip.set_ylim(-lanes + 0.1, 0.9)
         self.strip.set_yticks([(1 - lanes) / 2], ["exactly 0"])
         if not self._lanes:
-            centre = {"ha": "center", "va": "center", "transform": self.strip.transAxes}
-            self.strip.text(0.5, 0.5, "none", color=GREY, fontsize=7.5, **centre)
+            self.strip.annotate(
+                "none", (0.5, 0.5), xycoords="axes fraction", ha="center", va="center", color=GREY
+            )

@@ -126,7 +126,7 @@ class WeightedFit:
         direction, direction_root = np.zeros(0), np.zeros((0, 0))
         if len(self.norm_offset):
             vector = self.norm_matrix @ x + self.norm_offset
-            length = np.linalg.norm(vector, keepdims=True)
+            length = np.linalg.norm(vector, axis=0, keepdims=True)
             added, ratio, radial = newton.soft_absolute(length, mu)
             axis = vector / length if length else vector
             value, direction = value + length[0] + added[0], ratio * vector

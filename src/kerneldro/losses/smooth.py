@@ -105,7 +105,7 @@ class SmoothObjective(Objective):
             )
         losses = self.values(found.x)
         value = float(weights @ losses)
-        size = max(weights @ np.abs(losses), self.floor)
+        size = max(float(weights @ np.abs(losses)), self.floor)
         slope = weights @ np.abs(self.jacobian(found.x)[0])
         # A gradient along a direction with no curvature is invisible to the decrement.
         stationary = (np.abs(found.extra) <= 1e-6 * np.maximum(slope, size)).all()

@@ -103,7 +103,7 @@ def _search(problem: Problem, solvers: list[Solver], radius: float) -> tuple[Cer
 
 
 def _sharpened(problem: Problem, certificate: Certificate, radius: float) -> Certificate:
-    """Replace an iterate that ends near an exact saddle point by that point, if it is in the ball."""
+    """Replace an iterate that ends near an exact saddle point in the ball by that point."""
     if (
         certificate.candidate.final
         or abs(certificate.lower) > problem.allowed_gap(0.0)

@@ -75,4 +75,5 @@ class DivergenceNewton(Solver):
                 lambda step: weights + scale * (rows[:-1] @ step),
             )
 
-        return newton.Local(largest - weights @ shortfall + multiplier * unused + barrier, expand)
+        value = largest - weights @ shortfall + multiplier * unused + barrier
+        return newton.Local(float(value), expand)

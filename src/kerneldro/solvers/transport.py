@@ -49,9 +49,8 @@ class TransportNewton(Solver):
             costs = np.take_along_axis(region.costs, targets, axis=1)
             local = partial(self._local, targets, unit * costs, unit * radius)
             for found in newton.follow(local, point, mu, last, objective.size):
-                report(
-                    f"Newton: {targets.shape[1]} targets a row, smoothing {found.mu / problem.size:.0e}"
-                )
+                smoothing = found.mu / problem.size
+                report(f"Newton: {targets.shape[1]} targets a row, smoothing {smoothing:.0e}")
                 point, x, price = found.x, found.x[:-1], unit * float(found.x[-1])
                 losses = objective.values(x)
                 better, gains = region.best_moves(losses, price)

@@ -48,8 +48,8 @@ class WorkingSet(Solver):
         # The core keeps the ball within reach. Others may leave, but only once, so nothing cycles.
         settled = np.zeros(len(self.region.centre), dtype=bool)
         settled[core] = True
-        aim = final_aim = 0.05 * problem.tol * problem.size
-        aim = max(aim, 1e-4 * problem.size)
+        final_aim = 0.05 * problem.tol * problem.size
+        aim = max(final_aim, 1e-4 * problem.size)
         for _ in range(MOST_ROUNDS):
             if len(rows) > self.most:
                 return
@@ -97,7 +97,7 @@ class WorkingSet(Solver):
         Frank-Wolfe steps on the MMD pick points, and now and then their weights are refitted.
         """
         region, embedding = self.region, self.region.centre_embedding
-        weights = self._scattered(embedding.argmax(keepdims=True), np.ones(1))
+        weights = self._scattered(embedding.argmax(axis=0, keepdims=True), np.ones(1))
         for _ in range(MOST_ROUNDS):
             witness, distance = region.evaluate(Expansion(weights, -1.0))
             rows = np.flatnonzero(weights)
