@@ -1,8 +1,10 @@
 """Distributionally robust optimization with a checked duality gap on every solve."""
 
 import importlib
+from pathlib import Path
 from typing import Any
 
+from kerneldro import bounds
 from kerneldro.balls.chi_square import ChiSquareBall
 from kerneldro.balls.kl import KLBall
 from kerneldro.balls.mmd import MMDBall
@@ -37,11 +39,20 @@ __all__ = [
     "SolverError",
     "SquaredError",
     "WassersteinBall",
+    "bounds",
     "mmd",
+    "snakefile",
     "solve",
     "solve_path",
     "worst_case",
 ]
+
+
+def snakefile() -> str:
+    """The path of the workflow's Snakefile, for Snakemake's `module` or `--snakefile`."""
+    package = Path(__file__).parent
+    in_wheel = package / "pipeline" / "Snakefile"
+    return str(in_wheel if in_wheel.is_file() else package.parents[1] / "Snakefile")
 
 
 def __getattr__(name: str) -> Any:

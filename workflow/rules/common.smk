@@ -1,11 +1,12 @@
 # The checked settings, and the helpers that every experiment's rules share.
 
-import math
 import sys
 from contextlib import contextmanager
 
 from kerneldro.experiments.config import load_schema, resolve
+from kerneldro.experiments.planning import Job, Plot, pooling
 from kerneldro.experiments.provenance import code_digest
+from kerneldro.extras import require_torch
 
 
 @contextmanager
@@ -13,7 +14,7 @@ def configuration_errors():
     """Stop with the message alone, before any job starts."""
     try:
         yield
-    except ValueError as error:
+    except (ValueError, ImportError) as error:
         print(f"kerneldro cannot run this configuration:\n{error}", file=sys.stderr)
         sys.exit(1)
 
@@ -25,36 +26,59 @@ OUTDIR = Path(SETTINGS["outdir"]).expanduser()
 RESULTS = str(OUTDIR / "results")
 FIGURES = str(OUTDIR / "figures")
 ENVIRONMENT = str(ROOT / "envs" / "kerneldro.yaml")
+TORCH_ENVIRONMENT = str(ROOT / "envs" / "arks.yaml")
+
+# Each experiment enters itself here, and the rules in steps.smk do the rest.
+JOBS = {}  # target -> job name -> Job
+JOB_INPUTS = {}  # target -> the named files that each of its jobs reads
+TABLES = {}  # target -> the names of its final tables
+PLOTS = {}  # path under figures/, less the suffix -> Plot
 
 
-def step(function, **settings):
-    """Name a function of kerneldro.experiments. Its job reruns if it or a setting changes."""
-    function = f"kerneldro.experiments.{function}"
+def table(target, name):
+    return f"{RESULTS}/{target}/{name}.csv"
+
+
+def log_file(target, name):
+    return f"{RESULTS}/{target}/logs/{name}.log"
+
+
+def job_tables(target, names):
+    return [table(target, f"jobs/{name}") for name in names]
+
+
+def step(job):
+    """What a job's result depends on. Snakemake reruns the job when any of it changes."""
+    function = f"kerneldro.experiments.{job.function}"
     code = code_digest(function.rpartition(".")[0])
-    return {"function": function, "settings": settings, "code": code}
+    return {"function": function, "settings": job.settings, "parallel": job.parallel, "code": code}
 
 
-def records(target):
-    return expand(f"{RESULTS}/{target}/{{name}}.yaml", name=["config", "versions"])
+def job_of(wildcards):
+    return JOBS[wildcards.target][wildcards.job]
 
 
-wildcard_constraints:
-    job="[^/]+",
-    target="[a-z_0-9]+",
+def memory(find_job):
+    return lambda wildcards, threads, attempt: find_job(wildcards).mem_mb(threads, attempt)
 
 
-rule record:
-    input:
-        f"{RESULTS}/{{target}}/summary.csv",
-    output:
-        config=f"{RESULTS}/{{target}}/config.yaml",
-        versions=f"{RESULTS}/{{target}}/versions.yaml",
-    log:
-        f"{RESULTS}/{{target}}/logs/record.log",
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        settings=lambda wildcards: {wildcards.target: SETTINGS[wildcards.target]},
-    script:
-        "../scripts/record.py"
+def minutes(find_job):
+    return lambda wildcards, threads, attempt: find_job(wildcards).minutes(threads, attempt)
+
+
+def final_tables(target):
+    return [table(target, name) for name in TABLES[target]]
+
+
+def products(target):
+    figures = [f"{FIGURES}/{name}" for name, plot in PLOTS.items() if plot.target == target]
+    pictures = [f"{figure}.{kind}" for figure in figures for kind in ("pdf", "png")]
+    return [*pictures, *final_tables(target), f"{RESULTS}/{target}/config.yaml"]
+
+
+def torch_is_installed(wildcards):
+    if "conda" not in [
+        method.item_to_choice() for method in workflow.deployment_settings.deployment_method
+    ]:
+        require_torch()
+    return []

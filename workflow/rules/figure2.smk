@@ -1,75 +1,39 @@
 from kerneldro.experiments.figure2 import plan as figure2_plan
 
 with configuration_errors():
-    FIGURE2_JOBS = figure2_plan.jobs(SETTINGS["figure2"])
+    JOBS["figure2"] = figure2_plan.jobs(SETTINGS["figure2"])
     if workflow.is_main_process:
         figure2_plan.check_solver(SETTINGS["figure2"])
 
-FIGURE2_PANELS = {"a": "against_n", "b": "against_radius"}
-FIGURE2_OUTPUTS = [
-    expand(f"{FIGURES}/figure2{{panel}}.{{kind}}", panel=FIGURE2_PANELS, kind=["pdf", "png"]),
-    f"{RESULTS}/figure2/claims.csv",
-    records("figure2"),
-]
-
-
-rule figure2_trials:
-    output:
-        f"{RESULTS}/figure2/jobs/{{job}}.csv",
-    log:
-        f"{RESULTS}/figure2/logs/{{job}}.log",
-    conda:
-        ENVIRONMENT
-    threads: lambda w: min(8, math.ceil(figure2_plan.seconds(FIGURE2_JOBS[w.job]) / 30))
-    params:
-        step=lambda w: step("figure2.trials.run", **FIGURE2_JOBS[w.job]),
-    script:
-        "../scripts/run_trials.py"
+FIGURE2_SUMMARY = figure2_plan.summary(JOBS["figure2"])
+TABLES["figure2"] = ["claims", "summary", "trials"]
+PLOTS["figure2a"] = Plot(
+    "figure2.plots.against_n",
+    ["summary"],
+    "Figure 2(a) of Zeng and Lam (2022): the excess risk of ERM and MMD-DRO against sample size.",
+)
+PLOTS["figure2b"] = Plot(
+    "figure2.plots.against_radius",
+    ["summary"],
+    "Figure 2(b): the excess risk against the radius, and the share of trials at exactly zero.",
+)
 
 
 rule figure2_summary:
     input:
-        jobs=expand(rules.figure2_trials.output, job=FIGURE2_JOBS),
+        jobs=job_tables("figure2", JOBS["figure2"]),
     output:
-        trials=f"{RESULTS}/figure2/trials.csv",
-        summary=f"{RESULTS}/figure2/summary.csv",
+        trials=table("figure2", "trials"),
+        summary=table("figure2", "summary"),
+        claims=table("figure2", "claims"),
     log:
-        f"{RESULTS}/figure2/logs/summary.log",
+        log_file("figure2", "summary"),
     conda:
         ENVIRONMENT
+    resources:
+        mem_mb=memory(lambda _: FIGURE2_SUMMARY),
+        runtime=minutes(lambda _: FIGURE2_SUMMARY),
     params:
-        step=step("figure2.summary.summarise"),
+        step=step(FIGURE2_SUMMARY),
     script:
-        "../scripts/summarise.py"
-
-
-rule figure2_claims:
-    input:
-        summary=rules.figure2_summary.output.summary,
-    output:
-        f"{RESULTS}/figure2/claims.csv",
-    log:
-        f"{RESULTS}/figure2/logs/claims.log",
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        step=step("figure2.claims.compare"),
-    script:
-        "../scripts/summarise.py"
-
-
-rule figure2_plot:
-    input:
-        summary=rules.figure2_summary.output.summary,
-    output:
-        multiext(f"{FIGURES}/figure2{{panel}}", ".pdf", ".png"),
-    log:
-        f"{RESULTS}/figure2/logs/figure2{{panel}}.log",
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        step=lambda w: step(f"figure2.plots.{FIGURE2_PANELS[w.panel]}"),
-    script:
-        "../scripts/plot.py"
+        "../scripts/step.py"

@@ -5,10 +5,10 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
-from pathlib import Path
 from typing import Any, TextIO
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from kerneldro.experiments.tables import atomic, read_table, write_table
 from kerneldro.solution import SolverError
@@ -30,7 +30,7 @@ class _Tee:
 
 
 @contextmanager
-def logged(path: str) -> Iterator[None]:
+def _logged(path: str) -> Iterator[None]:
     """Copy standard error to the log. For a fault that is not a bug, show the message alone."""
     with open(path, "w", encoding="utf-8") as log, redirect_stderr(_Tee(sys.stderr, log)):
         try:
@@ -42,33 +42,38 @@ def logged(path: str) -> Iterator[None]:
             raise
 
 
-def call_step(step: dict[str, Any], inputs: Any, **options: Any) -> Any:
-    """Call the step's function with its settings, and with each named input as one table.
+def run_step(snakemake: Any) -> None:
+    """Call the step's function with the job's inputs and settings, and write what it returns.
 
-    An input called `files` is there to trigger reruns, and the step opens it by itself.
+    A named input's CSV files arrive as one table. Any other input arrives as paths.
     """
-    module, _, name = step["function"].rpartition(".")
-    tables = {
-        key: pd.concat(map(read_table, [paths] if isinstance(paths, str) else paths))
-        for key, paths in inputs.items()
-        if key != "files"
-    }
-    tables = {key: table.reset_index(drop=True) for key, table in tables.items()}
-    return getattr(importlib.import_module(module), name)(**tables, **step["settings"], **options)
+    step, inputs = snakemake.params.step, snakemake.input
+    with _logged(snakemake.log[0]):
+        module, _, name = step["function"].rpartition(".")
+        function = getattr(importlib.import_module(module), name)
+        named = {key: _opened(paths) for key, paths in inputs.items()}
+        threads = {"threads": snakemake.threads} if step["parallel"] else {}
+        # More BLAS threads would sum in another order, and change the last bits.
+        with threadpool_limits(1):
+            result = function(*([] if named else inputs), **named, **step["settings"], **threads)
+        _write(result, snakemake.output)
 
 
-def write_tables(result: pd.DataFrame | dict[str, pd.DataFrame], outputs: Any) -> None:
-    """Write one table to the only output, or a mapping of tables to the outputs of those names."""
+def _opened(paths: str | list[str]) -> pd.DataFrame | list[str]:
+    listed = [str(paths)] if isinstance(paths, str) else list(map(str, paths))
+    if not listed[0].endswith(".csv"):
+        return listed
+    return pd.concat(map(read_table, listed), ignore_index=True)
+
+
+def _write(result: Any, outputs: Any) -> None:
+    """Write a table to the only output, or a mapping of tables and bytes to the named outputs."""
     if isinstance(result, pd.DataFrame):
         write_table(result, outputs[0])
-    else:
-        for name, path in outputs.items():
+        return
+    for name, path in outputs.items():
+        if isinstance(result[name], bytes):
+            with atomic(path) as temporary:
+                temporary.write_bytes(result[name])
+        else:
             write_table(result[name], path)
-
-
-def write_yaml(content: dict[str, Any], path: str | Path) -> None:
-    import yaml
-
-    text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
-    with atomic(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")

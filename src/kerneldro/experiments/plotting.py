@@ -1,12 +1,14 @@
 """The figures' shared look, and a logarithmic axis that can show exact zeros."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import wraps
+from io import BytesIO
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -14,14 +16,18 @@ from matplotlib.patches import ConnectionPatch
 from matplotlib.ticker import NullFormatter
 from numpy.typing import ArrayLike
 
-from kerneldro.experiments.statistics import Z_95
-from kerneldro.experiments.tables import atomic
+from kerneldro.experiments.statistics import Z_95, wilson_interval
 
 # Okabe and Ito's colour-blind-safe palette.
 BLUE, VERMILLION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (
     "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
 )  # fmt: skip
 GREY = "#555555"
+BALL_NAMES = {
+    "mmd": "MMD", "wasserstein": "Wasserstein", "chi2": "χ²", "kl": "KL", "pearson": "Pearson's χ²",
+}  # fmt: skip
+BALL_COLOURS = dict(zip(BALL_NAMES, PALETTE, strict=False))
+ERM_LINE: dict[str, Any] = {"color": "black", "linestyle": "--"}
 
 STYLE: Any = {
     "font.size": 9,
@@ -41,17 +47,20 @@ STYLE: Any = {
 }
 
 
-def styled() -> Any:
-    return mpl.rc_context(STYLE)
+def rendered(draw: Callable[..., Figure]) -> Callable[..., dict[str, bytes]]:
+    """Make a step of a function that draws: it runs in the shared style, and gives both files."""
 
+    @wraps(draw)
+    def render(**tables: pd.DataFrame) -> dict[str, bytes]:
+        pdf, png = BytesIO(), BytesIO()
+        with mpl.rc_context(STYLE):
+            figure = draw(**tables)
+            # With no date in it, the same results give the same file.
+            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+            figure.savefig(png, format="png")
+        return {"pdf": pdf.getvalue(), "png": png.getvalue()}
 
-def save(figure: Figure, paths: Iterable[str]) -> None:
-    for path in paths:
-        kind = Path(path).suffix[1:]
-        # With no date in it, the same results give the same file.
-        undated = {"CreationDate": None} if kind == "pdf" else None
-        with atomic(path) as temporary:
-            figure.savefig(temporary, format=kind, metadata=undated)
+    return render
 
 
 def colours(count: int) -> Sequence[Any]:
@@ -72,7 +81,7 @@ def key(label: str, **style: Any) -> Line2D:
 
 def footnote(figure: Figure, text: str) -> None:
     wrapped = textwrap.fill(text, int(figure.get_figwidth() * 17.5))
-    figure.supxlabel(wrapped, fontsize=7.5, color=GREY, x=0.01, ha="left")
+    figure.supxlabel(wrapped, fontsize=7.5, color=GREY, x=0.01, ha="left", parse_math=False)
 
 
 def band(axes: Axes, x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: Any) -> None:
@@ -89,6 +98,14 @@ def curve(axes: Axes, x: ArrayLike, mean: ArrayLike, se: ArrayLike, **style: Any
     middle, half = np.asarray(mean, float), Z_95 * np.asarray(se, float)
     (line,) = axes.plot(x, middle, **style)
     band(axes, x, middle - half, middle + half, line.get_color())
+
+
+def share_curve(
+    axes: Axes, x: ArrayLike, share: ArrayLike, trials: ArrayLike, **style: Any
+) -> None:
+    """A share of trials with its 95% band."""
+    (line,) = axes.plot(x, share, **style)
+    band(axes, x, *wilson_interval(share, trials), line.get_color())
 
 
 def log_x(axes: Axes, values: ArrayLike) -> None:
@@ -124,6 +141,9 @@ class RiskAxes:
         strip.set_facecolor("#f0f0f0")
         strip.grid(False)
         strip.tick_params(axis="y", length=0)
+
+    def risks(self, summary: pd.DataFrame, x: str, **style: Any) -> None:
+        self.curve(summary[x], summary["mean_excess_risk"], summary["se"], **style)
 
     def curve(self, x: ArrayLike, mean: ArrayLike, se: ArrayLike, **style: Any) -> None:
         x, mean = np.asarray(x, float), np.asarray(mean, float)

@@ -1,9 +1,13 @@
 """Result tables: plain CSV, written atomically, with a format version and a row count."""
 
+import glob
 import os
+import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -17,8 +21,11 @@ def atomic(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path, and move it to `path` only once it is whole and on the disk."""
     final = Path(path)
     final.parent.mkdir(parents=True, exist_ok=True)
-    temporary = final.with_name(f".{final.name}.partial")
+    # A job that outlived a killed run may still be writing, so no two share a name.
+    temporary = final.with_name(f".{final.name}.{secrets.token_hex(4)}.partial")
     try:
+        for abandoned in final.parent.glob(f".{glob.escape(final.name)}.*.partial"):
+            abandoned.unlink(missing_ok=True)
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
@@ -30,31 +37,71 @@ def atomic(path: str | Path) -> Iterator[Path]:
 
 
 def write_table(table: pd.DataFrame, path: str | Path) -> None:
-    sealed = table.assign(table_rows=len(table), format_version=FORMAT_VERSION)
+    # A leading apostrophe keeps a spreadsheet from running a user's text as a formula.
+    sealed = _in_text(table, r"^([-=+@'\t\r])", r"'\1").assign(
+        table_rows=len(table), format_version=FORMAT_VERSION
+    )
     with atomic(path) as temporary:
         sealed.to_csv(temporary, index=False, lineterminator="\n")
 
 
-def read_table(path: str | Path) -> pd.DataFrame:
-    """Read a table to the last bit, or raise ValueError if it is damaged or too new."""
-    damaged = ValueError(
+def damaged(path: str | Path) -> ValueError:
+    return ValueError(
         f"{path} is damaged or incomplete. Delete it and run again: only its job is redone."
     )
-    try:
-        # Only an empty cell is missing: a user's column may well be called "NA".
-        table = pd.read_csv(
-            path, float_precision="round_trip", keep_default_na=False, na_values=[""]
-        )
-    except ValueError:
-        raise damaged from None
-    if table.empty or not set(SEAL) <= set(table.columns):
-        raise damaged
-    versions = pd.to_numeric(table["format_version"], errors="coerce")
-    if versions.min() > FORMAT_VERSION:
+
+
+def check_version(path: str | Path, version: float) -> None:
+    if version > FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format version {versions.min():g}, and this kerneldro reads up to "
+            f"{path} has format version {version:g}, and this kerneldro reads up to "
             f"{FORMAT_VERSION}. Upgrade kerneldro."
         )
+
+
+def read_table(path: str | Path) -> pd.DataFrame:
+    """Read a table to the last bit, or raise ValueError if it is damaged or too new."""
+    table = _parsed(path)
+    _check_seal(path, table)
+    return _unsealed(table)
+
+
+def read_head(path: str | Path, rows: int) -> tuple[pd.DataFrame, int]:
+    """The first rows of a table that is checked as a whole, and how many it has."""
+    seal = _parsed(path, usecols=SEAL)
+    _check_seal(path, seal)
+    return _unsealed(_parsed(path, nrows=rows)), len(seal)
+
+
+def _parsed(path: str | Path, **options: Any) -> pd.DataFrame:
+    try:
+        # Only an empty cell is missing: a user's column may well be called "NA".
+        return pd.read_csv(
+            path, float_precision="round_trip", keep_default_na=False, na_values=[""], **options
+        )
+    except ValueError:
+        raise damaged(path) from None
+
+
+def _check_seal(path: str | Path, table: pd.DataFrame) -> None:
+    if table.empty or not set(SEAL) <= set(table.columns):
+        raise damaged(path)
+    versions = pd.to_numeric(table["format_version"], errors="coerce")
+    check_version(path, versions.min())
     if (versions != FORMAT_VERSION).any() or (table["table_rows"] != len(table)).any():
-        raise damaged
-    return table.drop(columns=SEAL)
+        raise damaged(path)
+
+
+def _unsealed(table: pd.DataFrame) -> pd.DataFrame:
+    return _in_text(table.drop(columns=SEAL), "^'", "")
+
+
+def _in_text(table: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
+    changed = {}
+    for name, column in table.select_dtypes(exclude=["number", "bool"]).items():
+        hits = [
+            text for text in column.unique() if isinstance(text, str) and re.match(pattern, text)
+        ]
+        if hits:
+            changed[name] = column.replace({t: re.sub(pattern, replacement, t) for t in hits})
+    return table.assign(**changed)

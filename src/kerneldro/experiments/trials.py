@@ -20,7 +20,7 @@ def generator(seed: int, *key: float) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=words))
 
 
-def run_trials(trial: Trial, count: int, labels: Row, threads: int) -> pd.DataFrame:
+def run_trials(trial: Trial, count: int, labels: Row, threads: int = 1) -> pd.DataFrame:
     """Collect the rows of `trial(0)`, …, `trial(count − 1)`, each under `labels` and its index."""
     workers = min(threads, count)
     if workers == 1:
@@ -34,8 +34,7 @@ def run_trials(trial: Trial, count: int, labels: Row, threads: int) -> pd.DataFr
 
 def _run_batch(trial: Trial, indices: Iterable[int], labels: Row) -> pd.DataFrame:
     rows = []
-    # More BLAS threads would sum in another order, and change the last bits.
-    with threadpool_limits(1):
+    with threadpool_limits(1):  # As in the job itself: a worker does not inherit the limit.
         for index in indices:
             try:
                 rows += [{**labels, "trial": index, **row} for row in trial(index)]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from kerneldro.experiments.figure2.summary import at_best_radius
+from kerneldro.experiments.figure2.best_radius import at_best_radius
 
 #: Our finding and whether it agrees, or None if the grid lacks the paper's setting.
 Finding = tuple[str, bool] | None

@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from kerneldro.experiments import plotting
-from kerneldro.experiments.figure2.summary import at_best_radius
-from kerneldro.experiments.plotting import RiskAxes, key
+from kerneldro.experiments.figure2.best_radius import at_best_radius
+from kerneldro.experiments.plotting import ERM_LINE, RiskAxes, key
 from kerneldro.experiments.statistics import wilson_interval
 
 ERM: dict[str, Any] = {"marker": "s", "linestyle": "none"}
@@ -35,14 +35,11 @@ def _panels(summary: pd.DataFrame, heights: list[float]) -> tuple[Figure, Iterat
     )
 
 
-def _draw(axes: RiskAxes, rows: pd.DataFrame, x: str, **style: Any) -> None:
-    axes.curve(rows[x], rows["mean_excess_risk"], rows["se"], **style)
-
-
 def _trials(summary: pd.DataFrame) -> str:
     return f"Means of {summary['trials'].min():,} trials, with 95% bands."
 
 
+@plotting.rendered
 def against_n(summary: pd.DataFrame) -> Figure:
     bounds = sorted(set(summary["B"]))
     colours = dict(zip(bounds, plotting.colours(len(bounds)), strict=True))
@@ -56,9 +53,9 @@ def against_n(summary: pd.DataFrame) -> Figure:
             cell, colour = rows[rows["B"] == bound], colours[bound]
             dro = cell[cell["method"] == "mmd_dro"]
             main.plot(sizes, d * bound**2 / (6 * sizes), color=colour, **CLOSED_FORM)
-            _draw(axes, cell[cell["method"] == "erm"], "n", color=colour, **ERM)
-            _draw(axes, dro[dro["eta"] == small], "n", color=colour, **FIXED)
-            _draw(axes, at_best_radius(cell), "n", color=colour, **BEST)
+            axes.risks(cell[cell["method"] == "erm"], "n", color=colour, **ERM)
+            axes.risks(dro[dro["eta"] == small], "n", color=colour, **FIXED)
+            axes.risks(at_best_radius(cell), "n", color=colour, **BEST)
         axes.finish()
         main.set(title=f"$d$ = {d}", ylabel="Excess risk")
         strip.set_xlabel("Sample size $n$")
@@ -82,6 +79,7 @@ def _nearest(values: pd.Series, wanted: float) -> float:
     return float(min(sorted(set(values)), key=lambda value: abs(math.log(value / wanted))))
 
 
+@plotting.rendered
 def against_radius(summary: pd.DataFrame) -> Figure:
     """At the paper's B = 1 and n = 50, or the nearest that the grid has. Other n are faint."""
     bound, focus = _nearest(summary["B"], 1), _nearest(summary["n"], 50)
@@ -91,14 +89,13 @@ def against_radius(summary: pd.DataFrame) -> Figure:
         for n, colour in zip(sizes, plotting.ramp(len(sizes)), strict=True)
     }
     styles[focus] = {"color": plotting.VERMILLION, "linewidth": 2, "marker": "o", "zorder": 3}
-    erm_style: dict[str, Any] = {"color": "black", "linestyle": "--"}
     heights = [2.3, 0.15 + 0.07 * min(len(sizes), 8), 1.1]
     figure, panels = _panels(summary[summary["B"] == bound], heights)
     for d, rows, (main, strip, shares) in panels:
         axes, dro = RiskAxes(main, strip), rows[rows["method"] == "mmd_dro"]
         plotting.log_x(shares, dro["eta"])
         erm = rows[(rows["method"] == "erm") & (rows["n"] == focus)].iloc[[0, 0]]
-        axes.curve(shares.get_xlim(), erm["mean_excess_risk"], erm["se"], **erm_style)
+        axes.curve(shares.get_xlim(), erm["mean_excess_risk"], erm["se"], **ERM_LINE)
         for n, style in styles.items():
             line = dro[dro["n"] == n]
             se = line["se"] if n == focus else np.full(len(line), np.nan)
@@ -110,7 +107,7 @@ def against_radius(summary: pd.DataFrame) -> Figure:
         axes.finish()
         main.set(title=f"$B$ = {bound:g}, $d$ = {d}", ylabel="Excess risk")
         shares.set(xlabel="Radius $\\eta$", ylabel="Trials at\nexactly 0 (%)", ylim=(-6, 106))
-    keys = [key(f"ERM, $n$ = {focus:g}", **erm_style)]
+    keys = [key(f"ERM, $n$ = {focus:g}", **ERM_LINE)]
     keys += [key(f"MMD-DRO, $n$ = {n:g}", **style) for n, style in styles.items()]
     figure.legend(handles=keys, loc="outside right center")
     plotting.footnote(

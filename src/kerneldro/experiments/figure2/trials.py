@@ -16,6 +16,25 @@ def draw(seed: int, bound: float, d: int, n: int, index: int) -> tuple[Array, Ar
     return data, extra
 
 
+def solve_sample(
+    data: Array, extra: Array, etas: list[float], solver: str = "auto", mean: float = 0.0
+) -> Iterator[Row]:
+    """ERM, then MMD-DRO at each radius, with the centred points moved by `mean`."""
+    # The loss and the excess risk depend on θ − v alone, so the paper's known v cancels. Taking
+    # v = 0 keeps a tiny θ − v from being rounded to a false zero.
+    loss, ball = kd.QuadraticLinear(np.zeros(data.shape[1])), kd.MMDBall(extra_support=extra + mean)
+    path = kd.solve_path(loss, data + mean, ball, [0, *etas], solver=solver, progress=False)
+    for index, solution in enumerate(path):
+        error = solution.theta + mean
+        yield {
+            "method": "mmd_dro" if index else "erm",
+            "eta": solution.radius,
+            "excess_risk": error.dot(error) / 2,
+            "gap": solution.gap,
+            "solver": solution.solver,
+        }
+
+
 def run(
     *,
     bound: float,
@@ -27,22 +46,9 @@ def run(
     solver: str,
     threads: int,
 ) -> pd.DataFrame:
-    # The loss and the excess risk depend on θ − v alone, so the paper's known v cancels. Taking
-    # v = 0 keeps a tiny θ − v from being rounded to a false zero.
-    loss = kd.QuadraticLinear(np.zeros(d))
-    methods = ["erm", *["mmd_dro"] * len(etas)]
-
-    def trial(index: int) -> Iterator[Row]:
-        data, extra = draw(seed, bound, d, n, index)
-        ball = kd.MMDBall(extra_support=extra)
-        path = kd.solve_path(loss, data, ball, [0, *etas], solver=solver, progress=False)
-        for method, solution in zip(methods, path, strict=True):
-            yield {
-                "method": method,
-                "eta": solution.radius,
-                "excess_risk": solution.theta.dot(solution.theta) / 2,
-                "gap": solution.gap,
-                "solver": solution.solver,
-            }
-
-    return run_trials(trial, trials, {"B": bound, "d": d, "n": n, "seed": seed}, threads)
+    return run_trials(
+        lambda index: solve_sample(*draw(seed, bound, d, n, index), etas, solver),
+        trials,
+        {"B": bound, "d": d, "n": n, "seed": seed},
+        threads,
+    )

@@ -1,0 +1,10 @@
+"""Adversarially Robust Kernel Smoothing (Zhu, Kouridi, Nemmour and Schölkopf, 2022), in PyTorch."""
+
+from kerneldro.extras import require_torch
+
+require_torch()
+
+from kerneldro.arks.certificates import Certificate, certificate, linear_certificate  # noqa: E402
+from kerneldro.arks.smoothing import smoothed_loss  # noqa: E402
+
+__all__ = ["Certificate", "certificate", "linear_certificate", "smoothed_loss"]

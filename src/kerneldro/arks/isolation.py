@@ -1,0 +1,41 @@
+"""Evaluate a model many times without leaving a trace in it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+
+@contextmanager
+def leaving_no_trace(device: torch.device) -> Iterator[None]:
+    """Undo the block's changes to random streams, and to the buffers of any module it calls.
+
+    So batch normalisation keeps its statistics, and dropout draws the same mask the next time.
+    The buffers are swapped for copies, because restoring them in place would break a graph that
+    the caller built earlier.
+    """
+    kept: dict[tuple[nn.Module, str], torch.Tensor] = {}
+    thread = threading.get_ident()
+
+    def swap_buffers(module: nn.Module, _: object) -> None:
+        if threading.get_ident() != thread:
+            return
+        for part in module.modules():
+            for name, buffer in list(part.named_buffers(recurse=False)):
+                if part.training and (part, name) not in kept:
+                    kept[part, name] = buffer
+                    setattr(part, name, buffer.clone())
+
+    accelerators = [] if device.type == "cpu" else [device]
+    # A loss function hides its model, so only a global hook can find it.
+    with (
+        nn.modules.module.register_module_forward_pre_hook(swap_buffers),
+        torch.random.fork_rng(accelerators, device_type=device.type),
+    ):
+        try:
+            yield
+        finally:
+            for (part, name), buffer in kept.items():
+                setattr(part, name, buffer)

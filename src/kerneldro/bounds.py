@@ -1,0 +1,159 @@
+"""The radii and excess-risk bounds of Zeng and Lam (2022).
+
+DRO at `X_radius` has an excess risk of at most `X_bound`, with probability 1 − `delta` over the `n`
+samples. Constants that the paper leaves open are arguments. Where a theorem's condition on `n`
+fails, the formula's value comes with a `ConditionWarning`.
+
+>>> round(mmd_radius(50, 0.05), 4), round(mmd_bound(50, 0.05, norm=0.1), 4)
+(0.4876, 0.0975)
+"""
+
+import math
+import warnings
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from kerneldro.checks import as_vector, count, fraction, non_negative, positive
+
+__all__ = [
+    "ConditionWarning",
+    "chi_square_bound",
+    "chi_square_radius",
+    "divergence_bound",
+    "divergence_radius",
+    "mmd_bound",
+    "mmd_radius",
+    "sobolev_bound",
+    "sobolev_radius",
+    "wasserstein_bound",
+    "wasserstein_radius",
+]
+
+
+class ConditionWarning(UserWarning):
+    """A theorem's stated condition is not met, so the number returned is not a guarantee."""
+
+
+def _size(n: Any) -> int:
+    # Theorem 5.2's sizes are naturally written like 1e14.
+    return count("n", int(n) if isinstance(n, float) and n.is_integer() else n)
+
+
+def _require(n: int, least: float, condition: str) -> None:
+    if n < least:
+        warnings.warn(f"{condition} = {least:.3g}; got n = {n:g}", ConditionWarning, stacklevel=3)
+
+
+def mmd_radius(n: int, delta: float, *, kernel_bound: float = 1.0, shift: float = 0.0) -> float:
+    """Theorems 4.1 and E.2: shift + K·(1 + sqrt(2 ln(1/δ)))/√n.
+
+    `kernel_bound` is K = sup sqrt(k(z, z)), which is 1 for the built-in kernels. `shift` is the MMD
+    from the training law to the test law. The kernel must be fixed before the data is seen.
+    """
+    spread = 1 + math.sqrt(-2 * math.log(fraction("delta", delta)))
+    sampling = positive("kernel_bound", kernel_bound) * spread / math.sqrt(_size(n))
+    return non_negative("shift", shift) + sampling
+
+
+def mmd_bound(
+    n: int, delta: float, *, norm: float, kernel_bound: float = 1.0, shift: float = 0.0
+) -> float:
+    """Theorems 4.1 and E.2: 2·M·η, where M = `norm` is the RKHS norm of the best (test) loss."""
+    radius = mmd_radius(n, delta, kernel_bound=kernel_bound, shift=shift)
+    return 2 * non_negative("norm", norm) * radius
+
+
+def sobolev_radius(n: int, delta: float) -> float:
+    """Theorem 4.3: the radius of Theorem 4.1 for a Gaussian kernel, on [0, 1]^d."""
+    return mmd_radius(n, delta)
+
+
+def sobolev_bound(n: int, delta: float, *, d: int, constant: float) -> float:
+    """Theorem 4.3: 2·inf over R ≥ 1 of C·(ln R)^(−d/16) + R·η, with C = `constant`.
+
+    The best loss need only lie in the Sobolev space H^d.
+    """
+    from scipy.special import wrightomega
+
+    radius, power = sobolev_radius(n, delta), count("d", d) / 16
+    if not non_negative("constant", constant):
+        return 2 * radius
+    # In u = ln R the sum is convex, and least where u + (power + 1)·ln u = ln(C·power/η).
+    level = math.log(constant * power / radius) / (power + 1)
+    u = (power + 1) * float(wrightomega(level - math.log(power + 1)))
+    return 2 * (constant * u**-power + math.exp(u) * radius)
+
+
+def wasserstein_radius(
+    n: int, delta: float, *, d: int, c1: float, c2: float, shift: float = 0.0
+) -> float:
+    """Theorems 5.1 and E.3: shift + (ln(c1/δ)/(c2·n))^(1/max(d, 2)), for n ≥ ln(c1/δ)/c2.
+
+    `c1` and `c2` depend on d and on the law's tails, which must be light. `shift` is the
+    1-Wasserstein distance from the training law to the test law.
+    """
+    if positive("c1", c1) <= fraction("delta", delta):
+        raise ValueError(f"c1 must be above delta = {delta}; got {c1}")
+    least, size = math.log(c1 / delta) / positive("c2", c2), _size(n)
+    radius = non_negative("shift", shift) + float((least / size) ** (1 / max(count("d", d), 2)))
+    _require(size, least, "Theorems 5.1 and E.3 need n ≥ ln(c1/delta)/c2")
+    return radius
+
+
+def wasserstein_bound(
+    n: int, delta: float, *, d: int, c1: float, c2: float, lipschitz: float, shift: float = 0.0
+) -> float:
+    """Theorems 5.1 and E.3: 2·Lip·η, where Lip is the best (test) loss's constant in z."""
+    slope = non_negative("lipschitz", lipschitz)
+    return 2 * slope * wasserstein_radius(n, delta, d=d, c1=c1, c2=c2, shift=shift)
+
+
+def divergence_radius(divergences: ArrayLike, delta: float) -> float:
+    """Theorem D.4: a radius that covers the true law with probability 1 − δ/2, for any divergence.
+
+    The paper gives no formula. This calibrates one on `divergences` of the true law from simulated
+    centres: of N, it is the ⌈(N + 1)(1 − δ/2)⌉-th smallest, which needs N ≥ 2/δ − 1.
+    """
+    ordered, miss = sorted(as_vector("divergences", divergences)), fraction("delta", delta) / 2
+    if not ordered or ordered[0] < 0:
+        raise ValueError("divergences must hold at least one number, and none below 0")
+    _require(len(ordered), 1 / miss - 1, "Theorem D.4's coverage needs n ≥ 2/delta − 1 divergences")
+    above = max(math.floor((len(ordered) + 1) * miss), 1)
+    return float(ordered[-above])
+
+
+def divergence_bound(*, above_centre: float, centre_error: float) -> float:
+    """Theorem D.4: C1 + C2.
+
+    `above_centre` (C1) bounds the best loss's worst case less its mean under the ball's centre.
+    `centre_error` (C2) bounds that mean less the true one, with probability 1 − δ/2.
+    """
+    return non_negative("above_centre", above_centre) + non_negative("centre_error", centre_error)
+
+
+def chi_square_radius(n: int, delta: float, *, m: int, p_min: float | None = None) -> float:
+    """Theorem 5.2: (m + 2 ln(4/δ) + 2·sqrt(m·ln(4/δ)))/n, for Neyman's χ² and a law on m points.
+
+    It needs n ≥ 1e6·m²/(p_min³·δ²). Without `p_min`, the least probability, that is checked at its
+    kindest value, 1/m.
+    """
+    size, m, log = _size(n), count("m", m), math.log(4 / fraction("delta", delta))
+    least = 1 / m if p_min is None else positive("p_min", p_min)
+    if least * m > 1 + 1e-12:
+        raise ValueError(f"p_min must be at most 1/m = {1 / m:g}; got {p_min}")
+    needed = 1e6 * m**2 / least / least / least / delta / delta
+    _require(size, needed, "Theorem 5.2 needs n ≥ 1e6·m²/(p_min³·delta²)")
+    return (m + 2 * log + 2 * math.sqrt(m * log)) / size
+
+
+def chi_square_bound(
+    n: int, delta: float, *, m: int, loss_bound: float, p_min: float | None = None
+) -> float:
+    """Theorem 5.2: b·(√η + sqrt(2 ln(2/δ)/n)), where b = `loss_bound` is sup |best loss|."""
+    size = non_negative("loss_bound", loss_bound)
+    radius = chi_square_radius(n, delta, m=m, p_min=p_min)
+    return divergence_bound(
+        above_centre=size * math.sqrt(radius),
+        centre_error=size * math.sqrt(2 * math.log(2 / delta) / n),
+    )

@@ -1,0 +1,1 @@
+"""ERM, ARKS, WRM and PGD training on Fashion-MNIST, under attack."""

@@ -1,0 +1,57 @@
+"""Perturb images to raise a loss. Pixels stay in [0, 1]."""
+
+import torch
+from torch import Tensor
+
+from kerneldro.arks import ascent
+from kerneldro.arks.smoothing import Landscape, RowLoss
+
+PIXELS = (0.0, 1.0)
+
+
+def _signed_ascent(
+    loss: RowLoss, x: Tensor, z: Tensor, size: float, steps: int, length: float
+) -> Tensor:
+    low, high = (x - size).clamp(*PIXELS), (x + size).clamp(*PIXELS)
+    for _ in range(steps):
+        z = z.detach().requires_grad_()
+        # The same signs as the loss's own gradient, which underflows where the model is confident.
+        (slope,) = torch.autograd.grad(loss(z).clamp(min=1e-30).log().sum(), z)
+        z = (z.detach() + length * slope.sign()).clamp(low, high)
+    return z
+
+
+def fgsm(loss: RowLoss, x: Tensor, size: float) -> Tensor:
+    return _signed_ascent(loss, x, x, size, 1, size)
+
+
+def pgd(loss: RowLoss, x: Tensor, size: float) -> Tensor:
+    """The authors' attack in the maximum norm: 15 steps of 0.03."""
+    return _signed_ascent(loss, x, x, size, 15, 0.03)
+
+
+def training_pgd(loss: RowLoss, x: Tensor, size: float, steps: int) -> Tensor:
+    """From a random start, with steps long enough that a few cross the ball."""
+    start = (x + size * (2 * torch.rand_like(x) - 1)).clamp(*PIXELS)
+    return _signed_ascent(loss, x, start, size, steps, size * min(1.25, 2.5 / steps))
+
+
+def transport(loss: RowLoss, x: Tensor, sigma: float) -> Tensor:
+    """Raise ln l − ‖z − x‖²/σ: the most log loss for its squared cost, as the certificate fears."""
+    return Landscape(loss, x, sigma, PIXELS).summit(steps=15)
+
+
+def wrm(loss: RowLoss, x: Tensor, gamma: float, method: str, steps: int) -> Tensor:
+    """Raise l − γ‖z − x‖² (Sinha, Namkoong and Duchi, 2018), by the same ascents as ARKS."""
+
+    def survey(z: Tensor, with_slope: bool) -> tuple[Tensor, Tensor]:
+        with torch.set_grad_enabled(with_slope):
+            z = z.detach().requires_grad_(with_slope)
+            height = loss(z) - gamma * ascent.squared_distance(z, x)
+            slope = torch.autograd.grad(height.sum(), z)[0] if with_slope else torch.zeros_like(z)
+        return height.detach(), slope
+
+    box = ascent.Box(*(x.new_tensor(wall) for wall in PIXELS))
+    if method == "amsgrad":
+        return ascent.amsgrad(survey, x, steps, box)
+    return ascent.safeguarded(survey, x, 1 / gamma, steps, box)

@@ -1,0 +1,86 @@
+"""One training job, and one evaluation job, for each method, setting and seed."""
+
+from itertools import product
+
+from kerneldro.experiments.arks.sources import VALIDATION_START
+from kerneldro.experiments.config import Settings, number_label
+from kerneldro.experiments.planning import Job, refuse_past
+
+#: Each method's one setting.
+SETTING = {"arks": "sigma", "wrm": "gamma", "pgd": "pgd_size"}
+TRAINING = (
+    "network", "train_images", "epochs", "batch_size", "learning_rate", "schedule", "device",
+)  # fmt: skip
+MOST_MODELS = 1000
+MEGABYTES = 1200
+
+
+def _seconds(settings: Settings, passes: float) -> float:
+    """For this many forward and backward passes of one image."""
+    if settings["device"] == "cuda":
+        return 2e-5 * passes
+    return passes * (2e-3 if settings["network"] == "authors" else 2e-4)
+
+
+def training(settings: Settings) -> dict[str, Job]:
+    """The models under test, and for each seed the "source" that attacks are transferred from."""
+    if settings["split"] == "validation" and (
+        settings["train_images"] > VALIDATION_START or settings["test_images"] > 5000
+    ):
+        raise ValueError(
+            "arks.split = validation uses the last 5000 training images, so arks.train_images must "
+            f"be at most {VALIDATION_START} and arks.test_images at most 5000."
+        )
+    kinds: dict[str, Settings] = {m: {"method": m, "setting": 0.0} for m in ("source", "erm")}
+    for method, name in SETTING.items():
+        for value in settings[name]:
+            ascent = {"ascent": settings["ascent"]} if method != "pgd" else {}
+            own = {"method": method, "setting": value, "steps": settings["steps"], **ascent}
+            kinds[f"{method}{number_label(value)}"] = own
+    refuse_past("arks", "models", len(kinds) * len(settings["seed"]), MOST_MODELS)
+    shared, images = {name: settings[name] for name in TRAINING}, settings["train_images"]
+    return {
+        f"{kind}_seed{seed}": Job(
+            "arks.training.train",
+            {**own, **shared, "seed": seed},
+            _seconds(settings, settings["epochs"] * images * (1 + own.get("steps", 0))),
+            MEGABYTES,
+        )
+        for (kind, own), seed in product(kinds.items(), settings["seed"])
+    }
+
+
+def evaluation(settings: Settings) -> dict[str, Job]:
+    shared = {name: settings[name] for name in ("split", "test_images", "attack_size", "device")}
+    seconds = _seconds(
+        settings, settings["test_images"] * (32 * len(settings["attack_size"]) + 200)
+    )
+    return {
+        name: Job(
+            "arks.evaluation.evaluate",
+            {
+                "labels": {key: job.settings[key] for key in ("method", "setting", "seed")},
+                "loss_bound": settings["loss_bound"],
+                "delta": settings["delta"],
+                **shared,
+            },
+            seconds,
+            MEGABYTES,
+        )
+        for name, job in training(settings).items()
+        if job.settings["method"] != "source"
+    }
+
+
+def source_of(model: str) -> str:
+    return f"source_{model.partition('_')[2]}"
+
+
+def illustrations(settings: Settings) -> tuple[str, Job]:
+    """The model whose images are shown, and the job that draws them."""
+    sigma = settings["sigma"][0]
+    size = min(settings["attack_size"], key=lambda size: abs(size - 0.1))
+    job = Job(
+        "arks.illustrations.tables", {"sigma": sigma, "size": size, "split": settings["split"]}
+    )
+    return f"arks{number_label(sigma)}_seed{settings['seed'][0]}", job

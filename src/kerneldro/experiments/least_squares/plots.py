@@ -1,0 +1,65 @@
+"""Test loss against shift, and one solution's majorant."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from kerneldro.experiments import plotting
+from kerneldro.experiments.plotting import BLUE, ERM_LINE, GREY, VERMILLION
+
+
+@plotting.rendered
+def against_shift(summary: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(6.6, 3.8))
+    axes = figure.subplots()
+    colours = iter(plotting.colours(summary["eta"].nunique()))
+    for (eta, method), rows in summary.groupby(["eta", "method"]):
+        if method == "kernel_dro":
+            style = {
+                "label": f"Kernel DRO, $\\eta$ = {eta:g}",
+                "color": next(colours),
+                "marker": "o",
+            }
+        elif method == "erm":
+            style = {"label": "ERM", "marker": "s", **ERM_LINE}
+        else:
+            style = {"label": "Worst case on [−1, 1]", "color": GREY, "ls": ":", "marker": "^"}
+        plotting.curve(axes, rows["shift"], rows["mean_test_loss"], rows["se"], **style)
+    axes.set(xlabel="Shift $\\Delta$", ylabel="Test loss")
+    figure.legend(loc="outside right center")
+    plotting.footnote(
+        figure,
+        f"Means of {summary['trials'].min():,} training samples from U[−½, ½], with 95% bands. The "
+        "test loss is the exact mean over (1 + Δ)·U[−½, ½].",
+    )
+    return figure
+
+
+@plotting.rendered
+def majorant(picture: pd.DataFrame) -> Figure:
+    groups = picture.groupby("eta")
+    figure = Figure(figsize=(2 + 3.3 * len(groups), 4.4))
+    grid = figure.subplots(2, len(groups), sharex=True, squeeze=False, height_ratios=[2, 1])
+    for (eta, rows), (curves, weights) in zip(groups, grid.T, strict=True):
+        line, support = rows[rows["kind"] == "grid"], rows[rows["kind"] != "grid"]
+        data = rows[rows["kind"] == "data"]
+        curves.plot(line["xi"], line["loss"], color="black", label="Loss")
+        curves.plot(support["xi"], support["loss"], ".", color=GREY, label="Support points")
+        # Off the support the majorant is free to swing, and must not set the scale.
+        low, high = curves.get_ylim()
+        curves.plot(line["xi"], line["majorant"], "--", color=BLUE, label="Majorant $f_0 + f$")
+        curves.set(
+            title=f"$\\eta$ = {eta:g}", ylim=(low, max(high, 1.02 * support["majorant"].max()))
+        )
+        weights.vlines(support["xi"], 0, support["weight"], VERMILLION, lw=2, label="Worst case")
+        weights.plot(data["xi"], [1 / len(data)] * len(data), "kx", label="Data")
+        weights.set(xlabel="$\\xi$", ylim=(0, 1.1 * max(picture["weight"].max(), 1 / len(data))))
+    grid[0, 0].set_ylabel("Loss at the solution")
+    grid[1, 0].set_ylabel("Weight")
+    handles = [handle for axes in grid[:, 0] for handle in axes.get_legend_handles_labels()[0]]
+    figure.legend(handles=handles, loc="outside right center")
+    plotting.footnote(
+        figure,
+        "The first trial. The majorant lies above the loss on the support points only, and touches "
+        "it where the worst case puts weight.",
+    )
+    return figure

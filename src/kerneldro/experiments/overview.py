@@ -1,0 +1,36 @@
+"""Record a target's settings and package versions, and show them with its tables on one page."""
+
+from html import escape
+from pathlib import Path
+
+import yaml
+
+from kerneldro.experiments.config import Settings
+from kerneldro.experiments.provenance import package_versions
+from kerneldro.experiments.tables import read_head
+
+MOST_ROWS, MOST_COLUMNS, PREVIEW_ROWS = 400, 30, 5
+STYLE = """
+body { font: 14px sans-serif; margin: 1.5em; background: white; color: black }
+table { border-collapse: collapse; border: 0 }
+th, td { border: 0; border-bottom: 1px solid #ddd; padding: 2px 10px; text-align: right }
+"""
+
+
+def record(*paths: str, target: str, settings: Settings) -> dict[str, bytes]:
+    """Reading the tables here is also the last check that each is whole."""
+    config, versions = (
+        yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=flow)
+        for content, flow in [({target: settings}, None), (package_versions(), False)]
+    )
+    parts = [f"<!doctype html><meta charset=utf-8><title>{target}</title><style>{STYLE}</style>"]
+    parts.append(f"<h1>{target}</h1>")
+    for path in paths:
+        head, rows = read_head(path, MOST_ROWS)
+        shown = head.iloc[: MOST_ROWS if rows <= MOST_ROWS else PREVIEW_ROWS, :MOST_COLUMNS]
+        parts.append(f"<h2>{Path(path).name}</h2><p>{len(shown)} of {rows:,} rows.</p>")
+        parts.append(shown.to_html(index=False, na_rep="", float_format="{:.4g}".format))
+    for title, text in [("Settings", config), ("Versions", versions)]:
+        parts.append(f"<h2>{title}</h2><pre>{escape(text)}</pre>")
+    texts = {"config": config, "versions": versions, "overview": "\n".join(parts)}
+    return {name: text.encode() for name, text in texts.items()}

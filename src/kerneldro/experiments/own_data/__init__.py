@@ -1,0 +1,1 @@
+"""ERM and each ball, compared on a table of the user's."""

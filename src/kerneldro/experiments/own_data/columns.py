@@ -1,0 +1,65 @@
+"""Turn a column of text cells into numbers or categories, and never the wrong one silently."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from kerneldro.checks import LARGEST_ENTRY
+from kerneldro.experiments.own_data.reading import folded
+
+MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "?"]
+#: Beside numbers these mean missing too. Beside words they may well be a category.
+MISSING_NUMBER = [*MISSING, "none", "-", "–", "."]
+# A number dressed with a currency, a unit or digit groups. Ordinals and ranges are words.
+_DRESSED = re.compile(
+    r"(?!\d+(st|nd|rd|th)$)([a-z]{3} |[^\w]*)[.,]?\d[\d.,'’ ]*(e[-+]?\d+)? ?[^\d\s]{0,5}[23]?"
+)
+
+
+def _place(cells: pd.Series, wrong: pd.Series) -> str:
+    (path, line, _), cell = next(iter(cells[wrong].items()))
+    return f"{path}, line {line}: column {cells.name!r} has {cell!r}"
+
+
+def _plain(words: pd.Series, decimal: str) -> pd.Series:
+    mark = re.escape(decimal)
+    return words.str.fullmatch(rf"[-+−]?([0-9]+{mark}?[0-9]*|{mark}[0-9]+)(e[-+−]?[0-9]+)?")
+
+
+def parse(cells: pd.Series, decimal: str, *, wanted: str = "either") -> pd.Series:
+    """Floats or folded text, with NaN where a cell is missing.
+
+    `wanted` is "numbers", "categories", "labels" (numbers if all are) or "either".
+    """
+    words = cells.map({cell: folded(cell) for cell in cells.unique()}).astype(object)
+    if wanted == "categories":
+        return words.where(words != "")
+    given, plain = ~words.isin(MISSING_NUMBER), _plain(words, decimal)
+    odd = given & ~plain
+    if not odd.any():
+        spelt = words[given].str.replace(decimal, ".").str.replace("−", "-")
+        numbers = pd.Series(np.nan, words.index, name=cells.name)
+        numbers[given] = spelt.to_numpy().astype(float)
+        huge = numbers.abs() > LARGEST_ENTRY
+        if huge.any():
+            raise ValueError(f"{_place(cells, huge)}, and the limit is {LARGEST_ENTRY:g}")
+        return numbers
+    other = "," if decimal == "." else "."
+    if _plain(words[given], other).all():
+        raise ValueError(
+            f"{_place(cells, odd)}. If {other!r} is the decimal mark, set own_data.decimal to "
+            f"{other!r}. If it groups thousands, save the numbers without it."
+        )
+    if wanted == "numbers":
+        raise ValueError(
+            f"{_place(cells, odd)}, which is not a plain number. For labels, set own_data.task to "
+            "classification."
+        )
+    if wanted == "either" and (plain.any() or words[given].str.fullmatch(_DRESSED).mean() >= 0.5):
+        raise ValueError(
+            f"{_place(cells, odd)}, which is not a plain number, though the column looks numeric. "
+            "Correct it, list the column in own_data.categorical, or leave it out of "
+            "own_data.features."
+        )
+    return words.where(~words.isin(MISSING))

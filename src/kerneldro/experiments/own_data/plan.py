@@ -1,0 +1,80 @@
+"""Check the settings that depend on each other, and make one job for each ball and seed."""
+
+import hashlib
+from itertools import product
+from pathlib import Path
+
+from kerneldro.experiments.config import Settings
+from kerneldro.experiments.planning import Job
+from kerneldro.standardised import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
+
+MOST_BYTES = 50_000_000
+SOURCE = (
+    "path", "target", "task", "features", "categorical", "test_path", "split_column", "test_values",
+    "missing", "separator", "decimal", "encoding", "skip_rows",
+)  # fmt: skip
+
+
+def _model(settings: Settings) -> Settings:
+    path, task = settings["path"], settings["task"] or "regression"
+    for name in ("target", "task"):
+        if path is not None and settings[name] is None:
+            raise ValueError(f"own_data.{name} must be set, since own_data.path is.")
+    for name in ("target", "test_path", "split_column"):
+        if path is None and settings[name] is not None:
+            raise ValueError(f"own_data.path must be set, since own_data.{name} is.")
+    if path is None and task != "regression":
+        raise ValueError("own_data.path must be set: the bundled data is for regression.")
+    if settings["test_path"] is not None and settings["split_column"] is not None:
+        raise ValueError("own_data takes test_path or split_column, not both.")
+    losses = REGRESSION_LOSSES if task == "regression" else CLASSIFICATION_LOSSES
+    loss = settings["loss"] or losses[0]
+    if loss not in losses:
+        raise ValueError(
+            f"own_data.loss must be one of {', '.join(losses)} for {task}; got {loss!r}."
+        )
+    l2 = 0.01 * (task == "classification") if settings["l2"] is None else settings["l2"]
+    shared = {name: settings[name] for name in ("quantile", "folds", "most_train_rows")}
+    return {"loss": loss, "l2": l2, "radii": settings["radius"], **shared}
+
+
+def _seconds_a_split(settings: Settings) -> float:
+    rows = settings["most_train_rows"] if settings["path"] else 200
+    return float((settings["folds"] + 1) * len(settings["radius"]) * (0.05 + (rows / 900) ** 3))
+
+
+def _megabytes(settings: Settings) -> float:
+    return float(500 + 6e-5 * (settings["most_train_rows"] + 1000) ** 2)
+
+
+def jobs(settings: Settings) -> dict[str, Job]:
+    model, splits = _model(settings), settings["splits"]
+    costs = splits * _seconds_a_split(settings), _megabytes(settings)
+    shared = {"model": model, "splits": splits, "test_share": settings["test_share"]}
+    return {
+        f"{ball}_seed{seed}": Job(
+            "own_data.trials.run", {**shared, "ball": ball, "seed": seed}, *costs, parallel=True
+        )
+        for ball, seed in product(settings["balls"], settings["seed"])
+    }
+
+
+def final_fit(settings: Settings) -> Job:
+    arguments = {"model": _model(settings), "balls": settings["balls"], "seed": settings["seed"][0]}
+    seconds = len(settings["balls"]) * _seconds_a_split(settings)
+    return Job("own_data.trials.final_fit", arguments, seconds, _megabytes(settings))
+
+
+def reading(settings: Settings) -> Job:
+    return Job("own_data.dataset.prepare", {name: settings[name] for name in SOURCE})
+
+
+def fingerprints(settings: Settings) -> list[str | None]:
+    """The files' contents decide a rerun, since a replaced file may well have an older date."""
+    paths = [Path(settings[name] or "").expanduser() for name in ("path", "test_path")]
+    return [
+        hashlib.sha256(path.read_bytes()).hexdigest()
+        if path.is_file() and path.stat().st_size <= MOST_BYTES
+        else None
+        for path in paths
+    ]

@@ -1,0 +1,59 @@
+"""What a job is, and what it asks of the machine. The Snakefile imports this, so it stays light."""
+
+import math
+from typing import NamedTuple
+
+from kerneldro.experiments.config import Settings
+
+MOST_JOBS = 50_000
+MOST_THREADS = 8
+#: Python with NumPy, SciPy, pandas and CVXPY loaded, and Snakemake's own process on a cluster.
+BASE_MEGABYTES = 350
+
+
+class Job(NamedTuple):
+    """A call of `function`, named within kerneldro.experiments, with generous costs on one core."""
+
+    function: str
+    settings: Settings
+    seconds: float = 1.0
+    #: Beyond the base, for each worker.
+    megabytes: float = 0.0
+    #: The function takes `threads`, and divides its trials among them.
+    parallel: bool = False
+
+    def threads(self) -> int:
+        # Starting a worker takes seconds, so short jobs get none.
+        return max(1, min(MOST_THREADS, math.ceil(self.seconds / 30))) if self.parallel else 1
+
+    def mem_mb(self, threads: int, attempt: int) -> int:
+        processes = threads + (threads > 1)
+        return attempt * math.ceil(processes * (BASE_MEGABYTES + self.megabytes))
+
+    def minutes(self, threads: int, attempt: int) -> int:
+        return attempt * (5 + math.ceil(2 * self.seconds / threads / 60))
+
+
+class Plot(NamedTuple):
+    """A function that draws one figure from its target's `tables`, which it takes by name."""
+
+    function: str
+    tables: list[str]
+    caption: str
+
+    @property
+    def target(self) -> str:
+        return self.function.partition(".")[0]
+
+
+def pooling(function: str, rows: int) -> Job:
+    """A job that holds tables of this many rows in all."""
+    return Job(function, {}, seconds=5e-5 * rows, megabytes=6e-4 * rows)
+
+
+def refuse_past(target: str, what: str, size: int, most: int) -> None:
+    if size > most:
+        raise ValueError(
+            f"{target} asks for {size:,} {what}, and the limit is {most:,}. "
+            "Split the grid over several outdirs."
+        )

@@ -1,0 +1,71 @@
+"""Divide each study into jobs."""
+
+from itertools import product
+
+from kerneldro.experiments.config import Settings, number_label
+from kerneldro.experiments.planning import MOST_JOBS, Job, refuse_past
+
+#: The hypothesis class on which Theorem 3.1's terms are shown.
+TERMS_FEATURES = 1000
+
+
+def jobs(settings: Settings) -> dict[str, dict[str, Job]]:
+    """For each study, its jobs by name."""
+    trials, delta, n = settings["trials"], settings["delta"], settings["n"]
+    box = {"d": settings["d"], "bandwidth": settings["bandwidth"]}
+    kernel_class = {**box, "n": n, "delta": delta, "norm": settings["norm"]}
+    # Each part is (name, arguments, seconds a trial, megabytes).
+    parts: dict[str, list[tuple[str, Settings, float, float]]] = {
+        "coverage": [
+            (f"n{size}", {**box, "n": size}, 1e-3 + 2e-8 * size**2, 50)
+            for size in settings["coverage_n"]
+        ],
+        "terms": [("all", {**kernel_class, "m": TERMS_FEATURES}, 0.05, 50)],
+        "thesis": [
+            (
+                f"m{m}",
+                {**kernel_class, "m": m},
+                3e-3 + 1e-8 * m**2 + 1e-9 * m**3 / trials,
+                5e-5 * m**2,
+            )
+            for m in settings["thesis_m"]
+        ],
+        "off_centre": [
+            (
+                f"mu{number_label(mu)}",
+                {"d": settings["d"], "n": n, "mu": mu, "etas": settings["off_centre_eta"]},
+                0.1 + (n / 500) ** 3,
+                2e-4 * n**2,
+            )
+            for mu in settings["off_centre_mu"]
+        ],
+        "balls": [
+            (ball, {"ball": ball, "sizes": sizes, "delta": delta}, 0.05 * len(sizes), 0)
+            for ball, sizes in [
+                ("mmd", settings["balls_n"]),
+                ("wasserstein", settings["balls_n"]),
+                ("chi2", sorted({*settings["balls_n"], *settings["chi2_n"]})),
+            ]
+        ],
+        "shift": [
+            (
+                "all",
+                {"n": settings["shift_n"], "shifts": settings["shift"], "delta": delta},
+                0.02 * len(settings["shift"]),
+                0,
+            )
+        ],
+    }
+    refuse_past("theory", "jobs", len(settings["seed"]) * sum(map(len, parts.values())), MOST_JOBS)
+    return {
+        study: {
+            f"{study}_{name}_seed{seed}": Job(
+                f"theory.{study}.run",
+                {**job, "seed": seed, "trials": trials},
+                cost * trials,
+                memory,
+            )
+            for (name, job, cost, memory), seed in product(listed, settings["seed"])
+        }
+        for study, listed in parts.items()
+    }
