@@ -4,12 +4,15 @@ CORES ?= all
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: figures test lint format pins
+.PHONY: figures arks test lint format pins
 figures: .venv/installed
 	$(BIN)/snakemake --cores $(CORES)
 
+arks: .venv/installed-arks
+	$(BIN)/snakemake arks --cores $(CORES)
+
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --dist loadscope
+	$(BIN)/pytest --numprocesses auto --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -23,12 +26,13 @@ format: .venv/installed-dev
 	$(BIN)/ruff format .
 	$(BIN)/snakefmt Snakefile workflow/rules
 
-# Needs uv. Add UPGRADE=--upgrade to move the pins forward.
+# Needs uv. Add UPGRADE=--upgrade to move the pins forward, as far as conda-forge has them too.
 COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make pins" $(UPGRADE)
 pins:
 	$(COMPILE) -o envs/requirements.txt
-	$(COMPILE) --extra dev -c envs/requirements.txt -o envs/requirements-dev.txt
+	$(COMPILE) --extra dev --extra cluster -c envs/requirements.txt -o envs/requirements-dev.txt
+	uv run --quiet --no-project --with packaging envs/write_conda.py
 
 .venv/installed: envs/requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "kerneldro needs Python 3.11 or newer: run make PYTHON=python3.11")'
@@ -37,6 +41,10 @@ pins:
 	$(PIP) --no-deps --editable .
 	touch $@
 
-.venv/installed-dev: .venv/installed envs/requirements-dev.txt
+.venv/installed-arks: .venv/installed envs/requirements-arks.txt
+	$(PIP) -r envs/requirements-arks.txt
+	touch $@
+
+.venv/installed-dev: .venv/installed-arks envs/requirements-dev.txt
 	$(PIP) -r envs/requirements-dev.txt
 	touch $@

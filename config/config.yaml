@@ -76,10 +76,10 @@ arks:
   train_images: 55000    # the other 5000 are for validation
   epochs: 10
   batch_size: 128
-  learning_rate: 0.006   # of AMSGrad
+  learning_rate: 0.01    # of AMSGrad
   schedule: triangle     # up for a fifth of the run, then down to 0; or constant
   ascent: safeguarded    # of ARKS and WRM; amsgrad is the authors'
-  steps: 3               # of the inner ascent, for every method
+  steps: 2               # of the inner ascent, for every method
   sigma: [1.0]           # ARKS's bandwidth; one model each
   gamma: [0.5]           # WRM's penalty; [] for none
   pgd_size: [0.1]        # PGD training's attack size; [] for none

@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import settings
-from running import Workflow
+from running import Workflow, require
 from threadpoolctl import threadpool_limits
 
-import kerneldro  # noqa: F401  (loads BLAS, so that the limit below reaches it)
+from kerneldro.experiments.arks.sources import DEBIAN_FOLDER
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -13,3 +13,8 @@ threadpool_limits(1)
 @pytest.fixture
 def workflow(tmp_path):
     return Workflow(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def fashion_mnist():
+    require(DEBIAN_FOLDER.is_dir(), "Debian's dataset-fashion-mnist")

@@ -7,7 +7,10 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from pkgutil import resolve_name
 
+import pandas as pd
+import pytest
 import yaml
 
 from kerneldro.experiments.config import load_schema, resolve
@@ -21,6 +24,22 @@ TINY = {"B": 1, "d": 5, "n": [10, 30], "eta": [0.05, 0.5], "trials": 6}
 
 def settings(section, **given):
     return resolve({section: given}, SCHEMA)[section]
+
+
+def run_jobs(jobs, threads=1, **inputs):
+    """The tables of these jobs as one, without Snakemake."""
+    tables = []
+    for job in jobs:
+        function = resolve_name(f"kerneldro.experiments.{job.function}")
+        options = {"threads": threads} if job.parallel else {}
+        tables.append(function(**inputs, **job.settings, **options))
+    return pd.concat(tables, ignore_index=True)
+
+
+def require(found, what):
+    """Skip for want of a system package, but never in CI."""
+    if not found:
+        (pytest.fail if os.environ.get("KERNELDRO_TEST_ALL") else pytest.skip)(f"needs {what}")
 
 
 class Workflow:

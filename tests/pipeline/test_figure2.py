@@ -3,16 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from running import ROOT, TINY, settings
+from running import ROOT, TINY, run_jobs, settings
 
 import kerneldro as kd
-from kerneldro.experiments import plotting
-from kerneldro.experiments.figure2 import claims, plan, plots, summary, trials
+from kerneldro.experiments.figure2 import claims, plan, plots, summary
 
 
 def tables(threads=1, **given):
     jobs = plan.jobs(settings("figure2", **given)).values()
-    return summary.summarise(pd.concat(trials.run(**job, threads=threads) for job in jobs))
+    return summary.summarise(run_jobs(jobs, threads))
 
 
 @pytest.fixture(scope="module")
@@ -82,13 +81,12 @@ def test_a_failed_solve_names_its_trial(monkeypatch):
         {"B": 1, "n": 40, "eta": [0.9, 1], "trials": 2},
     ],
 )
-def test_any_grid_draws_its_values_inside_the_axes(grid, tmp_path):
+def test_any_grid_draws_its_values_inside_the_axes(grid):
     table = tables(**grid)["summary"]
     assert len(claims.compare(table)) == 6
     for plot in (plots.against_n, plots.against_radius):
-        with plotting.styled():
-            figure = plot(table)
-            plotting.save(figure, [str(tmp_path / "figure.png")])
+        assert plot(summary=table)["png"]
+        figure = plot.__wrapped__(table)
         logarithmic = [axes for axes in figure.axes if axes.get_yscale() == "log"]
         assert len(logarithmic) == table["d"].nunique()
         for axes in logarithmic:

@@ -33,7 +33,7 @@ def test_the_smoke_preset(workflow):
 
 
 def test_cores_and_threads_change_no_bit(finished, workflow):
-    workflow.run(SUMMARY, "--set-threads", "figure2_trials=2", figure2=TINY, cores=2)
+    workflow.run(SUMMARY, "--set-threads", "trials=2", figure2=TINY, cores=2)
     for name in (SUMMARY, "results/figure2/trials.csv"):
         assert (workflow.folder / name).read_bytes() == (finished.folder / name).read_bytes()
 
@@ -52,8 +52,8 @@ def test_cores_and_threads_change_no_bit(finished, workflow):
 )
 def test_a_change_of_settings_reruns_just_what_it_touches(finished, change, solved, summarised):
     planned = finished.planned(figure2=TINY | change)
-    assert (planned["figure2_trials"], planned["figure2_summary"]) == (solved, summarised)
-    assert planned["figure2_plot"] == 2 * planned["record"] == 2 * summarised
+    assert (planned["trials"], planned["figure2_summary"]) == (solved, summarised)
+    assert planned["plot"] == 2 * planned["record"] == 2 * summarised
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_a_change_of_code_reruns_just_what_it_touches(finished, module, solved):
     path.write_text(original + "EDITED = True\n")
     planned = finished.planned(figure2=TINY)
     path.write_text(original)
-    assert (planned["figure2_trials"], planned["figure2_plot"]) == (solved, 2)
+    assert (planned["trials"], planned["plot"]) == (solved, 2)
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,10 @@
 import sys
 from contextlib import contextmanager
 
+from snakemake.settings.types import DeploymentMethod
+
 from kerneldro.experiments.config import load_schema, resolve
-from kerneldro.experiments.planning import Job, Plot, pooling
+from kerneldro.experiments.planning import Job, Plot
 from kerneldro.experiments.provenance import code_digest
 from kerneldro.extras import require_torch
 
@@ -77,8 +79,8 @@ def products(target):
 
 
 def torch_is_installed(wildcards):
-    if "conda" not in [
-        method.item_to_choice() for method in workflow.deployment_settings.deployment_method
-    ]:
-        require_torch()
+    """An input of no files, so that it is asked only when ARKS is."""
+    if DeploymentMethod.CONDA not in workflow.deployment_settings.deployment_method:
+        with configuration_errors():
+            require_torch()
     return []

@@ -12,10 +12,10 @@ properties:
   train_images: {type: integer, minimum: 10, maximum: 60000, default: 55000}
   epochs: {type: integer, minimum: 1, maximum: 1000, default: 10}
   batch_size: {type: integer, minimum: 1, maximum: 4096, default: 128}
-  learning_rate: {type: number, exclusiveMinimum: 0, maximum: 1, default: 0.006}
+  learning_rate: {type: number, exclusiveMinimum: 0, maximum: 1, default: 0.01}
   schedule: {enum: [triangle, constant], default: triangle}
   ascent: {enum: [safeguarded, amsgrad], default: safeguarded}
-  steps: {type: integer, minimum: 1, maximum: 1000, default: 3}
+  steps: {type: integer, minimum: 1, maximum: 1000, default: 2}
   sigma:
     type: array
     minItems: 1

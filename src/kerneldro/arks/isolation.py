@@ -1,11 +1,25 @@
 """Evaluate a model many times without leaving a trace in it."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
 from torch import nn
+
+
+def bookmark(device: torch.device) -> Callable[[], None]:
+    """Return a function that winds the random streams of the CPU and of `device` back to now."""
+    on_cpu = torch.get_rng_state()
+    backend = None if device.type == "cpu" else torch.get_device_module(device)
+    on_device = backend and backend.get_rng_state(device)
+
+    def rewind() -> None:
+        torch.set_rng_state(on_cpu)
+        if backend:
+            backend.set_rng_state(on_device, device)
+
+    return rewind
 
 
 @contextmanager
@@ -28,14 +42,12 @@ def leaving_no_trace(device: torch.device) -> Iterator[None]:
                     kept[part, name] = buffer
                     setattr(part, name, buffer.clone())
 
-    accelerators = [] if device.type == "cpu" else [device]
+    rewind = bookmark(device)
     # A loss function hides its model, so only a global hook can find it.
-    with (
-        nn.modules.module.register_module_forward_pre_hook(swap_buffers),
-        torch.random.fork_rng(accelerators, device_type=device.type),
-    ):
+    with nn.modules.module.register_module_forward_pre_hook(swap_buffers):
         try:
             yield
         finally:
+            rewind()
             for (part, name), buffer in kept.items():
                 setattr(part, name, buffer)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from kerneldro.arks import ascent as ascents
 from kerneldro.arks.ascent import Box, per_row, squared_distance
-from kerneldro.arks.isolation import leaving_no_trace
+from kerneldro.arks.isolation import bookmark, leaving_no_trace
 from kerneldro.checks import count, one_of, positive
 
 RowLoss = Callable[[Tensor], Tensor]
@@ -34,7 +34,7 @@ def smoothed_loss(
     its gradients, its buffers and the random streams alone.
 
     `ascent` is "safeguarded", or the authors' "amsgrad". `steps` caps its length: by default 12
-    (200 with your own cost), or the authors' 15. Training needs only 3. `box` is (low, high), as
+    (200 with your own cost), or the authors' 15. Training needs only 2 or 3. `box` is (low, high), as
     numbers or tensors, and keeps z inside. `cost(z, x)` returns c for each row, 0 at z = x; the
     default is ‖z − x‖². The authors' code writes σ as 2s².
 
@@ -94,13 +94,13 @@ class Landscape:
 
     def never_below_plain(self, z: Tensor, x: Tensor) -> Tensor:
         """l·k at z, from the one forward pass that the model may remember."""
-        random_state = torch.get_rng_state()
+        rewind = bookmark(x.device)
         smoothed = self.losses(z) * torch.exp(-self.cost(z, x) / self.sigma)
         if self._plain is not None and (smoothed >= self._plain).all():
             return smoothed
         # Batch normalisation ties the rows together, so their best points need not combine.
         with leaving_no_trace(x.device):
-            torch.set_rng_state(random_state)
+            rewind()
             return torch.maximum(smoothed, self.losses(x))
 
     def _measure(

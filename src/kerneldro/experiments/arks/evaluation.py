@@ -20,7 +20,7 @@ from kerneldro.experiments.trials import Row
 
 BATCH = 125
 #: The bandwidths of the transport attack, as multiples of the model's own σ.
-TRANSPORT = [1 / 256, 1 / 64, 1 / 16, 1 / 4, 1]
+TRANSPORT = [1 / 64, 1 / 16, 1 / 4, 1, 4]
 
 Attack = Callable[[RowLoss, Tensor], Tensor]
 

@@ -2,6 +2,7 @@
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from kerneldro.experiments import plotting
 from kerneldro.experiments.plotting import BLUE, ERM_LINE, GREY, VERMILLION
@@ -24,7 +25,9 @@ def against_shift(summary: pd.DataFrame) -> Figure:
         else:
             style = {"label": "Worst case on [−1, 1]", "color": GREY, "ls": ":", "marker": "^"}
         plotting.curve(axes, rows["shift"], rows["mean_test_loss"], rows["se"], **style)
-    axes.set(xlabel="Shift $\\Delta$", ylabel="Test loss")
+    axes.set(xlabel="Shift $\\Delta$", ylabel="Test loss", yscale="log")
+    axes.yaxis.set_major_formatter(LogFormatter())
+    axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 1)))
     figure.legend(loc="outside right center")
     plotting.footnote(
         figure,

@@ -16,8 +16,9 @@ def against_radius(summary: pd.DataFrame, by_radius: pd.DataFrame, notes: pd.Dat
     for axes in (level, gain):
         plotting.log_x(axes, by_radius["radius"])
         axes.set_xlabel("Radius")
-    flat = [erm["mean_test_loss"]] * 2
-    plotting.curve(level, level.get_xlim(), flat, [erm["se"]] * 2, label="ERM", **ERM_LINE)
+    mean, half = erm["mean_test_loss"], Z_95 * erm["se"]
+    level.axhline(mean, label="ERM, with its band", **ERM_LINE)
+    level.axhspan(mean - half, mean + half, color="black", alpha=0.05, linewidth=0)
     for place, (ball, marker) in enumerate(zip(balls.to_dict("records"), "os^Dv", strict=False)):
         name = ball["method"]
         rows = by_radius[by_radius["method"] == name]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -28,9 +29,12 @@ def coverage(coverage: pd.DataFrame, terms: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(10.5, 3.9))
     often, smaller, split = figure.subplots(1, 3)
     groups = coverage.groupby("n")
+    sizes = iter(np.linspace(16, 4, len(groups)))  # Curves that coincide must all show.
     for (n, rows), colour in zip(groups, plotting.colours(len(groups)), strict=True):
         level, style = 1 - rows["delta"], {"color": colour, "marker": ".", "label": f"$n$ = {n}"}
-        plotting.share_curve(often, level, rows["coverage"], rows["trials"], **style)
+        plotting.share_curve(
+            often, level, rows["coverage"], rows["trials"], ms=next(sizes), **style
+        )
         smaller.plot(level, rows["needed_eta"] / rows["eta"], **style)
         low, high = rows["needed_low"] / rows["eta"], rows["needed_high"] / rows["eta"]
         plotting.band(smaller, level, low, high.clip(upper=2), colour)

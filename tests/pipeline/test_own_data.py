@@ -1,0 +1,195 @@
+"""A user's CSV file, as people really save it, and what is fitted to it."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from running import run_jobs, settings
+
+from kerneldro.experiments.own_data import dataset, plan, plots, reading, summary, trials
+
+CLEAN = "hours,sector,wage,part\n" + "".join(
+    f"{20 + i % 7 * 2.5},{['farm', 'shop', 'mill'][i % 3]},{9.25 + i * i % 11},{'test' if i > 23 else 'train'}\n"
+    for i in range(30)
+)  # fmt: skip
+SEMICOLONS = CLEAN.replace(",", ";")
+QUICK = {"radius": [0.01, 0.3], "splits": 3, "folds": 2}
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def configured(content=CLEAN, **given):
+    with open("w.csv", "wb") as file:
+        file.write(content if isinstance(content, bytes) else content.encode())
+    return settings("own_data", **{"path": "w.csv", "target": "wage", "task": "regression"} | given)
+
+
+def prepare(content=CLEAN, **given):
+    chosen = configured(content, **given)
+    plan.jobs(chosen)
+    return dataset.prepare(**plan.reading(chosen).settings)
+
+
+def test_a_clean_file():
+    tables = prepare(split_column="part")
+    assert tables["features"]["feature"].tolist()[:3] == ["hours", "sector = mill", "sector = shop"]
+    assert tables["data"].iloc[1].tolist() == [2, False, 10.25, 22.5, 0, 1]
+    assert tables["data"]["test"].sum() == 6
+
+
+@pytest.mark.parametrize(
+    ("content", "given"),
+    [
+        (SEMICOLONS, {}),
+        (CLEAN.replace(",", "\t"), {}),
+        (CLEAN.replace(",", "\t"), {"separator": "\\t"}),
+        (CLEAN.replace(",", " | "), {}),
+        (CLEAN.replace(",", ", "), {}),
+        (SEMICOLONS.replace("hours", "hours, weekly, paid, net"), {}),
+        ("\ufeff" + CLEAN, {}),
+        (CLEAN.replace("\n", "\r\n"), {}),
+        (CLEAN.replace("\n", "\r"), {}),
+        ("\n,,,\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"), {}),
+        (CLEAN.replace("\n", ",\n"), {}),
+        ('"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"', {}),
+        (CLEAN.upper(), {}),
+        (CLEAN.replace("farm", "Farm ", 3), {"target": " WAGE"}),
+        (SEMICOLONS.replace(".", ","), {"decimal": ","}),
+        ("Pay in 2020\n\n" + CLEAN, {"skip_rows": 1}),
+        (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+        (CLEAN.replace("hours", "durée").encode("cp1252"), {"encoding": "cp1252"}),
+        (pd.DataFrame([r.split(",") for r in CLEAN.split()[1:]], columns=CLEAN.split()[0].split(",")).to_csv(), {}),  # noqa: E501
+    ],
+)  # fmt: skip
+def test_other_ways_to_save_it_change_nothing(content, given):
+    pd.testing.assert_frame_equal(prepare(content, **given)["data"], prepare()["data"])
+
+
+@pytest.mark.parametrize(
+    ("content", "given", "message"),
+    [
+        (SEMICOLONS.replace(".", ","), {}, "line 2: column 'wage' has '9,25'.*own_data.decimal"),
+        (SEMICOLONS, {"decimal": ","}, "own_data.decimal to '.'"),
+        (CLEAN.replace(".", ","), {}, "decimal comma"),
+        ("Pay in 2020\n\n" + CLEAN, {}, "skip_rows to 2"),
+        ("wage, by sector\n" + CLEAN, {}, "skip_rows"),
+        (CLEAN.encode("utf-16"), {}, "own_data.encoding"),
+        (CLEAN.encode("utf-16-le"), {}, "own_data.encoding"),
+        (CLEAN.replace("farm", "café").encode("cp1252"), {}, "own_data.encoding"),
+        (CLEAN, {"encoding": "klingon"}, "own_data.encoding"),
+        (CLEAN.replace("22.5", "22.5h", 1), {}, "line 3: column 'hours' has '22.5h'.*categorical"),
+        (CLEAN.replace("\n2", "\n$2").replace("\n3", "\n$3"), {}, "'hours'.*looks numeric"),
+        (CLEAN.replace("22.5", "inf", 1), {}, "'inf', which is not a plain number"),
+        (CLEAN.replace("22.5", "1e999", 1), {}, "the limit is"),
+        (CLEAN.replace("22.5", "", 1), {"missing": "refuse"}, "1 of 30 rows.*line 3"),
+        (CLEAN.replace("sector", "hours"), {}, "2 columns named 'hours'"),
+        (CLEAN, {"target": "pay"}, "no column 'pay'.*hours,sector"),
+        (CLEAN, {"target": "sector"}, "own_data.task to classification"),
+        (CLEAN, {"target": "sector", "task": "classification"}, "exactly two classes"),
+        (CLEAN, {"features": ["hours", "Wage"]}, "the target or split column"),
+        (CLEAN, {"features": "age"}, r"no column 'age' \(own_data.features\)"),
+        (CLEAN, {"split_column": "sector"}, "test_values.*'farm'"),
+        (CLEAN, {"test_path": "gone.csv"}, "cannot find.*gone.csv"),
+        (CLEAN, {"test_path": "w.csv", "split_column": "part"}, "not both"),
+        (CLEAN, {"task": None}, "own_data.task must be set"),
+        (CLEAN, {"loss": "hinge"}, "for regression"),
+        ("name,wage\n" + "".join(f"{c}x,1\n" for c in "abcdefghijklmnop"), {}, "'name'.*too many"),
+        (CLEAN[:120], {}, "at least 12"),
+        ("hours,wage\n", {}, "no rows"),
+        ("", {}, "is empty"),
+    ],
+)
+def test_a_fault_is_named_with_its_setting(content, given, message):
+    with pytest.raises(ValueError, match=message):
+        prepare(content, **given)
+
+
+def test_size_limits(monkeypatch):
+    monkeypatch.setattr(reading, "MOST_ROWS", 29)
+    with pytest.raises(ValueError, match="more rows than the limit"):
+        prepare()
+    monkeypatch.setattr(reading, "MOST_BYTES", 100)
+    with pytest.raises(ValueError, match="larger than the limit"):
+        prepare()
+
+
+def test_missing_values_are_counted_aloud(capsys):
+    tables = prepare(CLEAN.replace("22.5", "NA", 2).replace("mill", "", 1))
+    assert "3 of 30 rows have missing values (hours: 2, sector: 1)" in capsys.readouterr().err
+    assert "dropped" in set(tables["notes"]["topic"])
+    assert tables["data"]["row"].tolist()[:3] == [1, 4, 5]
+
+
+def test_categories_by_request_and_labels_in_any_case():
+    given = {"target": "part", "task": "classification", "categorical": "hours"}
+    tables = prepare(CLEAN.replace("train", "TRAIN", 9), features="hours", **given)
+    assert tables["data"]["y"].tolist() == [1] * 24 + [-1] * 6
+    assert len(tables["features"]) == 7
+
+
+def test_a_test_file_may_order_its_columns_otherwise():
+    pd.read_csv(configured()["path"]).iloc[:5, ::-1].to_csv("t.csv", sep=";", index=False)
+    data = prepare(test_path="t.csv")["data"]
+    assert data["test"].sum() == 5
+    assert (data.iloc[:5, 2:].to_numpy() == data.iloc[30:, 2:].to_numpy()).all()
+
+
+def test_the_choice_never_sees_the_test_rows():
+    data = prepare(split_column="part")["data"]
+    jobs = plan.jobs(configured(**QUICK, balls=["mmd", "kl"])).values()
+    first, second = (run_jobs(jobs, data=d) for d in (data, data.assign(y=data.y + 50 * data.test)))
+    assert first[["validation_loss", "chosen"]].equals(second[["validation_loss", "chosen"]])
+    assert (second["test_loss"] > 10 * first["test_loss"]).all()
+    erm = first.query("radius == 0")["test_loss"].tolist()
+    assert erm[:3] == pytest.approx(erm[3:], rel=1e-12)
+
+
+def test_erm_is_least_squares_and_the_worst_case_leans_on_an_outlier():
+    tables = prepare(CLEAN.replace("10.25", "90", 1), features=["hours", "sector"])
+    data, fit = tables["data"], plan.final_fit(configured(**QUICK, balls=["kl", "chi2"]))
+    found = trials.final_fit(data=data, features=tables["features"], **fit.settings)
+    design = np.column_stack([data[["x0", "x1", "x2"]], np.ones(30)])
+    erm = found["coefficients"].query("method == 'erm'")["coefficient"]
+    assert erm.tolist() == pytest.approx(np.linalg.lstsq(design, data["y"])[0])
+    by_ball = found["worst_rows"].groupby("method")
+    assert by_ball["row"].first().tolist() == [2, 2]
+    assert by_ball["weight"].sum().tolist() == pytest.approx([1, 1])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_classification_end_to_end():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(80, 2))
+    label = np.where(x[:, 0] + 0.3 * rng.normal(size=80) > 0.4, "yes", "no")
+    content = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "$\\won_$": label}).to_csv(index=False)
+    given = {"target": "$\\won_$", "task": "classification", **QUICK}
+    tables = prepare(content, **given)
+    result = summary.summarise(
+        run_jobs(plan.jobs(configured(**given)).values(), data=tables["data"])
+    )
+    table = result["summary"]
+    assert table["method"].tolist() == ["erm", "mmd", "wasserstein", "chi2", "kl"]
+    assert (table["error_rate"] < 0.25).all()
+    assert table["minus_erm"].tolist() == pytest.approx(
+        table["mean_test_loss"] - table["mean_test_loss"][0]
+    )
+    assert plots.against_radius(summary=table, by_radius=result["by_radius"], notes=tables["notes"])
+
+
+def test_through_snakemake_text_stays_text_and_a_changed_file_reruns(workflow):
+    name = "my {pay} $(x) é.csv"
+    (workflow.folder / name).write_text(SEMICOLONS.replace("hours", "=cmd<b>"), encoding="utf-8")
+    given = {"path": name, "target": "Wage", "task": "regression", "balls": "kl", **QUICK}
+    workflow.run("own_data", own_data=given)
+    results = workflow.folder / "results" / "own_data"
+    assert "erm,'=cmd<b>," in (results / "coefficients.csv").read_text(encoding="utf-8")
+    assert workflow.table(results / "coefficients.csv")["feature"][0] == "=cmd<b>"
+    assert "=cmd&lt;b&gt;" in (results / "overview.html").read_text(encoding="utf-8")
+    assert not workflow.planned("own_data", own_data=given)
+    (workflow.folder / name).write_text(CLEAN)
+    os.utime(workflow.folder / name, (0, 0))
+    assert workflow.planned("own_data", own_data=given)["trials"] == 1
