@@ -16,4 +16,4 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: bash .ci/run
+      - run: sudo --preserve-env env "PATH=$PATH:$CONDA/condabin" bash .ci/run

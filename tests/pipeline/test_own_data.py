@@ -10,9 +10,9 @@ from running import run_jobs, settings
 from kerneldro.experiments.own_data import dataset, plan, plots, reading, summary, trials
 
 CLEAN = "hours,sector,wage,part\n" + "".join(
-    f"{20 + i % 7 * 2.5},{['farm', 'shop', 'mill'][i % 3]},{9.25 + i * i % 11},{'test' if i > 23 else 'train'}\n"
-    for i in range(30)
-)  # fmt: skip
+    f"{20 + i % 7 * 2.5},{['farm', 'shop', 'mill'][i % 3]},{9.25 + i * i % 11},{part}\n"
+    for i, part in enumerate(["train"] * 24 + ["test"] * 6)
+)
 SEMICOLONS = CLEAN.replace(",", ";")
 QUICK = {"radius": [0.01, 0.3], "splits": 3, "folds": 2}
 
@@ -62,9 +62,9 @@ def test_a_clean_file():
         ("Pay in 2020\n\n" + CLEAN, {"skip_rows": 1}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
         (CLEAN.replace("hours", "durée").encode("cp1252"), {"encoding": "cp1252"}),
-        (pd.DataFrame([r.split(",") for r in CLEAN.split()[1:]], columns=CLEAN.split()[0].split(",")).to_csv(), {}),  # noqa: E501
+        ("".join(f"{i or ''},{row}\n" for i, row in enumerate(CLEAN.split())), {}),
     ],
-)  # fmt: skip
+)
 def test_other_ways_to_save_it_change_nothing(content, given):
     pd.testing.assert_frame_equal(prepare(content, **given)["data"], prepare()["data"])
 

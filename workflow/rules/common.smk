@@ -1,5 +1,7 @@
 # The checked settings, and the helpers that every experiment's rules share.
 
+import os
+import shlex
 import sys
 from contextlib import contextmanager
 
@@ -23,6 +25,11 @@ def configuration_errors():
 
 with configuration_errors():
     SETTINGS = resolve(config, load_schema(ROOT / "workflow" / "schemas"))
+
+# Snakemake gives Python's path to the shell unquoted, which fails in a folder like "My Work".
+if shlex.quote(sys.executable) != sys.executable:
+    python_folder, sys.executable = os.path.split(sys.executable)
+    os.environ["PATH"] = python_folder + os.pathsep + os.environ["PATH"]
 
 OUTDIR = Path(SETTINGS["outdir"]).expanduser()
 RESULTS = str(OUTDIR / "results")

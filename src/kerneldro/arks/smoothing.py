@@ -34,7 +34,7 @@ def smoothed_loss(
     its gradients, its buffers and the random streams alone.
 
     `ascent` is "safeguarded", or the authors' "amsgrad". `steps` caps its length: by default 12
-    (200 with your own cost), or the authors' 15. Training needs only 2 or 3. `box` is (low, high), as
+    (200 with your own cost), or the authors' 15. Training needs only 2. `box` is (low, high), as
     numbers or tensors, and keeps z inside. `cost(z, x)` returns c for each row, 0 at z = x; the
     default is ‖z − x‖². The authors' code writes σ as 2s².
 

@@ -72,7 +72,7 @@ def evaluate(
         for size in (sigma * multiple for multiple in TRANSPORT):
             found = measure(partial(attacks.transport, sigma=size), target)
             results.append({"attack": "transport", "access": "white_box", "size": size, **found})
-        options = {"loss_bound": loss_bound, "delta": delta, "box": attacks.PIXELS}
+        options: Row = {"loss_bound": loss_bound, "delta": delta, "box": attacks.PIXELS}
         parts = [certificate(loss_of(target, b), a, sigma, **options) for a, b in batches]
         mean = sum(part.mean_smoothed * part.rows for part in parts) / len(x)
         whole = replace(parts[0], mean_smoothed=mean, rows=len(x))

@@ -26,10 +26,8 @@ ADVICE = (
 
 def gather(folder: str | None) -> dict[str, bytes]:
     """The four files unpacked: from `folder`, else from Debian's package, else downloaded."""
-    if folder is not None:
-        source = Path(folder).expanduser()
-    else:
-        source = DEBIAN_FOLDER if DEBIAN_FOLDER.is_dir() else None
+    installed = DEBIAN_FOLDER if DEBIAN_FOLDER.is_dir() else None
+    source = installed if folder is None else Path(folder).expanduser()
     return {name: _checked(name, source) for name in CHECKSUMS}
 
 

@@ -34,7 +34,7 @@ def _headline(summary: pd.DataFrame) -> pd.DataFrame:
     """One row a model: its error when clean, and under PGD of the size nearest 0.1."""
     pgd = summary[summary["attack"] == "pgd"].set_index(["method", "setting"])
     size = min(set(pgd["size"]), key=lambda size: abs(size - 0.1))
-    columns = {}
+    columns: dict[str, pd.Series] = {}
     for name, access, at in [
         ("clean", "white_box", 0),
         ("transferred", "transferred", size),

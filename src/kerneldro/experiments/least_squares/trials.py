@@ -69,7 +69,7 @@ def run(
 def picture(
     *, instance: int, n: int, extra_points: int, eta: list[float], seed: int
 ) -> pd.DataFrame:
-    """The first trial's loss, majorant and worst-case weights, on its support and on a fine grid."""
+    """The first trial's loss, majorant and worst-case weights, on its support and on a grid."""
     loss, grid, tables = make_loss(instance), np.linspace(-1.15, 1.15, 231), []
     for solution in kd.solve_path(loss, *draw(seed, n, extra_points, 0), eta):
         assert solution.support is not None

@@ -127,8 +127,8 @@ def _complete_rows(columns: list[pd.Series], missing: str, notes: Notes) -> np.n
         found = f"{gaps.sum()} of {len(gaps)} rows have missing values ({counts})"
         if missing == "refuse" or gaps.mean() > 0.9:
             raise ValueError(
-                f"{found}, the first in {path}, line {line}. Fill them in, or leave the columns out "
-                "of own_data.features"
+                f"{found}, the first in {path}, line {line}. Fill them in, or leave the columns "
+                "out of own_data.features"
                 + ", or set own_data.missing to drop."
                 * (missing == "refuse")
             )

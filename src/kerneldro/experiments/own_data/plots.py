@@ -39,7 +39,7 @@ def against_radius(summary: pd.DataFrame, by_radius: pd.DataFrame, notes: pd.Dat
     about = " ".join(f"{topic.capitalize()}: {note[:150]}." for topic, note in said.to_numpy())
     plotting.footnote(
         figure,
-        f"{about} Means of {erm['splits']} splits that train on {erm['train_rows']:,} rows. The 95% "
-        "bands count both the splits' spread and the finite number of test rows. Below 0, DRO wins.",
+        f"{about} Means of {erm['splits']} splits that train on {erm['train_rows']:,} rows. The "
+        "95% bands count the splits' spread and the finite number of test rows. Below 0, DRO wins.",
     )
     return figure

@@ -66,7 +66,7 @@ def calibrated_c2(delta: float) -> float:
 
 
 def guarantee(ball: str, n: int, delta: float, c2: float, shift: float = 0.0) -> Row:
-    """The theorem's radius and bound, for a test law at `shift`, and whether its condition holds."""
+    """The theorem's radius and bound for a test law at `shift`, and if its condition holds."""
     best = np.full(D, -(MEAN + shift))
     best_loss = LOSS(best, CORNERS)
     apart = distance(ball, law(shift), law())

@@ -54,11 +54,12 @@ def coverage(coverage: pd.DataFrame, terms: pd.DataFrame) -> Figure:
 
 
 def _terms(axes: Axes, terms: pd.DataFrame) -> None:
-    for share, trials, label, colour, marker in [
-        ("first_term", "trials", "1st term: $P$ outside the ball", plotting.BLUE, "o"),
-        ("second_term", "covered_trials", "2nd term: best loss over by $\\varepsilon$", plotting.ORANGE, "^"),
-        ("share_above_epsilon", "trials", "Excess risk above $\\varepsilon$", "black", "."),
-    ]:  # fmt: skip
+    for share, label, colour, marker in [
+        ("first_term", "1st term: $P$ outside the ball", plotting.BLUE, "o"),
+        ("second_term", "2nd term: best loss over by $\\varepsilon$", plotting.ORANGE, "^"),
+        ("share_above_epsilon", "Excess risk above $\\varepsilon$", "black", "."),
+    ]:
+        trials = "covered_trials" if share == "second_term" else "trials"
         rows = terms[terms[trials] > 0]
         style = {"color": colour, "marker": marker, "label": label, "markersize": 3.5}
         plotting.share_curve(axes, rows["eta"], rows[share], rows[trials], **style)
@@ -136,9 +137,10 @@ def _beside_bounds(
     figure.legend(handles=keys, loc="outside right center")
     plotting.footnote(
         figure,
-        f"Means of {_trials(summary)} Figure 2's loss on the 8 corners of a cube, at each theorem's "
-        f"radius for δ = {summary['delta'].iloc[0]:g}. The paper leaves Wasserstein's constants open: "
-        f"c₁ = 1, and c₂ = {summary['calibrated_c2'].max():.3g} is calibrated by simulation. {note}",
+        f"Means of {_trials(summary)} Figure 2's loss on the 8 corners of a cube, at each "
+        f"theorem's radius for δ = {summary['delta'].iloc[0]:g}. The paper leaves Wasserstein's "
+        f"constants open: c₁ = 1, and c₂ = {summary['calibrated_c2'].max():.3g} is calibrated by "
+        f"simulation. {note}",
     )
     return figure, panels
 

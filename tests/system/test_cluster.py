@@ -1,0 +1,78 @@
+"""The smoke grid through both profiles, on a real Slurm."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+from running import ROOT, SMOKE, Workflow, require, settings
+
+from kerneldro.experiments.figure2 import plan
+
+NAMESPACES = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+TABLES = [f"runs/smoke/results/figure2/{name}.csv" for name in ("summary", "trials", "claims")]
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    require(shutil.which("slurmctld"), "Debian's slurmctld, slurmd, slurm-client and munge")
+    require(os.geteuid() == 0, "root, to start Slurm in private namespaces")
+    workflow = Workflow(tmp_path_factory.mktemp("local"))
+    workflow.run(TABLES[0], "--configfile", SMOKE)
+    return workflow
+
+
+def free_ports():
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        return [str(each.getsockname()[1]) for each in (a, b)]
+
+
+def daemons():
+    return {
+        p.pid for p in psutil.process_iter(["name"]) if re.match("slurm|munged", p.info["name"])
+    }
+
+
+@pytest.mark.parametrize("profile", ["slurm", "cluster-generic"])
+def test_a_cluster_gives_the_local_tables_and_retries_with_more(profile, local, tmp_path):
+    workflow, before = Workflow(tmp_path / "my rün"), daemons()
+    arguments = ["--configfile", SMOKE, "--profile", ROOT / "profiles" / profile]
+    arguments += ["--seconds-between-status-checks", 1]
+    arguments += ["--slurm-init-seconds-before-status-checks", 2]
+    script = Path(__file__).with_name("with_slurm.sh")
+    done = subprocess.run(
+        [*NAMESPACES, "bash", script, tmp_path, *free_ports(), *workflow.command(*arguments)],
+        cwd=workflow.folder,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert daemons() <= before
+    for name in TABLES:
+        assert (workflow.folder / name).read_bytes() == (local.folder / name).read_bytes()
+    assert (workflow.folder / "runs/smoke/figures/figure2a.pdf").exists()
+    log = (tmp_path / "jobs.log").read_text()
+    jobs = re.findall(r"JobState=(\w+) .*TimeLimit=(\d+) .*mem=(\d+)M", log)
+    # Four jobs of trials and one summary. Plots and records stay local.
+    assert sorted(state for state, _, _ in jobs) == ["CANCELLED"] + ["COMPLETED"] * 5
+    minutes, megabytes = next((int(t), int(m)) for state, t, m in jobs if state == "CANCELLED")
+    assert ("COMPLETED", str(2 * minutes), str(2 * megabytes)) in jobs
+
+
+def test_requests_grow_with_n_and_with_the_trials():
+    def asks(**given):
+        (job,) = plan.jobs(settings("figure2", B=1, **given)).values()
+        return job.threads(), job.mem_mb(1, 1), job.minutes(1, 1)
+
+    small = asks(n=50)
+    for larger in (asks(n=2000), asks(n=50, trials=100_000)):
+        assert all(a < b for a, b in zip(small, larger, strict=True))
+
+
+def test_the_cluster_preset_plans_its_jobs(workflow):
+    assert workflow.planned("--configfile", ROOT / "config" / "cluster.yaml")["trials"] == 1200

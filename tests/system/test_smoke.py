@@ -1,0 +1,65 @@
+"""Every target on the smoke preset, and the report of them all."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from running import SMOKE, Workflow, require
+
+TARGETS = ["figure2", "theory", "least_squares", "own_data", "arks"]
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory, fashion_mnist):
+    workflow = Workflow(tmp_path_factory.mktemp("smoke"))
+    workflow.run(*TARGETS, "--configfile", SMOKE)
+    return workflow
+
+
+def test_every_target_leaves_its_figures_and_tables(smoke):
+    out = smoke.folder / "runs" / "smoke"
+    for target, figures in {"theory": 5, "least_squares": 2, "own_data": 1, "arks": 4}.items():
+        for kind in ("pdf", "png"):
+            assert len(list(out.glob(f"figures/{target}/*.{kind}"))) == figures
+        assert (out / "results" / target / "versions.yaml").exists()
+    assert len(smoke.table(out / "results/least_squares/summary.csv")) == 12
+    assert smoke.table(out / "results/own_data/summary.csv")["se"].gt(0).all()
+    assert not smoke.planned(*TARGETS, "--configfile", SMOKE)
+
+
+def test_arks_learns_and_stays_under_its_certificate(smoke):
+    headline = smoke.table("runs/smoke/results/arks/headline.csv")
+    assert headline["method"].tolist() == ["erm", "arks", "wrm", "pgd"]
+    assert (headline["clean"] < 0.5).all()
+    assert (headline["white_box"] > headline["clean"]).all()
+    arks = smoke.table("runs/smoke/results/arks/summary.csv").query("method == 'arks'")
+    assert set(arks["certificate"]) == {"estimate"}
+    assert (
+        arks["mean_log_loss"] < np.log(arks["mean_smoothed"]) + arks["rho"] / arks["setting"]
+    ).all()
+
+
+def test_the_report_opens_offline_in_a_browser(smoke):
+    smoke.run(*TARGETS, "--report", "report.html", "--configfile", SMOKE)
+    page = (smoke.folder / "report.html").read_text(encoding="utf-8")
+    assert not re.search(r"""<(script|link|img)[^>]+(src|href)=["']https?:""", page)
+    results = json.JSONDecoder().raw_decode(page.split("var results = ")[1])[0].values()
+    assert len(results) == 14 + len(TARGETS)
+    assert all(len(result["caption"]) > 40 for result in results)
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    require(browser, "Chromium")
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
+    flags += "disable-component-update disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
+    command = [
+        browser,
+        *(f"--{flag}" for flag in flags.split()),
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+    ]
+    command += [f"--user-data-dir={smoke.folder}/browser", (smoke.folder / "report.html").as_uri()]
+    shown = subprocess.run(command, capture_output=True, text=True, timeout=300).stdout
+    shown = re.sub(r"(?s)<script.*?</script>", "", shown)
+    assert all(f">{word}<" in shown for word in [*TARGETS, "Statistics"])
