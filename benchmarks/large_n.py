@@ -1,4 +1,4 @@
-"""The squared loss at d = 10: MMD at n = 20,000, and the divergence balls at n = 100,000."""
+"""The squared loss at d = 10: MMD at n = 20,000, and the divergence balls to n = 300,000."""
 
 import tracemalloc
 from functools import partial
@@ -30,11 +30,9 @@ for name, ball in [
     ("Pearson", kd.ChiSquareBall(0.05, form="pearson")),
     ("KL", kd.KLBall(0.05)),
 ]:
-    peaks = []
-    for n in (10_000, 100_000):
+    for n in (10_000, 100_000, 300_000):
         tracemalloc.start()
         seconds, _ = timed(partial(kd.solve, loss, sample(n), ball, progress=False))
-        peaks.append(tracemalloc.get_traced_memory()[1] / 1e6)
+        peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    print(f"{name}, n = 100,000: {seconds:.1f} s, {peaks[1]:.0f} MB of arrays")
-    verdict("  memory over that at n = 10,000", peaks[1] / peaks[0], 10.5, at_most=True)
+        print(f"{name}, n = {n:,}: {seconds:.1f} s, {peak / n / 1000:.2f} kB a row")

@@ -11,6 +11,7 @@ arks:
   schedule: constant
   ascent: amsgrad
   steps: 15
+  pgd_steps: 15
   sigma: [0.5]
   gamma: [0.5, 1.0]
   test_images: 10000

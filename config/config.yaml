@@ -79,10 +79,11 @@ arks:
   learning_rate: 0.01    # of AMSGrad
   schedule: triangle     # up for a fifth of the run, then down to 0; or constant
   ascent: safeguarded    # of ARKS and WRM; amsgrad is the authors'
-  steps: 2               # of the inner ascent, for every method
+  steps: 2               # of that ascent
   sigma: [1.0]           # ARKS's bandwidth; one model each
   gamma: [0.5]           # WRM's penalty; [] for none
   pgd_size: [0.1]        # PGD training's attack size; [] for none
+  pgd_steps: 4           # with too few, the model learns to blunt just that attack
   split: test            # validation, while you choose settings
   test_images: 2500      # the first of that split
   attack_size: [0, 0.025, 0.05, 0.1, 0.2, 0.3]

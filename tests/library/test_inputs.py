@@ -143,3 +143,24 @@ def test_importing_and_solving_load_nothing_heavy():
         "print({'cvxpy', 'torch', 'sklearn', 'matplotlib', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("name", ["squared", "absolute", "logistic", "hinge"])
+def test_extra_support_does_not_change_erm_on_collinear_data(name):
+    data = make_data(name, 40)[:, [0, 0, 1, 2]]
+    extra = data + np.random.default_rng(1).normal(size=data.shape) * [0.2, 0.2, 0.2, 0]
+    loss = make_loss(name, l2=0)
+    erm = kd.solve(loss, data, kd.MMDBall(0, extra_support=extra))
+    assert erm.theta[0] == pytest.approx(erm.theta[1])
+    assert erm.theta == pytest.approx(kd.solve(loss, data).theta)
+    assert erm.weights.tolist() == [1 / 40] * 40 + [0] * 40
+
+
+@pytest.mark.parametrize("radius", [0.003, 0.1])
+def test_a_perfect_fit_with_imperfect_extra_support(radius):
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(40, 1)) * [1, 2]
+    extra, loss = data + 0.2 * rng.normal(size=data.shape), kd.SquaredError()
+    solution = kd.solve(loss, data, make_ball("support", radius, extra))
+    assert solution.solver == "newton"
+    assert_evidence(solution, loss, "support", data)

@@ -50,7 +50,7 @@ def test_attacks_on_a_linear_loss_match_their_closed_forms():
 
     for found in (attacks.fgsm(loss, x, 0.1), attacks.pgd(loss, x, 0.1)):
         assert found[0].tolist() == pytest.approx([0.6, 0.4, 1.0])
-    assert attacks.training_pgd(loss, x, 0.1, 2)[0].tolist() == pytest.approx([0.6, 0.4, 1.0])
+    assert attacks.training_pgd(loss, x, 0.1, 4)[0].tolist() == pytest.approx([0.6, 0.4, 1.0])
     assert attacks.wrm(loss, x, 4, "safeguarded", 2)[0].tolist() == pytest.approx([0.625, 0.25, 1])
 
 

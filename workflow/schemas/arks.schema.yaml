@@ -32,6 +32,7 @@ properties:
     maxItems: 8
     items: {type: number, exclusiveMinimum: 0, maximum: 1}
     default: [0.1]
+  pgd_steps: {type: integer, minimum: 1, maximum: 1000, default: 4}
   split: {enum: [test, validation], default: test}
   test_images: {type: integer, minimum: 10, maximum: 10000, default: 2500}
   attack_size:

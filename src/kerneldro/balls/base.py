@@ -97,13 +97,22 @@ class Region(ABC):
 
 
 class Centre(Region):
-    """Any ball at radius 0, where DRO is empirical risk minimisation."""
+    """Any ball at radius 0, where DRO is empirical risk minimisation.
+
+    Points of no weight are left out. Otherwise they would decide among ERM's equal minimisers.
+    """
+
+    def __init__(self, support: Array, centre: Array) -> None:
+        super().__init__(support[centre > 0], centre[centre > 0])
+        self._as_given = support, centre
+
+    def worst_distribution(
+        self, objective: Objective, x: Array, weights: Array, radius: float, least_value: float
+    ) -> tuple[Array, Array]:
+        return self._as_given[0], self._as_given[1].copy()
 
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         return float(self.centre @ objective.values(x))
-
-    def reach(self) -> Array:
-        return self.centre
 
     def conic(
         self, objective: Objective, x: Any, losses: Any, radius: float, size: float

@@ -151,8 +151,9 @@ class RiskAxes:
         zero, half = mean == 0, Z_95 * np.asarray(se, float)
         shown = np.where(zero, np.nan, mean)
         self.main.plot(x, shown, **style)
-        # A band that reaches zero runs off the bottom, and must not stretch the axis.
-        band(self.main, x, shown - half, shown + half, style["color"])
+        # The interval of the mean's logarithm: it stays positive, and suits skewed risks.
+        factor = np.exp(half / shown)
+        band(self.main, x, shown / factor, shown * factor, style["color"])
         if not zero.any():
             return
         lane = -self._lanes

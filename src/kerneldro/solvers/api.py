@@ -132,12 +132,10 @@ def _solve(
             stages.append((Centre(support, centre), [rising.pop(0)]))
         if rising and ball is not None:
             stages.append((ball.bind(support, centre, rows), rising))
-        if theta is None:
-            objective = loss.bind(support)
-        else:
-            fixed = as_vector("theta", theta, loss.theta_size(columns))
-            objective = FixedTheta(loss, fixed, support)
+        fixed = None if theta is None else as_vector("theta", theta, loss.theta_size(columns))
         for region, stage in stages:
+            points = region.support
+            objective = loss.bind(points) if fixed is None else FixedTheta(loss, fixed, points)
             problem = Problem(objective, region, tol)
             solutions.update(zip(stage, solve_rising(problem, stage, backend), strict=True))
     return [solutions[radius] for radius in radii]

@@ -55,10 +55,11 @@ class TransportNewton(Solver):
                 losses = objective.values(x)
                 better, gains = region.best_moves(losses, price)
                 missed = float(region.p @ (gains - (losses[targets] - price * costs).max(axis=1)))
-                if missed > max(0.1 * found.mu, 0.01 * problem.tol * problem.size):
+                aim = 0.01 * problem.allowed_gap(price * radius + float(region.p @ gains))
+                if missed > max(0.1 * found.mu, aim):
                     targets, mu = np.column_stack([targets, better]), max(found.mu, missed)
                     break
-                if found.mu <= 0.01 * problem.tol * problem.size or found.mu <= 10 * last:
+                if found.mu <= max(aim, 10 * last):
                     yield Candidate(x, Plan(targets, found.extra(found.step)), price)
             else:
                 return

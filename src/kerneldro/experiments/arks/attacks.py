@@ -31,9 +31,9 @@ def pgd(loss: RowLoss, x: Tensor, size: float) -> Tensor:
 
 
 def training_pgd(loss: RowLoss, x: Tensor, size: float, steps: int) -> Tensor:
-    """From a random start, with steps long enough that a few cross the ball."""
+    """From a random start, with steps that together just cross the ball."""
     start = (x + size * (2 * torch.rand_like(x) - 1)).clamp(*PIXELS)
-    return _signed_ascent(loss, x, start, size, steps, size * min(1.25, 2.5 / steps))
+    return _signed_ascent(loss, x, start, size, steps, size * min(1, 2 / steps))
 
 
 def transport(loss: RowLoss, x: Tensor, sigma: float) -> Tensor:

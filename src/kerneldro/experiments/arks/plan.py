@@ -34,8 +34,11 @@ def training(settings: Settings) -> dict[str, Job]:
     kinds: dict[str, Settings] = {m: {"method": m, "setting": 0.0} for m in ("source", "erm")}
     for method, name in SETTING.items():
         for value in settings[name]:
-            ascent = {"ascent": settings["ascent"]} if method != "pgd" else {}
-            own = {"method": method, "setting": value, "steps": settings["steps"], **ascent}
+            own = {"method": method, "setting": value}
+            if method == "pgd":
+                own["steps"] = settings["pgd_steps"]
+            else:
+                own |= {"ascent": settings["ascent"], "steps": settings["steps"]}
             kinds[f"{method}{number_label(value)}"] = own
     refuse_past("arks", "models", len(kinds) * len(settings["seed"]), MOST_MODELS)
     shared, images = {name: settings[name] for name in TRAINING}, settings["train_images"]

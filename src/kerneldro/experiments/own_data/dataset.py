@@ -158,7 +158,9 @@ def _encoded(column: pd.Series, training: np.ndarray, notes: Notes) -> dict[str,
             f"many for categories (at most {MOST_LEVELS}, and half the rows). If it holds names or "
             "dates, leave it out of own_data.features."
         )
-    note = f"{column.name}: {len(levels)} categories, measured against {levels[0]!r}"
+    # The counts show a misspelt category at a glance.
+    counts = ", ".join(f"{level!r} ({(column == level).sum()})" for level in levels)
+    note = f"{column.name}: {counts}; measured against the first"
     unseen = int((~column.isin(levels)).sum())
     notes.append(
         ("encoded", note + f", as are {unseen} test rows of new categories" * bool(unseen))
