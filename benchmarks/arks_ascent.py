@@ -4,13 +4,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from measuring import timed, verdict
+from measuring import settings, timed, verdict
 
-import kerneldro as kd
 from kerneldro.experiments.arks import evaluation, plan, sources, training
-from kerneldro.experiments.config import load_schema, resolve
 
-SCHEMA = load_schema(Path(kd.snakefile()).parent / "workflow" / "schemas")
 SHORT = {"train_images": 20_000, "epochs": 3, "split": "validation", "attack_size": 0.1}
 SEEDS = [0, 1]
 
@@ -18,11 +15,11 @@ SEEDS = [0, 1]
 def train(
     folder: Path, data: list[str], seed: int, kind: str, **given: object
 ) -> tuple[float, str]:
-    settings = resolve({"arks": {**SHORT, **given, "seed": seed}}, SCHEMA)["arks"]
-    job = next(job for name, job in plan.training(settings).items() if name.startswith(kind))
+    jobs = plan.training(settings("arks", **SHORT, **given, seed=seed))
+    job = next(job for name, job in jobs.items() if name.startswith(kind))
     seconds, trained = timed(partial(training.train, data=data, **job.settings))
     (folder / kind).write_bytes(trained["model"])
-    return seconds / settings["epochs"], str(folder / kind)
+    return seconds / job.settings["epochs"], str(folder / kind)
 
 
 with tempfile.TemporaryDirectory() as name:
@@ -30,7 +27,7 @@ with tempfile.TemporaryDirectory() as name:
     for file, content in sources.gather(None).items():
         (folder / file).write_bytes(content)
     data = [str(folder / file) for file in sources.CHECKSUMS]
-    attack = next(iter(plan.evaluation(resolve({"arks": SHORT}, SCHEMA)["arks"]).values()))
+    attack = next(iter(plan.evaluation(settings("arks", **SHORT)).values()))
     for seed in SEEDS:
         _, source = train(folder, data, seed, "source")
         for ascent, given in [("pipeline", {}), ("authors", {"ascent": "amsgrad", "steps": 15})]:

@@ -1,13 +1,22 @@
-"""Clocks and peak memory, shared by the benchmarks."""
+"""Settings, clocks and peak memory, shared by the benchmarks."""
 
 import resource
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+import kerneldro as kd
+from kerneldro.experiments.config import Settings, load_schema, resolve
+
 Result = TypeVar("Result")
+
+
+def settings(target: str, **given: object) -> Settings:
+    schema = load_schema(Path(kd.snakefile()).parent / "workflow" / "schemas")
+    return resolve({target: given}, schema)[target]
 
 
 def timed(work: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:

@@ -7,7 +7,7 @@ properties:
     items: {type: integer, minimum: 0, maximum: 4294967295}
     default: [0]
   trials: {type: integer, minimum: 2, maximum: 20000, default: 500}
-  delta: {type: number, minimum: 0.001, maximum: 0.9, default: 0.05}
+  delta: {type: number, minimum: 0.001, maximum: 0.4, default: 0.05}
   d: {type: integer, minimum: 1, maximum: 100, default: 5}
   n: {type: integer, minimum: 2, maximum: 2000, default: 50}
   bandwidth: {type: number, minimum: 0.01, maximum: 100, default: 1.8}
