@@ -12,12 +12,12 @@ report: "workflow/report/workflow.rst"
 
 
 include: "workflow/rules/common.smk"
-include: "workflow/rules/steps.smk"
 include: "workflow/rules/figure2.smk"
 include: "workflow/rules/theory.smk"
 include: "workflow/rules/least_squares.smk"
 include: "workflow/rules/own_data.smk"
 include: "workflow/rules/arks.smk"
+include: "workflow/rules/steps.smk"
 
 
 localrules:

@@ -57,6 +57,13 @@ def test_the_users_cost(sigma):
     assert_close(found, (x @ A.double() + sigma * (A**2 / prices).sum() / 4).exp())
 
 
+def test_a_cost_with_a_kink_at_x():
+    x = torch.tensor([0.1, -0.2, 3.0])
+    found = smoothed_loss(torch.square, x, 0.5, cost=lambda z, x: (z - x).square().sqrt())
+    z = x.abs().clamp(min=1)  # z²·exp(−2z) peaks at 1.
+    assert_close(found, z**2 * torch.exp(-2 * (z - x.abs())))
+
+
 @pytest.mark.parametrize("options", [{}, {"ascent": "amsgrad", "steps": 200}])
 def test_a_box(options):
     x, sigma = torch.rand(30, 3), 1.0

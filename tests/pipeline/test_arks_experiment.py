@@ -113,3 +113,12 @@ def test_the_standard_error_counts_seeds_and_images():
     jobs = pd.DataFrame(rows).assign(**shared, **dict.fromkeys(unused.split(), 0))
     headline = summary.summarise(jobs)["headline"].iloc[0]
     assert (headline["transferred"], headline["transferred_se"]) == pytest.approx((0.5, 0.05))
+
+
+@pytest.mark.parametrize(("network", "sizes"), [("small", 210_602), ("authors", 421_642)])
+def test_stored_models_keep_their_layout(network, sizes):
+    """Format 1 stores weights under these names, so a network that changes needs a new name."""
+    weights = networks.build(network).state_dict()
+    layers = {"small": "0257", "authors": "0379"}[network]
+    assert list(weights) == [f"{i}.{part}" for i in layers for part in ("weight", "bias")]
+    assert sum(tensor.numel() for tensor in weights.values()) == sizes

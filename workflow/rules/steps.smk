@@ -1,9 +1,10 @@
-# The rules that serve every experiment.
+# The rules that serve every experiment. Include this file after theirs.
 
 
 wildcard_constraints:
     job="[^/]+",
-    target="[a-z_0-9]+",
+    target="|".join(TABLES),
+    figure="|".join(PLOTS),
 
 
 rule trials:

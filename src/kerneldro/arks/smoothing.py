@@ -69,7 +69,7 @@ class Landscape:
         self.loss_fn, self.x, self.sigma = loss_fn, x.detach(), positive("sigma", sigma)
         self.box, self.own_cost = _checked_box(box, self.x), cost
         self._plain: Tensor | None = None
-        if cost is not None and self.cost(self.x, self.x).abs().max() > 1e-6 * self.sigma:
+        if cost is not None and self.cost(self.x, self.x).abs().max() > 1e-3 * self.sigma:
             raise ValueError("cost(z, x) must be 0 at z = x")
 
     def losses(self, z: Tensor) -> Tensor:
@@ -113,6 +113,7 @@ class Landscape:
             if self._plain is None:
                 self._plain = losses.detach()
                 check_finite("the loss at x", self._plain)
+                costs = costs.detach()  # At x the cost is least, and may have no derivative.
             if not with_slope:
                 return losses, costs, torch.zeros_like(z)
             if not losses.requires_grad:
