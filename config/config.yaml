@@ -74,7 +74,7 @@ arks:
   network: small         # or authors
   seed: [0, 1]
   train_images: 55000    # the other 5000 are for validation
-  epochs: 10
+  epochs: 8
   batch_size: 128
   learning_rate: 0.01    # of AMSGrad
   schedule: triangle     # up for a fifth of the run, then down to 0; or constant

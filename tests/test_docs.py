@@ -8,9 +8,9 @@ from running import ROOT
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[crf]*/README.md")])
 
 
-@pytest.mark.parametrize("page", ["library.md", "arks.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/library.md", "docs/arks.md"])
 def test_the_examples_run(page):
-    blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"))
+    blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text("utf-8"))
     assert blocks
     exec(compile("\n".join(blocks), page, "exec"), {})
 

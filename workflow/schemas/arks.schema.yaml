@@ -10,7 +10,7 @@ properties:
     items: {type: integer, minimum: 0, maximum: 4294967295}
     default: [0, 1]
   train_images: {type: integer, minimum: 10, maximum: 60000, default: 55000}
-  epochs: {type: integer, minimum: 1, maximum: 1000, default: 10}
+  epochs: {type: integer, minimum: 1, maximum: 1000, default: 8}
   batch_size: {type: integer, minimum: 1, maximum: 4096, default: 128}
   learning_rate: {type: number, exclusiveMinimum: 0, maximum: 1, default: 0.01}
   schedule: {enum: [triangle, constant], default: triangle}

@@ -47,7 +47,7 @@ def check_solver(settings: Settings) -> None:
 
 
 def _seconds(job: Settings) -> float:
-    """About three times what `benchmarks/job_costs.py` measures."""
+    """Three or more times what `benchmarks/job_costs.py` measures."""
     n, radii = job["n"], len(job["etas"])
     if job["solver"] != "auto":
         return float(job["trials"] * radii * (0.02 + (n / 250) ** 2 + (n / 500) ** 3))
