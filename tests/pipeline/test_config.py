@@ -62,6 +62,7 @@ def test_a_bad_setting_is_named(given, message):
         ({"figur2": {}}, "Did you mean 'figure2'"),
         ({"figure2": 3}, "mapping"),
         ({"outdir": "{a}"}, "braces"),
+        ({"own_data": {"test_values": True}}, "in quotes"),
     ],
 )
 def test_a_bad_top_level_is_named(config, message):

@@ -113,6 +113,8 @@ def _describe(error: Any) -> str:
         problem = f"must be {schema['expected']}"
     elif "enum" in schema:
         problem = f"must be one of {', '.join(str(item) for item in schema['enum'] if item)}"
+    elif rule == "type" and isinstance(error.instance, bool) and "string" in _types(schema):
+        problem = "must be text: put yes, no, true and false in quotes"
     elif rule == "type":
         problem = "must be " + " or ".join(_WANTED[kind] for kind in _types(schema))
     else:

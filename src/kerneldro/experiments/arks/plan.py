@@ -1,5 +1,6 @@
 """One training job, and one evaluation job, for each method, setting and seed."""
 
+from collections.abc import Iterable
 from itertools import product
 
 from kerneldro.experiments.arks.sources import VALIDATION_START
@@ -75,6 +76,10 @@ def evaluation(settings: Settings) -> dict[str, Job]:
     }
 
 
+def headline_size(sizes: Iterable[float]) -> float:
+    return min(sizes, key=lambda size: abs(size - 0.1))
+
+
 def source_of(model: str) -> str:
     return f"source_{model.partition('_')[2]}"
 
@@ -82,7 +87,7 @@ def source_of(model: str) -> str:
 def illustrations(settings: Settings) -> tuple[str, Job]:
     """The model whose images are shown, and the job that draws them."""
     sigma = settings["sigma"][0]
-    size = min(settings["attack_size"], key=lambda size: abs(size - 0.1))
+    size = headline_size(settings["attack_size"])
     job = Job(
         "arks.illustrations.tables", {"sigma": sigma, "size": size, "split": settings["split"]}
     )

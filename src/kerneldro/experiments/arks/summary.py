@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from kerneldro.experiments.arks.plan import headline_size
+
 ORDER = ["erm", "arks", "wrm", "pgd"]
 
 
@@ -33,7 +35,7 @@ def summarise(jobs: pd.DataFrame) -> dict[str, pd.DataFrame]:
 def _headline(summary: pd.DataFrame) -> pd.DataFrame:
     """One row a model: its error when clean, and under PGD of the size nearest 0.1."""
     pgd = summary[summary["attack"] == "pgd"].set_index(["method", "setting"])
-    size = min(set(pgd["size"]), key=lambda size: abs(size - 0.1))
+    size = headline_size(pgd["size"])
     columns: dict[str, pd.Series] = {}
     for name, access, at in [
         ("clean", "white_box", 0),
