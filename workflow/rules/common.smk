@@ -1,13 +1,12 @@
 # The checked settings, and the helpers that every experiment's rules share.
 
-import os
-import shlex
 import sys
 from contextlib import contextmanager
 
 from snakemake.settings.types import DeploymentMethod
 
 from kerneldro.experiments.config import load_schema, resolve
+from kerneldro.experiments.interpreter import make_shell_safe
 from kerneldro.experiments.planning import Job, Plot
 from kerneldro.experiments.provenance import code_digest
 from kerneldro.extras import require_torch
@@ -26,10 +25,7 @@ def configuration_errors():
 with configuration_errors():
     SETTINGS = resolve(config, load_schema(ROOT / "workflow" / "schemas"))
 
-# Snakemake gives Python's path to the shell unquoted, which fails in a folder like "My Work".
-if shlex.quote(sys.executable) != sys.executable:
-    python_folder, sys.executable = os.path.split(sys.executable)
-    os.environ["PATH"] = python_folder + os.pathsep + os.environ["PATH"]
+make_shell_safe()
 
 OUTDIR = Path(SETTINGS["outdir"]).expanduser()
 RESULTS = str(OUTDIR / "results")
