@@ -47,7 +47,7 @@ def test_the_report_opens_offline_in_a_browser(smoke):
     smoke.run(*TARGETS, "--report", "report.html", "--configfile", SMOKE)
     page = (smoke.folder / "report.html").read_text(encoding="utf-8")
     assert not re.search(r"""<(script|link|img)[^>]+(src|href)=["']https?:""", page)
-    results = json.JSONDecoder().raw_decode(page.split("var results = ")[1])[0].values()
+    results = json.JSONDecoder().raw_decode(page.rpartition("var results = ")[2])[0].values()
     assert len(results) == 14 + len(TARGETS)
     assert all(len(result["caption"]) > 40 for result in results)
     browser = shutil.which("chromium") or shutil.which("google-chrome")
