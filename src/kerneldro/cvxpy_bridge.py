@@ -4,6 +4,13 @@ import warnings
 from functools import cache
 from typing import Any
 
+import numpy as np
+
+
+def quiet_sums() -> np.errstate:
+    """CVXPY finds a sum's shape by adding up uninitialised memory, which can overflow by chance."""
+    return np.errstate(over="ignore", invalid="ignore")
+
 
 def attempts(backend: str) -> list[dict[str, Any]]:
     """Solver settings to try in turn. The defaults can stop short of a certified 1e-8."""
@@ -23,7 +30,7 @@ def run(program: Any, backend: str, options: dict[str, Any]) -> str:
     """Solve, and return CVXPY's status. The solver is always named: the default may be MOSEK."""
     import cvxpy as cp
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), quiet_sums():
         # The certificate judges accuracy, not the solver.
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         try:

@@ -1,3 +1,6 @@
+import sys
+from types import SimpleNamespace
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -80,3 +83,19 @@ def test_the_majorant_tells_which_new_points_matter():
     )
     assert kept == pytest.approx(solution.value, rel=1e-7)
     assert raised > 1.01 * solution.value
+
+
+@pytest.mark.parametrize("ball_name", FINITE_BALLS)
+def test_leftover_memory_in_cvxpy_raises_no_warning(ball_name, monkeypatch):
+    # CVXPY finds the shape of a sum by summing np.empty, which may hold anything.
+    dirty = SimpleNamespace(**vars(np) | {"empty": lambda shape: np.full(shape, 1e308)})
+    monkeypatch.setattr(sys.modules[cp.Sum.__module__], "np", dirty)
+    loss = kd.ConvexLoss(
+        lambda t, z: cp.sum(cp.square(z - cp.outer(np.ones(len(z)), t)), axis=1),
+        3,
+        lambda t: [cp.sum(t) <= 100],
+    )
+    ball = make_ball(ball_name, 0.1)
+    twin = kd.solve(distance_loss(), DATA, ball)
+    assert loss(twin.theta, DATA) == pytest.approx(((DATA - twin.theta) ** 2).sum(axis=1))
+    assert kd.solve(loss, DATA, ball).value == pytest.approx(twin.value, rel=2e-6)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerneldro.checks import Array, count
-from kerneldro.cvxpy_bridge import attempts, run
+from kerneldro.cvxpy_bridge import attempts, quiet_sums, run
 from kerneldro.losses.base import Loss, Minimum, Objective
 from kerneldro.solution import SolverError
 
@@ -65,6 +65,7 @@ class ConvexObjective(Objective):
         self._unit = float(at_zero[np.isfinite(at_zero)].sum() / len(points)) or 1.0
         self.floor = 1e-4 * self._unit
 
+    @quiet_sums()
     def conic(self, x: Any) -> tuple[Any, list[Any]]:
         import cvxpy as cp
 
