@@ -80,6 +80,10 @@ def key(label: str, **style: Any) -> Line2D:
     return Line2D([], [], label=label, **{"color": GREY, **style})
 
 
+def trials_with_bands(summary: pd.DataFrame) -> str:
+    return f"{summary['trials'].min():,} trials, with 95% bands"
+
+
 def footnote(figure: Figure, text: str) -> None:
     wrapped = textwrap.fill(text, int(figure.get_figwidth() * 17.5))
     figure.supxlabel(wrapped, fontsize=7.5, color=GREY, x=0.01, ha="left", parse_math=False)
@@ -145,6 +149,10 @@ class RiskAxes:
 
     def risks(self, summary: pd.DataFrame, x: str, **style: Any) -> None:
         self.curve(summary[x], summary["mean_excess_risk"], summary["se"], **style)
+
+    def level(self, row: pd.Series, **style: Any) -> None:
+        """One risk with its band, across the x axis, whose limits must be set already."""
+        self.curve(self.strip.get_xlim(), [row["mean_excess_risk"]] * 2, row["se"], **style)
 
     def curve(self, x: ArrayLike, mean: ArrayLike, se: ArrayLike, **style: Any) -> None:
         x, mean = np.asarray(x, float), np.asarray(mean, float)

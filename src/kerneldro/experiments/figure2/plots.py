@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from kerneldro.experiments import plotting
 from kerneldro.experiments.figure2.best_radius import at_best_radius
-from kerneldro.experiments.plotting import ERM_LINE, RiskAxes, key
+from kerneldro.experiments.plotting import ERM_LINE, RiskAxes, key, trials_with_bands
 from kerneldro.experiments.statistics import wilson_interval
 
 ERM: dict[str, Any] = {"marker": "s", "linestyle": "none"}
@@ -33,10 +33,6 @@ def _panels(summary: pd.DataFrame, heights: list[float]) -> tuple[Figure, Iterat
     return figure, (
         (d, summary[summary["d"] == d], s) for d, s in zip(dimensions, stacks, strict=True)
     )
-
-
-def _trials(summary: pd.DataFrame) -> str:
-    return f"Means of {summary['trials'].min():,} trials, with 95% bands."
 
 
 @plotting.rendered
@@ -69,8 +65,8 @@ def against_n(summary: pd.DataFrame) -> Figure:
     figure.legend(handles=keys, loc="outside right center")
     plotting.footnote(
         figure,
-        f"{_trials(summary)} The best η is picked on true risk, as in the paper, which a "
-        "learner cannot do. A point on the strip is exactly 0 in every trial.",
+        f"Means of {trials_with_bands(summary)}. The best η is picked on true risk, as in the "
+        "paper, which a learner cannot do. A point on the strip is exactly 0 in every trial.",
     )
     return figure
 
@@ -94,8 +90,8 @@ def against_radius(summary: pd.DataFrame) -> Figure:
     for d, rows, (main, strip, shares) in panels:
         axes, dro = RiskAxes(main, strip), rows[rows["method"] == "mmd_dro"]
         plotting.log_x(shares, dro["eta"])
-        erm = rows[(rows["method"] == "erm") & (rows["n"] == focus)].iloc[[0, 0]]
-        axes.curve(shares.get_xlim(), erm["mean_excess_risk"], erm["se"], **ERM_LINE)
+        erm = rows[(rows["method"] == "erm") & (rows["n"] == focus)].iloc[0]
+        axes.level(erm, **ERM_LINE)
         for n, style in styles.items():
             line = dro[dro["n"] == n]
             se = line["se"] if n == focus else np.full(len(line), np.nan)
@@ -112,7 +108,7 @@ def against_radius(summary: pd.DataFrame) -> Figure:
     figure.legend(handles=keys, loc="outside right center")
     plotting.footnote(
         figure,
-        f"{_trials(summary).removesuffix('.')} for n = {focus:g}. A trial is exactly 0 only where "
+        f"Means of {trials_with_bands(summary)} for n = {focus:g}. A trial is exactly 0 only where "
         "a zero-mean distribution in the ball proves it.",
     )
     return figure

@@ -13,6 +13,7 @@ from kerneldro.experiments.trials import Row, generator, run_trials
 
 
 def make_loss(instance: int) -> kd.ConvexLoss:
+    """As in Kernel DRO's example: draw and scale 20 rows, then keep the first 10."""
     rng = generator(instance)
     left, _, right = np.linalg.svd(rng.normal(size=(20, 10)), full_matrices=False)
     a, spread = left * np.logspace(-1, 1, 10) @ right, rng.normal(size=(20, 10))

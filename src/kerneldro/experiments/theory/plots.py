@@ -8,7 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from kerneldro.experiments import plotting
-from kerneldro.experiments.plotting import BALL_COLOURS, BALL_NAMES, ERM_LINE, RiskAxes, key
+from kerneldro.experiments.plotting import (
+    BALL_COLOURS,
+    BALL_NAMES,
+    ERM_LINE,
+    RiskAxes,
+    key,
+    trials_with_bands,
+)
 
 BOUND: dict[str, Any] = {"linestyle": "-.", "linewidth": 1.1}
 
@@ -18,10 +25,6 @@ def _risk_panels(count: int, width: float) -> tuple[Figure, list[RiskAxes]]:
     grid = figure.subplots(2, count, sharex="col", height_ratios=[3, 0.3], squeeze=False)
     grid[0, 0].set_ylabel("Excess risk")
     return figure, [RiskAxes(*column) for column in grid.T]
-
-
-def _trials(summary: pd.DataFrame) -> str:
-    return f"{summary['trials'].min():,} trials, with 95% bands."
 
 
 @plotting.rendered
@@ -47,8 +50,8 @@ def coverage(coverage: pd.DataFrame, terms: pd.DataFrame) -> Figure:
     _terms(split, terms)
     plotting.footnote(
         figure,
-        f"{_trials(coverage)} P is uniform on a box, and the MMD is exact. Right: ε is Theorem "
-        "4.1's bound, on the growing class of the thesis figure, solved by equation (13).",
+        f"{trials_with_bands(coverage)}. P is uniform on a box, and the MMD is exact. Right: ε is "
+        "Theorem 4.1's bound, on the growing class of the thesis figure, solved by equation (13).",
     )
     return figure
 
@@ -87,8 +90,8 @@ def thesis(thesis: pd.DataFrame) -> Figure:
     figure.legend(loc="outside right center")
     plotting.footnote(
         figure,
-        f"Means of {_trials(thesis)} The best loss is the same for every m. Equation (13) relaxes "
-        "MMD-DRO to signed measures; the bound holds for it too.",
+        f"Means of {trials_with_bands(thesis)}. The best loss is the same for every m. Equation "
+        "(13) relaxes MMD-DRO to signed measures; the bound holds for it too.",
     )
     return figure
 
@@ -99,8 +102,8 @@ def off_centre(off_centre: pd.DataFrame) -> Figure:
     dro = off_centre[off_centre["method"] == "mmd_dro"]
     plotting.log_x(axes.strip, dro["eta"])
     # ERM's error is the sample mean's, whatever μ is.
-    erm = off_centre[off_centre["method"] == "erm"].iloc[[0, 0]]
-    axes.risks(erm.assign(eta=axes.strip.get_xlim()), "eta", label="ERM, any $\\mu$", **ERM_LINE)
+    erm = off_centre[off_centre["method"] == "erm"].iloc[0]
+    axes.level(erm, label="ERM, any $\\mu$", **ERM_LINE)
     groups = dro.groupby("mu")
     for (mu, rows), colour in zip(groups, plotting.colours(len(groups)), strict=True):
         axes.risks(rows, "eta", color=colour, marker="o", label=f"MMD-DRO, $\\mu$ = {mu:g}")
@@ -110,8 +113,8 @@ def off_centre(off_centre: pd.DataFrame) -> Figure:
     figure.legend(loc="outside right center")
     plotting.footnote(
         figure,
-        f"Means of {_trials(off_centre)} Every coordinate of z has mean μ. A wide ball pulls θ to "
-        "v, which is the best answer only at μ = 0.",
+        f"Means of {trials_with_bands(off_centre)}. Every coordinate of z has mean μ. A wide ball "
+        "pulls θ to v, which is the best answer only at μ = 0.",
     )
     return figure
 
@@ -137,10 +140,10 @@ def _beside_bounds(
     figure.legend(handles=keys, loc="outside right center")
     plotting.footnote(
         figure,
-        f"Means of {_trials(summary)} Figure 2's loss on the 8 corners of a cube, at each "
-        f"theorem's radius for δ = {summary['delta'].iloc[0]:g}. The paper leaves Wasserstein's "
-        f"constants open: c₁ = 1, and c₂ = {summary['calibrated_c2'].max():.3g} is calibrated by "
-        f"simulation. {note}",
+        f"Means of {trials_with_bands(summary)}. Figure 2's loss on the 8 corners of a cube, at "
+        f"each theorem's radius for δ = {summary['delta'].iloc[0]:g}. The paper leaves "
+        f"Wasserstein's constants open: c₁ = 1, and c₂ = {summary['calibrated_c2'].max():.3g} is "
+        f"calibrated by simulation. {note}",
     )
     return figure, panels
 

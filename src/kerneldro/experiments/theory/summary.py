@@ -73,7 +73,15 @@ def _shift(jobs: pd.DataFrame) -> pd.DataFrame:
     return _beside_bound(jobs, ["ball", "method", "n", "shift", *GUARANTEE])
 
 
+SUMMARIES = {
+    "coverage": _coverage,
+    "terms": _terms,
+    "thesis": _thesis,
+    "off_centre": _off_centre,
+    "balls": _balls,
+    "shift": _shift,
+}
+
+
 def summarise(jobs: pd.DataFrame, study: str) -> dict[str, pd.DataFrame]:
-    studies = [_coverage, _terms, _thesis, _off_centre, _balls, _shift]
-    summary = {each.__name__: each for each in studies}[f"_{study}"](jobs)
-    return {"trials": jobs, "summary": summary}
+    return {"trials": jobs, "summary": SUMMARIES[study](jobs)}
