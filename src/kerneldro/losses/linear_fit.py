@@ -59,13 +59,12 @@ class Link(ABC):
 
 
 class Duals(NamedTuple):
-    """a and u at one point, their derivatives, and the root of the Hessian there."""
+    """a and u at one point, and their derivatives."""
 
     slopes: Array
     curvature: Array
     direction: Array
     direction_root: Array
-    root: Array
 
 
 class WeightedFit:
@@ -120,6 +119,10 @@ class WeightedFit:
         data_term = (self.weights * slopes) @ self.design.matrix
         return data_term + (self.ridge @ x) @ self.ridge + direction @ self.norm_matrix
 
+    def _root(self, curvature: Array, direction_root: Array) -> Array:
+        rows = np.sqrt(self.weights * curvature)[:, None] * self.design.matrix
+        return np.vstack([rows, self.ridge, direction_root @ self.norm_matrix])
+
     def _local(self, x: Array, mu: float) -> newton.Local[Duals]:
         losses, slopes, curvature = self.link.softened(self.design.scores(x), mu * self.softness)
         value = self.weights @ losses + np.sum((self.ridge @ x) ** 2) / 2
@@ -134,21 +137,25 @@ class WeightedFit:
             direction_root += (np.sqrt(radial) - np.sqrt(ratio)) * np.outer(axis, axis)
 
         def expand() -> tuple[Array, Array, Duals]:
-            rows = np.sqrt(self.weights * curvature)[:, None] * self.design.matrix
-            root = np.vstack([rows, self.ridge, direction_root @ self.norm_matrix])
-            duals = Duals(slopes, curvature, direction, direction_root, root)
+            root = self._root(curvature, direction_root)
+            duals = Duals(slopes, curvature, direction, direction_root)
             return self._gradient(x, slopes, direction), root, duals
 
         return newton.Local(float(value), expand)
 
     def _lower_bound(self, found: newton.Centred[Duals]) -> float:
         """Move the duals along linearised Newton steps until the gradient is round-off."""
-        x, (slopes, curvature, direction, direction_root, root) = found.x, found.extra
-        root = np.vstack([root, math.sqrt(1e-3 * found.mu) * np.eye(len(x))])
-        for _ in range(6):
+        x, (slopes, curvature, direction, direction_root) = found.x, found.extra
+        damping = math.sqrt(1e-3 * found.mu) * np.eye(len(x))
+        for stiffest in (1e3, 1e2, 10, 1, 1, 1):
             gradient = self._gradient(x, slopes, direction)
             if np.abs(gradient).max() <= 1e-3 * ROUND_OFF * self.unit:
                 break
+            if not self.link.is_smooth:
+                # Where the minimiser is not unique, steps are long, and a kink's curvature of
+                # 1/μ would magnify their round-off beyond the gradient that they remove.
+                curvature = np.minimum(curvature, stiffest / self.unit)
+            root = np.vstack([self._root(curvature, direction_root), damping])
             step = -newton.solve_with_root(root, gradient)
             x = x + step
             slopes = np.clip(
