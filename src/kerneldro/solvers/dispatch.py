@@ -95,10 +95,10 @@ def _search(problem: Problem, solvers: list[Solver], radius: float) -> tuple[Cer
                 return best, solver.name
             closest = min(closest, best.gap / max(problem.size, abs(best.lower)))
     tried = ", ".join(solver.name + solver.excuse for solver in solvers)
-    advice = f" The closest was {closest:.1e}, which a larger tol would accept." * bool(closest < 1)
+    advice = f" The closest was {closest:.1e}, which a larger tol would accept."
     raise SolverError(
         f"could not certify a relative gap of {problem.tol:g} at radius {radius:g} "
-        f"(tried {tried}).{advice}"
+        f"(tried {tried}).{advice if closest < 0.1 else ''}"
     )
 
 
