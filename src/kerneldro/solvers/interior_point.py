@@ -55,8 +55,12 @@ class Iterate(NamedTuple):
     x: Array
     weights: Array
     alpha: Array
-    #: The method's own estimate of its gap.
+    #: The method's own estimate of its gap, and the losses' size that it is judged against.
     gap: float
+    size: float
+
+    def seems_within(self, tol: float) -> bool:
+        return self.gap <= tol * self.size
 
 
 class Saddle:
@@ -72,7 +76,7 @@ class Saddle:
         self.radius, self.size = radius, size
 
     def iterates(self, start: Array, aim: float) -> Iterator[Iterate]:
-        """From the positive weights `start`, yield each iterate whose gap seems below `aim`.
+        """From the positive weights `start`, yield each iterate that seems within `aim`.
 
         If round-off ends the run first, yield the best one seen.
         """
@@ -83,8 +87,10 @@ class Saddle:
             gap = self.size * system.error
             report(f"interior point: step {step} on {len(start):,} points, gap {gap:.1e}")
             alpha = -self.size * cone.body(point.dual)
-            iterate = Iterate(point.x, point.weights.sum(axis=0), alpha, gap)
-            if gap <= aim:
+            # As in `Problem.allowed_gap`: aiming by a perfect ERM fit would run into round-off.
+            size = self.size * max(1.0, abs(float(np.vdot(point.weights, system.pieces))))
+            iterate = Iterate(point.x, point.weights.sum(axis=0), alpha, gap, size)
+            if iterate.seems_within(aim):
                 yield iterate
             since_best += 1
             if best is None or gap < best.gap:
@@ -95,7 +101,7 @@ class Saddle:
             if following is None:
                 break
             point = following
-        if best is not None and best.gap > aim:
+        if best is not None and not best.seems_within(aim):
             yield best
 
     def embed(self, head: float, coefficients: Array) -> Array:
@@ -228,16 +234,28 @@ class NewtonSystem:
                 scaling.undo(predictor.primal), scaling.apply(predictor.dual)
             )
         pull = scaling.undo(scaling.divide(cone_products)) - point.dual
-        right_side = self.residual + products / point.weights + cone.image(pull)[:count]
-        small_side = np.concatenate(
-            [-self.gradient, [point.weights.sum() - 1, -scaling.w[0] * self.excess_radius]]
-        )
+        small_side = np.append(-self.gradient, point.weights.sum() - 1)
+        step = self._step(self.residual, products, pull, small_side, self.excess_radius)
+        # Near the cone's wall, large terms cancel in α. What they leave would loosen the majorant.
+        left = self.residual + self.jacobian @ step.x + step.slacks - step.offset
+        left += cone.image(step.dual)[:count]
+        if np.abs(left).max() <= 1e-4 * self.error:
+            return step
+        return step.moved(self._step(left, 0 * products, 0 * pull, 0 * small_side, 0.0), 1.0)
+
+    def _step(
+        self, residual: Array, products: Array, pull: Array, small_side: Array, shrinkage: float
+    ) -> Point:
+        """Solve the factorised system for one set of right sides."""
+        point, scaling = self.point, self.scaling
+        right_side = residual + products / point.weights + cone.image(pull)[: self.points]
+        small_side = np.append(small_side, -scaling.w[0] * shrinkage)
         weights, small = self._solve(right_side[..., None])[..., 0], np.zeros(len(small_side))
         for _ in range(2):  # The second pass removes the first one's round-off.
             left = small_side - self.corner @ small - np.tensordot(weights, self.border, 2)
             change = lapack.dgetrs(self.schur, self.schur_pivots, left)[0]
             small, weights = small + change, weights + self.solved_border @ change
-        primal = self.saddle.embed(-self.excess_radius, self.saddle.padded(weights))
+        primal = self.saddle.embed(-shrinkage, self.saddle.padded(weights))
         dual = pull + small[-1] * scaling.w - primal / scaling.beta**2
         dual[0] = pull[0] - small[-1] * scaling.w[0] + primal[0] / scaling.beta**2
         slacks = (products - point.slacks * weights) / point.weights
@@ -259,5 +277,5 @@ class InteriorPoint(Solver):
         assert isinstance(region, MMDRegion)
         saddle = Saddle(problem.objective, region.gram, region.centre, radius, problem.size)
         start = (region.centre + 1 / len(region.centre)) / 2
-        for iterate in saddle.iterates(start, 0.05 * problem.tol * problem.size):
+        for iterate in saddle.iterates(start, 0.05 * problem.tol):
             yield Candidate(iterate.x, iterate.weights, Expansion(iterate.alpha))

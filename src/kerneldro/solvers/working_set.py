@@ -48,8 +48,8 @@ class WorkingSet(Solver):
         # The core keeps the ball within reach. Others may leave, but only once, so nothing cycles.
         settled = np.zeros(len(self.region.centre), dtype=bool)
         settled[core] = True
-        final_aim = 0.05 * problem.tol * problem.size
-        aim = max(final_aim, 1e-4 * problem.size)
+        final_aim = 0.05 * problem.tol
+        aim = max(final_aim, 1e-4)
         for _ in range(MOST_ROUNDS):
             if len(rows) > self.most:
                 return
@@ -61,16 +61,16 @@ class WorkingSet(Solver):
                 dual = Expansion(self._scattered(rows, iterate.alpha[:-1]), iterate.alpha[-1])
                 excess = objective.values(iterate.x) - self.region.evaluate(dual)[0]
                 excess -= excess[rows].max()
-                entering = np.flatnonzero(excess > final_aim)
+                entering = np.flatnonzero(excess > final_aim * iterate.size)
                 report(f"working set: {len(rows):,} points, {len(entering):,} above the majorant")
                 if len(entering):
                     break
-                if iterate.gap <= final_aim or iterate.gap > aim:
+                if iterate.seems_within(final_aim) or not iterate.seems_within(aim):
                     yield Candidate(iterate.x, self._scattered(rows, iterate.weights), dual)
             else:
                 break
             leaving = ~settled[rows] & (
-                iterate.weights < -1e-3 * excess[rows] / problem.size / len(rows)
+                iterate.weights < -1e-3 * excess[rows] / iterate.size / len(rows)
             )
             settled[rows[leaving]] = True
             entering = entering[excess[entering].argsort()[-max(batch, len(rows) // 2) :]]
