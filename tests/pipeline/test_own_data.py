@@ -77,6 +77,8 @@ def test_other_ways_to_save_it_change_nothing(content, given):
         (CLEAN.replace(".", ","), {}, "decimal comma"),
         ("Pay in 2020\n\n" + CLEAN, {}, "skip_rows to 2"),
         ("wage, by sector\n" + CLEAN, {}, "skip_rows"),
+        ("Wage,,\n" + CLEAN, {}, "skip_rows to 1"),
+        ('"Wage";;\n' + SEMICOLONS, {}, "skip_rows to 1"),
         (CLEAN.encode("utf-16"), {}, "own_data.encoding"),
         (CLEAN.encode("utf-16-le"), {}, "own_data.encoding"),
         (CLEAN.replace("farm", "café").encode("cp1252"), {}, "own_data.encoding"),

@@ -80,10 +80,9 @@ def _header(
         for separator in sorted(
             separators, key="".join(lines[index : index + 20]).count, reverse=True
         ):
-            padded = f"{separator}{line}{separator}"
-            if separator not in line or _bare(f"{separator}{target}{separator}") not in _bare(
-                padded
-            ):
+            padded, name = (_bare(f"{separator}{text}{separator}") for text in (line, target))
+            # A spreadsheet pads a title with separators, and the title may be the target's name.
+            if name not in padded or padded.strip(separator) == name.strip(separator):
                 continue
             if index == filled[0]:
                 return index, separator
