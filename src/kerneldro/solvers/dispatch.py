@@ -93,7 +93,7 @@ def _search(problem: Problem, solvers: list[Solver], radius: float) -> tuple[Cer
         if best is not None:
             if generic_only and _is_tight(problem, best, CONIC_ALLOWANCE):
                 return best, solver.name
-            closest = min(closest, best.gap / max(problem.size, abs(best.lower)))
+            closest = min(closest, best.gap / problem.size_at(best.lower))
     tried = ", ".join(solver.name + solver.excuse for solver in solvers)
     advice = f" The closest was {closest:.1e}, which a larger tol would accept."
     raise SolverError(

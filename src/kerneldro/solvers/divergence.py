@@ -37,7 +37,7 @@ class DivergenceNewton(Solver):
     def candidates(self, radius: float) -> Iterator[Candidate]:
         problem, x = self.problem, self.problem.erm.x
         value = self.region.upper_bound(problem.objective, x, None, radius)
-        first, last = max(problem.size, abs(value)), 1e-14 * problem.size
+        first, last = problem.size_at(value), 1e-14 * problem.size
         for found in newton.follow(
             lambda at, mu: self._local(at, mu, radius), x, first, last, len(x)
         ):

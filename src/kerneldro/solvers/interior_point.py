@@ -70,10 +70,10 @@ class Saddle:
     """
 
     def __init__(
-        self, objective: Objective, gram: Array, centre: Array, radius: float, size: float
+        self, problem: Problem, objective: Objective, gram: Array, centre: Array, radius: float
     ) -> None:
         self.objective, self.gram, self.centre = objective, gram, centre
-        self.radius, self.size = radius, size
+        self.radius, self.size, self.size_at = radius, problem.size, problem.size_at
 
     def iterates(self, start: Array, aim: float) -> Iterator[Iterate]:
         """From the positive weights `start`, yield each iterate that seems within `aim`.
@@ -87,8 +87,8 @@ class Saddle:
             gap = self.size * system.error
             report(f"interior point: step {step} on {len(start):,} points, gap {gap:.1e}")
             alpha = -self.size * cone.body(point.dual)
-            # As in `Problem.allowed_gap`: aiming by a perfect ERM fit would run into round-off.
-            size = self.size * max(1.0, abs(float(np.vdot(point.weights, system.pieces))))
+            # Aiming by the size of a perfect ERM fit would run into round-off.
+            size = self.size_at(self.size * float(np.vdot(point.weights, system.pieces)))
             iterate = Iterate(point.x, point.weights.sum(axis=0), alpha, gap, size)
             if iterate.seems_within(aim):
                 yield iterate
@@ -275,7 +275,7 @@ class InteriorPoint(Solver):
     def candidates(self, radius: float) -> Iterator[Candidate]:
         problem, region = self.problem, self.problem.region
         assert isinstance(region, MMDRegion)
-        saddle = Saddle(problem.objective, region.gram, region.centre, radius, problem.size)
+        saddle = Saddle(problem, problem.objective, region.gram, region.centre, radius)
         start = (region.centre + 1 / len(region.centre)) / 2
         for iterate in saddle.iterates(start, 0.05 * problem.tol):
             yield Candidate(iterate.x, iterate.weights, Expansion(iterate.alpha))

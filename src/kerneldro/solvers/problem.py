@@ -21,9 +21,12 @@ class Problem:
         #: The losses' size at the ERM solution, which tolerances are relative to.
         self.size = max(mean_size, objective.floor) or 1.0
 
-    def allowed_gap(self, value: float) -> float:
+    def size_at(self, value: float) -> float:
         # ERM may fit the data perfectly, so a larger robust value sets the scale instead.
-        return self.tol * max(self.size, abs(value))
+        return max(self.size, abs(value))
+
+    def allowed_gap(self, value: float) -> float:
+        return self.tol * self.size_at(value)
 
 
 class Candidate(NamedTuple):

@@ -54,9 +54,7 @@ class WorkingSet(Solver):
             if len(rows) > self.most:
                 return
             centre = np.append(np.zeros(len(rows)), 1.0)
-            saddle = Saddle(
-                objective.restricted(rows), self._gram(rows), centre, radius, problem.size
-            )
+            saddle = Saddle(problem, objective.restricted(rows), self._gram(rows), centre, radius)
             for iterate in saddle.iterates(np.full(len(rows), 1 / len(rows)), aim):
                 dual = Expansion(self._scattered(rows, iterate.alpha[:-1]), iterate.alpha[-1])
                 excess = objective.values(iterate.x) - self.region.evaluate(dual)[0]
