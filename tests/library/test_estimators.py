@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kerneldro as kd
-from kerneldro.standardised import BALLS
+from kerneldro.estimators.standardised import BALLS
 
 X, Y = (part[:80] for part in load_diabetes(return_X_y=True))
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 #: (points, whether the slope is wanted) → each row's height, and its gradient or zeros.
-Survey = Callable[[Tensor, bool], tuple[Tensor, Tensor]]
+Oracle = Callable[[Tensor, bool], tuple[Tensor, Tensor]]
 
 
 class Box(NamedTuple):
@@ -35,13 +35,13 @@ def steep(direction: Tensor, sigma: float) -> Tensor:
     return direction / per_row(largest.where(largest > 0, 1), direction) * (1e3 / math.sqrt(sigma))
 
 
-def safeguarded(survey: Survey, x: Tensor, sigma: float, steps: int, box: Box | None) -> Tensor:
+def safeguarded(oracle: Oracle, x: Tensor, sigma: float, steps: int, box: Box | None) -> Tensor:
     """Gradient ascent with secant step sizes in a trust region, both kept per row.
 
     A step that does not gain is undone. The height's cost term has curvature 2/σ, which sets the
     first step size, and √σ is the kernel's width, which caps the first step.
     """
-    z, (height, slope) = x, survey(x, True)
+    z, (height, slope) = x, oracle(x, True)
     flat = row_sums(slope.abs()) == 0
     if flat.any():
         # The bottom of a valley has no slope, though every direction leads up.
@@ -61,7 +61,7 @@ def safeguarded(survey: Survey, x: Tensor, sigma: float, steps: int, box: Box | 
         trial = z + per_row((length / steepness).nan_to_num(0).to(z), z) * free
         if box is not None:
             trial = trial.clamp(*box)
-        new_height, new_slope = survey(trial, step < steps - 1)
+        new_height, new_slope = oracle(trial, step < steps - 1)
         gained = new_height > height
         moved = trial - z
         z = torch.where(per_row(gained, z), trial, z)
@@ -82,16 +82,16 @@ def safeguarded(survey: Survey, x: Tensor, sigma: float, steps: int, box: Box | 
     return z
 
 
-def amsgrad(survey: Survey, x: Tensor, steps: int, box: Box | None) -> Tensor:
+def amsgrad(oracle: Oracle, x: Tensor, steps: int, box: Box | None) -> Tensor:
     """The authors' ascent: AMSGrad with steps of 0.01. Each row keeps its best iterate."""
     z, best = x.clone(), x
     optimiser = torch.optim.Adam([z], lr=0.01, amsgrad=True, maximize=True)
-    best_height, z.grad = survey(z, True)
+    best_height, z.grad = oracle(z, True)
     for step in range(steps):
         optimiser.step()
         if box is not None:
             z.clamp_(*box)
-        height, z.grad = survey(z, step < steps - 1)
+        height, z.grad = oracle(z, step < steps - 1)
         gained = height > best_height
         best = torch.where(per_row(gained, z), z, best)
         best_height = torch.where(gained, height, best_height)

@@ -43,18 +43,18 @@ def smoothed_loss(
 
     Zhu, Kouridi, Nemmour and Schölkopf (2022), "Adversarially Robust Kernel Smoothing".
     """
-    landscape = Landscape(loss_fn, x, sigma, box, cost)
-    z = landscape.summit(ascent, steps)
+    inner = InnerProblem(loss_fn, x, sigma, box, cost)
+    z = inner.maximiser(ascent, steps)
     if x.requires_grad:
         # The maximiser travels with x, but for the coordinates that a wall of the box holds.
         follows = x - x.detach()
-        if landscape.box is not None:
-            follows = follows * ((z == x) | (landscape.box.low < z) & (z < landscape.box.high))
+        if inner.box is not None:
+            follows = follows * ((z == x) | (inner.box.low < z) & (z < inner.box.high))
         z = z + follows
-    return landscape.never_below_plain(z, x)
+    return inner.never_below_plain(z, x)
 
 
-class Landscape:
+class InnerProblem:
     """l(z)·k(z, x) as a function of z, around each row of x."""
 
     def __init__(
@@ -80,7 +80,7 @@ class Landscape:
             return squared_distance(z, x)
         return checked_rows("cost", self.own_cost(z, x), len(z))
 
-    def summit(self, ascent: str = "safeguarded", steps: int | None = None) -> Tensor:
+    def maximiser(self, ascent: str = "safeguarded", steps: int | None = None) -> Tensor:
         """The best point found for each row."""
         is_authors = one_of("ascent", ascent, ("safeguarded", "amsgrad")) == "amsgrad"
         if steps is None:

@@ -55,9 +55,9 @@ class Region(ABC):
 
     @abstractmethod
     def conic(
-        self, objective: Objective, x: Any, losses: Any, radius: float, size: float
+        self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
     ) -> ConicDual:
-        """The worst case of `losses`, which are the objective's divided by `size`."""
+        """The worst case of `losses`, which are the objective's divided by `scale`."""
 
     def minimise(self, objective: Objective, weights: Array, x: Array, radius: float) -> Minimum:
         """The lower bound that feasible weights give."""
@@ -71,7 +71,7 @@ class Region(ABC):
         """Why the CVXPY program is too large to build, if it is."""
         return None
 
-    def steadied(self, radius: float) -> "tuple[Region, str] | None":
+    def regularised(self, radius: float) -> "tuple[Region, str] | None":
         """A nearby region to try if round-off defeats every solver, and a warning to go with it."""
         return None
 
@@ -115,7 +115,7 @@ class Centre(Region):
         return float(self.centre @ objective.values(x))
 
     def conic(
-        self, objective: Objective, x: Any, losses: Any, radius: float, size: float
+        self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
     ) -> ConicDual:
         return ConicDual(self.centre @ losses, [], lambda: (None, None))
 

@@ -44,16 +44,16 @@ class NeymanRegion(DivergenceRegion):
         root = max(1 - spent, 1e-9) / float(main.sum())
         main *= root
         response = (main / 2 + extra) / room
-        lever = main / (2 * response)
+        multiplier_derivative = main / (2 * response)
         return Tilt(
             weights=main + extra,
             divergence=self.divergence(main) + spent,
             multiplier=root**2,
             offset=temperature - root**2,
             response=response,
-            lever=lever,
+            multiplier_derivative=multiplier_derivative,
             barrier=mu - each * float(np.log(room).sum()),
-            stiffness=float(lever @ extra),
+            barrier_curvature=float(multiplier_derivative @ extra),
         )
 
     def conic_value(self, bounds: Any, radius: float) -> tuple[Any, list[Any]]:

@@ -25,10 +25,10 @@ class Tilt(NamedTuple):
     #: dq/dl at fixed multipliers.
     response: Array
     #: dq/d(ln multiplier), divided by `response`, up to a constant.
-    lever: Array
+    multiplier_derivative: Array
     #: What a ball's own barrier adds to the value, and to its curvature in ln(multiplier).
     barrier: float = 0.0
-    stiffness: float = 0.0
+    barrier_curvature: float = 0.0
 
 
 class DivergenceRegion(Region):
@@ -102,7 +102,7 @@ class DivergenceRegion(Region):
         return self.centre
 
     def conic(
-        self, objective: Objective, x: Any, losses: Any, radius: float, size: float
+        self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
     ) -> ConicDual:
         import cvxpy as cp
 

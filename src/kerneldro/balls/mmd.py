@@ -95,7 +95,7 @@ class MMDRegion(Region):
     def times_gram(self, vector: Array) -> Array:
         return blas.dsymv(1.0, self.gram.T, vector)
 
-    def steadied(self, radius: float) -> tuple[Region, str] | None:
+    def regularised(self, radius: float) -> tuple[Region, str] | None:
         if radius > RESOLUTION or not self.is_dense or self.jitter:
             return None
         return MMDRegion(self.support, self.centre, self.kernel, JITTER), (
@@ -164,7 +164,7 @@ class MMDRegion(Region):
         return np.tril(factor)[np.argsort(pivots), :rank], pivots[:rank] - 1
 
     def conic(
-        self, objective: Objective, x: Any, losses: Any, radius: float, size: float
+        self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
     ) -> ConicDual:
         import cvxpy as cp
 
@@ -176,6 +176,6 @@ class MMDRegion(Region):
         def read() -> tuple[Array, Expansion]:
             alpha = np.zeros(len(factor))
             alpha[pivots] = lapack.dtrtrs(factor[pivots], w.value, lower=1, trans=1)[0]
-            return above.dual_value, Expansion(size * alpha)
+            return above.dual_value, Expansion(scale * alpha)
 
         return ConicDual(offset + (self.centre @ factor) @ w + radius * cp.norm(w), [above], read)

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from kerneldro.balls.base import Ball, ConicDual, Region
 from kerneldro.checks import Array, Index, one_of
-from kerneldro.distances import row_blocks
+from kerneldro.kernels.distances import row_blocks
 from kerneldro.losses.base import Minimum, Objective
 
 #: Data rows times support points. The costs then take 200 MB.
@@ -66,19 +66,19 @@ class WholeSpace(Region):
         self, objective: Objective, x: Array, weights: Array, radius: float, least_value: float
     ) -> tuple[Array, Array] | tuple[None, None]:
         loss, theta = objective.loss, objective.theta(x)
-        pushed = loss.pushed(theta, self.support, self.centre, radius)
+        transported = loss.transported(theta, self.support, self.centre, radius)
         # Measure the gain, so that round-off in theta itself cancels.
-        gain = loss.values(theta, pushed) - loss.values(theta, self.support)
+        gain = loss.values(theta, transported) - loss.values(theta, self.support)
         if self.centre @ (objective.values(x) + gain) < least_value:
             return None, None  # Approached only, by moving ever less mass ever farther.
-        moved = (pushed != self.support).any(axis=1) & (self.centre > 0)
-        support = np.vstack([self.support, pushed[moved]])
+        moved = (transported != self.support).any(axis=1) & (self.centre > 0)
+        support = np.vstack([self.support, transported[moved]])
         return support, np.concatenate([self.centre * ~moved, self.centre[moved]])
 
     def conic(
-        self, objective: Objective, x: Any, losses: Any, radius: float, size: float
+        self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
     ) -> ConicDual:
-        value = self.centre @ losses + (radius / size) * objective.conic_lipschitz(x)
+        value = self.centre @ losses + (radius / scale) * objective.conic_lipschitz(x)
         return ConicDual(value, [], lambda: (None, None))
 
 
@@ -131,7 +131,7 @@ class FiniteSupport(Region):
         return f"at most {MOST_CONIC_PAIRS:,} pairs of points in a Wasserstein ball; got {pairs:,}"
 
     def conic(
-        self, objective: Objective, x: Any, losses: Any, radius: float, size: float
+        self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
     ) -> ConicDual:
         import cvxpy as cp
 
@@ -144,6 +144,8 @@ class FiniteSupport(Region):
         )
 
         def read() -> tuple[Plan, float]:
-            return Plan(targets, moves.dual_value.reshape(targets.shape)), price.value * size / unit
+            return Plan(
+                targets, moves.dual_value.reshape(targets.shape)
+            ), price.value * scale / unit
 
         return ConicDual(price * radius / unit + self.p @ gains, [losses <= bounds, moves], read)

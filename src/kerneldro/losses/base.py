@@ -48,7 +48,7 @@ class Loss(ABC):
             f"{type(self).__name__} does not know; use domain='support'"
         )
 
-    def pushed(self, theta: Array, points: Array, weights: Array, radius: float) -> Array:
+    def transported(self, theta: Array, points: Array, weights: Array, radius: float) -> Array:
         """Move the rows a mean distance of at most `radius`, the way that hurts `theta` most."""
         raise NotImplementedError
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from kerneldro.checks import Array, count
-from kerneldro.cvxpy_bridge import attempts, quiet_sums, run
 from kerneldro.losses.base import Loss, Minimum, Objective
 from kerneldro.solution import SolverError
+from kerneldro.solvers.cvxpy_bridge import attempts, quiet_sums, run
 
 
 class ConvexLoss(Loss):

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldro import newton
 from kerneldro.checks import Array
 from kerneldro.losses.base import Minimum
 from kerneldro.losses.design import Design
+from kerneldro.solvers import newton
 
 #: A gradient below this, relative to the losses' unit, is round-off.
 ROUND_OFF = 1e-12
@@ -147,14 +147,14 @@ class WeightedFit:
         """Move the duals along linearised Newton steps until the gradient is round-off."""
         x, (slopes, curvature, direction, direction_root) = found.x, found.extra
         damping = math.sqrt(1e-3 * found.mu) * np.eye(len(x))
-        for stiffest in (1e3, 1e2, 10, 1, 1, 1):
+        for most_curvature in (1e3, 1e2, 10, 1, 1, 1):
             gradient = self._gradient(x, slopes, direction)
             if np.abs(gradient).max() <= 1e-3 * ROUND_OFF * self.unit:
                 break
             if not self.link.is_smooth:
                 # Where the minimiser is not unique, steps are long, and a kink's curvature of
                 # 1/μ would magnify their round-off beyond the gradient that they remove.
-                curvature = np.minimum(curvature, stiffest / self.unit)
+                curvature = np.minimum(curvature, most_curvature / self.unit)
             root = np.vstack([self._root(curvature, direction_root), damping])
             step = -newton.solve_with_root(root, gradient)
             x = x + step

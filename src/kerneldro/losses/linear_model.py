@@ -65,7 +65,7 @@ class LinearLoss(Loss, Link):
         # A target moves like a feature with coefficient −1. A class label does not move.
         return self.steepness * math.hypot(*theta[:-1], float(self.margin is None))
 
-    def pushed(self, theta: Array, points: Array, weights: Array, radius: float) -> Array:
+    def transported(self, theta: Array, points: Array, weights: Array, radius: float) -> Array:
         if not self.lipschitz(theta):
             return points
         scores = self._scores(theta, points)

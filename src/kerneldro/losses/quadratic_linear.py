@@ -43,7 +43,7 @@ class QuadraticLinear(Loss):
     def lipschitz(self, theta: Array) -> float:
         return float(np.linalg.norm(theta - self.v))
 
-    def pushed(self, theta: Array, points: Array, weights: Array, radius: float) -> Array:
+    def transported(self, theta: Array, points: Array, weights: Array, radius: float) -> Array:
         # At θ = v every distribution is a worst case; this one also makes v the best answer.
         direction = theta - self.v if (theta != self.v).any() else -(weights @ points)
         length = np.linalg.norm(direction)

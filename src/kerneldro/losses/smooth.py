@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kerneldro import newton
 from kerneldro.checks import Array, Index, count, non_negative
 from kerneldro.losses.base import Loss, Minimum, Objective
+from kerneldro.solvers import newton
 
 
 class SmoothLoss(Loss):

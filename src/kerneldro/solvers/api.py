@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from kerneldro.balls.base import Ball, Centre, Region
 from kerneldro.checks import as_distribution, as_points, as_vector, fraction, non_negative
-from kerneldro.cvxpy_bridge import require_backend
 from kerneldro.losses.base import FixedTheta, Loss
 from kerneldro.progress import showing_progress
 from kerneldro.solution import Solution
+from kerneldro.solvers.cvxpy_bridge import require_backend
 from kerneldro.solvers.dispatch import solve_rising
 from kerneldro.solvers.problem import Problem
 

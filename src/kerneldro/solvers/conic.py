@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kerneldro.cvxpy_bridge import attempts, run
+from kerneldro.solvers.cvxpy_bridge import attempts, run
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 
@@ -22,10 +22,10 @@ class ConicSolver(Solver):
     def candidates(self, radius: float) -> Iterator[Candidate]:
         import cvxpy as cp
 
-        objective, size = self.problem.objective, self.problem.size
+        objective, scale = self.problem.objective, self.problem.scale
         x = cp.Variable(max(objective.size, 1))
         losses, constraints = objective.conic(x)
-        dual = self.problem.region.conic(objective, x, losses / size, radius, size)
+        dual = self.problem.region.conic(objective, x, losses / scale, radius, scale)
         program = cp.Problem(cp.Minimize(dual.value), constraints + dual.constraints)
         for options in attempts(self.name):
             if run(program, self.name, options) in cp.settings.SOLUTION_PRESENT:

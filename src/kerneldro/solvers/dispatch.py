@@ -47,12 +47,12 @@ def solve_rising(problem: Problem, radii: Sequence[float], backend: str) -> Iter
             try:
                 certificate, name = _search(problem, solvers, radius)
             except SolverError:
-                steadied = problem.region.steadied(radius)
-                if steadied is None:
+                regularised = problem.region.regularised(radius)
+                if regularised is None:
                     raise
-                nearby = Problem(problem.objective, steadied[0], problem.tol)
+                nearby = Problem(problem.objective, regularised[0], problem.tol)
                 solution = next(solve_rising(nearby, [radius], backend))
-                warnings.warn(steadied[1], RuntimeWarning, stacklevel=4)
+                warnings.warn(regularised[1], RuntimeWarning, stacklevel=4)
                 yield replace(solution, solver=f"{solution.solver}+jitter")
                 continue
         yield _solution(problem, certificate, radius, name)
@@ -93,8 +93,8 @@ def _search(problem: Problem, solvers: list[Solver], radius: float) -> tuple[Cer
         if best is not None:
             if generic_only and _is_tight(problem, best, CONIC_ALLOWANCE):
                 return best, solver.name
-            closest = min(closest, best.gap / problem.size_at(best.lower))
-    tried = ", ".join(solver.name + solver.excuse for solver in solvers)
+            closest = min(closest, best.gap / problem.scale_at(best.lower))
+    tried = ", ".join(solver.name + solver.failure_reason for solver in solvers)
     advice = f" The closest was {closest:.1e}, which a larger tol would accept."
     raise SolverError(
         f"could not certify a relative gap of {problem.tol:g} at radius {radius:g} "

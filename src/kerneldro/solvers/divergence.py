@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from kerneldro import newton
 from kerneldro.balls.divergence import DivergenceRegion
 from kerneldro.checks import Array
 from kerneldro.progress import report
+from kerneldro.solvers import newton
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 from kerneldro.solvers.soft_losses import SoftLosses
 
@@ -28,7 +28,7 @@ class DivergenceNewton(Solver):
         assert isinstance(problem.region, DivergenceRegion)
         self.region = problem.region
         self.objective = problem.objective.restricted(self.region.rows)
-        self.temperature = problem.size
+        self.temperature = problem.scale
 
     @staticmethod
     def applies(problem: Problem) -> bool:
@@ -37,12 +37,12 @@ class DivergenceNewton(Solver):
     def candidates(self, radius: float) -> Iterator[Candidate]:
         problem, x = self.problem, self.problem.erm.x
         value = self.region.upper_bound(problem.objective, x, None, radius)
-        first, last = problem.size_at(value), 1e-14 * problem.size
+        first, last = problem.scale_at(value), 1e-14 * problem.scale
         for found in newton.follow(
             lambda at, mu: self._local(at, mu, radius), x, first, last, len(x)
         ):
-            report(f"Newton: smoothing {found.mu / problem.size:.0e}")
-            if found.mu <= 0.1 * problem.tol * problem.size or found.mu <= 10 * last:
+            report(f"Newton: smoothing {found.mu / problem.scale:.0e}")
+            if found.mu <= 0.1 * problem.tol * problem.scale or found.mu <= 10 * last:
                 # At a small μ the weights at x are round-off amplified; the forecast cancels it.
                 yield Candidate(found.x, self.region.on_support(found.extra(found.step)), None)
 
@@ -50,19 +50,20 @@ class DivergenceNewton(Solver):
         losses = SoftLosses(self.objective, x, mu)
         largest = float(losses.values.max())
         shortfall = largest - losses.values
-        if not shortfall.max() < 1e30 * self.problem.size:
+        if not shortfall.max() < 1e30 * self.problem.scale:
             return newton.OUTSIDE
         tilt, temperature = self.region.worst_tilt(shortfall, radius, mu, self.temperature)
         weights, multiplier = tilt.weights, tilt.multiplier
         unused = radius - tilt.divergence
-        barrier = tilt.barrier - mu * math.log(multiplier / self.problem.size)
+        barrier = tilt.barrier - mu * math.log(multiplier / self.problem.scale)
 
         def expand() -> tuple[Array, Array, Forecast]:
             self.temperature = temperature
             # The two multipliers absorb any shift of the losses and, but for μ, any stretch.
             scale, share = np.sqrt(tilt.response), tilt.response / tilt.response.sum()
             stretch = np.append(
-                scale * (tilt.lever - share @ tilt.lever), math.sqrt(mu + tilt.stiffness)
+                scale * (tilt.multiplier_derivative - share @ tilt.multiplier_derivative),
+                math.sqrt(mu + tilt.barrier_curvature),
             )
             stretch /= np.linalg.norm(stretch)
             rows = scale[:, None] * (losses.jacobian - share @ losses.jacobian)

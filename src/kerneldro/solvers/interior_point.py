@@ -25,7 +25,7 @@ MOST_STEPS = 120
 
 
 class Point(NamedTuple):
-    """An iterate, or a direction. Losses are in units of the problem's size."""
+    """An iterate, or a direction. Losses are in units of the problem's scale."""
 
     x: Array
     offset: float
@@ -57,10 +57,10 @@ class Iterate(NamedTuple):
     alpha: Array
     #: The method's own estimate of its gap, and the losses' size that it is judged against.
     gap: float
-    size: float
+    scale: float
 
     def seems_within(self, tol: float) -> bool:
-        return self.gap <= tol * self.size
+        return self.gap <= tol * self.scale
 
 
 class Saddle:
@@ -73,7 +73,7 @@ class Saddle:
         self, problem: Problem, objective: Objective, gram: Array, centre: Array, radius: float
     ) -> None:
         self.objective, self.gram, self.centre = objective, gram, centre
-        self.radius, self.size, self.size_at = radius, problem.size, problem.size_at
+        self.radius, self.scale, self.scale_at = radius, problem.scale, problem.scale_at
 
     def iterates(self, start: Array, aim: float) -> Iterator[Iterate]:
         """From the positive weights `start`, yield each iterate that seems within `aim`.
@@ -84,18 +84,18 @@ class Saddle:
         since_best = 0
         for step in range(MOST_STEPS):
             system = NewtonSystem(self, point)
-            gap = self.size * system.error
+            gap = self.scale * system.error
             report(f"interior point: step {step} on {len(start):,} points, gap {gap:.1e}")
-            alpha = -self.size * cone.body(point.dual)
+            alpha = -self.scale * cone.body(point.dual)
             # Aiming by the size of a perfect ERM fit would run into round-off.
-            size = self.size_at(self.size * float(np.vdot(point.weights, system.pieces)))
-            iterate = Iterate(point.x, point.weights.sum(axis=0), alpha, gap, size)
+            scale = self.scale_at(self.scale * float(np.vdot(point.weights, system.pieces)))
+            iterate = Iterate(point.x, point.weights.sum(axis=0), alpha, gap, scale)
             if iterate.seems_within(aim):
                 yield iterate
             since_best += 1
             if best is None or gap < best.gap:
                 best, since_best = iterate, 0
-            if not gap > 1e-15 * self.size or since_best > 15:
+            if not gap > 1e-15 * self.scale or since_best > 15:
                 break
             following = self._advance(point, system)
             if following is None:
@@ -114,7 +114,7 @@ class Saddle:
 
     def _first_point(self, start: Array) -> Point:
         x = self.objective.minimise(start).x
-        pieces = self.objective.pieces(x) / self.size
+        pieces = self.objective.pieces(x) / self.scale
         weights = np.tile(start / len(pieces), (len(pieces), 1))
         offset = pieces.max() + max(np.ptp(pieces), 1.0)
         slacks = offset - pieces
@@ -151,7 +151,7 @@ class Saddle:
 
     def _settled(self, point: Point, system: "NewtonSystem", dx: Array, gap: float) -> Point | None:
         """Refresh the products with K; None if the step went too far to trust."""
-        stray = self.objective.pieces(point.x) / self.size - system.pieces - system.jacobian @ dx
+        stray = self.objective.pieces(point.x) / self.scale - system.pieces - system.jacobian @ dx
         if not np.vdot(np.maximum(point.weights, system.point.weights), stray) <= gap / 2 + 1e-13:
             return None
         primal = self.embed(point.primal[0], self.padded(point.weights) - self.centre)
@@ -169,8 +169,8 @@ class NewtonSystem:
     def __init__(self, saddle: Saddle, point: Point) -> None:
         self.saddle, self.point = saddle, point
         self.points = point.weights.shape[1]
-        self.pieces = saddle.objective.pieces(point.x) / saddle.size
-        self.jacobian = saddle.objective.jacobian(point.x) / saddle.size
+        self.pieces = saddle.objective.pieces(point.x) / saddle.scale
+        self.jacobian = saddle.objective.jacobian(point.x) / saddle.scale
         majorant = point.offset - cone.image(point.dual)[: self.points]
         self.residual = self.pieces + point.slacks - majorant
         self.gradient = np.tensordot(point.weights, self.jacobian, 2)
@@ -184,8 +184,8 @@ class NewtonSystem:
         """Factor K/β² + diag(s/q); then x, f0 and the cone's rank-one term form a small system."""
         saddle, point, count = self.saddle, self.point, self.points
         self.scaling = cone.Scaling(point.primal, point.dual)
-        self.stiffness = point.slacks / point.weights
-        self.merged = 1 / (1 / self.stiffness).sum(axis=0)
+        self.slack_ratio = point.slacks / point.weights
+        self.merged = 1 / (1 / self.slack_ratio).sum(axis=0)
         for jitter in (0.0, 1e-15, 1e-14, 1e-13, 1e-11):
             matrix = saddle.gram[:count, :count] / self.scaling.beta**2
             matrix.flat[:: count + 1] = matrix.diagonal() * (1 + jitter) + self.merged
@@ -202,7 +202,7 @@ class NewtonSystem:
         self.solved_border = self._solve(self.border)
         self.corner = np.zeros((size + 2, size + 2))
         hessian = saddle.objective.hessian(point.x, point.weights.sum(axis=0))
-        self.corner[:size, :size] = hessian / saddle.size
+        self.corner[:size, :size] = hessian / saddle.scale
         # A light damping, for directions of x that the weighted points do not see.
         self.corner[:size, :size] += 1e-6 * min(self.error, 1.0) * np.eye(size)
         self.corner[-1, -1] = self.scaling.beta**2 / 2
@@ -215,7 +215,7 @@ class NewtonSystem:
         """Solve for the pieces' weights. Two pieces of a point share one row of the factor."""
         if len(right_side) == 1:
             return lapack.dpotrs(self.factor, right_side[0], lower=1)[0][None]
-        first, second = self.stiffness[..., None]
+        first, second = self.slack_ratio[..., None]
         both = first + second
         mean = (second * right_side[0] + first * right_side[1]) / both
         total = lapack.dpotrs(self.factor, mean, lower=1)[0]

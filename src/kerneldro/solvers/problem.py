@@ -19,14 +19,14 @@ class Problem:
         self.erm = objective.minimise(region.centre)
         mean_size = float(region.centre @ np.abs(objective.values(self.erm.x)))
         #: The losses' size at the ERM solution, which tolerances are relative to.
-        self.size = max(mean_size, objective.floor) or 1.0
+        self.scale = max(mean_size, objective.floor) or 1.0
 
-    def size_at(self, value: float) -> float:
+    def scale_at(self, value: float) -> float:
         # ERM may fit the data perfectly, so a larger robust value sets the scale instead.
-        return max(self.size, abs(value))
+        return max(self.scale, abs(value))
 
     def allowed_gap(self, value: float) -> float:
-        return self.tol * self.size_at(value)
+        return self.tol * self.scale_at(value)
 
 
 class Candidate(NamedTuple):
@@ -45,7 +45,7 @@ class Solver(ABC):
 
     name: str
     #: Why it gave up, where it knows.
-    excuse = ""
+    failure_reason = ""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem

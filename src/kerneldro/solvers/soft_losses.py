@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from kerneldro import newton
 from kerneldro.checks import Array
 from kerneldro.losses.base import Objective
+from kerneldro.solvers import newton
 
 
 class SoftLosses:

@@ -10,10 +10,10 @@ from functools import partial
 
 import numpy as np
 
-from kerneldro import newton
 from kerneldro.balls.wasserstein import FiniteSupport, Plan
 from kerneldro.checks import Array, Index
 from kerneldro.progress import report
+from kerneldro.solvers import newton
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 from kerneldro.solvers.soft_losses import SoftLosses
 
@@ -39,17 +39,17 @@ class TransportNewton(Solver):
         problem, region, objective = self.problem, self.region, self.objective
         x = problem.erm.x if problem.erm.attained else np.zeros(objective.size)
         losses = objective.values(x)
-        mu = max(problem.size, float(np.ptp(losses)))
+        mu = max(problem.scale, float(np.ptp(losses)))
         # Newton's variable is the price in this unit, which makes it comparable with x.
         unit = mu / (float(region.costs.mean()) or 1.0)
         moves = [region.best_moves(losses, unit * factor)[0] for factor in (0, 0.5, 2)]
         targets, point = np.column_stack([region.sources, *moves]), np.append(x, mu / radius / unit)
-        last = 1e-14 * problem.size
+        last = 1e-14 * problem.scale
         for _ in range(MOST_ROUNDS):
             costs = np.take_along_axis(region.costs, targets, axis=1)
             local = partial(self._local, targets, unit * costs, unit * radius)
             for found in newton.follow(local, point, mu, last, objective.size):
-                smoothing = found.mu / problem.size
+                smoothing = found.mu / problem.scale
                 report(f"Newton: {targets.shape[1]} targets a row, smoothing {smoothing:.0e}")
                 point, x, price = found.x, found.x[:-1], unit * float(found.x[-1])
                 losses = objective.values(x)

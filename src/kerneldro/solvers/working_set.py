@@ -38,7 +38,9 @@ class WorkingSet(Solver):
         )
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
-        self.excuse = f", which holds at most {self.most:,} points; a larger radius needs fewer"
+        self.failure_reason = (
+            f", which holds at most {self.most:,} points; a larger radius needs fewer"
+        )
         core = self._herd(radius)
         if core is None:
             return
@@ -59,7 +61,7 @@ class WorkingSet(Solver):
                 dual = Expansion(self._scattered(rows, iterate.alpha[:-1]), iterate.alpha[-1])
                 excess = objective.values(iterate.x) - self.region.evaluate(dual)[0]
                 excess -= excess[rows].max()
-                entering = np.flatnonzero(excess > final_aim * iterate.size)
+                entering = np.flatnonzero(excess > final_aim * iterate.scale)
                 report(f"working set: {len(rows):,} points, {len(entering):,} above the majorant")
                 if len(entering):
                     break
@@ -68,12 +70,12 @@ class WorkingSet(Solver):
             else:
                 break
             leaving = ~settled[rows] & (
-                iterate.weights < -1e-3 * excess[rows] / iterate.size / len(rows)
+                iterate.weights < -1e-3 * excess[rows] / iterate.scale / len(rows)
             )
             settled[rows[leaving]] = True
             entering = entering[excess[entering].argsort()[-max(batch, len(rows) // 2) :]]
             rows = np.union1d(rows[~leaving], entering)
-        self.excuse = ""
+        self.failure_reason = ""
 
     def _scattered(self, rows: Index, values: Array) -> Array:
         full = np.zeros(len(self.region.centre))

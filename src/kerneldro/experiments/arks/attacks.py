@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from kerneldro.arks import ascent
-from kerneldro.arks.smoothing import Landscape, RowLoss
+from kerneldro.arks.smoothing import InnerProblem, RowLoss
 
 PIXELS = (0.0, 1.0)
 
@@ -38,13 +38,13 @@ def training_pgd(loss: RowLoss, x: Tensor, size: float, steps: int) -> Tensor:
 
 def transport(loss: RowLoss, x: Tensor, sigma: float) -> Tensor:
     """Raise ln l − ‖z − x‖²/σ: the most log loss for its squared cost, as the certificate fears."""
-    return Landscape(loss, x, sigma, PIXELS).summit(steps=15)
+    return InnerProblem(loss, x, sigma, PIXELS).maximiser(steps=15)
 
 
 def wrm(loss: RowLoss, x: Tensor, gamma: float, method: str, steps: int) -> Tensor:
     """Raise l − γ‖z − x‖² (Sinha, Namkoong and Duchi, 2018), by the same ascents as ARKS."""
 
-    def survey(z: Tensor, with_slope: bool) -> tuple[Tensor, Tensor]:
+    def oracle(z: Tensor, with_slope: bool) -> tuple[Tensor, Tensor]:
         with torch.set_grad_enabled(with_slope):
             z = z.detach().requires_grad_(with_slope)
             height = loss(z) - gamma * ascent.squared_distance(z, x)
@@ -53,5 +53,5 @@ def wrm(loss: RowLoss, x: Tensor, gamma: float, method: str, steps: int) -> Tens
 
     box = ascent.Box(*(x.new_tensor(wall) for wall in PIXELS))
     if method == "amsgrad":
-        return ascent.amsgrad(survey, x, steps, box)
-    return ascent.safeguarded(survey, x, 1 / gamma, steps, box)
+        return ascent.amsgrad(oracle, x, steps, box)
+    return ascent.safeguarded(oracle, x, 1 / gamma, steps, box)

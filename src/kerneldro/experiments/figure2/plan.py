@@ -2,9 +2,9 @@
 
 from itertools import product
 
-from kerneldro.cvxpy_bridge import require_backend
 from kerneldro.experiments.config import Settings, number_label
 from kerneldro.experiments.planning import MOST_JOBS, Job, pooling, refuse_past
+from kerneldro.solvers.cvxpy_bridge import require_backend
 
 MOST_SOLVES = 20_000_000
 

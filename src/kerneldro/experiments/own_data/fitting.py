@@ -7,13 +7,13 @@ import numpy as np
 
 import kerneldro as kd
 from kerneldro.checks import Array, Index
-from kerneldro.losses.linear_model import LinearLoss
-from kerneldro.standardised import (
+from kerneldro.estimators.standardised import (
     CLASSIFICATION_LOSSES,
     REGRESSION_LOSSES,
     Standardised,
     named_loss,
 )
+from kerneldro.losses.linear_model import LinearLoss
 
 
 class Fit(NamedTuple):

@@ -4,9 +4,9 @@ import hashlib
 from itertools import product
 from pathlib import Path
 
+from kerneldro.estimators.standardised import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 from kerneldro.experiments.config import Settings
 from kerneldro.experiments.planning import Job
-from kerneldro.standardised import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 
 MOST_BYTES = 50_000_000
 SOURCE = (

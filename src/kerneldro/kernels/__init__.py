@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from kerneldro.checks import Array, as_points, positive
-from kerneldro.distances import median_distance, row_blocks
+from kerneldro.kernels.distances import median_distance, row_blocks
 from kerneldro.progress import report
 
 Kernel = Callable[[Array, Array], Array]

@@ -12,15 +12,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kerneldro.checks import Array, as_distribution, as_points, as_vector, non_negative
-from kerneldro.kernels import Kernel
-from kerneldro.losses.linear_model import LinearLoss
-from kerneldro.solvers.api import solve
-from kerneldro.standardised import (
+from kerneldro.estimators.standardised import (
     CLASSIFICATION_LOSSES,
     REGRESSION_LOSSES,
     Standardised,
     named_loss,
 )
+from kerneldro.kernels import Kernel
+from kerneldro.losses.linear_model import LinearLoss
+from kerneldro.solvers.api import solve
 
 
 class _LinearDRO(BaseEstimator):

@@ -105,7 +105,7 @@ def follow(
     """
     previous, unit = None, mu
     while True:
-        centred = descend(partial(_anchored, evaluate, x[:free], mu), x, 1e-5 * mu, mu, unit)
+        centred = descend(partial(_proximal, evaluate, x[:free], mu), x, 1e-5 * mu, mu, unit)
         yield centred
         if mu <= last_mu * 1.01:
             return
@@ -118,19 +118,19 @@ def follow(
         previous = centred.x
 
 
-def _anchored(
+def _proximal(
     evaluate: Callable[[Array, float], Local[Extra]], anchor: Array, mu: float, x: Array
 ) -> Local[Extra]:
     """Add a weak pull toward `anchor`, since a barrier alone drifts along flat directions."""
-    local, offset, stiffness = evaluate(x, mu), x[: len(anchor)] - anchor, 1e-3 * mu
+    local, offset, proximal_weight = evaluate(x, mu), x[: len(anchor)] - anchor, 1e-3 * mu
 
     def expand() -> tuple[Array, Array, Extra]:
         gradient, root, extra = local.expand()
         selector = np.eye(len(anchor), len(x))
-        pulled = gradient + stiffness * offset @ selector
-        return pulled, np.vstack([root, np.sqrt(stiffness) * selector]), extra
+        pulled = gradient + proximal_weight * offset @ selector
+        return pulled, np.vstack([root, np.sqrt(proximal_weight) * selector]), extra
 
-    return Local(local.value + stiffness * float(offset @ offset) / 2, expand)
+    return Local(local.value + proximal_weight * float(offset @ offset) / 2, expand)
 
 
 def soft_absolute(size: Array, mu: float | Array) -> tuple[Array, Array, Array]:
