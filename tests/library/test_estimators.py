@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kerneldro as kd
-from kerneldro.estimators.standardised import BALLS
+from kerneldro.catalogue import BALLS
 
 X, Y = (part[:80] for part in load_diabetes(return_X_y=True))
 
@@ -67,7 +67,7 @@ def test_a_classifiers_extra_support_has_real_labels_and_the_datas_scale():
 def test_a_grid_search_over_a_pipeline_with_a_frame_and_string_labels():
     frame, labels = load_breast_cancer(return_X_y=True, as_frame=True)
     frame, names = frame[::4], np.array(["malignant", "benign"])[labels[::4]]
-    grid = {"droclassifier__ball": BALLS, "droclassifier__loss": ["logistic", "hinge"]}
+    grid = {"droclassifier__ball": list(BALLS), "droclassifier__loss": ["logistic", "hinge"]}
     pipeline = make_pipeline(StandardScaler(), kd.DROClassifier(random_state=0))
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(frame, names)
     assert search.cv_results_["mean_test_score"].min() > 0.88

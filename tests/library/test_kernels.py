@@ -4,7 +4,7 @@ from scipy.spatial.distance import pdist
 from sklearn.gaussian_process.kernels import RBF, Matern
 
 import kerneldro as kd
-from kerneldro import distances
+from kerneldro.kernels import distances
 
 POINTS = np.random.default_rng(0).normal(size=(200, 3))
 

@@ -1,5 +1,6 @@
-# JSON Schema, with three more keys: `expected` words an error, `keywords` marks text whose
-# letter case is ignored, and `ordered` keeps a list from being sorted.
+# JSON Schema, with four more keys: `expected` words an error, `keywords` marks text whose
+# letter case is ignored, `ordered` keeps a list from being sorted, and `names` takes the choices
+# from a table of kerneldro.catalogue.
 # Each other file here is the section of its name.
 type: object
 additionalProperties: false

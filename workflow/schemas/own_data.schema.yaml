@@ -17,14 +17,14 @@ properties:
   decimal: {type: string, pattern: "^[.,]$", expected: "'.' or ','", default: .}
   encoding: {type: string, default: utf-8}
   skip_rows: {type: integer, minimum: 0, default: 0}
-  loss: {type: [string, "null"], enum: [squared, absolute, pinball, logistic, hinge, null]}
+  loss: {type: [string, "null"], names: losses}
   quantile: {type: number, exclusiveMinimum: 0, exclusiveMaximum: 1, default: 0.5}
   l2: {type: [number, "null"], minimum: 0}
   balls:
     type: array
     ordered: true
     minItems: 1
-    items: {enum: [mmd, wasserstein, chi2, kl, pearson]}
+    items: {names: balls}
     default: [mmd, wasserstein, chi2, kl]
   radius:
     type: array

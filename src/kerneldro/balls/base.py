@@ -102,6 +102,8 @@ class Centre(Region):
     Points of no weight are left out. Otherwise they would decide among ERM's equal minimisers.
     """
 
+    is_one_distribution = True
+
     def __init__(self, support: Array, centre: Array) -> None:
         super().__init__(support[centre > 0], centre[centre > 0])
         self._as_given = support, centre

@@ -51,6 +51,8 @@ class WassersteinBall(Ball):
 class WholeSpace(Region):
     """The worst case is known in closed form, so there is no `primal` or `dual`."""
 
+    is_a_penalty = True
+
     def check(self, objective: Objective, erm: Minimum, radius: float) -> None:
         objective.loss.lipschitz(objective.theta(erm.x))
         if not erm.attained and not self.minimise(objective, self.centre, erm.x, radius).attained:
@@ -59,7 +61,7 @@ class WholeSpace(Region):
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         return float(self.centre @ objective.values(x)) + radius * objective.lipschitz(x)
 
-    def minimise(self, objective: Objective, weights: Array, x: Array, radius: float) -> Minimum:
+    def minimise(self, objective: Any, weights: Array, x: Array, radius: float) -> Minimum:
         return objective.minimise_with_lipschitz(weights, radius)
 
     def worst_distribution(
@@ -75,9 +77,7 @@ class WholeSpace(Region):
         support = np.vstack([self.support, transported[moved]])
         return support, np.concatenate([self.centre * ~moved, self.centre[moved]])
 
-    def conic(
-        self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
-    ) -> ConicDual:
+    def conic(self, objective: Any, x: Any, losses: Any, radius: float, scale: float) -> ConicDual:
         value = self.centre @ losses + (radius / scale) * objective.conic_lipschitz(x)
         return ConicDual(value, [], lambda: (None, None))
 

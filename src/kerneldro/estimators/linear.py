@@ -11,13 +11,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from kerneldro.catalogue import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, named
 from kerneldro.checks import Array, as_distribution, as_points, as_vector, non_negative
-from kerneldro.estimators.standardised import (
-    CLASSIFICATION_LOSSES,
-    REGRESSION_LOSSES,
-    Standardised,
-    named_loss,
-)
+from kerneldro.estimators.standardised import Standardised
 from kerneldro.kernels import Kernel
 from kerneldro.losses.linear_model import LinearLoss
 from kerneldro.solvers.api import solve
@@ -108,7 +104,9 @@ class DRORegressor(RegressorMixin, _LinearDRO):
         self.quantile = quantile
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        loss = named_loss(self.loss, REGRESSION_LOSSES, self.l2, self.quantile)
+        loss = named("loss", self.loss, REGRESSION_LOSSES).with_options(
+            l2=self.l2, quantile=self.quantile
+        )
         features, targets = self._training_data(X, y, y_numeric=True)
         theta = self._fit(loss, features, as_vector("y", targets), sample_weight)
         self.coef_, self.intercept_ = theta[:-1], float(theta[-1])
@@ -146,7 +144,7 @@ class DROClassifier(ClassifierMixin, _LinearDRO):
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        loss = named_loss(self.loss, CLASSIFICATION_LOSSES, self.l2)
+        loss = named("loss", self.loss, CLASSIFICATION_LOSSES).with_options(l2=self.l2)
         features, labels = self._training_data(X, y)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)

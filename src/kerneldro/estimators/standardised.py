@@ -1,38 +1,17 @@
 """Prepare features and a target for DRO, so that no column's unit or any row's order matters."""
 
-from collections.abc import Callable
 
 import numpy as np
 
 from kerneldro.balls.base import Ball
-from kerneldro.balls.chi_square import ChiSquareBall
-from kerneldro.balls.kl import KLBall
-from kerneldro.balls.mmd import MMDBall
-from kerneldro.balls.wasserstein import WassersteinBall
-from kerneldro.checks import Array, non_negative, one_of
+from kerneldro.catalogue import BALLS, named
+from kerneldro.checks import Array, non_negative
 from kerneldro.kernels import Kernel
 from kerneldro.losses.design import spread
 from kerneldro.losses.linear_model import LinearLoss
-from kerneldro.losses.logistic import Logistic
-from kerneldro.losses.piecewise import AbsoluteError, Hinge, Pinball
-from kerneldro.losses.squared import SquaredError
 from kerneldro.solution import Solution
 
-BALLS = ("mmd", "wasserstein", "chi2", "pearson", "kl")
-REGRESSION_LOSSES = ("squared", "absolute", "pinball")
-CLASSIFICATION_LOSSES = ("logistic", "hinge")
 MOST_EXTRA_POINTS = 1000
-
-
-def named_loss(name: str, options: tuple[str, ...], l2: float, quantile: float = 0.5) -> LinearLoss:
-    kinds: dict[str, Callable[..., LinearLoss]] = {
-        "squared": SquaredError,
-        "absolute": AbsoluteError,
-        "logistic": Logistic,
-        "hinge": Hinge,
-    }
-    chosen = one_of("loss", name, options)
-    return Pinball(quantile, l2=l2) if chosen == "pinball" else kinds[chosen](l2=l2)
 
 
 class Standardised:
@@ -65,21 +44,18 @@ class Standardised:
         kernel: Kernel | None = None,
     ) -> Ball:
         """The named ball. Extra support is data rows plus noise of `jitter` standard deviations."""
-        chosen, extra = one_of("ball", name, BALLS), None
+        entry, extra, domain = named("ball", name, BALLS), None, "space"
+        if "domain" in entry.keywords and np.isinf(self.loss.steepness):
+            domain = "support"
+        takes_extra = "extra_support" in entry.keywords and (
+            "domain" not in entry.keywords or domain == "support"
+        )
         if non_negative("jitter", jitter):
-            self._parents = rng.permutation(len(self.data))[:MOST_EXTRA_POINTS]
-            noise = rng.normal(size=(len(self._parents), self.data.shape[1]))
-            extra = self.data[self._parents] + jitter * self._varying * noise
-        if chosen == "mmd":
-            return MMDBall(radius, kernel=kernel, extra_support=extra)
-        if chosen == "wasserstein" and np.isinf(self.loss.steepness):
-            return WassersteinBall(radius, domain="support", extra_support=extra)
-        self._parents = self._parents[:0]
-        if chosen == "wasserstein":
-            return WassersteinBall(radius)
-        if chosen == "kl":
-            return KLBall(radius)
-        return ChiSquareBall(radius, form="neyman" if chosen == "chi2" else "pearson")
+            parents = rng.permutation(len(self.data))[:MOST_EXTRA_POINTS]
+            noise = rng.normal(size=(len(parents), self.data.shape[1]))
+            if takes_extra:
+                self._parents, extra = parents, self.data[parents] + jitter * self._varying * noise
+        return entry.with_options(radius=radius, kernel=kernel, extra_support=extra, domain=domain)
 
     def original(self, theta: Array) -> Array:
         """The same model's coefficients and intercept, in the data's own units."""

@@ -10,6 +10,8 @@ from typing import Any
 import jsonschema
 import yaml
 
+from kerneldro import catalogue
+
 Settings = dict[str, Any]
 
 _WANTED = {
@@ -40,7 +42,17 @@ def load_schema(folder: Path) -> Settings:
     }
     top: Settings = schemas.pop("config")
     top["properties"].update(schemas)
+    _spell_out_names(top)
     return top
+
+
+def _spell_out_names(schema: Settings) -> None:
+    if "names" in schema:
+        table = getattr(catalogue, schema.pop("names").upper())
+        schema["enum"] = [*table, *[None] * ("null" in _types(schema))]
+    for inner in [*schema.get("properties", {}).values(), schema.get("items")]:
+        if inner:
+            _spell_out_names(inner)
 
 
 def resolve(config: Mapping[str, Any], schema: Settings) -> Settings:

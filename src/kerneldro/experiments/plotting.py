@@ -16,6 +16,7 @@ from matplotlib.patches import ConnectionPatch
 from matplotlib.ticker import NullFormatter
 from numpy.typing import ArrayLike
 
+from kerneldro.catalogue import BALLS
 from kerneldro.experiments.statistics import Z_95, wilson_interval
 
 # Okabe and Ito's colour-blind-safe palette.
@@ -23,9 +24,7 @@ BLUE, VERMILLION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (
     "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
 )  # fmt: skip
 GREY = "#555555"
-BALL_NAMES = {
-    "mmd": "MMD", "wasserstein": "Wasserstein", "chi2": "χ²", "kl": "KL", "pearson": "Pearson's χ²",
-}  # fmt: skip
+BALL_NAMES = {name: entry.label for name, entry in BALLS.items()}
 BALL_COLOURS = dict(zip(BALL_NAMES, PALETTE, strict=False))
 ERM_LINE: dict[str, Any] = {"color": "black", "linestyle": "--"}
 

@@ -50,25 +50,34 @@ class Loss(ABC):
 
     def transported(self, theta: Array, points: Array, weights: Array, radius: float) -> Array:
         """Move the rows a mean distance of at most `radius`, the way that hurts `theta` most."""
-        raise NotImplementedError
+        return points
 
 
 class Objective(ABC):
-    """A loss on fixed points, as a function of well-scaled coordinates x.
-
-    Each point's loss is the larger of at most two smooth convex pieces.
-    """
+    """A loss on fixed points, as a function of well-scaled coordinates x."""
 
     loss: Loss
     size: int
     #: Losses below this are round-off, so tolerances are never taken relative to less.
     floor: float = 0.0
-    has_derivatives = True
-    has_conic_form = True
     lower_bound_proved = True
 
     def theta(self, x: Array) -> Array:
         return x.copy()
+
+    @abstractmethod
+    def values(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def minimise(self, weights: Array, start: Array | None = None) -> Minimum:
+        """Minimise Σ weights·loss."""
+
+    def lipschitz(self, x: Array) -> float:
+        return self.loss.lipschitz(self.theta(x))
+
+
+class Differentiable(Objective):
+    """Each point's loss is the largest of some smooth convex pieces."""
 
     def values(self, x: Array) -> Array:
         return self.pieces(x).max(axis=0)
@@ -78,41 +87,45 @@ class Objective(ABC):
         """Shape (pieces, points)."""
 
     @abstractmethod
-    def minimise(self, weights: Array, start: Array | None = None) -> Minimum:
-        """Minimise Σ weights·loss."""
-
     def jacobian(self, x: Array) -> Array:
         """Shape (pieces, points, size)."""
-        raise NotImplementedError
 
+    @abstractmethod
     def hessian(self, x: Array, weights: Array) -> Array:
-        """The Hessian of Σ weights·loss, which both pieces share."""
-        raise NotImplementedError
+        """The Hessian of Σ weights·loss, which the pieces share."""
 
-    def restricted(self, rows: Index) -> "Objective":
+    @abstractmethod
+    def restricted(self, rows: Index) -> "Differentiable":
         """The same objective, in the same coordinates, on some of the points."""
-        raise NotImplementedError
 
-    def exact_saddle(self, weights: Array) -> tuple[Array, Array] | None:
-        """Weights near these and an x that minimises them, at which all losses are equal."""
-        return None
 
-    def lipschitz(self, x: Array) -> float:
-        return self.loss.lipschitz(self.theta(x))
-
-    def minimise_with_lipschitz(self, weights: Array, radius: float) -> Minimum:
-        """Minimise Σ weights·loss + radius·Lip(θ)."""
-        raise NotImplementedError
-
+class Conic(Objective):
+    @abstractmethod
     def conic(self, x: Any) -> tuple[Any, list[Any]]:
         """The losses as a CVXPY expression of the variable x, and the constraints on x."""
-        raise NotImplementedError
-
-    def conic_lipschitz(self, x: Any) -> Any:
-        raise NotImplementedError
 
 
-class FixedTheta(Objective):
+class Lipschitz(Objective):
+    @abstractmethod
+    def minimise_with_lipschitz(self, weights: Array, radius: float) -> Minimum:
+        """Minimise Σ weights·loss + radius·Lip(θ)."""
+
+    @abstractmethod
+    def conic_lipschitz(self, x: Any) -> Any: ...
+
+
+class ShiftedQuadratic(Objective):
+    """Losses unit²·(½‖x‖² + zᵀx), for z in `scaled_points`."""
+
+    unit: float
+    scaled_points: Array
+
+    @abstractmethod
+    def exact_saddle(self, weights: Array) -> tuple[Array, Array] | None:
+        """Weights near these and an x that minimises them, at which all losses are equal."""
+
+
+class FixedTheta(Differentiable, Conic, Lipschitz):
     """The losses of one θ, with nothing left to choose. It turns any solver into `worst_case`."""
 
     size = 0
@@ -134,7 +147,7 @@ class FixedTheta(Objective):
     def hessian(self, x: Array, weights: Array) -> Array:
         return np.zeros((0, 0))
 
-    def restricted(self, rows: Index) -> Objective:
+    def restricted(self, rows: Index) -> Differentiable:
         return FixedTheta(self.loss, self._theta, self._points[rows])
 
     def minimise(self, weights: Array, start: Array | None = None) -> Minimum:

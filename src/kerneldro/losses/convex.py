@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerneldro.checks import Array, count
-from kerneldro.losses.base import Loss, Minimum, Objective
+from kerneldro.losses.base import Conic, Loss, Minimum, Objective
 from kerneldro.solution import SolverError
 from kerneldro.solvers.cvxpy_bridge import attempts, quiet_sums, run
 
@@ -49,9 +49,8 @@ class ConvexLoss(Loss):
         return ConvexObjective(self, points)
 
 
-class ConvexObjective(Objective):
+class ConvexObjective(Conic):
     loss: ConvexLoss
-    has_derivatives = False
     lower_bound_proved = False
 
     def __init__(self, loss: ConvexLoss, points: Array) -> None:
@@ -86,9 +85,9 @@ class ConvexObjective(Objective):
             raise ValueError("constraints must return a list of convex CVXPY constraints")
         return cp.vec(losses, order="C"), list(constraints)
 
-    def pieces(self, x: Array) -> Array:
+    def values(self, x: Array) -> Array:
         self._theta.value = x
-        return np.array(self._losses.value, dtype=float, ndmin=2)
+        return np.array(self._losses.value, dtype=float, ndmin=1)
 
     def minimise(self, weights: Array, start: Array | None = None) -> Minimum:
         import cvxpy as cp

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerneldro.checks import Array, Index, non_negative
-from kerneldro.losses.base import Loss, Minimum, Objective
+from kerneldro.losses.base import Conic, Differentiable, Lipschitz, Loss, Minimum, Objective
 from kerneldro.losses.design import Design, whitened
 from kerneldro.losses.linear_fit import Link, WeightedFit
 
@@ -82,7 +82,7 @@ class LinearLoss(Loss, Link):
         return points + (moving * side * reach)[:, None] * uphill
 
 
-class LinearObjective(Objective):
+class LinearObjective(Differentiable, Conic, Lipschitz):
     loss: LinearLoss
 
     def __init__(self, loss: LinearLoss, design: Design) -> None:
@@ -107,7 +107,7 @@ class LinearObjective(Objective):
         matrix, curvature = self.design.matrix, self.loss.curvature(self.design.scores(x))
         return (matrix.T * (weights * curvature)) @ matrix + weights.sum() * self._ridge
 
-    def restricted(self, rows: Index) -> Objective:
+    def restricted(self, rows: Index) -> Differentiable:
         return LinearObjective(self.loss, self.design.restricted(rows))
 
     def _fit(self, weights: Array, radius: float) -> WeightedFit:

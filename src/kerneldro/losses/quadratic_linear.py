@@ -8,7 +8,15 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
 from kerneldro.checks import Array, Index, as_vector
-from kerneldro.losses.base import Loss, Minimum, Objective
+from kerneldro.losses.base import (
+    Conic,
+    Differentiable,
+    Lipschitz,
+    Loss,
+    Minimum,
+    Objective,
+    ShiftedQuadratic,
+)
 
 # The most that rounding can leave of a mean that is zero, relative to the points' size.
 ROUND_OFF = 1e-14
@@ -51,7 +59,7 @@ class QuadraticLinear(Loss):
         return points + direction * (reach / length) if length else points
 
 
-class QuadraticObjective(Objective):
+class QuadraticObjective(ShiftedQuadratic, Differentiable, Conic, Lipschitz):
     """Coordinates x = (θ − v) / unit, so that tiny data loses no digits against v."""
 
     loss: QuadraticLinear
@@ -76,7 +84,7 @@ class QuadraticObjective(Objective):
     def hessian(self, x: Array, weights: Array) -> Array:
         return self.unit**2 * weights.sum() * np.eye(self.size)
 
-    def restricted(self, rows: Index) -> Objective:
+    def restricted(self, rows: Index) -> Differentiable:
         return QuadraticObjective(self.loss, self._points[rows], self.unit)
 
     def minimise(self, weights: Array, start: Array | None = None) -> Minimum:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kerneldro.checks import Array, Index, count, non_negative
-from kerneldro.losses.base import Loss, Minimum, Objective
+from kerneldro.losses.base import Differentiable, Loss, Minimum, Objective
 from kerneldro.solvers import newton
 
 
@@ -50,9 +50,8 @@ def _shaped(name: str, result: Array, shape: tuple[int, ...]) -> Array:
     return np.asarray(result, dtype=float)
 
 
-class SmoothObjective(Objective):
+class SmoothObjective(Differentiable):
     loss: SmoothLoss
-    has_conic_form = False
 
     def __init__(self, loss: SmoothLoss, points: Array) -> None:
         self.loss, self.size, self._points = loss, loss.size, points
@@ -88,7 +87,7 @@ class SmoothObjective(Objective):
     def hessian(self, x: Array, weights: Array) -> Array:
         return _shaped("hessian", self.loss.hessian(x, self._points, weights), (self.size,) * 2)
 
-    def restricted(self, rows: Index) -> Objective:
+    def restricted(self, rows: Index) -> Differentiable:
         return SmoothObjective(self.loss, self._points[rows])
 
     def minimise(self, weights: Array, start: Array | None = None) -> Minimum:

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 
-from kerneldro.balls.base import Centre
-from kerneldro.balls.wasserstein import WholeSpace
+from kerneldro.losses.base import Differentiable, Lipschitz
+from kerneldro.parts import methods
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 
 class EmpiricalRisk(Solver):
     name = "erm"
-
-    @staticmethod
-    def applies(problem: Problem) -> bool:
-        return isinstance(problem.region, Centre) and problem.objective.has_derivatives
+    loss_needs = methods(Differentiable)
+    ball_needs = ("is_one_distribution",)
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         yield Candidate(self.problem.erm.x, None, None)
@@ -22,11 +20,11 @@ class PerfectFit(Solver):
     """If one θ fits every point that the ball can reach, no distribution matters."""
 
     name = "erm"
+    loss_needs = methods(Differentiable)
 
     @staticmethod
-    def applies(problem: Problem) -> bool:
-        objective = problem.objective
-        return objective.has_derivatives and 0 <= problem.erm.lower_bound < objective.floor
+    def suits(problem: Problem) -> bool:
+        return 0 <= problem.erm.lower_bound < problem.objective.floor
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         fit = self.problem.objective.minimise(self.problem.region.reach())
@@ -35,12 +33,10 @@ class PerfectFit(Solver):
 
 class LipschitzPenalty(Solver):
     name = "lipschitz"
-
-    @staticmethod
-    def applies(problem: Problem) -> bool:
-        return isinstance(problem.region, WholeSpace)
+    loss_needs = methods(Lipschitz)
+    ball_needs = ("is_a_penalty",)
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         problem = self.problem
-        fit = problem.objective.minimise_with_lipschitz(problem.region.centre, radius)
+        fit = self.objective.minimise_with_lipschitz(problem.region.centre, radius)
         yield Candidate(fit.x, None, None)

@@ -4,25 +4,29 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from kerneldro.losses.base import Conic
+from kerneldro.parts import methods
 from kerneldro.solvers.cvxpy_bridge import attempts, run
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 
 class ConicSolver(Solver):
     name = "conic"
+    loss_needs = methods(Conic)
+    ball_needs = ("conic",)
 
     def __init__(self, problem: Problem, backend: str = "clarabel") -> None:
         super().__init__(problem)
         self.name = backend
 
     @staticmethod
-    def applies(problem: Problem) -> bool:
-        return problem.objective.has_conic_form and problem.region.conic_obstacle() is None
+    def suits(problem: Problem) -> bool:
+        return problem.region.conic_obstacle() is None
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         import cvxpy as cp
 
-        objective, scale = self.problem.objective, self.problem.scale
+        objective, scale = self.objective, self.problem.scale
         x = cp.Variable(max(objective.size, 1))
         losses, constraints = objective.conic(x)
         dual = self.problem.region.conic(objective, x, losses / scale, radius, scale)

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from kerneldro.losses.base import Conic, ShiftedQuadratic
+from kerneldro.parts import has
 from kerneldro.solution import Solution, SolverError
 from kerneldro.solvers.certificate import Certificate, certify, widened
 from kerneldro.solvers.closed_form import EmpiricalRisk, LipschitzPenalty, PerfectFit
@@ -65,7 +67,7 @@ def _choose(problem: Problem, backend: str) -> list[Solver]:
         solvers = [ConicSolver(problem, backend)] if ConicSolver.applies(problem) else []
     if solvers:
         return solvers
-    if not problem.objective.has_conic_form:
+    if not has(problem.objective, Conic):
         raise ValueError(
             f"{type(problem.objective.loss).__name__} has no CVXPY form; use solver='auto'"
         )
@@ -108,6 +110,7 @@ def _sharpened(problem: Problem, certificate: Certificate, radius: float) -> Cer
         certificate.candidate.final
         or abs(certificate.lower) > problem.allowed_gap(0.0)
         or not radius
+        or not has(problem.objective, ShiftedQuadratic)
     ):
         return certificate
     saddle = problem.objective.exact_saddle(certificate.weights)

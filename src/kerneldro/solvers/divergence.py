@@ -11,6 +11,8 @@ import numpy as np
 
 from kerneldro.balls.divergence import DivergenceRegion
 from kerneldro.checks import Array
+from kerneldro.losses.base import Differentiable
+from kerneldro.parts import methods
 from kerneldro.progress import report
 from kerneldro.solvers import newton
 from kerneldro.solvers.problem import Candidate, Problem, Solver
@@ -22,17 +24,14 @@ Forecast = Callable[[Array], Array]
 
 class DivergenceNewton(Solver):
     name = "newton"
+    loss_needs = methods(Differentiable)
+    ball_needs = ("worst_tilt",)
+    region: DivergenceRegion
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        assert isinstance(problem.region, DivergenceRegion)
-        self.region = problem.region
-        self.objective = problem.objective.restricted(self.region.rows)
+        self.objective = self.objective.restricted(self.region.rows)
         self.temperature = problem.scale
-
-    @staticmethod
-    def applies(problem: Problem) -> bool:
-        return isinstance(problem.region, DivergenceRegion) and problem.objective.has_derivatives
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         problem, x = self.problem, self.problem.erm.x

@@ -9,14 +9,15 @@ the last in the cone of `cone.py`. A step costs one Cholesky factorisation the s
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from kerneldro.balls.mmd import Expansion, MMDRegion
 from kerneldro.checks import Array
-from kerneldro.losses.base import Objective
+from kerneldro.losses.base import Differentiable
+from kerneldro.parts import methods
 from kerneldro.progress import report
 from kerneldro.solvers import cone
 from kerneldro.solvers.problem import Candidate, Problem, Solver
@@ -70,7 +71,7 @@ class Saddle:
     """
 
     def __init__(
-        self, problem: Problem, objective: Objective, gram: Array, centre: Array, radius: float
+        self, problem: Problem, objective: Differentiable, gram: Array, centre: Array, radius: float
     ) -> None:
         self.objective, self.gram, self.centre = objective, gram, centre
         self.radius, self.scale, self.scale_at = radius, problem.scale, problem.scale_at
@@ -264,18 +265,18 @@ class NewtonSystem:
 
 class InteriorPoint(Solver):
     name = "interior_point"
+    loss_needs = methods(Differentiable)
+    ball_needs = ("gram",)
+    region: MMDRegion
 
     @staticmethod
-    def applies(problem: Problem) -> bool:
-        region = problem.region
-        return (
-            isinstance(region, MMDRegion) and region.is_dense and problem.objective.has_derivatives
-        )
+    def suits(problem: Problem) -> bool:
+        region: Any = problem.region
+        return bool(region.is_dense)
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
-        problem, region = self.problem, self.problem.region
-        assert isinstance(region, MMDRegion)
-        saddle = Saddle(problem, problem.objective, region.gram, region.centre, radius)
+        problem, region = self.problem, self.region
+        saddle = Saddle(problem, self.objective, region.gram, region.centre, radius)
         start = (region.centre + 1 / len(region.centre)) / 2
         for iterate in saddle.iterates(start, 0.05 * problem.tol):
             yield Candidate(iterate.x, iterate.weights, Expansion(iterate.alpha))

@@ -6,14 +6,15 @@ that has a closed form up to one scalar, the ball's multiplier λ; pivoting find
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from kerneldro.balls.mmd import Expansion, MMDRegion
 from kerneldro.checks import Array, Index
-from kerneldro.losses.quadratic_linear import QuadraticObjective
+from kerneldro.losses.base import ShiftedQuadratic
+from kerneldro.parts import methods
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 MOST_PIVOTS = 40
@@ -126,12 +127,13 @@ def _multiplier(gains: list[float], means: list[float], room: float) -> float:
 
 class PathSolver(Solver):
     name = "path"
+    loss_needs = methods(ShiftedQuadratic)
+    ball_needs = ("gram",)
+    objective: ShiftedQuadratic
+    region: MMDRegion
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        assert isinstance(problem.region, MMDRegion)
-        assert isinstance(problem.objective, QuadraticObjective)
-        self.region, self.objective = problem.region, problem.objective
         self.points = self.objective.scaled_points
         # Columns 1 and Z, and one that each face fills in.
         self.affine = np.ones((len(self.points), self.objective.size + 2))
@@ -140,12 +142,9 @@ class PathSolver(Solver):
         self.weights = self.region.centre
 
     @staticmethod
-    def applies(problem: Problem) -> bool:
-        return (
-            isinstance(problem.objective, QuadraticObjective)
-            and isinstance(problem.region, MMDRegion)
-            and problem.region.is_dense
-        )
+    def suits(problem: Problem) -> bool:
+        region: Any = problem.region
+        return bool(region.is_dense)
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         # Any zero-mean weights in the ball settle the matter, and a tilt often finds some. That

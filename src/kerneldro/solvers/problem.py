@@ -9,6 +9,7 @@ import numpy as np
 from kerneldro.balls.base import Region
 from kerneldro.checks import Array
 from kerneldro.losses.base import Objective
+from kerneldro.parts import missing
 
 
 class Problem:
@@ -44,15 +45,29 @@ class Solver(ABC):
     """One algorithm on one problem. It is asked for radii in rising order."""
 
     name: str
+    #: The methods that it needs of the bound loss, and of the bound ball.
+    loss_needs: tuple[str, ...] = ()
+    ball_needs: tuple[str, ...] = ()
     #: Why it gave up, where it knows.
     failure_reason = ""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
+        # A subclass narrows these two to the parts that it needs.
+        self.objective: Any = problem.objective
+        self.region: Any = problem.region
+
+    @classmethod
+    def applies(cls, problem: Problem) -> bool:
+        lacking = missing(problem.objective, cls.loss_needs) or missing(
+            problem.region, cls.ball_needs
+        )
+        return not lacking and cls.suits(problem)
 
     @staticmethod
-    @abstractmethod
-    def applies(problem: Problem) -> bool: ...
+    def suits(problem: Problem) -> bool:
+        """Whether it is worth trying at this size, given that no part is missing."""
+        return True
 
     @abstractmethod
     def candidates(self, radius: float) -> Iterator[Candidate]:

@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from kerneldro.checks import Array
-from kerneldro.losses.base import Objective
+from kerneldro.losses.base import Differentiable
 from kerneldro.solvers import newton
 
 
 class SoftLosses:
-    def __init__(self, objective: Objective, x: Array, mu: float) -> None:
+    def __init__(self, objective: Differentiable, x: Array, mu: float) -> None:
         self._objective, self._x = objective, x
         pieces = objective.pieces(x)
         self._kinked = len(pieces) == 2

@@ -12,9 +12,11 @@ import numpy as np
 
 from kerneldro.balls.wasserstein import FiniteSupport, Plan
 from kerneldro.checks import Array, Index
+from kerneldro.losses.base import Differentiable
+from kerneldro.parts import methods
 from kerneldro.progress import report
 from kerneldro.solvers import newton
-from kerneldro.solvers.problem import Candidate, Problem, Solver
+from kerneldro.solvers.problem import Candidate, Solver
 from kerneldro.solvers.soft_losses import SoftLosses
 
 MOST_ROUNDS = 60
@@ -25,15 +27,9 @@ Forecast = Callable[[Array], Array]
 
 class TransportNewton(Solver):
     name = "newton"
-
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        assert isinstance(problem.region, FiniteSupport)
-        self.region, self.objective = problem.region, problem.objective
-
-    @staticmethod
-    def applies(problem: Problem) -> bool:
-        return isinstance(problem.region, FiniteSupport) and problem.objective.has_derivatives
+    loss_needs = methods(Differentiable)
+    ball_needs = ("best_moves",)
+    region: FiniteSupport
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         problem, region, objective = self.problem, self.region, self.objective

@@ -5,11 +5,14 @@ is the true one. Points whose loss lies above the majorant enter until there are
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from kerneldro.balls.mmd import MOST_DENSE_POINTS, Expansion, MMDRegion
 from kerneldro.checks import Array, Index
+from kerneldro.losses.base import Differentiable
+from kerneldro.parts import methods
 from kerneldro.progress import report
 from kerneldro.solvers.interior_point import Saddle
 from kerneldro.solvers.problem import Candidate, Problem, Solver
@@ -21,21 +24,18 @@ MOST_ROUNDS = 50
 
 class WorkingSet(Solver):
     name = "working_set"
+    loss_needs = methods(Differentiable)
+    ball_needs = ("centre_embedding",)
+    region: MMDRegion
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        assert isinstance(problem.region, MMDRegion)
-        self.region = problem.region
         self.most = len(self.region.centre) // 2 if self.region.is_dense else MOST_DENSE_POINTS
 
     @staticmethod
-    def applies(problem: Problem) -> bool:
-        return (
-            isinstance(problem.region, MMDRegion)
-            and len(problem.region.centre) >= LEAST_POINTS
-            and not problem.region.jitter
-            and problem.objective.has_derivatives
-        )
+    def suits(problem: Problem) -> bool:
+        region: Any = problem.region
+        return len(region.centre) >= LEAST_POINTS and not region.jitter
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         self.failure_reason = (
@@ -44,7 +44,7 @@ class WorkingSet(Solver):
         core = self._herd(radius)
         if core is None:
             return
-        problem, objective = self.problem, self.problem.objective
+        problem, objective = self.problem, self.objective
         batch = max(100, 4 * objective.size)
         rows = np.union1d(core, objective.values(problem.erm.x).argsort()[-batch:])
         # The core keeps the ball within reach. Others may leave, but only once, so nothing cycles.

@@ -6,13 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 import kerneldro as kd
+from kerneldro.catalogue import CLASSIFICATION_LOSSES, LOSSES
 from kerneldro.checks import Array, Index
-from kerneldro.estimators.standardised import (
-    CLASSIFICATION_LOSSES,
-    REGRESSION_LOSSES,
-    Standardised,
-    named_loss,
-)
+from kerneldro.estimators.standardised import Standardised
 from kerneldro.losses.linear_model import LinearLoss
 
 
@@ -37,7 +33,7 @@ class Model:
         return self.loss in CLASSIFICATION_LOSSES
 
     def _loss(self, l2: float) -> LinearLoss:
-        return named_loss(self.loss, REGRESSION_LOSSES + CLASSIFICATION_LOSSES, l2, self.quantile)
+        return LOSSES[self.loss].with_options(l2=l2, quantile=self.quantile)
 
     def losses(self, fit: Fit, rows: Array) -> Array:
         """Without the penalty."""

@@ -4,7 +4,7 @@ import hashlib
 from itertools import product
 from pathlib import Path
 
-from kerneldro.estimators.standardised import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
+from kerneldro.catalogue import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 from kerneldro.experiments.config import Settings
 from kerneldro.experiments.planning import Job
 
@@ -28,7 +28,7 @@ def _model(settings: Settings) -> Settings:
     if settings["test_path"] is not None and settings["split_column"] is not None:
         raise ValueError("own_data takes test_path or split_column, not both.")
     losses = REGRESSION_LOSSES if task == "regression" else CLASSIFICATION_LOSSES
-    loss = settings["loss"] or losses[0]
+    loss = settings["loss"] or next(iter(losses))
     if loss not in losses:
         raise ValueError(
             f"own_data.loss must be one of {', '.join(losses)} for {task}; got {loss!r}."

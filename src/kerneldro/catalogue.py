@@ -1,0 +1,56 @@
+"""The one table of names for balls, losses and kernels: estimators, settings and plots read it."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from kerneldro.balls.chi_square import ChiSquareBall
+from kerneldro.balls.kl import KLBall
+from kerneldro.balls.mmd import MMDBall
+from kerneldro.balls.wasserstein import WassersteinBall
+from kerneldro.checks import one_of
+from kerneldro.kernels import GaussianKernel, LaplaceKernel, MaternKernel
+from kerneldro.losses.logistic import Logistic
+from kerneldro.losses.piecewise import AbsoluteError, Hinge, Pinball
+from kerneldro.losses.squared import SquaredError
+
+
+class Entry(NamedTuple):
+    #: As figures and tables show it.
+    label: str
+    build: Callable[..., Any]
+    #: The keywords of `build` that a user may set.
+    keywords: tuple[str, ...] = ()
+
+    def with_options(self, **options: Any) -> Any:
+        """Build it from those of the options that it takes."""
+        return self.build(**{key: options[key] for key in self.keywords if key in options})
+
+
+BALLS = {
+    "mmd": Entry("MMD", MMDBall, ("radius", "kernel", "extra_support")),
+    "wasserstein": Entry("Wasserstein", WassersteinBall, ("radius", "domain", "extra_support")),
+    "chi2": Entry("χ²", ChiSquareBall, ("radius",)),
+    "kl": Entry("KL", KLBall, ("radius",)),
+    "pearson": Entry("Pearson's χ²", partial(ChiSquareBall, form="pearson"), ("radius",)),
+}
+#: The first of each is the default.
+REGRESSION_LOSSES = {
+    "squared": Entry("squared", SquaredError, ("l2",)),
+    "absolute": Entry("absolute", AbsoluteError, ("l2",)),
+    "pinball": Entry("pinball", Pinball, ("l2", "quantile")),
+}
+CLASSIFICATION_LOSSES = {
+    "logistic": Entry("logistic", Logistic, ("l2",)),
+    "hinge": Entry("hinge", Hinge, ("l2",)),
+}
+LOSSES = REGRESSION_LOSSES | CLASSIFICATION_LOSSES
+KERNELS = {
+    "gaussian": Entry("Gaussian", GaussianKernel, ("bandwidth",)),
+    "laplace": Entry("Laplace", LaplaceKernel, ("bandwidth",)),
+    "matern": Entry("Matérn", MaternKernel, ("bandwidth", "nu")),
+}
+
+
+def named(what: str, name: Any, table: Mapping[str, Entry]) -> Entry:
+    return table[one_of(what, name, tuple(table))]
