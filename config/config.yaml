@@ -56,10 +56,10 @@ own_data:
   decimal: "."           # or ","
   encoding: utf-8        # such as cp1252 or utf-16
   skip_rows: 0           # lines above the header
-  loss: null             # squared (default), absolute, pinball; logistic (default), hinge
+  loss: null             # squared (default), absolute, pinball, huber; logistic (default), hinge
   quantile: 0.5          # for pinball
   l2: null               # on standardised coefficients; null is 0, or 0.01 in classification
-  balls: [mmd, wasserstein, chi2, kl]  # pearson is one more
+  balls: [mmd, wasserstein, chi2, kl]  # also pearson, cvar, tv
   radius: [0.003, 0.01, 0.03, 0.1, 0.3, 1.0]  # to choose among, with 0
   seed: [0]
   splits: 20             # per seed

@@ -5,6 +5,7 @@ dependencies:
   - python=3.11
   - clarabel==0.11.1
   - cvxpy==1.9.2
+  - highspy==1.15.1
   - joblib==1.6.0
   - jsonschema==4.26.0
   - matplotlib-base==3.11.2

@@ -7,7 +7,9 @@ from packaging.requirements import Requirement
 ENVS = Path(__file__).parent
 PYTHON = "3.11"
 #: What jobs import, each with its name on conda-forge.
-SAME_NAME = "clarabel cvxpy joblib jsonschema numpy pandas pyyaml scikit-learn scipy threadpoolctl"
+SAME_NAME = (
+    "clarabel cvxpy highspy joblib jsonschema numpy pandas pyyaml scikit-learn scipy threadpoolctl"
+)
 NAMES = {n: n for n in SAME_NAME.split()} | {"matplotlib": "matplotlib-base", "torch": "pytorch"}
 SOURCES = {
     "kerneldro.yaml": ["requirements.txt"],

@@ -5,39 +5,58 @@ from pathlib import Path
 from typing import Any
 
 from kerneldro import bounds
+from kerneldro.balls.capped import CVaRBall, TVBall
 from kerneldro.balls.chi_square import ChiSquareBall
+from kerneldro.balls.divergence import DivergenceBall
 from kerneldro.balls.kl import KLBall
 from kerneldro.balls.mmd import MMDBall
 from kerneldro.balls.wasserstein import WassersteinBall
+from kerneldro.domains import Box
 from kerneldro.kernels import GaussianKernel, LaplaceKernel, MaternKernel, mmd
 from kerneldro.losses.convex import ConvexLoss
+from kerneldro.losses.decisions import MeanCVaR, Newsvendor
+from kerneldro.losses.huber import Huber
+from kerneldro.losses.kinked import AbsoluteError, Hinge, Pinball
+from kerneldro.losses.linear_model import LinearLoss
 from kerneldro.losses.logistic import Logistic
-from kerneldro.losses.piecewise import AbsoluteError, Hinge, Pinball
+from kerneldro.losses.multinomial import Multinomial
+from kerneldro.losses.piecewise import PiecewiseLinear
 from kerneldro.losses.quadratic_linear import QuadraticLinear
 from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.losses.squared import SquaredError
-from kerneldro.solution import Solution, SolverError
+from kerneldro.solution import PrecisionWarning, Solution, SolverError
 from kerneldro.solvers.api import solve, solve_path, worst_case
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AbsoluteError",
+    "Box",
+    "CVaRBall",
     "ChiSquareBall",
     "ConvexLoss",
+    "DivergenceBall",
     "GaussianKernel",
     "Hinge",
+    "Huber",
     "KLBall",
     "LaplaceKernel",
+    "LinearLoss",
     "Logistic",
     "MMDBall",
     "MaternKernel",
+    "MeanCVaR",
+    "Multinomial",
+    "Newsvendor",
+    "PiecewiseLinear",
     "Pinball",
+    "PrecisionWarning",
     "QuadraticLinear",
     "SmoothLoss",
     "Solution",
     "SolverError",
     "SquaredError",
+    "TVBall",
     "WassersteinBall",
     "bounds",
     "mmd",

@@ -4,14 +4,17 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+from kerneldro.balls.capped import CVaRBall, TVBall
 from kerneldro.balls.chi_square import ChiSquareBall
 from kerneldro.balls.kl import KLBall
 from kerneldro.balls.mmd import MMDBall
 from kerneldro.balls.wasserstein import WassersteinBall
 from kerneldro.checks import one_of
 from kerneldro.kernels import GaussianKernel, LaplaceKernel, MaternKernel
+from kerneldro.losses.huber import Huber
+from kerneldro.losses.kinked import AbsoluteError, Hinge, Pinball
 from kerneldro.losses.logistic import Logistic
-from kerneldro.losses.piecewise import AbsoluteError, Hinge, Pinball
+from kerneldro.losses.multinomial import Multinomial
 from kerneldro.losses.squared import SquaredError
 
 
@@ -29,20 +32,26 @@ class Entry(NamedTuple):
 
 BALLS = {
     "mmd": Entry("MMD", MMDBall, ("radius", "kernel", "extra_support")),
-    "wasserstein": Entry("Wasserstein", WassersteinBall, ("radius", "domain", "extra_support")),
+    "wasserstein": Entry(
+        "Wasserstein", WassersteinBall, ("radius", "norm", "order", "domain", "extra_support")
+    ),
     "chi2": Entry("χ²", ChiSquareBall, ("radius",)),
     "kl": Entry("KL", KLBall, ("radius",)),
     "pearson": Entry("Pearson's χ²", partial(ChiSquareBall, form="pearson"), ("radius",)),
+    "cvar": Entry("CVaR", CVaRBall, ("radius",)),
+    "tv": Entry("TV", TVBall, ("radius",)),
 }
 #: The first of each is the default.
 REGRESSION_LOSSES = {
-    "squared": Entry("squared", SquaredError, ("l2",)),
-    "absolute": Entry("absolute", AbsoluteError, ("l2",)),
-    "pinball": Entry("pinball", Pinball, ("l2", "quantile")),
+    "squared": Entry("squared", SquaredError, ("bounds", "l2")),
+    "absolute": Entry("absolute", AbsoluteError, ("bounds", "l2")),
+    "pinball": Entry("pinball", Pinball, ("bounds", "l2", "quantile")),
+    "huber": Entry("Huber", Huber, ("bounds", "l2", "delta")),
 }
 CLASSIFICATION_LOSSES = {
-    "logistic": Entry("logistic", Logistic, ("l2",)),
-    "hinge": Entry("hinge", Hinge, ("l2",)),
+    "logistic": Entry("logistic", Logistic, ("bounds", "l2")),
+    "hinge": Entry("hinge", Hinge, ("bounds", "l2")),
+    "multinomial": Entry("multinomial", Multinomial, ("bounds", "l2", "classes")),
 }
 LOSSES = REGRESSION_LOSSES | CLASSIFICATION_LOSSES
 KERNELS = {

@@ -52,6 +52,17 @@ def as_vector(name: str, values: ArrayLike, length: int | None = None) -> Array:
     return vector
 
 
+def as_limits(name: str, values: Any) -> Array:
+    """A number or a vector, in which infinities are allowed."""
+    try:
+        limits = np.array(values, dtype=float)
+    except (TypeError, ValueError):
+        limits = np.array(np.nan)
+    if limits.ndim > 1 or np.isnan(limits).any():
+        raise ValueError(f"{name} must be a number or a list of numbers, not NaN; got {values!r}")
+    return limits
+
+
 def as_distribution(name: str, values: ArrayLike | None, length: int) -> Array:
     """Return weights that sum to one; uniform ones for None."""
     if values is None:

@@ -13,8 +13,9 @@ def methods(part: Any) -> tuple[str, ...]:
 
 
 def missing(thing: object, names: tuple[str, ...]) -> list[str]:
-    # Asking the class, and not the object, computes no property.
-    return [name for name in names if not hasattr(type(thing), name)]
+    """For an object or its class. Only the class is asked, so no property is computed."""
+    kind = thing if isinstance(thing, type) else type(thing)
+    return [name for name in names if not hasattr(kind, name)]
 
 
 def has(thing: object, part: type[Part]) -> TypeGuard[Part]:

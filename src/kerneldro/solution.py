@@ -12,14 +12,24 @@ class SolverError(RuntimeError):
     """No solver reached a certified gap within the tolerance."""
 
 
+class PrecisionWarning(UserWarning):
+    """Double precision limits this answer: the message says how, and what would mend it."""
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
     """A decision, with the evidence that it is optimal.
 
-    The optimal value lies in [`lower_bound`, `value`], and `value` bounds the worst-case
-    expected loss of `theta`. `weights` on the rows of `support` (data rows first) are a worst
-    case for `theta`; both are None where no distribution attains it. `lower_bound_proved` is
-    False where the lower bound rests on a numerical minimum of the user's own loss.
+    Attributes
+    ----------
+    theta : the decision. For a linear model: the coefficients, then the intercept.
+    value : a bound on the worst-case expected loss of `theta`.
+    lower_bound : the optimal value lies between this and `value`.
+    lower_bound_proved : False where the lower bound rests on a numerical minimum of your own
+        loss, or where a `PrecisionWarning` says so.
+    support, weights : a worst-case distribution for `theta`, data rows first. Both are None where
+        no distribution attains the worst case.
+    radius, solver : the ball's radius, and the name of the method that found the solution.
     """
 
     theta: Array

@@ -5,8 +5,8 @@ import pytest
 from oracles import PAIRS, distance, make_ball, make_data, make_loss
 
 import kerneldro as kd
+from kerneldro.balls.finite_transport import Plan
 from kerneldro.balls.mmd import Expansion
-from kerneldro.balls.wasserstein import Plan
 from kerneldro.solvers.certificate import certify
 from kerneldro.solvers.problem import Candidate, Problem
 
@@ -16,7 +16,8 @@ def test_random_candidates_bracket_the_optimum(loss_name, ball_name):
     rng, n = np.random.default_rng(0), 15
     data, loss, ball = make_data(loss_name, n), make_loss(loss_name), make_ball(ball_name, 0.1)
     p, best = np.full(n, 1 / n), kd.solve(loss, data, ball)
-    problem = Problem(loss.bind(data), ball.bind(data, p, n), 1e-8)
+    region = ball.bind(data, p, n)
+    problem = Problem(region.bind(loss, 0.1), region, 1e-8)
     for _ in range(4):
         primal, dual = rng.normal(1, 0.8, n), Expansion(rng.normal(size=n))
         if ball_name == "support":
@@ -24,7 +25,7 @@ def test_random_candidates_bracket_the_optimum(loss_name, ball_name):
         certificate = certify(problem, Candidate(rng.normal(size=3), primal, dual), 0.1)
         assert certificate.lower <= best.value + 1e-12
         assert certificate.upper > best.value + 1e-3
-        assert distance(ball_name, data, p, data, certificate.weights) <= 0.1 + 1e-9
+        assert distance(ball_name, data, p, data, certificate.adversary.weights) <= 0.1 + 1e-9
 
 
 def test_nan_is_never_certified():

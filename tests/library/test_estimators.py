@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.datasets import load_breast_cancer, load_diabetes
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -81,9 +81,72 @@ def test_a_grid_search_over_a_pipeline_with_a_frame_and_string_labels():
         (kd.DRORegressor(loss="hinge"), X, "loss must be one of"),
         (kd.DRORegressor(ball="box"), X, "ball must be one of"),
         (kd.DRORegressor(radius=-1), X, "radius"),
-        (kd.DROClassifier(), X, "Only binary"),
+        (kd.DROClassifier("hinge"), X, "Only binary"),
     ],
 )
 def test_bad_input(model, features, message):
     with pytest.raises(ValueError, match=message):
         model.fit(features, Y)
+
+
+def test_several_classes_match_scikit_learn():
+    features, labels = load_iris(return_X_y=True)
+    features, weights = StandardScaler().fit_transform(features), {0: 1, 1: 3, 2: 1}
+    ours = kd.DROClassifier(radius=0, l2=0.1).fit(features, labels)
+    theirs = LogisticRegression(C=1 / 15, tol=1e-10).fit(features, labels)
+    assert ours.predict_proba(features) == pytest.approx(theirs.predict_proba(features), abs=1e-6)
+    weighted = kd.DROClassifier(ball="kl", class_weight=weights).fit(features, labels)
+    repeated = kd.DROClassifier(ball="kl").fit(features, labels, [weights[y] for y in labels])
+    assert weighted.coef_ == pytest.approx(repeated.coef_)
+
+
+def test_balanced_classes_weigh_alike():
+    model = kd.DROClassifier(radius=0, class_weight="balanced").fit(X, Y > 220)
+    assert model.worst_case_weights_[Y > 220].sum() == pytest.approx(0.5)
+
+
+def test_no_intercept():
+    features = np.column_stack([X[:, :3] + 1, np.full(80, 5.0)])
+    for columns in (3, 4):
+        ours = kd.DRORegressor(radius=0, fit_intercept=False).fit(features[:, :columns], Y)
+        theirs = LinearRegression(fit_intercept=False).fit(features[:, :columns], Y)
+        assert ours.intercept_ == 0
+        assert ours.coef_ == pytest.approx(theirs.coef_)
+    classes = kd.DROClassifier(ball="tv", fit_intercept=False).fit(X, np.digitize(Y, [100, 180]))
+    assert classes.intercept_.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("kernel", [None, "laplace", kd.MaternKernel(nu=2.5)])
+def test_the_bandwidth_can_be_searched(kernel):
+    grid = {"kernel__bandwidth": [1, 10.0, "median"]}
+    model = kd.DRORegressor(kernel=kernel, radius=0.05, random_state=0)
+    search = GridSearchCV(model, grid, cv=2, error_score="raise").fit(X, Y)
+    assert len(set(search.cv_results_["mean_test_score"])) == 3
+    assert search.best_estimator_.kernel.bandwidth == search.best_params_["kernel__bandwidth"]
+    assert model.kernel is kernel
+
+
+@pytest.mark.parametrize(
+    ("name", "loss"),
+    [
+        ("squared", kd.SquaredError()),
+        ("absolute", kd.AbsoluteError()),
+        ("huber", kd.Huber(Y.std())),
+    ],
+)
+def test_the_worst_case_loss_is_in_the_datas_units(name, loss):
+    model = kd.DRORegressor(name, ball="cvar", radius=3, l2=0.1).fit(X, Y)
+    losses = loss([*model.coef_, model.intercept_], np.column_stack([X, Y]))
+    assert model.worst_case_loss_ == pytest.approx(np.sort(losses)[-20:].mean())
+
+
+def test_wassersteins_options():
+    def fitted(name="absolute", **options):
+        return kd.DRORegressor(name, ball="wasserstein", radius=0.2, **options).fit(X, Y)
+
+    assert fitted(norm=1, domain="box").worst_case_loss_ <= fitted(norm=1).worst_case_loss_ + 1e-6
+    lasso = fitted("squared", order=2, norm=np.inf)
+    assert 0 < np.sum(np.abs(lasso.coef_) > 1e-3) < 10
+    assert lasso.worst_case_weights_ is None
+    with pytest.raises(ValueError, match="outside the box in row 0"):
+        fitted(domain=kd.Box(-1, 1))

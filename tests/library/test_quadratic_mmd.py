@@ -67,20 +67,10 @@ def test_tiny_data_beside_a_large_v():
     assert offset @ offset / 2 == pytest.approx(risks(data, ball, [0.01])[0], rel=1e-6, abs=0)
 
 
-def test_a_radius_below_round_off_says_what_it_solved(monkeypatch):
-    # Whether round-off defeats the solvers depends on the processor, so make it.
-    def fail_without_jitter(problem, solvers, radius, search=dispatch._search):
-        if not problem.region.jitter:
-            raise kd.SolverError("round-off")
-        return search(problem, solvers, radius)
-
-    monkeypatch.setattr(dispatch, "_search", fail_without_jitter)
+def test_a_radius_far_below_the_gram_matrixs_round_off():
     data, ball = sample(50, 1)
-    with pytest.raises(kd.SolverError):
-        kd.solve_path(kd.QuadraticLinear([0.0]), data, ball, [1e-5])
-    with pytest.warns(RuntimeWarning, match="diagonal raised"):
-        (solution,) = kd.solve_path(kd.QuadraticLinear([0.0]), data, ball, [1e-12])
-    assert solution.solver.endswith("+jitter")
+    (solution,) = kd.solve_path(kd.QuadraticLinear([0.0]), data, ball, [1e-12])
+    assert solution.lower_bound_proved
     assert solution.theta == pytest.approx(-data.mean(axis=0), abs=1e-5)
 
 
@@ -154,6 +144,7 @@ def test_a_wrong_answer_is_handed_on_and_finally_refused(monkeypatch):
     def spoiled(honest):
         return lambda self, r: (c._replace(x=c.x + 0.01) for c in honest(self, r))
 
+    monkeypatch.setattr(dispatch, "best_responses", lambda *_: [])
     data, ball = sample(12, 3)
     loss = kd.QuadraticLinear(np.zeros(3))
     right = kd.solve_path(loss, data, ball, [0.02])[0]

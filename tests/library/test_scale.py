@@ -31,7 +31,7 @@ def test_a_working_set_that_overflows_says_so(monkeypatch):
     monkeypatch.setattr(mmd, "MOST_DENSE_POINTS", 20)
     monkeypatch.setattr(working_set, "MOST_DENSE_POINTS", 20)
     with pytest.raises(kd.SolverError, match="at most 20 points; a larger radius"):
-        kd.solve(kd.SquaredError(), make_data("squared", 800), kd.MMDBall(1e-4))
+        kd.solve(kd.SquaredError(), make_data("squared", 800), kd.MMDBall(2e-3))
 
 
 @pytest.mark.parametrize("ball_name", ["neyman", "pearson", "kl"])

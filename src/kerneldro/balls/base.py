@@ -1,4 +1,4 @@
-"""What solvers and the certificate need from a ball."""
+"""What every ball has. Solvers ask for further methods by name."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,7 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, as_points, non_negative
-from kerneldro.losses.base import Minimum, Objective
+from kerneldro.losses.base import FixedTheta, Loss, Objective, Setting, Slopes
+from kerneldro.printing import PrintsAsCall
+
+NO_CHOICE = np.zeros(0)
+Distribution = tuple[Array, Array] | tuple[None, None]
 
 
 class ConicDual(NamedTuple):
@@ -19,7 +23,29 @@ class ConicDual(NamedTuple):
     read: Callable[[], tuple[Any, Any]]
 
 
-class Ball(ABC):
+class NormPenalty(NamedTuple):
+    """(max over m of Σ_g ‖v[m, g]‖₂)^power, for the vectors v = slopes.at(x)."""
+
+    slopes: Slopes
+    power: int = 1
+
+    def at(self, x: Array) -> float:
+        return float(np.linalg.norm(self.slopes.at(x), axis=2).sum(axis=1).max()) ** self.power
+
+
+class Adversary(NamedTuple):
+    """A move within the ball: Σ weights·objective + penalty is never above the worst case."""
+
+    objective: Objective
+    weights: Array
+    penalty: NormPenalty | None = None
+    #: The share of each row's weight that each piece is known to carry, if it is known.
+    shares: Array | None = None
+    #: Whatever else `worst_distribution` needs.
+    plan: Any = None
+
+
+class Ball(PrintsAsCall, ABC):
     """The distributions within `radius` of the data. `solve_path` needs no radius."""
 
     def __init__(
@@ -29,6 +55,9 @@ class Ball(ABC):
         self.extra_support = None
         if extra_support is not None and np.size(extra_support):
             self.extra_support = as_points("extra_support", extra_support)
+
+    def check(self, loss: Loss, name: str, points: Array) -> None:
+        """Raise ValueError if these points cannot be part of the support."""
 
     @abstractmethod
     def bind(self, support: Array, centre: Array, data_rows: int) -> "Region":
@@ -45,6 +74,16 @@ class Region(ABC):
     def __init__(self, support: Array, centre: Array) -> None:
         self.support, self.centre = support, centre
 
+    def bind(self, loss: Loss, radius: float) -> Objective:
+        """In coordinates that suit this radius. Raises ValueError if it does not take the loss."""
+        return loss.bind_in(
+            self.support, Setting(weighted=None if self.centre.all() else self.centre > 0)
+        )
+
+    def fix(self, loss: Loss, theta: Array) -> FixedTheta:
+        """The user's own loss of θ, on the user's own rows."""
+        return FixedTheta(loss, theta, loss.values(theta, self.support)[None, None])
+
     @abstractmethod
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         """A value that no distribution in the ball exceeds at x."""
@@ -53,15 +92,16 @@ class Region(ABC):
         """Weights on the support that lie in the ball, and are near `primal`."""
         return self.centre
 
-    @abstractmethod
-    def conic(
-        self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
-    ) -> ConicDual:
-        """The worst case of `losses`, which are the objective's divided by `scale`."""
+    def adversary(self, objective: Objective, primal: Any, radius: float) -> Adversary:
+        return Adversary(
+            objective, self.centre if primal is None else self.feasible(primal, radius)
+        )
 
-    def minimise(self, objective: Objective, weights: Array, x: Array, radius: float) -> Minimum:
-        """The lower bound that feasible weights give."""
-        return objective.minimise(weights, x)
+    def stand_in(self, objective: Objective, radius: float) -> Adversary:
+        """A simple problem whose solution is no wilder than the true one, to fit coordinates to."""
+        return Adversary(
+            objective, self.centre if self.centre.all() else (self.centre + self.reach()) / 2
+        )
 
     def contains(self, weights: Array, radius: float) -> bool:
         """True only if the weights alone show that they lie in the ball."""
@@ -71,47 +111,55 @@ class Region(ABC):
         """Why the CVXPY program is too large to build, if it is."""
         return None
 
-    def regularised(self, radius: float) -> "tuple[Region, str] | None":
-        """A nearby region to try if round-off defeats every solver, and a warning to go with it."""
+    def caveat(self, radius: float) -> str | None:
+        """Why the lower bound at this radius is not proved, if it is not."""
         return None
 
     def reach(self) -> Array:
         """Weights that are positive on just the points where the ball can put mass."""
         return np.full(len(self.centre), 1 / len(self.centre))
 
-    def check(self, objective: Objective, erm: Minimum, radius: float) -> None:
-        """Raise ValueError if the problem has no solution."""
-        if not erm.attained and not objective.minimise(self.reach()).attained:
-            raise ValueError(objective.loss.why_unattained())
-
     def worst_distribution(
-        self, objective: Objective, x: Array, weights: Array, radius: float, least_value: float
-    ) -> tuple[Array, Array] | tuple[None, None]:
-        """Support and weights of a distribution whose loss at x is at least `least_value`."""
-        return self.support, weights.copy()
+        self, fixed: FixedTheta, adversary: Adversary, radius: float, least_value: float
+    ) -> Distribution:
+        """Support and weights of a distribution whose loss is at least `least_value`."""
+        return self.support, adversary.weights.copy()
 
-    def majorant(
-        self, objective: Objective, x: Array, dual: Any
-    ) -> Callable[[Array], Array] | None:
+    def majorant(self, fixed: FixedTheta, dual: Any) -> Callable[[Array], Array] | None:
         return None
 
 
-class Centre(Region):
-    """Any ball at radius 0, where DRO is empirical risk minimisation.
-
-    Points of no weight are left out. Otherwise they would decide among ERM's equal minimisers.
-    """
-
-    is_one_distribution = True
+class WeightedRows(Region):
+    """A ball that cannot use the rows of no weight. They are left out, so they change nothing."""
 
     def __init__(self, support: Array, centre: Array) -> None:
-        super().__init__(support[centre > 0], centre[centre > 0])
-        self._as_given = support, centre
+        self._given_support, self._used = support, centre > 0
+        super().__init__(support[self._used], centre[self._used])
+
+    def reach(self) -> Array:
+        return self.centre
+
+    def as_given(self, weights: Array) -> tuple[Array, Array]:
+        full = np.zeros(len(self._used))
+        full[self._used] = weights
+        return self._given_support, full
 
     def worst_distribution(
-        self, objective: Objective, x: Array, weights: Array, radius: float, least_value: float
-    ) -> tuple[Array, Array]:
-        return self._as_given[0], self._as_given[1].copy()
+        self, fixed: FixedTheta, adversary: Adversary, radius: float, least_value: float
+    ) -> Distribution:
+        return self.as_given(adversary.weights)
+
+    def with_moves(self, kept: Array, points: Array, weights: Array) -> tuple[Array, Array]:
+        """The rows as given, with the weights `kept`, and then these points."""
+        support, full = self.as_given(kept)
+        return np.vstack([support, points]), np.concatenate([full, weights])
+
+
+class Centre(WeightedRows):
+    """Any ball at radius 0, where DRO is empirical risk minimisation."""
+
+    def only_distribution(self) -> Array:
+        return self.centre
 
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         return float(self.centre @ objective.values(x))
@@ -122,7 +170,36 @@ class Centre(Region):
         return ConicDual(self.centre @ losses, [], lambda: (None, None))
 
 
+class Reweighting(WeightedRows):
+    """The weights q on the data with a convex distance(q) ≤ radius. `primal` is q; no `dual`."""
+
+    @abstractmethod
+    def distance(self, weights: Array) -> float: ...
+
+    def feasible(self, primal: Any, radius: float) -> Array:
+        weights = onto_simplex(primal)
+        return within(self.centre, weights, self.distance(weights), radius)
+
+    def contains(self, weights: Array, radius: float) -> bool:
+        return self.distance(weights) <= radius
+
+
 def onto_simplex(weights: Array) -> Array:
     """Clip a solver's small negative weights, and restore the sum."""
     clipped = np.maximum(weights, 0)
     return clipped / clipped.sum()
+
+
+def within(centre: Array, weights: Array, distance: float, radius: float) -> Array:
+    """The weights, or by convexity, the share of the way to them that is inside the ball."""
+    return weights if distance <= radius else centre + (radius / distance) * (weights - centre)
+
+
+def bounded_above(losses: Any, worst_case: Callable[[Any], tuple[Any, list[Any]]]) -> ConicDual:
+    """`worst_case` of a variable that lies above the losses. Its multipliers are the weights."""
+    import cvxpy as cp
+
+    bounds = cp.Variable(losses.shape[0])
+    above = losses <= bounds
+    value, constraints = worst_case(bounds)
+    return ConicDual(value, [above, *constraints], lambda: (above.dual_value, None))

@@ -6,15 +6,25 @@ from typing import Any
 import numpy as np
 
 from kerneldro.balls.base import Ball, Region
-from kerneldro.balls.divergence import DivergenceRegion, Tilt
+from kerneldro.balls.divergence import DivergenceBall, Tilt
 from kerneldro.checks import Array, one_of
 
 
 class ChiSquareBall(Ball):
-    """The weights q on the data with Σ (q − p)²/q ≤ radius, or with Σ (q − p)²/p for "pearson".
+    """The weights q on the data with Σ (q − p)²/q ≤ radius, where p is the data's weights.
 
-    The first is Neyman's form, and Definition D.5 of Zeng and Lam (2022). Most libraries use
-    Pearson's. In both, a row of zero weight keeps none.
+    Parameters
+    ----------
+    radius : at least 0. `solve_path` needs none.
+    form : "neyman", as above and in Definition D.5 of Zeng and Lam (2022), or "pearson", which
+        divides by p, as most libraries do. In both, a row of zero weight keeps none.
+
+    Examples
+    --------
+    >>> import kerneldro as kd
+    >>> ball = ChiSquareBall(0.04, form="pearson")  # The mean, plus √radius standard deviations.
+    >>> round(kd.worst_case(kd.AbsoluteError(), [0.0], [0.0, 1.0], ball).value, 6)
+    0.6
     """
 
     def __init__(self, radius: float | None = None, *, form: str = "neyman") -> None:
@@ -22,32 +32,41 @@ class ChiSquareBall(Ball):
         self.form = one_of("form", form, ("neyman", "pearson"))
 
     def bind(self, support: Array, centre: Array, data_rows: int) -> Region:
-        return (NeymanRegion if self.form == "neyman" else PearsonRegion)(support, centre)
+        return (Neyman() if self.form == "neyman" else Pearson()).bind(support, centre, data_rows)
 
 
-class NeymanRegion(DivergenceRegion):
-    def divergence(self, weights: Array) -> float:
+class Neyman(DivergenceBall):
+    def phi(self, ratios: Array) -> Array:
         with np.errstate(divide="ignore"):
-            return float(np.sum((weights - self.p) ** 2 / weights))
+            return (ratios - 1) ** 2 / ratios
 
-    def conjugate(self, s: Array) -> Array:
+    def slope(self, ratios: Array) -> Array:
+        return 1 - 1 / ratios**2
+
+    def curvature(self, ratios: Array) -> Array:
+        return 2 / ratios**3
+
+    def ratio(self, slopes: Array) -> Array:
+        return 1 / np.sqrt(1 - slopes)
+
+    def conjugate(self, slopes: Array) -> Array:
         # 2 − 2·sqrt(1 − s). A tilt's multipliers keep s ≤ 1, up to round-off.
-        return 2 * s / (1 + np.sqrt(np.maximum(1 - s, 0)))
+        return 2 * slopes / (1 + np.sqrt(np.maximum(1 - slopes, 0)))
 
-    def tilt(self, shortfall: Array, temperature: float, mu: float) -> Tilt:
+    def tilt(self, p: Array, shortfall: Array, temperature: float, mu: float) -> Tilt:
         # This ball heaps mass on the few largest losses, with kinks of width p² between them. A
         # barrier −(μ/n)·Σ ln(room) widens those enough for Newton's steps.
         room, each = temperature + shortfall, mu / len(shortfall)
         extra = each / room
         spent = float(extra.sum())
-        main = self.p / np.sqrt(room)
+        main = p / np.sqrt(room)
         root = max(1 - spent, 1e-9) / float(main.sum())
         main *= root
         response = (main / 2 + extra) / room
         multiplier_derivative = main / (2 * response)
         return Tilt(
             weights=main + extra,
-            divergence=self.divergence(main) + spent,
+            divergence=self.divergence(main, p) + spent,
             multiplier=root**2,
             offset=temperature - root**2,
             response=response,
@@ -56,33 +75,42 @@ class NeymanRegion(DivergenceRegion):
             barrier_curvature=float(multiplier_derivative @ extra),
         )
 
-    def conic_value(self, bounds: Any, radius: float) -> tuple[Any, list[Any]]:
+    def conic_value(self, p: Array, bounds: Any, radius: float) -> tuple[Any, list[Any]]:
         import cvxpy as cp
 
         ceiling, multiplier, roots = cp.Variable(), cp.Variable(), cp.Variable(bounds.size)
         room = ceiling - bounds
         below_geometric_mean = cp.SOC(room + multiplier, cp.vstack([2 * roots, room - multiplier]))
-        return ceiling + multiplier * (1 + radius) - 2 * self.p @ roots, [below_geometric_mean]
+        return ceiling + multiplier * (1 + radius) - 2 * p @ roots, [below_geometric_mean]
 
 
-class PearsonRegion(DivergenceRegion):
-    def divergence(self, weights: Array) -> float:
-        return float(np.sum((weights - self.p) ** 2 / self.p))
+class Pearson(DivergenceBall):
+    def phi(self, ratios: Array) -> Array:
+        return (ratios - 1) ** 2
 
-    def conjugate(self, s: Array) -> Array:
-        return np.where(s >= -2, s + s**2 / 4, -1.0)
+    def slope(self, ratios: Array) -> Array:
+        return 2 * (ratios - 1)
 
-    def tilt(self, shortfall: Array, temperature: float, mu: float) -> Tilt:
-        weights = self.p * np.maximum(temperature - shortfall, 0)
+    def curvature(self, ratios: Array) -> Array:
+        return np.full(len(ratios), 2.0)
+
+    def ratio(self, slopes: Array) -> Array:
+        return np.maximum(1 + slopes / 2, 0)
+
+    def conjugate(self, slopes: Array) -> Array:
+        return np.where(slopes >= -2, slopes + slopes**2 / 4, -1.0)
+
+    def tilt(self, p: Array, shortfall: Array, temperature: float, mu: float) -> Tilt:
+        weights = p * np.maximum(temperature - shortfall, 0)
         total = float(weights.sum())
         weights /= total
-        offset, response = total - temperature, self.p * (weights > 0) / total
-        return Tilt(weights, self.divergence(weights), total / 2, offset, response, shortfall)
+        offset, response = total - temperature, p * (weights > 0) / total
+        return Tilt(weights, self.divergence(weights, p), total / 2, offset, response, shortfall)
 
-    def conic_value(self, bounds: Any, radius: float) -> tuple[Any, list[Any]]:
+    def conic_value(self, p: Array, bounds: Any, radius: float) -> tuple[Any, list[Any]]:
         import cvxpy as cp
 
         level = cp.Variable()
-        excess = cp.multiply(np.sqrt(self.p), bounds - level)
+        excess = cp.multiply(np.sqrt(p), bounds - level)
         # `bounds` may rise freely, so the positive part comes by itself.
         return level + math.sqrt(1 + radius) * cp.norm(excess), []

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import ConicDual, Region, onto_simplex
+from kerneldro.accurate import typical
+from kerneldro.balls.base import Ball, ConicDual, Region, Reweighting, bounded_above
 from kerneldro.checks import Array
 from kerneldro.losses.base import Objective
 
@@ -31,28 +32,92 @@ class Tilt(NamedTuple):
     barrier_curvature: float = 0.0
 
 
-class DivergenceRegion(Region):
-    """`primal` is the weights, of which only `rows`, the points with p > 0, count. No `dual`."""
+class DivergenceBall(Ball):
+    """The weights q on the data with Σ p·φ(q/p) ≤ radius. A row of zero weight keeps none.
 
-    def __init__(self, support: Array, centre: Array) -> None:
-        super().__init__(support, centre)
-        self.rows = np.flatnonzero(centre)
-        self.p = centre[self.rows]
+    A subclass gives a strictly convex φ with φ(1) = φ'(1) = 0, through four methods that each map
+    an array to an array. With `conic_value`, CVXPY can solve it too.
+    """
+
+    def __init__(self, radius: float | None = None) -> None:
+        super().__init__(radius)
 
     @abstractmethod
-    def divergence(self, weights: Array) -> float: ...
+    def phi(self, ratios: Array) -> Array: ...
 
     @abstractmethod
-    def conjugate(self, s: Array) -> Array:
+    def slope(self, ratios: Array) -> Array:
+        """φ'."""
+
+    @abstractmethod
+    def curvature(self, ratios: Array) -> Array:
+        """φ''."""
+
+    @abstractmethod
+    def ratio(self, slopes: Array) -> Array:
+        """The inverse of φ', and 0 for a slope below φ'(0)."""
+
+    def divergence(self, weights: Array, p: Array) -> float:
+        return max(float(p @ self.phi(weights / p)), 0.0)
+
+    def conjugate(self, slopes: Array) -> Array:
         """φ*(s) = sup over t ≥ 0 of s·t − φ(t)."""
+        ratios = self.ratio(slopes)
+        return slopes * ratios - self.phi(ratios)
 
-    @abstractmethod
-    def tilt(self, shortfall: Array, temperature: float, mu: float) -> Tilt:
+    def tilt(self, p: Array, shortfall: Array, temperature: float, mu: float) -> Tilt:
         """`shortfall` is the largest loss minus each loss. A ball may smooth itself by `mu`."""
+        from scipy.optimize import brentq
 
-    @abstractmethod
-    def conic_value(self, bounds: Any, radius: float) -> tuple[Any, list[Any]]:
-        """The worst case of the CVXPY variable `bounds`, as a minimum."""
+        def surplus(top_slope: float) -> float:
+            return float(p @ self.ratio(top_slope - shortfall / temperature)) - 1
+
+        highest = min(
+            float(self.slope(1 / p[shortfall == 0].sum(keepdims=True))[0]),
+            shortfall.max() / temperature,
+        )
+        top = (
+            brentq(surplus, 0, highest, xtol=1e-300, disp=False)
+            if surplus(0) < 0 < surplus(highest)
+            else highest
+        )
+        ratios = self.ratio(top - shortfall / temperature)
+        weights = p * ratios / (p @ ratios)
+        with np.errstate(all="ignore"):
+            response = np.where(ratios > 0, p / self.curvature(ratios) / temperature, 0.0)
+        return Tilt(
+            weights,
+            self.divergence(weights, p),
+            temperature,
+            -top * temperature,
+            response,
+            shortfall,
+        )
+
+    def bind(self, support: Array, centre: Array, data_rows: int) -> Region:
+        one, step = np.ones(1), np.array([0.5, 1.5])
+        if not (
+            abs(self.phi(one)[0]) + abs(self.slope(one)[0]) < 1e-12
+            and np.allclose(self.ratio(self.slope(step)), step, rtol=1e-9)
+            and np.allclose(
+                (self.phi(step + 1e-5) - self.phi(step - 1e-5)) / 2e-5, self.slope(step)
+            )
+        ):
+            raise ValueError(
+                f"{type(self).__name__} needs phi(1) = slope(1) = 0, with slope the derivative of "
+                "phi, and ratio the inverse of slope"
+            )
+        kind = ConicDivergenceRegion if hasattr(self, "conic_value") else DivergenceRegion
+        return kind(support, centre, self)
+
+
+class DivergenceRegion(Reweighting):
+    def __init__(self, support: Array, centre: Array, ball: DivergenceBall) -> None:
+        super().__init__(support, centre)
+        self.ball = ball
+
+    def distance(self, weights: Array) -> float:
+        return self.ball.divergence(weights, self.centre)
 
     def worst_tilt(
         self, shortfall: Array, radius: float, mu: float, guess: float
@@ -61,54 +126,36 @@ class DivergenceRegion(Region):
         from scipy.optimize import brentq
 
         def surplus(log_temperature: float) -> float:
-            tilt = self.tilt(shortfall, math.exp(log_temperature), mu)
-            return math.log((tilt.divergence + mu / tilt.multiplier) / radius)
+            tilt = self.ball.tilt(self.centre, shortfall, math.exp(log_temperature), mu)
+            return math.log(min((tilt.divergence + mu / tilt.multiplier) / radius, 1e300) + 1e-300)
 
-        near, stride = math.log(guess), 0.5
+        near, stride = min(max(math.log(guess), -500), 500), 0.5
         sign = 1 if surplus(near) > 0 else -1
         while sign * surplus(near + sign * stride) > 0 and stride < 100:
             near, stride = near + sign * stride, 2 * stride
-        root = brentq(surplus, near, near + sign * stride, xtol=1e-13) if stride < 100 else near
-        return self.tilt(shortfall, math.exp(root), mu), math.exp(root)
+        if stride < 100 and sign * surplus(near + sign * stride) <= 0:
+            near = brentq(surplus, near, near + sign * stride, xtol=1e-13, disp=False)
+        return self.ball.tilt(self.centre, shortfall, math.exp(near), mu), math.exp(near)
 
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
-        losses = objective.values(x)[self.rows]
-        largest, width = float(losses.max()), float(np.ptp(losses))
-        if not 0 < width < math.inf:
+        losses = objective.values(x)
+        largest = float(losses.max())
+        if not 0 < largest - losses.min() < math.inf:
             return largest
         # Any multipliers give a bound; the worst tilt's give the least.
-        relative = (losses - largest) / width
-        tilt, _ = self.worst_tilt(-relative, radius, 1e-15, 1.0)
-        offset, multiplier = tilt.offset, tilt.multiplier
-        mean = self.p @ self.conjugate((relative - offset) / multiplier)
-        return largest + width * min(float(offset + multiplier * (radius + mean)), 0.0)
+        unit = max(typical(losses - largest), 1e-100 * (largest - losses.min()))
+        shortfall = (largest - losses) / unit
+        tilt, _ = self.worst_tilt(shortfall, radius, 1e-15, 1.0)
+        bound = tilt.offset + self._dual_value(-shortfall - tilt.offset, tilt.multiplier, radius)
+        return largest + unit * (bound if bound < 0 else 0.0)
 
-    def feasible(self, primal: Any, radius: float) -> Array:
-        inner = onto_simplex(primal[self.rows])
-        divergence = self.divergence(inner)
-        if divergence > radius:  # By convexity this share of the way is inside.
-            inner = self.p + (radius / divergence) * (inner - self.p)
-        return self.on_support(inner)
+    def _dual_value(self, excess: Array, multiplier: float, radius: float) -> float:
+        return float(multiplier * (radius + self.centre @ self.ball.conjugate(excess / multiplier)))
 
-    def on_support(self, inner: Array) -> Array:
-        weights = np.zeros(len(self.centre))
-        weights[self.rows] = inner
-        return weights
 
-    def contains(self, weights: Array, radius: float) -> bool:
-        return self.divergence(weights[self.rows]) <= radius
-
-    def reach(self) -> Array:
-        return self.centre
-
+class ConicDivergenceRegion(DivergenceRegion):
     def conic(
         self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
     ) -> ConicDual:
-        import cvxpy as cp
-
-        bounds = cp.Variable(len(self.rows))
-        above = losses[self.rows] <= bounds
-        value, constraints = self.conic_value(bounds, radius)
-        return ConicDual(
-            value, [above, *constraints], lambda: (self.on_support(above.dual_value), None)
-        )
+        ball: Any = self.ball
+        return bounded_above(losses, lambda bounds: ball.conic_value(self.centre, bounds, radius))

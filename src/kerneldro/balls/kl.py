@@ -6,40 +6,51 @@ from typing import Any
 import numpy as np
 from scipy.special import xlog1py
 
-from kerneldro.balls.base import Ball, Region
-from kerneldro.balls.divergence import DivergenceRegion, Tilt
+from kerneldro.balls.divergence import DivergenceBall, Tilt
 from kerneldro.checks import Array
 
 
-class KLBall(Ball):
-    """The weights q on the data with Σ q·ln(q/p) ≤ radius."""
+class KLBall(DivergenceBall):
+    """The weights q on the data with Σ q·ln(q/p) ≤ radius, where p is the data's weights.
 
-    def __init__(self, radius: float | None = None) -> None:
-        super().__init__(radius)
+    Parameters
+    ----------
+    radius : at least 0. `solve_path` needs none.
 
-    def bind(self, support: Array, centre: Array, data_rows: int) -> Region:
-        return KLRegion(support, centre)
+    Examples
+    --------
+    >>> import kerneldro as kd
+    >>> round(kd.worst_case(kd.AbsoluteError(), [0.0], [0.0, 1.0], KLBall(0.1)).value, 4)
+    0.7198
+    """
 
-
-class KLRegion(DivergenceRegion):
-    def divergence(self, weights: Array) -> float:
+    def phi(self, ratios: Array) -> Array:
         # This form has no first-order terms to cancel at a small radius.
-        excess = (weights - self.p) / self.p
-        return max(float(self.p @ (xlog1py(1 + excess, excess) - excess)), 0.0)
+        excess = ratios - 1
+        return xlog1py(1 + excess, excess) - excess
 
-    def conjugate(self, s: Array) -> Array:
-        return np.expm1(s)
+    def slope(self, ratios: Array) -> Array:
+        return np.log(ratios)
 
-    def tilt(self, shortfall: Array, temperature: float, mu: float) -> Tilt:
-        weights = self.p * np.exp(-shortfall / temperature)
+    def curvature(self, ratios: Array) -> Array:
+        return 1 / ratios
+
+    def ratio(self, slopes: Array) -> Array:
+        return np.exp(slopes)
+
+    def conjugate(self, slopes: Array) -> Array:
+        return np.expm1(slopes)
+
+    def tilt(self, p: Array, shortfall: Array, temperature: float, mu: float) -> Tilt:
+        weights = p * np.exp(shortfall / -temperature)
         total = weights.sum()
         weights /= total
         offset, response = temperature * math.log(total), weights / temperature
-        return Tilt(weights, self.divergence(weights), temperature, offset, response, shortfall)
+        return Tilt(weights, self.divergence(weights, p), temperature, offset, response, shortfall)
 
-    def conic_value(self, bounds: Any, radius: float) -> tuple[Any, list[Any]]:
+    def conic_value(self, p: Array, bounds: Any, radius: float) -> tuple[Any, list[Any]]:
         import cvxpy as cp
 
         offset, multiplier, tops = cp.Variable(), cp.Variable(nonneg=True), cp.Variable(bounds.size)
         cones = cp.ExpCone(bounds - offset, multiplier * np.ones(bounds.size), tops)
-        return offset + multiplier * (radius - 1) + self.p @ tops, [cones]
+        return offset + multiplier * (radius - 1) + p @ tops, [cones]

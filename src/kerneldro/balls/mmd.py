@@ -8,19 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
-from kerneldro.balls.base import Ball, ConicDual, Region, onto_simplex
+from kerneldro.balls.base import NO_CHOICE, Ball, ConicDual, Region, onto_simplex, within
 from kerneldro.checks import Array, Index
 from kerneldro.kernels import Kernel, fit_kernel, kernel_sum
-from kerneldro.losses.base import Objective
+from kerneldro.kernels.factor import Factor, plain_factor, wide_factor
+from kerneldro.kernels.radial import RadialKernel
+from kerneldro.losses.base import FixedTheta, Objective
 
 MOST_POINTS = 100_000
 #: Up to here the whole Gram matrix is held: 200 MB.
 MOST_DENSE_POINTS = 5_000
-#: K is known to about 1e-15, so a singular K does not define much smaller radii than this.
-RESOLUTION = 1e-6
-JITTER = 1e-11
+#: The error in an entry of K, relative to the largest.
+KERNEL_NOISE = 1e-15
+#: Below this radius, relative to the kernel's size, that error can reach the eighth digit.
+RESOLUTION = 1e-5
 
 
 class MMDBall(Ball):
@@ -74,18 +77,71 @@ class Majorant:
         return self.offset + kernel_sum(self.kernel, points, self.support, self.alpha)
 
 
-class MMDRegion(Region):
-    """`primal` is the weights q. `dual` is the Expansion f, or None for f = 0."""
+class Coordinates(NamedTuple):
+    """The function with these coordinates in the region's `factor`."""
 
-    def __init__(self, support: Array, centre: Array, kernel: Kernel, jitter: float = 0.0) -> None:
+    w: Array
+
+
+@dataclass(frozen=True)
+class FactoredMajorant:
+    factor: Factor
+    w: Array
+    offset: float
+
+    def __call__(self, points: Array) -> Array:
+        return self.offset + self.factor.features(points) @ self.w
+
+
+class MMDRegion(Region):
+    """`primal` is the weights q. `dual` is the function f, or None for f = 0."""
+
+    def __init__(self, support: Array, centre: Array, kernel: Kernel) -> None:
         super().__init__(support, centre)
-        self.kernel, self.jitter = kernel, jitter
-        self.is_dense = len(support) <= MOST_DENSE_POINTS
+        self.kernel, self.is_dense = kernel, len(support) <= MOST_DENSE_POINTS
+        self._last_dual: tuple[Any, Array, float] | None = None
 
     @cached_property
     def gram(self) -> Array:
-        gram = np.ascontiguousarray(self.kernel(self.support, self.support), dtype=float)
-        return gram + np.diag(self.jitter * gram.diagonal()) if self.jitter else gram
+        return np.ascontiguousarray(self.kernel(self.support, self.support), dtype=float)
+
+    @cached_property
+    def kernel_bound(self) -> float:
+        if isinstance(self.kernel, RadialKernel):
+            return 1.0
+        return float(
+            max(
+                self.kernel(part, part).max()
+                for part in np.array_split(self.support, 1 + len(self.support) // 500)
+            )
+        )
+
+    @cached_property
+    def factor(self) -> Factor | None:
+        """The most accurate factor of K, or None if it is too large to find."""
+        if isinstance(self.kernel, RadialKernel):
+            return wide_factor(self.kernel, self.support)
+        return self._plain_factor if self.is_dense else None
+
+    @cached_property
+    def _plain_factor(self) -> Factor:
+        return plain_factor(self.kernel, self.support, self.gram)
+
+    def is_below_resolution(self, radius: float) -> bool:
+        return radius <= RESOLUTION * math.sqrt(self.kernel_bound)
+
+    def caveat(self, radius: float) -> str | None:
+        if (
+            isinstance(self.kernel, RadialKernel)
+            or not vars(self).get("factor")
+            or not self.is_below_resolution(radius)
+        ):
+            return None
+        return (
+            f"A radius of {radius:g} is lost in the round-off of your kernel's matrix. The bounds "
+            "are for that matrix with its smallest eigenvalues taken as 0, so the lower bound is "
+            "not proved. A built-in kernel has no such limit."
+        )
 
     def block(self, rows: Index, columns: Index | slice) -> Array:
         if self.is_dense:
@@ -95,14 +151,6 @@ class MMDRegion(Region):
     def times_gram(self, vector: Array) -> Array:
         return blas.dsymv(1.0, self.gram.T, vector)
 
-    def regularised(self, radius: float) -> tuple[Region, str] | None:
-        if radius > RESOLUTION or not self.is_dense or self.jitter:
-            return None
-        return MMDRegion(self.support, self.centre, self.kernel, JITTER), (
-            f"A radius of {RESOLUTION:g} or less is lost in the round-off of this Gram matrix, so "
-            f"the bounds are for that matrix with its diagonal raised by a relative {JITTER:g}."
-        )
-
     @cached_property
     def centre_embedding(self) -> Array:
         """Kp."""
@@ -111,20 +159,39 @@ class MMDRegion(Region):
         return kernel_sum(self.kernel, self.support, self.support, self.centre)
 
     def evaluate(self, function: Expansion) -> tuple[Array, float]:
-        """The function's values on the support, and its RKHS norm."""
+        """The function's values on the support, and its norm with a margin for K's noise."""
         alpha = self._alpha(function)
         if self.is_dense:
             values = self.times_gram(alpha)
         else:
             values = kernel_sum(self.kernel, self.support, self.support, function.coefficients)
             values += function.centre_multiple * self.centre_embedding
-        return values, math.sqrt(abs(alpha @ values))
+        noise = KERNEL_NOISE * self.kernel_bound * alpha.dot(alpha)
+        return values, math.sqrt(abs(alpha.dot(values)) + noise)
 
     def _alpha(self, function: Expansion) -> Array:
+        if not function.centre_multiple:
+            return function.coefficients
         return function.coefficients + function.centre_multiple * self.centre
 
+    def _dual_values(self, dual: Expansion | Coordinates) -> tuple[Array, float]:
+        # The search, the last check and the majorant all ask about the same function.
+        if self._last_dual is None or self._last_dual[0] is not dual:
+            if isinstance(dual, Expansion):
+                self._last_dual = dual, *self.evaluate(dual)
+            else:
+                assert self.factor is not None
+                self._last_dual = dual, self.factor.rows @ dual.w, float(np.linalg.norm(dual.w))
+        return self._last_dual[1:]
+
     def distance(self, weights: Array) -> float:
-        return self.evaluate(Expansion(weights, -1.0))[1]
+        factor = vars(self).get("factor")
+        if factor is None:
+            return self.evaluate(Expansion(weights, -1.0))[1]
+        change = weights - self.centre
+        return math.hypot(
+            np.linalg.norm(change @ factor.rows), math.sqrt(factor.remainder) * np.abs(change).sum()
+        )
 
     def contains(self, weights: Array, radius: float) -> bool:
         return self.distance(weights) <= radius
@@ -133,35 +200,27 @@ class MMDRegion(Region):
         losses = objective.values(x)
         if dual is None:
             return float(losses.max())
-        values, norm = self.evaluate(dual)
-        return float((losses - values).max() + self.centre @ values + radius * norm)
+        values, norm = self._dual_values(dual)
+        return float((losses - values).max() + self.centre.dot(values) + radius * norm)
 
     def feasible(self, primal: Any, radius: float) -> Array:
         weights = onto_simplex(primal)
-        distance = self.distance(weights)
-        if distance <= radius:
-            return weights
-        return self.centre + (radius / distance) * (weights - self.centre)
+        return within(self.centre, weights, self.distance(weights), radius)
 
-    def majorant(self, objective: Objective, x: Array, dual: Any) -> Callable[[Array], Array]:
-        losses = objective.values(x)
+    def majorant(self, fixed: FixedTheta, dual: Any) -> Callable[[Array], Array]:
+        losses = fixed.values(NO_CHOICE)
         if dual is None:
             return Majorant(self.kernel, self.support, np.zeros(len(losses)), float(losses.max()))
-        alpha, values = self._alpha(dual), self.evaluate(dual)[0]
-        if self.jitter:
-            values = kernel_sum(self.kernel, self.support, self.support, alpha)
-        return Majorant(self.kernel, self.support, alpha, float((losses - values).max()))
+        offset = float((losses - self._dual_values(dual)[0]).max())
+        if isinstance(dual, Expansion):
+            return Majorant(self.kernel, self.support, self._alpha(dual), offset)
+        assert self.factor is not None
+        return FactoredMajorant(self.factor, dual.w, offset)
 
     def conic_obstacle(self) -> str | None:
         if self.is_dense:
             return None
         return f"at most {MOST_DENSE_POINTS:,} points in an MMD ball; got {len(self.support):,}"
-
-    @cached_property
-    def _factor(self) -> tuple[Array, np.ndarray]:
-        """A pivoted Cholesky factor, K = LLᵀ up to round-off, and its pivot rows in order."""
-        factor, pivots, rank, _ = lapack.dpstrf(self.gram, lower=1, tol=1e-15 * self.gram.max())
-        return np.tril(factor)[np.argsort(pivots), :rank], pivots[:rank] - 1
 
     def conic(
         self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
@@ -169,13 +228,16 @@ class MMDRegion(Region):
         import cvxpy as cp
 
         # With w = Lᵀα as the variable the program is far better conditioned than with α.
-        factor, pivots = self._factor
-        w, offset = cp.Variable(factor.shape[1]), cp.Variable()
-        above = losses <= offset + factor @ w
+        precise = self.factor if self.is_below_resolution(radius) else None
+        factor = precise or self._plain_factor
+        w, offset = cp.Variable(len(factor.pivots)), cp.Variable()
+        above = losses <= offset + factor.rows @ w
 
-        def read() -> tuple[Array, Expansion]:
-            alpha = np.zeros(len(factor))
-            alpha[pivots] = lapack.dtrtrs(factor[pivots], w.value, lower=1, trans=1)[0]
-            return above.dual_value, Expansion(scale * alpha)
+        def read() -> tuple[Array, Expansion | Coordinates]:
+            found = scale * w.value
+            return above.dual_value, Coordinates(found) if precise else Expansion(
+                factor.coefficients(found)
+            )
 
-        return ConicDual(offset + (self.centre @ factor) @ w + radius * cp.norm(w), [above], read)
+        value = offset + (self.centre @ factor.rows) @ w + radius * cp.norm(w)
+        return ConicDual(value, [above], read)

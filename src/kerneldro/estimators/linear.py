@@ -1,90 +1,143 @@
 """Distributionally robust linear models for scikit-learn."""
 
+import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from scipy.special import expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils import check_random_state
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kerneldro.catalogue import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, named
+from kerneldro.catalogue import CLASSIFICATION_LOSSES, KERNELS, REGRESSION_LOSSES, Entry, named
 from kerneldro.checks import Array, as_distribution, as_points, as_vector, non_negative
 from kerneldro.estimators.standardised import Standardised
-from kerneldro.kernels import Kernel
-from kerneldro.losses.linear_model import LinearLoss
+from kerneldro.solution import PrecisionWarning
 from kerneldro.solvers.api import solve
 
 
 class _LinearDRO(BaseEstimator):
-    def __init__(
-        self,
-        loss: str,
-        ball: str,
-        radius: float,
-        l2: float,
-        kernel: Kernel | None,
-        jitter: float,
-        solver: str,
-        tol: float,
-        random_state: Any,
-    ) -> None:
-        self.loss, self.ball, self.radius, self.l2 = loss, ball, radius, l2
-        self.kernel, self.jitter, self.solver, self.tol = kernel, jitter, solver, tol
-        self.random_state = random_state
+    loss: str
+    ball: str
+    radius: float
+    l2: float
+    kernel: Any
+    jitter: float
+    solver: str
+    tol: float
+    random_state: Any
+    # A model that was pickled without these has their defaults.
+    fit_intercept, norm, order, domain = True, 2.0, 1, None
 
-    def _fit(self, loss: LinearLoss, X: Array, y: Array, sample_weight: ArrayLike | None) -> Array:
-        as_distribution("sample_weight", sample_weight, len(y))
-        # Left unnormalised, whole-number weights sum exactly as repeated rows do.
-        weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
-        table = Standardised(np.column_stack([X, y]), weights, loss)
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
+
+    def set_params(self, **params: Any) -> Self:
+        if any(name.startswith("kernel__") for name in params):
+            kernel = params.get("kernel", self.kernel) or "gaussian"
+            params["kernel"] = (
+                named("kernel", kernel, KERNELS).build()
+                if isinstance(kernel, str)
+                else clone(kernel)
+            )
+        super().set_params(**params)
+        return self
+
+    def _fit(self, entry: Entry, X: Array, y: Array, weights: Array, **options: Any) -> Array:
+        """Return one row of coefficients and intercept for each score."""
+        columns, bounds = X.shape[1] + 1, None
+        if not self.fit_intercept:
+            free = np.tile(np.append(np.full(columns - 1, np.inf), 0.0), options.get("classes", 1))
+            bounds = -free, free
+        loss = entry.with_options(l2=self.l2, bounds=bounds, **options)
+        table = Standardised(
+            np.column_stack([X, y]), weights, loss, centred=bool(self.fit_intercept)
+        )
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
         radius = non_negative("radius", self.radius)
-        ball = table.ball(self.ball, radius, rng, self.jitter, self.kernel)
+        ball = table.ball(
+            self.ball,
+            radius,
+            rng,
+            self.jitter,
+            self.kernel,
+            self.domain,
+            norm=self.norm,
+            order=self.order,
+        )
         self.solution_ = solve(
             loss, table.data, ball, solver=self.solver, sample_weight=table.weights, tol=self.tol
         )
+        if table.caveat:
+            warnings.warn(table.caveat, PrecisionWarning, stacklevel=3)
+            self.solution_ = replace(self.solution_, lower_bound_proved=False)
         self.worst_case_weights_ = table.row_weights(self.solution_)
-        return table.original(self.solution_.theta)
+        self.worst_case_loss_ = table.worst_case_loss(self.solution_)
+        return table.original(self.solution_.theta).reshape(-1, columns)
 
-    def _training_data(self, X: ArrayLike, y: ArrayLike, **options: Any) -> tuple[Array, Any]:
+    def _training_data(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, **options: Any
+    ) -> tuple[Array, Any, Array]:
         features, targets = validate_data(
             self, X, y, dtype=float, ensure_all_finite=False, **options
         )
-        return as_points("X", features), targets
+        as_distribution("sample_weight", sample_weight, len(targets))
+        # Left unnormalised, whole-number weights sum exactly as repeated rows do.
+        weights = (
+            np.ones(len(targets)) if sample_weight is None else np.asarray(sample_weight, float)
+        )
+        return as_points("X", features), targets, weights
 
     def _scores(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
         features = validate_data(self, X, dtype=float, ensure_all_finite=False, reset=False)
-        return as_points("X", features) @ self.coef_.ravel() + self.intercept_
+        scores = as_points("X", features) @ np.atleast_2d(self.coef_).T + self.intercept_
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
 
 class DRORegressor(RegressorMixin, _LinearDRO):
     """Minimise the worst expected loss of a linear model over a ball around the training data.
 
-    Features and target are standardised first, so `radius`, `l2` and `jitter` have no units.
+    All columns are standardised first, so `radius`, `l2`, `delta` and `jitter` have no units.
 
     Parameters
     ----------
-    loss : "squared", "absolute" or "pinball" (at `quantile`).
-    ball : "mmd", "wasserstein", "chi2" (Neyman's), "pearson" or "kl". Wasserstein moves points
-        anywhere, but for the squared loss, where it keeps to the support.
+    loss : "squared", "absolute", "pinball" (at `quantile`) or "huber" (at `delta`).
+    ball : "mmd", "wasserstein", "chi2" (Neyman's), "pearson", "kl", "cvar" or "tv".
     radius : 0 gives the plain fit.
     l2 : adds (l2/2)‖standardised coefficients‖².
-    kernel : for "mmd"; Gaussian with the median bandwidth by default.
-    jitter : the support gets up to 1,000 copies of rows, with noise of this many standard
+    fit_intercept : if False, the intercept is 0, and the columns are scaled but not centred.
+    kernel : for "mmd": "gaussian" (the default), "laplace", "matern", or a kernel. A search may
+        set `kernel__bandwidth`.
+    norm, order : for "wasserstein", as in `WassersteinBall`.
+    domain : for "wasserstein": "space", "support", a `Box` in the data's units, or "box", which is
+        the data's range widened by `jitter`. The default is "space", but "support" for the squared
+        loss of order 1, whose worst case is otherwise infinite.
+    jitter : a finite support gets up to 1,000 copies of rows, with noise of this many standard
         deviations drawn from `random_state`. 0 adds none.
     solver, tol : as in `kerneldro.solve`.
 
     Attributes
     ----------
     coef_, intercept_ : in the data's own units.
-    solution_ : the certified `Solution`, on the distinct, sorted, standardised rows.
+    worst_case_loss_ : the worst mean loss in the ball, in the data's units, without the penalty.
     worst_case_weights_ : one weight a training row, or None where the ball moves rows.
+    solution_ : the certified `Solution`, on the distinct, sorted, standardised rows.
+
+    Examples
+    --------
+    >>> model = DRORegressor(ball="cvar", radius=1).fit([[0], [1], [2], [3]], [0, 2, 4, 6])
+    >>> model.coef_.round(6)
+    array([2.])
     """
+
+    delta = 1.0
 
     def __init__(
         self,
@@ -94,21 +147,30 @@ class DRORegressor(RegressorMixin, _LinearDRO):
         radius: float = 0.01,
         l2: float = 0.0,
         quantile: float = 0.5,
-        kernel: Kernel | None = None,
+        delta: float = 1.0,
+        fit_intercept: bool = True,
+        kernel: Any = None,
+        norm: float = 2,
+        order: int = 1,
+        domain: Any = None,
         jitter: float = 0.2,
         solver: str = "auto",
         tol: float = 1e-8,
         random_state: Any = None,
     ) -> None:
-        super().__init__(loss, ball, radius, l2, kernel, jitter, solver, tol, random_state)
-        self.quantile = quantile
+        self._keep(locals())
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        loss = named("loss", self.loss, REGRESSION_LOSSES).with_options(
-            l2=self.l2, quantile=self.quantile
+        entry = named("loss", self.loss, REGRESSION_LOSSES)
+        features, targets, weights = self._training_data(X, y, sample_weight, y_numeric=True)
+        (theta,) = self._fit(
+            entry,
+            features,
+            as_vector("y", targets),
+            weights,
+            quantile=self.quantile,
+            delta=self.delta,
         )
-        features, targets = self._training_data(X, y, y_numeric=True)
-        theta = self._fit(loss, features, as_vector("y", targets), sample_weight)
         self.coef_, self.intercept_ = theta[:-1], float(theta[-1])
         return self
 
@@ -117,11 +179,23 @@ class DRORegressor(RegressorMixin, _LinearDRO):
 
 
 class DROClassifier(ClassifierMixin, _LinearDRO):
-    """`DRORegressor` for two classes, with `loss` "logistic" or "hinge".
+    """`DRORegressor` for classes. Extra support keeps the labels of the rows that it copies.
 
-    `l2` is positive by default, because separable classes have no logistic fit without it. Extra
-    support keeps the labels of the rows that it copies.
+    Parameters
+    ----------
+    loss : "logistic", which is "multinomial" for more than two classes, or "hinge", for two.
+    l2 : positive by default, because separable classes have no logistic fit without it.
+    class_weight : None, "balanced", or a mapping from label to weight. It multiplies the rows'
+        weights, and so moves the ball's centre. The others are as in `DRORegressor`.
+
+    Examples
+    --------
+    >>> model = DROClassifier(ball="kl").fit([[0], [1], [4], [5], [8], [9]], list("aabbcc"))
+    >>> model.predict([[4.5]]).tolist()
+    ['b']
     """
+
+    class_weight = None
 
     def __init__(
         self,
@@ -130,43 +204,74 @@ class DROClassifier(ClassifierMixin, _LinearDRO):
         ball: str = "mmd",
         radius: float = 0.01,
         l2: float = 0.01,
-        kernel: Kernel | None = None,
+        class_weight: Any = None,
+        fit_intercept: bool = True,
+        kernel: Any = None,
+        norm: float = 2,
+        domain: Any = None,
         jitter: float = 0.2,
         solver: str = "auto",
         tol: float = 1e-8,
         random_state: Any = None,
     ) -> None:
-        super().__init__(loss, ball, radius, l2, kernel, jitter, solver, tol, random_state)
+        self._keep(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = str(self.loss).lower() != "hinge"
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        loss = named("loss", self.loss, CLASSIFICATION_LOSSES).with_options(l2=self.l2)
-        features, labels = self._training_data(X, y)
+        entry = named("loss", self.loss, CLASSIFICATION_LOSSES)
+        features, labels, weights = self._training_data(X, y, sample_weight)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
-        if len(classes) > 2:
+        if len(classes) > 2 and self.loss.lower() == "hinge":
             raise ValueError(
-                f"Only binary classification is supported. y has {len(classes)} classes; wrap "
-                "the estimator in OneVsRestClassifier."
+                f"Only binary classification is supported by the hinge loss. y has {len(classes)} "
+                "classes; use loss='logistic', or wrap the estimator in OneVsRestClassifier."
             )
-        if np.ptp(codes[as_distribution("sample_weight", sample_weight, len(codes)) > 0]) == 0:
+        weights = weights * self._class_weights(classes, codes, weights)[codes]
+        present = np.unique(codes[weights > 0])
+        if len(present) < 2:
             raise ValueError("y needs two classes among the rows of positive weight; got 1 class")
-        theta = self._fit(loss, features, 2.0 * codes - 1, sample_weight)
-        self.classes_, self.coef_, self.intercept_ = classes, theta[None, :-1], theta[-1:]
+        if len(classes) == 2 and "classes" not in entry.keywords:
+            theta = self._fit(entry, features, 2.0 * codes - 1, weights)
+        else:
+            # A class with no weight has no finite fit, and is never predicted.
+            theta = np.zeros((len(classes), features.shape[1] + 1))
+            theta[:, -1] = -np.inf
+            entry, codes = (
+                CLASSIFICATION_LOSSES["multinomial"],
+                present.searchsorted(codes).clip(0, len(present) - 1),
+            )
+            theta[present] = self._fit(entry, features, codes, weights, classes=len(present))
+            theta = theta[1:] - theta[0] if len(classes) == 2 else theta
+        self.classes_, self.coef_, self.intercept_ = classes, theta[:, :-1], theta[:, -1]
         return self
+
+    def _class_weights(self, classes: Any, codes: Array, weights: Array) -> Array:
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            totals = np.bincount(codes, weights)
+            return totals.mean() / np.where(totals > 0, totals, 1.0)
+        factors = compute_class_weight(self.class_weight, classes=classes, y=classes[codes])
+        as_distribution("class_weight", factors, len(classes))
+        return np.asarray(factors)
 
     def decision_function(self, X: ArrayLike) -> Array:
         return self._scores(X)
 
     def predict(self, X: ArrayLike) -> Any:
-        is_second = self._scores(X) > 0
-        return self.classes_[is_second.astype(int)]
+        scores = self._scores(X)
+        return self.classes_[
+            scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
+        ]
 
-    @available_if(lambda self: str(self.loss).lower() == "logistic")
+    @available_if(lambda self: str(self.loss).lower() != "hinge")
     def predict_proba(self, X: ArrayLike) -> Array:
         scores = self._scores(X)
-        return np.column_stack([expit(-scores), expit(scores)])
+        return (
+            softmax(scores, axis=1)
+            if scores.ndim == 2
+            else np.column_stack([expit(-scores), expit(scores)])
+        )

@@ -1,39 +1,61 @@
 """Prepare features and a target for DRO, so that no column's unit or any row's order matters."""
 
+from typing import Any
 
 import numpy as np
 
+from kerneldro import accurate
 from kerneldro.balls.base import Ball
-from kerneldro.catalogue import BALLS, named
-from kerneldro.checks import Array, non_negative
-from kerneldro.kernels import Kernel
-from kerneldro.losses.design import spread
-from kerneldro.losses.linear_model import LinearLoss
+from kerneldro.catalogue import BALLS, KERNELS, named
+from kerneldro.checks import Array, non_negative, one_of
+from kerneldro.domains import Box
+from kerneldro.losses.design import dropped_direction
+from kerneldro.losses.whitening import column_spreads, whiten
 from kerneldro.solution import Solution
 
 MOST_EXTRA_POINTS = 1000
 
 
 class Standardised:
-    """Distinct rows (x, y) in sorted order, each column at mean 0 and spread 1. Labels stay ±1.
+    """Distinct rows (x, y) in sorted order, each column at mean 0 and spread 1. Labels stay.
 
-    Merging repeats into weights makes a weight of 2 and a repeated row the same fit.
+    Merging repeats into weights makes a weight of 2 and a repeated row the same fit. A model with
+    no intercept needs its origin, so then the columns are only scaled.
     """
 
-    def __init__(self, rows: Array, weights: Array, loss: LinearLoss) -> None:
-        self.loss, self._given = loss, weights
+    def __init__(self, rows: Array, weights: Array, loss: Any, centred: bool = True) -> None:
+        self.loss, self._rows, self._given = loss, rows, weights
         self._used = np.flatnonzero(weights)
         distinct, self._merged_into = np.unique(rows[self._used], axis=0, return_inverse=True)
         self.weights = np.bincount(self._merged_into, weights[self._used])
-        self.middle = np.average(distinct, axis=0, weights=self.weights)
-        spreads = spread(distinct - self.middle, self.middle, self.weights)
-        self._varying = spreads > 0
-        self.scale = np.where(self._varying, spreads, 1.0)
-        self.data = (distinct - self.middle) / self.scale * self._varying
-        if loss.margin is not None:
-            self.middle[-1], self.scale[-1], self._varying[-1] = 0.0, 1.0, False
-            self.data[:, -1] = distinct[:, -1]
-        self._parents = np.zeros(0, dtype=np.intp)
+        self._varying = column_spreads(distinct - accurate.middle(distinct), np.abs(distinct)) > 0
+        self._varying[-1] &= not loss.has_labels
+        mean = np.average(distinct, axis=0, weights=self.weights)
+        deviations = np.sqrt(np.average((distinct - mean) ** 2, axis=0, weights=self.weights))
+        self.middle = mean * centred
+        self.scale = np.where(
+            self._varying, deviations, np.where(mean == self.middle, 1.0, np.abs(mean))
+        )
+        if loss.has_labels:
+            self.middle[-1], self.scale[-1] = 0.0, 1.0
+        self.data = (distinct - self.middle) / self.scale * (self._varying | (not centred))
+        self.data[:, -1] = distinct[:, -1] if loss.has_labels else self.data[:, -1]
+        #: Set if a direction of the features that might matter was not used.
+        self.caveat = self._remove_round_off(distinct[:, :-1]) if centred else None
+        self._parents, self._reweights = np.zeros(0, dtype=np.intp), True
+
+    def _remove_round_off(self, features: Array) -> str | None:
+        """Centring hides a column's magnitude, so its round-off would pass for data."""
+        found = whiten(features, np.abs(features), centred=True)
+        unseen = (
+            np.column_stack([found.null, found.doubtful]) * (self.scale * self._varying)[:-1, None]
+        )
+        axes = np.linalg.qr(unseen[:, unseen.any(axis=0)])[0]
+        noise = self.data[:, :-1] @ axes
+        if np.abs(noise).max(initial=0) > 1e-14:
+            self.data[:, :-1] -= (noise - np.average(noise, axis=0, weights=self.weights)) @ axes.T
+        doubts = [] if self.loss.l2 else found.doubtful_columns
+        return dropped_direction("column", doubts) if doubts else None
 
     def ball(
         self,
@@ -41,27 +63,60 @@ class Standardised:
         radius: float | None,
         rng: np.random.Generator,
         jitter: float = 0.2,
-        kernel: Kernel | None = None,
+        kernel: Any = None,
+        domain: Any = None,
+        **options: Any,
     ) -> Ball:
         """The named ball. Extra support is data rows plus noise of `jitter` standard deviations."""
-        entry, extra, domain = named("ball", name, BALLS), None, "space"
-        if "domain" in entry.keywords and np.isinf(self.loss.steepness):
-            domain = "support"
-        takes_extra = "extra_support" in entry.keywords and (
-            "domain" not in entry.keywords or domain == "support"
-        )
-        if non_negative("jitter", jitter):
+        entry, extra, jitter = named("ball", name, BALLS), None, non_negative("jitter", jitter)
+        if "domain" in entry.keywords:
+            options["domain"] = self._domain(domain, jitter, options.get("order", 1))
+        elif domain is not None:
+            raise ValueError(
+                f"ball {name!r} keeps to the data, so it takes no domain; got {domain!r}"
+            )
+        self._reweights = options.get("domain", "support") == "support"
+        if jitter:
             parents = rng.permutation(len(self.data))[:MOST_EXTRA_POINTS]
             noise = rng.normal(size=(len(parents), self.data.shape[1]))
-            if takes_extra:
+            if "extra_support" in entry.keywords and self._reweights:
                 self._parents, extra = parents, self.data[parents] + jitter * self._varying * noise
-        return entry.with_options(radius=radius, kernel=kernel, extra_support=extra, domain=domain)
+        if isinstance(kernel, str):
+            kernel = named("kernel", kernel, KERNELS).build()
+        return entry.with_options(radius=radius, kernel=kernel, extra_support=extra, **options)
+
+    def _domain(self, domain: Any, margin: float, order: int) -> str | Box:
+        movable = slice(-1 if self.loss.has_labels else None)
+        if isinstance(domain, Box):
+            domain.sides(self._rows, self.loss.has_labels, "the data")
+            low, high = (
+                (side - self.middle[movable]) / self.scale[movable]
+                for side in (domain.low, domain.high)
+            )
+            return Box(
+                np.minimum(low, self.data.min(axis=0)[movable]),
+                np.maximum(high, self.data.max(axis=0)[movable]),
+            )
+        if domain is None:
+            return "support" if np.isinf(self.loss.steepness) and order == 1 else "space"
+        if one_of("domain, if not a Box,", domain, ("space", "support", "box")) != "box":
+            return str(domain).lower()
+        room = margin * self._varying
+        return Box((self.data.min(axis=0) - room)[movable], (self.data.max(axis=0) + room)[movable])
 
     def original(self, theta: Array) -> Array:
-        """The same model's coefficients and intercept, in the data's own units."""
-        slopes = theta[:-1] * self.scale[-1] / self.scale[:-1]
-        intercept = self.middle[-1] + self.scale[-1] * theta[-1] - self.middle[:-1] @ slopes
-        return np.append(slopes, intercept)
+        """The same model in the data's own units: coefficients and intercept, for each class."""
+        blocks = theta.reshape(-1, len(self.scale))
+        slopes = blocks[:, :-1] * self.scale[-1] / self.scale[:-1]
+        intercepts = self.middle[-1] + self.scale[-1] * blocks[:, -1] - slopes @ self.middle[:-1]
+        return np.column_stack([slopes, intercepts]).ravel()
+
+    def worst_case_loss(self, solution: Solution) -> float:
+        """In the data's own units, and without the penalty."""
+        return float(
+            (solution.value - self.loss.penalty(solution.theta))
+            * self.scale[-1] ** self.loss.degree
+        )
 
     def row_weights(self, solution: Solution) -> Array | None:
         """The worst case's weight on each given row, counting its jittered copy as the row itself.
@@ -69,7 +124,7 @@ class Standardised:
         None where the worst case moves rows and does not reweight them.
         """
         size, weights = len(self.data), solution.weights
-        if weights is None or solution.solver == "lipschitz":
+        if weights is None or (solution.radius and not self._reweights):
             return None
         merged = weights[:size] + np.bincount(self._parents, weights[size:], size)
         result = np.zeros(len(self._given))

@@ -1,24 +1,49 @@
-"""What solvers and the certificate need from a loss."""
+"""What every loss has, and the optional parts that solvers ask for."""
 
+import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kerneldro.accurate import typical
 from kerneldro.checks import Array, Index, as_points, as_vector
+from kerneldro.losses.constraints import (
+    FeasibleSet,
+    feasible_set,
+    parse_bounds,
+    parse_constraints,
+)
+from kerneldro.losses.frame import Frame
+from kerneldro.losses.whitening import LEAST_ANGLE
+from kerneldro.printing import PrintsAsCall
+
+#: Coordinates are chosen again if the losses at ERM's solution are this far from their unit.
+MOST_MISMATCH = 100
 
 
-class Minimum(NamedTuple):
-    """A minimiser of a weighted loss, and a value that no θ can go below."""
+class Setting(NamedTuple):
+    """What a loss should know of a ball, to choose its coordinates."""
 
-    x: Array
-    lower_bound: float
-    attained: bool = True
+    #: How far the ball can move each column.
+    reach: Array | float = 0.0
+    #: Keep the directions of θ that the points do not see.
+    in_full: bool = False
+    #: The points that have weight at the ball's centre; all if None.
+    weighted: Array | None = None
 
 
-class Loss(ABC):
+class Loss(PrintsAsCall, ABC):
     """A loss l(θ, z) that is convex in θ."""
+
+    #: True if the last column is a class label, which no ball moves continuously.
+    has_labels = False
+    #: No θ and z have a smaller loss.
+    infimum = -math.inf
+    #: Columns that are nearer to collinear than this count as collinear, with a warning.
+    least_angle = LEAST_ANGLE
 
     def __call__(self, theta: ArrayLike, points: ArrayLike) -> Array:
         """Return the loss of `theta` at each row of `points`."""
@@ -27,9 +52,12 @@ class Loss(ABC):
         return self.values(as_vector("theta", theta, self.theta_size(rows.shape[1])), rows)
 
     def why_unattained(self) -> str:
-        return "the loss has no minimum on these points: it falls for ever in some direction of θ"
+        return (
+            "the problem is unbounded: the loss has no minimum on these points, since it falls for "
+            "ever in some direction of theta"
+        )
 
-    def check(self, name: str, points: Array) -> None:  # noqa: B027
+    def check(self, name: str, points: Array) -> None:
         """Raise ValueError if the loss is not defined on these rows."""
 
     @abstractmethod
@@ -41,83 +69,181 @@ class Loss(ABC):
     @abstractmethod
     def bind(self, points: Array) -> "Objective": ...
 
-    def lipschitz(self, theta: Array) -> float:
-        """The Lipschitz constant of l(θ, ·), which must also be convex."""
-        raise ValueError(
-            f"WassersteinBall(domain='space') needs the loss's Lipschitz constant in z, which "
-            f"{type(self).__name__} does not know; use domain='support'"
-        )
+    def bind_in(self, points: Array, setting: Setting) -> "Objective":
+        """`bind`, in coordinates that suit what a ball does with the points."""
+        return self.bind(points)
 
-    def transported(self, theta: Array, points: Array, weights: Array, radius: float) -> Array:
-        """Move the rows a mean distance of at most `radius`, the way that hurts `theta` most."""
-        return points
+    def round_off(self, theta: Array, points: Array) -> Array:
+        """How much each row's loss can change with the last bits of θ."""
+        return np.zeros(len(points))
+
+
+class Constrained(Loss):
+    """A loss that takes `bounds` and linear `constraints` on θ."""
+
+    bounds: Any = None
+    constraints: Any = None
+
+    def constrain(self, bounds: Any, constraints: Any) -> None:
+        parse_bounds(bounds), parse_constraints(constraints)
+        self.bounds, self.constraints = bounds, constraints
+
+    def feasible(self, size: int) -> FeasibleSet | None:
+        low, high, rows = self._limits(size)
+        # Finding an interior takes linear programs, and a study asks in every trial.
+        key = [size, *(part if part is None else part.tobytes() for part in sum(rows, (low, high)))]
+        if self.__dict__.get("_feasible", (None,))[0] != key:
+            self._feasible = key, feasible_set(size, low, high, rows)
+        return self._feasible[1]
+
+    def _limits(
+        self, size: int
+    ) -> tuple[Array | None, Array | None, list[tuple[Array, Array, Array]]]:
+        return *parse_bounds(self.bounds), parse_constraints(self.constraints)
+
+
+class Slopes(NamedTuple):
+    """Gradients in z, as the affine function matrix·θ + offset."""
+
+    matrix: Array
+    offset: Array
+
+    def in_frame(self, frame: Frame) -> "Slopes":
+        return Slopes(self.matrix @ frame.basis, self.matrix @ frame.origin + self.offset)
+
+    def at(self, x: Array) -> Array:
+        return self.matrix @ x + self.offset
+
+
+class Lipschitz(Loss):
+    """Convex in z, with a bounded gradient."""
+
+    @abstractmethod
+    def steepest_slopes(self, points: Array, dual_norm: float) -> Slopes:
+        """Shape (slopes, columns). The longest is the Lipschitz constant, and is approached."""
+
+
+class AffinePieces(Loss):
+    """A sum of maxima of pieces that are affine in z, plus any function of θ alone."""
+
+    @abstractmethod
+    def pieces_at(self, theta: Array, points: Array) -> Array:
+        """Shape (pieces, terms, points)."""
+
+    @abstractmethod
+    def piece_slopes(self, points: Array) -> tuple[Slopes, Array]:
+        """Shape (pieces, terms, columns), and the sign that they have in each row."""
+
+    def separable(self, points: Array, norm: float) -> "AffinePieces":
+        """The same loss, written so that moving a point for one term costs the others nothing."""
+        return self
 
 
 class Objective(ABC):
     """A loss on fixed points, as a function of well-scaled coordinates x."""
 
     loss: Loss
-    size: int
-    #: Losses below this are round-off, so tolerances are never taken relative to less.
-    floor: float = 0.0
+    frame: Frame
+    #: About how much the losses change when x changes by 1.
+    unit: float = 1.0
     lower_bound_proved = True
+    #: A warning that goes with every solution.
+    caveat: str | None = None
+    _least_gap: tuple[Frame | None, float] = None, 0.0
+
+    @property
+    def size(self) -> int:
+        return self.frame.size
+
+    @property
+    def infimum(self) -> float:
+        return self.loss.infimum
+
+    @property
+    def is_constrained(self) -> bool:
+        return self.frame.feasible is not None
 
     def theta(self, x: Array) -> Array:
-        return x.copy()
+        return self.frame.theta(x)
+
+    def best_rounded(self, x: Array) -> Array:
+        """`theta`, with more care over the last bits."""
+        return self.theta(x)
 
     @abstractmethod
     def values(self, x: Array) -> Array: ...
 
     @abstractmethod
-    def minimise(self, weights: Array, start: Array | None = None) -> Minimum:
-        """Minimise Σ weights·loss."""
+    def gap_floor(self, x: Array) -> float:
+        """A gap that is round-off near x, however small the losses are there."""
 
-    def lipschitz(self, x: Array) -> float:
-        return self.loss.lipschitz(self.theta(x))
+    @property
+    def least_gap(self) -> float:
+        """`gap_floor` at the origin, but never so large that it hides the losses' own size."""
+        if self._least_gap[0] is not self.frame:
+            self._least_gap = (
+                self.frame,
+                min(self.gap_floor(np.zeros(self.size)), 1e-12 * self.unit),
+            )
+        return self._least_gap[1]
+
+    def typical_loss(self, x: Array) -> float:
+        """A size of the losses near x that one huge row cannot move."""
+        return typical(self.values(x))
+
+    def suits(self, x: Array) -> bool:
+        """Whether the losses at x are of about their unit."""
+        return True
+
+    def recentred(self, x: Array) -> "Objective":
+        """The same objective, in coordinates that suit x."""
+        return self
 
 
 class Differentiable(Objective):
-    """Each point's loss is the largest of some smooth convex pieces."""
+    """Each point's loss is a sum of terms, each the largest of some smooth convex pieces."""
 
     def values(self, x: Array) -> Array:
-        return self.pieces(x).max(axis=0)
+        return self.pieces(x).max(axis=0).sum(axis=0)
 
     @abstractmethod
     def pieces(self, x: Array) -> Array:
-        """Shape (pieces, points)."""
+        """Shape (pieces, terms, points)."""
 
     @abstractmethod
     def jacobian(self, x: Array) -> Array:
-        """Shape (pieces, points, size)."""
+        """Shape (pieces, terms, points, size)."""
 
     @abstractmethod
-    def hessian(self, x: Array, weights: Array) -> Array:
-        """The Hessian of Σ weights·loss, which the pieces share."""
+    def hessian_root(self, x: Array, weights: Array) -> Array:
+        """Any R for which RᵀR is the Hessian of Σ weights·loss. The pieces of a term share it."""
 
     @abstractmethod
-    def restricted(self, rows: Index) -> "Differentiable":
+    def restricted(self, rows: Index) -> Self:
         """The same objective, in the same coordinates, on some of the points."""
+
+
+class Polyhedral(Objective):
+    @abstractmethod
+    def affine_pieces(self) -> tuple[Array, Array]:
+        """The pieces' constant Jacobian, and their values at x = 0."""
 
 
 class Conic(Objective):
     @abstractmethod
     def conic(self, x: Any) -> tuple[Any, list[Any]]:
-        """The losses as a CVXPY expression of the variable x, and the constraints on x."""
+        """The losses over `unit` as a CVXPY expression of x, and its own constraints on x."""
 
 
-class Lipschitz(Objective):
+class ClosedForm(Objective):
     @abstractmethod
-    def minimise_with_lipschitz(self, weights: Array, radius: float) -> Minimum:
-        """Minimise Σ weights·loss + radius·Lip(θ)."""
-
-    @abstractmethod
-    def conic_lipschitz(self, x: Any) -> Any: ...
+    def minimise(self, weights: Array) -> tuple[Array, float]:
+        """The minimiser of Σ weights·loss, and the minimum."""
 
 
 class ShiftedQuadratic(Objective):
-    """Losses unit²·(½‖x‖² + zᵀx), for z in `scaled_points`."""
+    """Losses unit·(½‖x‖² + zᵀx), for z in `scaled_points`."""
 
-    unit: float
     scaled_points: Array
 
     @abstractmethod
@@ -125,40 +251,58 @@ class ShiftedQuadratic(Objective):
         """Weights near these and an x that minimises them, at which all losses are equal."""
 
 
-class FixedTheta(Differentiable, Conic, Lipschitz):
+class FixedTheta(Differentiable, Polyhedral, Conic):
     """The losses of one θ, with nothing left to choose. It turns any solver into `worst_case`."""
 
-    size = 0
+    def __init__(self, loss: Loss, theta: Array, pieces: Array) -> None:
+        self.loss, self._theta, self._pieces = loss, theta, pieces
 
-    def __init__(self, loss: Loss, theta: Array, points: Array) -> None:
-        self.loss, self._theta, self._points = loss, theta, points
-        self._values = loss.values(theta, points)
-        self.floor = 1e-5 * float(np.abs(self._values).max())
+    @cached_property
+    def frame(self) -> Frame:  # type: ignore[override]
+        return Frame(self._theta, np.zeros((len(self._theta), 0)))
+
+    @cached_property
+    def unit(self) -> float:  # type: ignore[override]
+        return float(np.abs(self._pieces).mean()) or 1.0
 
     def theta(self, x: Array) -> Array:
         return self._theta.copy()
 
+    def gap_floor(self, x: Array) -> float:
+        return 1e-13 * typical(self._pieces)
+
+    def values(self, x: Array) -> Array:
+        return self._pieces[0, 0] if self._pieces.shape[:2] == (1, 1) else super().values(x)
+
     def pieces(self, x: Array) -> Array:
-        return self._values[None]
+        return self._pieces
 
     def jacobian(self, x: Array) -> Array:
-        return np.zeros((1, len(self._values), 0))
+        return np.zeros((*self._pieces.shape, 0))
 
-    def hessian(self, x: Array, weights: Array) -> Array:
+    def hessian_root(self, x: Array, weights: Array) -> Array:
         return np.zeros((0, 0))
 
-    def restricted(self, rows: Index) -> Differentiable:
-        return FixedTheta(self.loss, self._theta, self._points[rows])
+    def restricted(self, rows: Index) -> Self:
+        return type(self)(self.loss, self._theta, self._pieces[..., rows])
 
-    def minimise(self, weights: Array, start: Array | None = None) -> Minimum:
-        return Minimum(np.zeros(0), float(weights @ self._values))
-
-    def minimise_with_lipschitz(self, weights: Array, radius: float) -> Minimum:
-        mean = self.minimise(weights).lower_bound
-        return Minimum(np.zeros(0), mean + radius * self.loss.lipschitz(self._theta))
+    def affine_pieces(self) -> tuple[Array, Array]:
+        return self.jacobian(np.zeros(0)), self._pieces
 
     def conic(self, x: Any) -> tuple[Any, list[Any]]:
-        return self._values, []
+        return self.values(x) / self.unit, []
 
-    def conic_lipschitz(self, x: Any) -> Any:
-        return self.loss.lipschitz(self._theta)
+    def conic_pieces(self, x: Any) -> list[list[Any]]:
+        return [list(piece) for piece in self._pieces / self.unit]
+
+
+def matrix_root(hessian: Array) -> Array:
+    """An R with RᵀR = hessian, accurate in each entry's own scale."""
+    scales = np.sqrt(np.maximum(hessian.diagonal(), 0))
+    safe = np.where(scales > 0, scales, 1.0)
+    if not np.isfinite(hessian).all():
+        return np.full_like(hessian, np.nan)
+    values, vectors = np.linalg.eigh(hessian / safe / safe[:, None])
+    # Round-off in a zero eigenvalue would pass for real curvature once its root is taken.
+    values[values < 2e-15 * values.max(initial=0.0)] = 0
+    return np.sqrt(values)[:, None] * vectors.T * scales

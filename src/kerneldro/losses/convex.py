@@ -1,24 +1,42 @@
 """The user's own loss, as a CVXPY expression."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from kerneldro.checks import Array, count
-from kerneldro.losses.base import Conic, Loss, Minimum, Objective
-from kerneldro.solution import SolverError
-from kerneldro.solvers.cvxpy_bridge import attempts, quiet_sums, run
+from kerneldro.losses.base import Conic, Loss, Objective
+from kerneldro.losses.biaffine import FAR
+from kerneldro.losses.frame import Frame
+from kerneldro.losses.probed import Probed
+from kerneldro.losses.rescaling import Rescaler, affine_parts, dense
+
+
+def quiet_sums() -> np.errstate:
+    """CVXPY finds a sum's shape by adding up uninitialised memory, which can overflow by chance."""
+    return np.errstate(over="ignore", invalid="ignore")
 
 
 class ConvexLoss(Loss):
-    """l(θ, z_j) = fn(θ, points)[j], for θ of length `size` that meets `constraints(θ)`.
+    """l(θ, z_j) = fn(θ, points)[j], for any convex CVXPY expression.
 
-    `fn` gets a CVXPY variable and an (n, d) array, and returns a convex expression with one entry
-    a row. `constraints` returns a list. CVXPY does the solving, so the lower bound is only as
-    good as its minimum: `Solution.lower_bound_proved` is False.
+    CVXPY does the solving, so the lower bound is only as good as its minimum, and
+    `Solution.lower_bound_proved` is False.
 
+    Parameters
+    ----------
+    fn : `fn(theta, points)` gets a CVXPY variable and an (n, d) array, and returns a convex
+        expression with one entry a row.
+    size : the length of θ.
+    constraints : `constraints(theta)` returns a list of convex CVXPY constraints.
+
+    Raises
+    ------
+    ValueError : when it is solved, if either is not convex by CVXPY's rules.
+
+    Examples
+    --------
     >>> import cvxpy as cp
     >>> ConvexLoss(lambda theta, z: cp.abs(z[:, 0] - theta[0]), 1)([1.0], [[4.0]])
     array([3.])
@@ -38,7 +56,7 @@ class ConvexLoss(Loss):
         return self.size
 
     def values(self, theta: Array, points: Array) -> Array:
-        losses = self.bind(points).values(theta)
+        losses = ConvexObjective(self, points).losses_at(theta)
         if not np.isfinite(losses).all():
             raise ValueError(
                 f"the loss of theta is not finite in row {np.isfinite(losses).argmin()}"
@@ -46,29 +64,20 @@ class ConvexLoss(Loss):
         return losses
 
     def bind(self, points: Array) -> Objective:
-        return ConvexObjective(self, points)
+        return ConvexObjective(self, points).first_fitted()
 
 
-class ConvexObjective(Conic):
+class ConvexObjective(Probed, Conic):
     loss: ConvexLoss
     lower_bound_proved = False
 
+    @quiet_sums()
     def __init__(self, loss: ConvexLoss, points: Array) -> None:
         import cvxpy as cp
 
-        self.loss, self.size, self._points = loss, loss.size, points
-        self._theta = cp.Variable(loss.size)
-        self._losses, self._constraints = self.conic(self._theta)
-        with np.errstate(all="ignore"):
-            at_zero = np.abs(self.values(np.zeros(loss.size)))
-        self._unit = float(at_zero[np.isfinite(at_zero)].sum() / len(points)) or 1.0
-        self.floor = 1e-4 * self._unit
-
-    @quiet_sums()
-    def conic(self, x: Any) -> tuple[Any, list[Any]]:
-        import cvxpy as cp
-
-        losses, rows = self.loss.fn(x, self._points), len(self._points)
+        self.loss, self.frame = loss, Frame(np.zeros(loss.size), np.eye(loss.size))
+        self._theta, rows = cp.Variable(loss.size), len(points)
+        losses = loss.fn(self._theta, points)
         if not isinstance(losses, cp.Expression) or losses.shape not in [(rows,), (rows, 1)]:
             raise ValueError(
                 f"fn must return a CVXPY expression of shape ({rows},), one loss for each point; "
@@ -76,39 +85,47 @@ class ConvexObjective(Conic):
             )
         if not losses.is_convex():
             raise ValueError("fn must be convex in theta by CVXPY's (DCP) rules")
-        if any(variable.id != x.id for variable in losses.variables()):
+        if any(variable.id != self._theta.id for variable in losses.variables()):
             raise ValueError("fn must use no variable but theta; make any other a part of theta")
-        constraints = [] if self.loss.constraints is None else self.loss.constraints(x)
-        if not isinstance(constraints, list | tuple) or not all(
-            isinstance(each, cp.Constraint) and each.is_dcp() for each in constraints
+        self._losses = cp.vec(losses, order="C")
+        self._constraints = [] if loss.constraints is None else loss.constraints(self._theta)
+        if not isinstance(self._constraints, list | tuple) or not all(
+            isinstance(each, cp.Constraint) and each.is_dcp() for each in self._constraints
         ):
             raise ValueError("constraints must return a list of convex CVXPY constraints")
-        return cp.vec(losses, order="C"), list(constraints)
+        if cp.Problem(cp.Minimize(0), list(self._constraints)).is_mixed_integer() or any(
+            type(each).__name__ == "FiniteSet" for each in self._constraints
+        ):
+            raise ValueError(
+                "constraints uses boolean or integer variables. That problem is not convex, so no "
+                "duality gap can certify it: relax them, or solve once for each choice."
+            )
+        self.sees_nothing_else = not self._constraints
 
-    def values(self, x: Array) -> Array:
-        self._theta.value = x
+    @property
+    def infimum(self) -> float:
+        return 0.0 if self._losses.is_nonneg() else -np.inf
+
+    def losses_at(self, theta: Array) -> Array:
+        self._theta.save_value(theta)
         return np.array(self._losses.value, dtype=float, ndmin=1)
 
-    def minimise(self, weights: Array, start: Array | None = None) -> Minimum:
-        import cvxpy as cp
+    def sensitivities(self) -> Array:
+        leaves, columns = affine_parts(self._losses), []
+        for theta in FAR * np.eye(self.size + 1, self.size):
+            self._theta.save_value(theta)
+            columns.append(
+                np.concatenate([np.zeros(0), *(dense(leaf.value).ravel() for leaf in leaves)])
+            )
+        return (np.array(columns[:-1]) - columns[-1]).T / FAR
 
-        if start is None:
-            # A first pass finds the losses' size, which the solver's tolerances must be fitted to.
-            first = self.minimise(weights, np.zeros(self.size))
-            return self.minimise(weights, first.x) if first.attained else first
-        with np.errstate(all="ignore"):
-            size = float(weights @ np.abs(self.values(start)))
-        size = max(size, self.floor) if math.isfinite(size) else self._unit
-        program = cp.Problem(cp.Minimize((weights / size) @ self._losses), self._constraints)
-        default, *tighter = attempts("clarabel")
-        for options in [*tighter, default]:
-            status = run(program, "clarabel", options)
-            if status == cp.OPTIMAL:
-                break
-            if status == cp.INFEASIBLE:
-                raise ValueError("no theta meets the constraints")
-            if status == cp.UNBOUNDED:
-                return Minimum(start, -math.inf, attained=False)
-        if status not in cp.settings.SOLUTION_PRESENT:
-            raise SolverError(f"Clarabel could not minimise the loss for fixed weights: {status}")
-        return Minimum(np.array(self._theta.value), size * float(program.value))
+    @quiet_sums()
+    def conic(self, x: Any) -> tuple[Any, list[Any]]:
+        from scipy.sparse import csr_array
+
+        step = np.sin(np.arange(self.size) ** 2 + 1.0) / np.sqrt(self.size)
+        samples = [self.theta(each) for each in (0 * step, step)]
+        substitute = csr_array(self.frame.basis) @ x + self.frame.origin
+        rescaler = Rescaler(self._theta, substitute, samples)
+        losses = rescaler.expression(self._losses) / self.unit
+        return losses, [rescaler.constraint(each) for each in self._constraints]

@@ -1,74 +1,123 @@
-"""Coordinates for a linear model in which the data's units, offsets and collinearity vanish."""
+"""What all linear models share: their coordinates, and the last bits of their coefficients."""
 
 import math
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro import accurate
+from kerneldro.checks import Array
+from kerneldro.losses.whitening import aligned, stretched, whiten
 
 
-@dataclass(frozen=True)
-class Design:
-    """Scores are matrix·x + offset, and the model's coefficients are coefficients·x."""
-
-    matrix: Array
-    offset: Array
-    coefficients: Array
-    #: The mean row (features, target); the target's entry is 0 in classification.
-    middle: Array
-    #: The target's spread; 1 in classification.
-    unit: float
-    is_regression: bool
-
-    def scores(self, x: Array) -> Array:
-        return self.matrix @ x + self.offset
-
-    def theta(self, x: Array) -> Array:
-        slopes = self.coefficients @ x
-        return np.append(slopes, self.middle[-1] + self.unit * x[-1] - self.middle[:-1] @ slopes)
-
-    def restricted(self, rows: Index) -> "Design":
-        return replace(self, matrix=self.matrix[rows], offset=self.offset[rows])
-
-    def sensitivity(self) -> tuple[Array, Array]:
-        """An affine map from x to a vector as long as the score's gradient in the data row."""
-        matrix = np.vstack([self.coefficients, np.zeros(self.matrix.shape[1])])
-        return matrix, np.append(np.zeros(len(self.coefficients)), float(self.is_regression))
+class Design(NamedTuple):
+    #: Directions of (coefficients, intercept), one in each column.
+    basis: Array
+    #: How much each direction changes a typical prediction, or 1 if it does not matter.
+    seen: Array
+    #: Set if a direction that might matter cannot be used.
+    caveat: str | None
 
 
-def spread(centred: Array, middle: Array, weights: Array | None = None) -> Array:
-    """Each column's standard deviation, or 0 where it is only the round-off of a constant."""
-    deviation = np.sqrt(np.average(centred**2, axis=0, weights=weights))
-    return np.where((np.ptp(centred, axis=0) > 4e-16 * np.abs(middle)), deviation, 0.0)
+def predictions(features: Array, thetas: Array) -> Array:
+    """One column for each column of `thetas`, whose last row holds the intercepts."""
+    return accurate.affine(features, thetas[:-1], thetas[-1])
 
 
-def whitened(points: Array, margin: float | None, l2: float, degree: int) -> Design:
-    middle = points.mean(axis=0)
-    centred = points - middle
-    spreads = spread(centred, middle)
-    if margin is not None:
-        middle[-1], spreads[-1] = 0.0, 1.0
-    unit, varying = float(spreads[-1]) or 1.0, np.flatnonzero(spreads[:-1])
-    features, scales = centred[:, varying], spreads[varying, None]
+def design(
+    features: Array,
+    *,
+    weighted: Array | None,
+    in_full: bool,
+    penalties: Array,
+    fits_all_rows: bool,
+    least_angle: float,
+) -> Design:
+    """`in_full` keeps the directions that change no prediction.
 
-    _, singular, axes = np.linalg.svd(features / scales.T, full_matrices=False)
-    # Centring leaves errors in proportion to a column's offset, which must not pass for rank.
-    noise = 1e-15 * (np.abs(middle[varying]) / spreads[varying]).max(initial=0.0)
-    kept = singular > max(1e-11, noise) * math.sqrt(len(points))
-    basis = axes[kept].T / scales * (math.sqrt(len(points)) / singular[kept])
-    if kept.sum() < len(varying):
-        # Of all coefficients that predict alike, keep the shortest: it is best under any penalty.
-        row_space = np.linalg.qr(axes[kept].T * scales)[0]
-        basis = row_space @ (row_space.T @ basis)
-    if l2 and kept.any():
-        stacked = np.vstack([np.eye(kept.sum()), math.sqrt(l2 * unit ** (2 - degree)) * basis])
-        basis = basis @ np.linalg.inv(np.linalg.qr(stacked, mode="r"))
+    `penalties`·θ is the size of any penalty, in the predictions' units.
+    """
+    found = whiten(features, np.abs(features), centred=True, least_angle=least_angle)
 
-    matrix = unit * np.column_stack([features @ basis, np.ones(len(points))])
-    coefficients = np.zeros((points.shape[1] - 1, matrix.shape[1]))
-    coefficients[varying, :-1] = unit * basis
-    if margin is None:
-        return Design(matrix, -centred[:, -1], coefficients, middle, unit, True)
-    offset = np.full(len(points), margin)
-    return Design(-points[:, -1:] * matrix, offset, coefficients, middle, unit, False)
+    def with_intercepts(slopes: Array) -> Array:
+        return np.vstack([slopes, -found.centre @ slopes])
+
+    intercept = np.append(np.zeros(features.shape[1]), 1.0)
+    seen = found.seen if in_full else found.shortest(found.seen)
+    basis = np.column_stack([intercept, with_intercepts(seen)])
+    if found.least_row_weight < (1 if fits_all_rows else 1e-3):
+        basis = aligned(basis, predictions(features, basis), rescale=fits_all_rows)
+    if weighted is not None:
+        rows = np.column_stack([features[weighted], np.ones(weighted.sum())])
+        basis = stretched(basis, predictions(features[weighted], basis), np.abs(rows))
+    null = with_intercepts(found.null[:, : None if in_full else 0])
+    doubtful = with_intercepts(found.doubtful if in_full else found.shortest(found.doubtful))
+    sizes = np.abs(predictions(features, doubtful)).mean(axis=0)
+    # A penalty that forbids the huge coefficient which such a direction needs leaves no doubt.
+    is_sure = (np.linalg.norm(penalties @ doubtful, axis=0) > 1e4 * sizes).all()
+    caveat = None if is_sure else dropped_direction("column", found.doubtful_columns)
+    unseen = np.column_stack([null, doubtful]) if is_sure or in_full else null
+    seen = np.append(
+        np.ones(basis.shape[1]),
+        unseen_sizes(penalties @ unseen) if is_sure else np.ones(unseen.shape[1]),
+    )
+    return Design(np.column_stack([basis, unseen]), seen, caveat)
+
+
+def unseen_sizes(penalised: Array) -> Array:
+    """`seen` for directions that the data does not see: any penalty sets their length."""
+    return np.where(penalised.any(axis=0), 1e-8, 1.0)
+
+
+def dropped_direction(noun: str, places: list[int]) -> str:
+    listed = ", ".join(map(str, places))
+    state = (
+        f"{noun} {listed} is so nearly constant"
+        if len(places) == 1
+        else (f"{noun}s {listed} are so nearly collinear or constant")
+    )
+    return (
+        f"{state} (counting from 0) that what is left cannot be told from round-off, and was not "
+        "used. A huge coefficient on it might do better, so the lower bound is not proved. Remove "
+        f"a {noun}, or centre or difference them yourself."
+    )
+
+
+def penalty_rows(ridge: float, reach: Array) -> Array:
+    """Rows that take θ to the root of a ridge penalty, and to the gain from moving each feature."""
+    return np.hypot(math.sqrt(ridge), reach)[:, None] * np.eye(len(reach), len(reach) + 1)
+
+
+def prediction_round_off(features: Array, theta: Array) -> Array:
+    return 2 * accurate.EPS * (np.abs(features) @ np.abs(theta[:-1]) + abs(theta[-1]))
+
+
+def nudged(theta: Array, features: Array, excess: Array, free: Array) -> Array:
+    """Change the last bits of θ's `free` entries, to remove `excess` from the predictions.
+
+    One entry moves a large row's prediction in coarse steps. Two, with steps of no simple ratio,
+    can together make any small change.
+    """
+    rows, steps = np.column_stack([features, np.ones(len(features))]), np.arange(-(2**14), 2**14)
+    if free[-1]:
+        intercept = theta[-1] - accurate.middle(excess)
+        theta, excess = np.append(theta[:-1], intercept), excess + (intercept - theta[-1])
+    spacing = np.spacing(np.abs(theta)) * free
+    for _ in range(3 if free.sum() >= 2 else 0):
+        row = int(np.abs(excess).argmax())
+        grains = rows[row] * spacing
+        second, first = np.abs(grains).argsort()[-2:]
+        if not grains[second]:
+            break
+        wanted = -(excess[row] + steps * grains[first])
+        others = np.round(wanted / grains[second])
+        # Few steps are better, since each disturbs the other rows a little.
+        misses = np.abs(wanted - others * grains[second]) + 1e-9 * np.abs(steps * grains[first])
+        moved = theta.copy()
+        moved[first] += steps[misses.argmin()] * spacing[first]
+        moved[second] += others[misses.argmin()] * spacing[second]
+        left = excess + predictions(features, (moved - theta)[:, None])[:, 0]
+        if not math.fsum(np.abs(left)) < 0.5 * math.fsum(np.abs(excess)):
+            break
+        theta, excess = moved, left
+    return theta

@@ -1,39 +1,78 @@
-"""Losses of a linear model: a convex function φ of one affine score t per row."""
+"""Losses of a linear model: a convex function φ ≥ 0 of one affine score t per row."""
 
 import math
 from abc import abstractmethod
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
+from kerneldro import accurate
 from kerneldro.checks import Array, Index, non_negative
-from kerneldro.losses.base import Conic, Differentiable, Lipschitz, Loss, Minimum, Objective
-from kerneldro.losses.design import Design, whitened
-from kerneldro.losses.linear_fit import Link, WeightedFit
+from kerneldro.losses import design
+from kerneldro.losses.base import (
+    MOST_MISMATCH,
+    Conic,
+    Constrained,
+    Differentiable,
+    Lipschitz,
+    Objective,
+    Setting,
+    Slopes,
+)
+from kerneldro.losses.frame import Frame
 
 
-class LinearLoss(Loss, Link):
-    """A data row is (x, y), and θ is the coefficients, then the intercept.
+class LinearLoss(Constrained, Lipschitz):
+    """l = φ(t) + (l2/2)‖coefficients‖², for a linear model's score t.
 
-    The score t is prediction − y in regression, and `margin` − y·prediction in classification.
-    `l2` adds (l2/2)·‖coefficients‖² to every row's loss.
+    A data row is (x, y), and θ is the coefficients, then the intercept. The score is
+    prediction − y in regression, and `margin` − y·prediction in classification.
+    A subclass gives φ ≥ 0 as the largest of any number of smooth convex pieces that share one
+    second derivative. With `conic(scores)`, φ as a CVXPY expression, CVXPY can solve it too.
+
+    Parameters
+    ----------
+    l2 : the penalty's weight. The intercept is not penalised.
+    bounds : (low, high), each a number for all of θ, the intercept too, or one for each entry.
+    constraints : a `scipy.optimize.LinearConstraint` on θ, or a list of them.
     """
 
+    infimum = 0.0
     #: None in regression.
     margin: float | None = None
-    #: φ(c·t) = c^degree·φ(t) in regression.
+    #: The loss's units are the target's to this power.
     degree = 1
+    #: The least and the greatest slope that φ approaches.
+    slope_range = (-math.inf, math.inf)
 
-    def __init__(self, *, l2: float = 0.0) -> None:
+    def __init__(self, *, l2: float = 0.0, bounds: Any = None, constraints: Any = None) -> None:
         self.l2 = non_negative("l2", l2)
+        self.constrain(bounds, constraints)
 
     @abstractmethod
-    def conic(self, scores: Any) -> Any:
-        """φ as a CVXPY expression."""
+    def pieces(self, scores: Array) -> Array:
+        """Shape (pieces, rows)."""
+
+    @abstractmethod
+    def slopes(self, scores: Array) -> Array:
+        """The pieces' derivatives."""
+
+    @abstractmethod
+    def curvature(self, scores: Array) -> Array:
+        """Their second derivative, of shape (rows,)."""
+
+    @property
+    def has_labels(self) -> bool:  # type: ignore[override]
+        return self.margin is not None
+
+    @property
+    def steepness(self) -> float:
+        return max(-self.slope_range[0], self.slope_range[1])
 
     def check(self, name: str, points: Array) -> None:
         wrong = np.flatnonzero(np.abs(points[:, -1]) != 1)
-        if self.margin is not None and len(wrong):
+        if self.has_labels and len(wrong):
             raise ValueError(
                 f"{name} must have labels -1 or 1 in its last column; row {wrong[0]} has "
                 f"{points[wrong[0], -1]:g}"
@@ -42,96 +81,189 @@ class LinearLoss(Loss, Link):
     def theta_size(self, columns: int) -> int:
         return columns
 
-    def _scores(self, theta: Array, points: Array) -> Array:
-        prediction = points[:, :-1] @ theta[:-1] + theta[-1]
+    def signs(self, points: Array) -> Array:
+        """Each score's derivative in its prediction."""
+        return -points[:, -1] if self.has_labels else np.ones(len(points))
+
+    def scores(self, theta: Array, points: Array) -> Array:
         if self.margin is None:
-            return prediction - points[:, -1]
-        return self.margin - points[:, -1] * prediction
+            return accurate.affine(points, np.append(theta[:-1], -1.0)[:, None], theta[-1:])[:, 0]
+        return (
+            self.margin - points[:, -1] * design.predictions(points[:, :-1], theta[:, None])[:, 0]
+        )
+
+    def penalty(self, theta: Array) -> float:
+        return self.l2 * float(theta[:-1] @ theta[:-1]) / 2
 
     def values(self, theta: Array, points: Array) -> Array:
-        penalty = self.l2 * (theta[:-1] @ theta[:-1]) / 2
-        return self.pieces(self._scores(theta, points)).max(axis=0) + penalty
+        return self.pieces(self.scores(theta, points)).max(axis=0) + self.penalty(theta)
 
-    def bind(self, points: Array) -> Objective:
-        return LinearObjective(self, whitened(points, self.margin, self.l2, self.degree))
+    def size_of(self, score: float) -> float:
+        """How much φ rises over a score of this size."""
+        if self.has_labels:
+            return score
+        losses = self.pieces(np.array([-score, 0.0, score])).max(axis=0)
+        return float(losses.max() - losses[1]) or score * min(self.steepness, score)
 
-    def lipschitz(self, theta: Array) -> float:
+    def round_off(self, theta: Array, points: Array) -> Array:
+        scores, error = (
+            self.scores(theta, points),
+            design.prediction_round_off(points[:, :-1], theta),
+        )
+        ends = [np.abs(self.slopes(scores + side * error)).max(axis=0) for side in (-1, 1)]
+        return error * np.maximum(*ends)
+
+    def score_slopes(self, columns: int) -> Slopes:
+        """A target moves like a feature with coefficient −1. A class label does not move."""
+        last = np.arange(columns) == columns - 1
+        return Slopes(np.diag(1.0 * ~last), -1.0 * last * (not self.has_labels))
+
+    def steepest_slopes(self, points: Array, dual_norm: float) -> Slopes:
         if math.isinf(self.steepness):
+            advice = "order=2" if hasattr(self, "residual_root") else "domain='support'"
             raise ValueError(
                 f"{type(self).__name__} grows faster than the cost of moving a point, so its "
-                "worst case over the whole space is infinite; use "
-                "WassersteinBall(domain='support'), or AbsoluteError"
+                f"worst case over the whole space is infinite; use WassersteinBall({advice}), or "
+                "a loss that grows linearly, such as Huber"
             )
-        # A target moves like a feature with coefficient −1. A class label does not move.
-        return self.steepness * math.hypot(*theta[:-1], float(self.margin is None))
+        return Slopes(*(self.steepness * part[None] for part in self.score_slopes(points.shape[1])))
 
-    def transported(self, theta: Array, points: Array, weights: Array, radius: float) -> Array:
-        if not self.lipschitz(theta):
-            return points
-        scores = self._scores(theta, points)
-        low, high = self.slope_range
-        side = np.where(scores > 0, 1.0, -1.0) if high == -low else np.sign(high + low)
-        # Only rows already on φ's steepest side gain at the full rate.
-        depth = np.where(weights > 0, side * scores, -np.inf)
-        moving = depth >= min(1e-6 * np.abs(scores).max(), depth.max())
-        if self.margin is None:
-            uphill = np.tile(np.append(theta[:-1], -1.0), (len(points), 1))
-        else:
-            uphill = np.outer(-points[:, -1], np.append(theta[:-1], 0.0))
-        reach = radius / weights[moving].sum() / np.linalg.norm(uphill[0])
-        return points + (moving * side * reach)[:, None] * uphill
+    def bind(self, points: Array) -> Objective:
+        return self.bind_in(points, Setting())
+
+    def objective_type(self) -> type["LinearObjective"]:
+        return ConicLinearObjective if hasattr(self, "conic") else LinearObjective
+
+    def bind_in(self, points: Array, setting: Setting) -> Objective:
+        reach = np.full(points.shape[1], setting.reach)
+        feasible, origin, spread = self.feasible(points.shape[1]), np.zeros(points.shape[1]), 1.0
+        if not self.has_labels:
+            origin[-1] = accurate.middle(points[:, -1])
+            spread = accurate.typical(points[:, -1] - origin[-1]) or abs(origin[-1]) or 1.0
+        basis, seen, caveat = design.design(
+            points[:, :-1],
+            weighted=setting.weighted,
+            in_full=setting.in_full or feasible is not None,
+            penalties=design.penalty_rows(self.l2 * spread**2 / self.size_of(spread), reach[:-1]),
+            fits_all_rows=not self.has_labels,
+            least_angle=self.least_angle,
+        )
+        frame = Frame.around(origin, basis, feasible, seen, spread)
+        matrix, offset = np.zeros((len(points), frame.size)), self.scores(frame.origin, points)
+        raw = self.objective_type()(self, points, frame, matrix, offset, spread, reach, caveat)
+        return raw.rescaled(np.zeros(raw.size), raw.score_size(np.zeros(raw.size)))
 
 
-class LinearObjective(Differentiable, Conic, Lipschitz):
+@dataclass
+class LinearObjective(Differentiable):
+    """The scores are matrix·x + offset."""
+
     loss: LinearLoss
+    points: Array
+    frame: Frame
+    matrix: Array
+    offset: Array
+    #: The target's typical deviation from its median; 1 in classification.
+    spread: float
+    #: How far a ball can move each column.
+    reach: Array
+    caveat: str | None
+    #: The scores' change for a unit of x.
+    score_unit: float = 1.0
 
-    def __init__(self, loss: LinearLoss, design: Design) -> None:
-        self.loss, self.design, self.size = loss, design, design.matrix.shape[1]
-        self.unit = design.unit**loss.degree
-        self.floor = self.unit * 1e-5**loss.degree
-        self._ridge = loss.l2 * design.coefficients.T @ design.coefficients
+    def __post_init__(self) -> None:
+        self.lower_bound_proved, self.unit = self.caveat is None, self.loss.size_of(self.score_unit)
+        penalised = slice(-1 if self.loss.l2 else 0)
+        #: The penalty is half the squared length of this.
+        self.ridge = Slopes(
+            *(
+                math.sqrt(self.loss.l2) * each[penalised]
+                for each in (self.frame.basis, self.frame.origin)
+            )
+        )
 
-    def theta(self, x: Array) -> Array:
-        return self.design.theta(x)
+    def score_size(self, x: Array) -> float:
+        """The score whose loss is as large as the mean loss at x, penalty included."""
+        if self.loss.has_labels:
+            return 1.0
+        size, mean = self.spread, float(self.values(x).mean())
+        for _ in range(60):
+            ratio = mean / self.loss.size_of(size)
+            if 0.5 < ratio < 2 or size < 1e-8 * self.spread:
+                break
+            size *= min(max(math.sqrt(ratio), 0.03), 1e6)
+        # However well x fits, moving the points leaves an error.
+        exposure = math.hypot(*(self.reach * np.append(self.theta(x)[:-1], 1.0)))
+        return max(size, min(exposure, max(self.spread, self.score_unit)))
+
+    def rescaled(self, x: Array, score_unit: float) -> Self:
+        loss, points = self.loss, self.points
+        penalties = design.penalty_rows(
+            loss.l2 / loss.size_of(score_unit), self.reach[:-1] / score_unit
+        )
+        frame = self.frame.fitted(x, score_unit, penalties)
+        matrix = loss.signs(points)[:, None] * design.predictions(points[:, :-1], frame.basis)
+        offset = loss.scores(frame.origin, points) if x.any() else self.offset
+        return replace(self, frame=frame, matrix=matrix, offset=offset, score_unit=score_unit)
+
+    def suits(self, x: Array) -> bool:
+        return 1 / MOST_MISMATCH < self.score_size(x) / self.score_unit < MOST_MISMATCH
+
+    def recentred(self, x: Array) -> Objective:
+        return self.rescaled(x, self.score_size(x))
+
+    def gap_floor(self, x: Array) -> float:
+        return self.loss.size_of(1e-13 * self.spread)
+
+    def best_rounded(self, x: Array) -> Array:
+        theta = self.theta(x)
+        excess = (self.loss.scores(theta, self.points) - self.scores(x)) * self.loss.signs(
+            self.points
+        )
+        return design.nudged(theta, self.points[:, :-1], excess, self.frame.free_entries(theta))
+
+    def scores(self, x: Array) -> Array:
+        return self.matrix @ x + self.offset
 
     def pieces(self, x: Array) -> Array:
-        coefficients = self.design.coefficients @ x
-        penalty = self.loss.l2 * (coefficients @ coefficients) / 2
-        return self.loss.pieces(self.design.scores(x)) + penalty
+        ridge = self.ridge.at(x)
+        return (self.loss.pieces(self.scores(x)) + ridge @ ridge / 2)[:, None]
 
     def jacobian(self, x: Array) -> Array:
-        slopes = self.loss.slopes(self.design.scores(x))
-        return slopes[..., None] * self.design.matrix + self._ridge @ x
+        jacobian = self.loss.slopes(self.scores(x))[:, None, :, None] * self.matrix
+        if self.loss.l2:
+            jacobian += self.ridge.at(x) @ self.ridge.matrix
+        return jacobian
 
-    def hessian(self, x: Array, weights: Array) -> Array:
-        matrix, curvature = self.design.matrix, self.loss.curvature(self.design.scores(x))
-        return (matrix.T * (weights * curvature)) @ matrix + weights.sum() * self._ridge
+    def hessian_root(self, x: Array, weights: Array) -> Array:
+        ridge, curvature = (
+            math.sqrt(weights.sum()) * self.ridge.matrix,
+            self.loss.curvature(self.scores(x)),
+        )
+        if not curvature.any():
+            return ridge
+        return np.vstack([np.sqrt(weights * curvature)[:, None] * self.matrix, ridge])
 
-    def restricted(self, rows: Index) -> Differentiable:
-        return LinearObjective(self.loss, self.design.restricted(rows))
+    def restricted(self, rows: Index) -> Self:
+        return replace(
+            self, points=self.points[rows], matrix=self.matrix[rows], offset=self.offset[rows]
+        )
 
-    def _fit(self, weights: Array, radius: float) -> WeightedFit:
-        used = np.flatnonzero(weights)
-        design = self.design.restricted(used)
-        return WeightedFit(self.loss, design, weights[used], self.loss.l2, radius, self.unit)
 
-    def minimise(self, weights: Array, start: Array | None = None) -> Minimum:
-        return self._fit(weights, 0.0).minimum(start)
-
-    def minimise_with_lipschitz(self, weights: Array, radius: float) -> Minimum:
-        return self._fit(weights, radius * self.loss.steepness).minimum(None)
-
+class ConicLinearObjective(LinearObjective, Conic):
     def conic(self, x: Any) -> tuple[Any, list[Any]]:
+        loss: Any = self.loss
+        scores = (self.matrix / self.score_unit) @ x + self.offset / self.score_unit
+        # A loss that is not homogeneous says how it looks in other units.
+        if hasattr(loss, "conic_in_units"):
+            losses = loss.conic_in_units(scores, self.score_unit) / self.unit
+        else:
+            losses = loss.conic(self.score_unit * scores) / self.unit
+        return losses + self.conic_penalty(x), []
+
+    def conic_penalty(self, x: Any) -> Any:
         import cvxpy as cp
 
-        design, loss = self.design, self.loss
-        losses = loss.conic((design.matrix / design.unit) @ x + design.offset / design.unit)
-        if loss.l2 and len(design.coefficients):
-            losses += cp.sum_squares(math.sqrt(loss.l2 / 2 / self.unit) * design.coefficients @ x)
-        return self.unit * losses, []
-
-    def conic_lipschitz(self, x: Any) -> Any:
-        import cvxpy as cp
-
-        matrix, offset = self.design.sensitivity()
-        return self.loss.steepness * cp.norm(matrix @ x + offset)
+        if not len(self.ridge.offset):
+            return 0.0
+        return cp.sum_squares(self.ridge.at(x) / math.sqrt(2 * self.unit))

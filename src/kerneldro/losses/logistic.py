@@ -3,14 +3,16 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import entr, expit
+from scipy.special import expit
 
 from kerneldro.checks import Array
-from kerneldro.losses.linear_model import LinearLoss
+from kerneldro.losses.linear_model import ConicLinearObjective, LinearLoss, LinearObjective
 
 
 class Logistic(LinearLoss):
     """l = ln(1 + exp(−y·prediction)) + (l2/2)‖coefficients‖², for labels y = ±1.
+
+    Parameters as in `LinearLoss`. Separable classes have no fit without `l2`.
 
     >>> Logistic()([0.0, 0.0], [[3.0, 1.0]]).round(4)  # ln 2
     array([0.6931])
@@ -18,7 +20,6 @@ class Logistic(LinearLoss):
 
     slope_range = (0.0, 1.0)
     margin = 0.0
-    has_tail = True
 
     def why_unattained(self) -> str:
         return (
@@ -35,10 +36,16 @@ class Logistic(LinearLoss):
     def curvature(self, scores: Array) -> Array:
         return expit(scores) * expit(-scores)
 
-    def conjugate(self, slopes: Array) -> Array:
-        return -entr(slopes) - entr(1 - slopes)
-
     def conic(self, scores: Any) -> Any:
         import cvxpy as cp
 
         return cp.logistic(scores)
+
+    def objective_type(self) -> type[LinearObjective]:
+        return LogisticObjective
+
+
+class LogisticObjective(ConicLinearObjective):
+    def tails(self, x: Array, weights: Array) -> tuple[Array, Array]:
+        """Each margin's gradient, and its weighted loss, which fades as the margin falls."""
+        return self.matrix, weights * expit(self.scores(x))

@@ -1,34 +1,42 @@
 """The loss of Zeng and Lam's Figure 2."""
 
 import math
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
+from kerneldro.accurate import EPS, typical
 from kerneldro.checks import Array, Index, as_vector
 from kerneldro.losses.base import (
+    AffinePieces,
+    ClosedForm,
     Conic,
     Differentiable,
     Lipschitz,
-    Loss,
-    Minimum,
     Objective,
     ShiftedQuadratic,
+    Slopes,
 )
+from kerneldro.losses.frame import Frame
 
 # The most that rounding can leave of a mean that is zero, relative to the points' size.
 ROUND_OFF = 1e-14
 
 
-class QuadraticLinear(Loss):
-    """l(θ, z) = ½‖θ − v‖² + zᵀ(θ − v), for v, θ and z of one length.
+class QuadraticLinear(Lipschitz, AffinePieces):
+    """l(θ, z) = ½‖θ − v‖² + zᵀ(θ − v), of Zeng and Lam (2022), section 6.
 
+    Parameters
+    ----------
+    v : a vector as long as θ and z.
+
+    Examples
+    --------
     >>> QuadraticLinear([1.0])([3.0], [[0.5]])
     array([3.])
-
-    Zeng and Lam (2022), section 6.
     """
 
     def __init__(self, v: ArrayLike) -> None:
@@ -43,62 +51,80 @@ class QuadraticLinear(Loss):
 
     def values(self, theta: Array, points: Array) -> Array:
         offset = theta - self.v
-        return offset @ offset / 2 + points @ offset
+        return points.dot(offset) + offset.dot(offset) / 2
+
+    def round_off(self, theta: Array, points: Array) -> Array:
+        return (
+            2
+            * EPS
+            * (np.abs(points) + np.abs(theta - self.v) + EPS * np.abs(theta))
+            @ np.abs(theta)
+        )
 
     def bind(self, points: Array) -> Objective:
-        return QuadraticObjective(self, points, math.sqrt(np.mean(points**2)) or 1.0)
+        squares = np.einsum("ij,ij->i", points, points) / points.shape[1]
+        usual = typical(squares) or 1.0
+        # One huge row would make the others' mean look like round-off.
+        return QuadraticObjective(
+            self, points, min(float(squares.mean()) or 1.0, 100 * usual), usual
+        )
 
-    def lipschitz(self, theta: Array) -> float:
-        return float(np.linalg.norm(theta - self.v))
+    def steepest_slopes(self, points: Array, dual_norm: float) -> Slopes:
+        return Slopes(np.eye(len(self.v))[None], -self.v[None])
 
-    def transported(self, theta: Array, points: Array, weights: Array, radius: float) -> Array:
-        # At θ = v every distribution is a worst case; this one also makes v the best answer.
-        direction = theta - self.v if (theta != self.v).any() else -(weights @ points)
-        length = np.linalg.norm(direction)
-        reach = radius if (theta != self.v).any() else min(radius, float(length))
-        return points + direction * (reach / length) if length else points
+    def pieces_at(self, theta: Array, points: Array) -> Array:
+        return self.values(theta, points)[None, None]
+
+    def piece_slopes(self, points: Array) -> tuple[Slopes, Array]:
+        return Slopes(np.eye(len(self.v))[None, None], -self.v[None, None]), np.ones(len(points))
 
 
-class QuadraticObjective(ShiftedQuadratic, Differentiable, Conic, Lipschitz):
-    """Coordinates x = (θ − v) / unit, so that tiny data loses no digits against v."""
+class QuadraticObjective(ShiftedQuadratic, Differentiable, ClosedForm, Conic):
+    """Coordinates x = (θ − v) / √unit, so that tiny data loses no digits against v."""
 
     loss: QuadraticLinear
+    is_constrained = False
 
-    def __init__(self, loss: QuadraticLinear, points: Array, unit: float) -> None:
-        self.loss, self.unit, self.size = loss, unit, points.shape[1]
-        self._points, self.scaled_points = points, points / unit
-        self.floor = 1e-6 * unit**2
+    def __init__(self, loss: QuadraticLinear, points: Array, unit: float, usual: float) -> None:
+        self.loss, self.unit, self._length, self._usual = loss, unit, math.sqrt(unit), usual
+        self._points, self.scaled_points = points, points / self._length
+
+    @cached_property
+    def frame(self) -> Frame:  # type: ignore[override]
+        return Frame(self.loss.v, self._length * np.eye(self.size))
+
+    @property
+    def size(self) -> int:
+        return len(self.loss.v)
 
     def theta(self, x: Array) -> Array:
-        return self.loss.v + self.unit * x
+        return self.loss.v + self._length * x
+
+    def gap_floor(self, x: Array) -> float:
+        return 1e-14 * self._usual
+
+    def typical_loss(self, x: Array) -> float:
+        # One huge row moves ERM's θ, and so every row's loss there.
+        return self._usual * self.size
 
     def values(self, x: Array) -> Array:
-        return self.unit**2 * (self.scaled_points.dot(x) + x.dot(x) / 2)
+        return self.unit * (self.scaled_points.dot(x) + x.dot(x) / 2)
 
     def pieces(self, x: Array) -> Array:
-        return self.values(x)[None]
+        return self.values(x)[None, None]
 
     def jacobian(self, x: Array) -> Array:
-        return self.unit**2 * (self.scaled_points + x)[None]
+        return self.unit * (self.scaled_points + x)[None, None]
 
-    def hessian(self, x: Array, weights: Array) -> Array:
-        return self.unit**2 * weights.sum() * np.eye(self.size)
+    def hessian_root(self, x: Array, weights: Array) -> Array:
+        return math.sqrt(self.unit * weights.sum()) * np.eye(self.size)
 
-    def restricted(self, rows: Index) -> Differentiable:
-        return QuadraticObjective(self.loss, self._points[rows], self.unit)
+    def restricted(self, rows: Index) -> Self:
+        return type(self)(self.loss, self._points[rows], self.unit, self._usual)
 
-    def minimise(self, weights: Array, start: Array | None = None) -> Minimum:
-        mean = weights @ self.scaled_points
-        return Minimum(-mean, float(-(self.unit**2) * (mean @ mean) / 2))
-
-    def lipschitz(self, x: Array) -> float:
-        return self.unit * float(np.linalg.norm(x))
-
-    def minimise_with_lipschitz(self, weights: Array, radius: float) -> Minimum:
-        mean = weights @ self.scaled_points
-        length = self.unit * float(np.linalg.norm(mean))
-        left = max(length - radius, 0.0)
-        return Minimum(-mean * (left / length if left else 0.0), -(left**2) / 2)
+    def minimise(self, weights: Array) -> tuple[Array, float]:
+        mean = weights.dot(self.scaled_points)
+        return -mean, float(-self.unit * mean.dot(mean) / 2)
 
     def exact_saddle(self, weights: Array) -> tuple[Array, Array] | None:
         """Tilt the weights linearly until their mean is zero, which makes θ = v their minimiser."""
@@ -119,9 +145,7 @@ class QuadraticObjective(ShiftedQuadratic, Differentiable, Conic, Lipschitz):
     def conic(self, x: Any) -> tuple[Any, list[Any]]:
         import cvxpy as cp
 
-        return self.unit**2 * (self.scaled_points @ x + cp.sum_squares(x) / 2), []
+        return self.scaled_points @ x + cp.sum_squares(x) / 2, []
 
-    def conic_lipschitz(self, x: Any) -> Any:
-        import cvxpy as cp
-
-        return self.unit * cp.norm(x)
+    def conic_pieces(self, x: Any) -> list[list[Any]]:
+        return [[self.conic(x)[0]]]

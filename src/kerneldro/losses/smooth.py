@@ -1,22 +1,49 @@
 """The user's own smooth loss, given with its derivatives."""
 
+import copy
 import math
 from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 
+from kerneldro.accurate import EPS
 from kerneldro.checks import Array, Index, count, non_negative
-from kerneldro.losses.base import Differentiable, Loss, Minimum, Objective
-from kerneldro.solvers import newton
+from kerneldro.losses.base import Constrained, Differentiable, Objective, matrix_root
+from kerneldro.losses.frame import Frame
+from kerneldro.losses.probed import Probed
 
 
-class SmoothLoss(Loss):
-    """A twice differentiable convex loss of an unconstrained θ, for the fast solvers.
+class SmoothLoss(Constrained):
+    """A twice differentiable convex loss, for the fast solvers.
 
-    For n points, `values(θ, points)` has shape (n,) and `gradients(θ, points)` (n, size);
-    `hessian(θ, points, weights)` is the (size, size) Hessian of Σ weights·values. Scale θ to be of
-    order one. If every row's Hessian is at least `strong_convexity`·I > 0, the lower bound is
-    proved; otherwise it is Newton's estimate, and `Solution.lower_bound_proved` is False.
+    The lower bound is proved if `strong_convexity` is positive, or if `bounds` and `constraints`
+    confine θ. Otherwise it is Newton's estimate, and `Solution.lower_bound_proved` is False.
+
+    Parameters
+    ----------
+    values : `values(theta, points)`, of shape (n,) for n points.
+    gradients : `gradients(theta, points)`, of shape (n, size).
+    hessian : `hessian(theta, points, weights)`, the (size, size) Hessian of Σ weights·values.
+    size : the length of θ.
+    strong_convexity : an m for which every row's Hessian is at least m·I.
+    bounds : (low, high), each a number for all of θ, or one for each entry.
+    constraints : a `scipy.optimize.LinearConstraint` on θ, or a list of them.
+
+    Raises
+    ------
+    ValueError : when it is solved, if a shape is wrong or the gradients do not match the values.
+
+    Examples
+    --------
+    >>> loss = SmoothLoss(
+    ...     lambda t, z: (z[:, 0] - t[0]) ** 2,
+    ...     lambda t, z: 2 * (t - z),
+    ...     lambda t, z, w: 2 * w.sum() * np.eye(1),
+    ...     size=1,
+    ... )
+    >>> loss([1.0], [[4.0]])
+    array([9.])
     """
 
     def __init__(
@@ -27,19 +54,25 @@ class SmoothLoss(Loss):
         size: int,
         *,
         strong_convexity: float = 0.0,
+        bounds: Any = None,
+        constraints: Any = None,
     ) -> None:
-        self._values, self.gradients, self.hessian = values, gradients, hessian
+        self._given_values, self.gradients, self.hessian = values, gradients, hessian
         self.size = count("size", size)
         self.strong_convexity = non_negative("strong_convexity", strong_convexity)
+        self.constrain(bounds, constraints)
 
     def theta_size(self, columns: int) -> int:
         return self.size
 
     def values(self, theta: Array, points: Array) -> Array:
-        return _shaped("values", self._values(theta, points), (len(points),))
+        return _shaped("values", self._given_values(theta, points), (len(points),))
+
+    def round_off(self, theta: Array, points: Array) -> Array:
+        return 8 * EPS * np.abs(self.gradients(theta, points)) @ np.abs(theta)
 
     def bind(self, points: Array) -> Objective:
-        objective = SmoothObjective(self, points)
+        objective = SmoothObjective(self, points).first_fitted()
         objective.check_gradients()
         return objective
 
@@ -50,25 +83,31 @@ def _shaped(name: str, result: Array, shape: tuple[int, ...]) -> Array:
     return np.asarray(result, dtype=float)
 
 
-class SmoothObjective(Differentiable):
+class SmoothObjective(Probed, Differentiable):
     loss: SmoothLoss
 
     def __init__(self, loss: SmoothLoss, points: Array) -> None:
-        self.loss, self.size, self._points = loss, loss.size, points
-        self.lower_bound_proved = loss.strong_convexity > 0
-        at_zero = self.values(np.zeros(self.size))
-        if not np.isfinite(at_zero).all():
-            raise ValueError(
-                f"values is not finite at theta = 0 in row {np.isfinite(at_zero).argmin()}"
-            )
-        self.floor = 1e-6 * float(np.abs(at_zero).mean())
+        self.loss, self._points, feasible = loss, points, loss.feasible(loss.size)
+        self.frame = Frame.around(np.zeros(loss.size), np.eye(loss.size), feasible)
+        self._confined = feasible is not None and bool(np.isfinite(feasible.widths).all())
+        self.lower_bound_proved = loss.strong_convexity > 0 or self._confined
+        finite = np.isfinite(self.values(np.zeros(self.size)))
+        if not finite.all():
+            where = "theta = 0" if feasible is None else f"the feasible theta = {self.frame.origin}"
+            raise ValueError(f"values is not finite at {where} in row {finite.argmin()}")
 
     def check_gradients(self) -> None:
         """The lower bound trusts the gradients, so hold them to convexity along a short chord."""
-        end = 1e-3 * np.random.default_rng(0).normal(size=self.size)
-        before, after = self.values(0 * end), self.values(end)
-        slack = 1e-12 * (np.abs(before) + np.abs(after))
-        least, most = (self.jacobian(at)[0] @ end for at in (0 * end, end))
+        polyhedron = self.frame.polyhedron
+        start = polyhedron.inside
+        end = polyhedron.pulled_inside(
+            start + 1e-3 * np.random.default_rng(0).normal(size=self.size), 0.5
+        )
+        before, after = self.values(start), self.values(end)
+        slack = 1e-12 * (np.abs(before) + np.abs(after)) + self.loss.round_off(
+            self.theta(end), self._points
+        )
+        least, most = (self.jacobian(at)[0, 0] @ (end - start) for at in (start, end))
         wrong = np.flatnonzero(
             ~((least - slack <= after - before) & (after - before <= most + slack))
         )
@@ -77,40 +116,42 @@ class SmoothObjective(Differentiable):
                 f"gradients does not match values in row {wrong[0]}, or the loss is not convex"
             )
 
+    def losses_at(self, theta: Array) -> Array:
+        return self.loss.values(theta, self._points)
+
+    def sensitivities(self) -> Array:
+        x = np.zeros(self.size)
+        size = math.sqrt(float(np.abs(self.values(x)).mean())) or 1.0
+        return np.vstack(
+            [self.jacobian(x)[0, 0] / size, self.hessian_root(x, np.ones(len(self._points)))]
+        )
+
     def pieces(self, x: Array) -> Array:
-        return self.loss.values(x, self._points)[None]
+        return self.values(x)[None, None]
 
     def jacobian(self, x: Array) -> Array:
-        gradients = self.loss.gradients(x, self._points)
-        return _shaped("gradients", gradients, (len(self._points), self.size))[None]
+        gradients = self.loss.gradients(self.theta(x), self._points)
+        shape = len(self._points), self.loss.size
+        return (_shaped("gradients", gradients, shape) @ self.frame.basis)[None, None]
 
-    def hessian(self, x: Array, weights: Array) -> Array:
-        return _shaped("hessian", self.loss.hessian(x, self._points, weights), (self.size,) * 2)
+    def hessian_root(self, x: Array, weights: Array) -> Array:
+        hessian = self.loss.hessian(self.theta(x), self._points, weights)
+        return matrix_root(_shaped("hessian", hessian, (self.loss.size,) * 2)) @ self.frame.basis
 
-    def restricted(self, rows: Index) -> Differentiable:
-        return SmoothObjective(self.loss, self._points[rows])
+    def restricted(self, rows: Index) -> Self:
+        part = copy.copy(self)
+        part._points = self._points[rows]
+        return part
 
-    def minimise(self, weights: Array, start: Array | None = None) -> Minimum:
-        def local(x: Array) -> newton.Local[Array]:
-            def expand() -> tuple[Array, Array, Array]:
-                gradient = weights @ self.jacobian(x)[0]
-                return gradient, newton.matrix_root(self.hessian(x, weights)), gradient
-
-            return newton.Local(float(weights @ self.values(x)), expand)
-
-        with np.errstate(over="ignore", invalid="ignore"):
-            found = newton.descend(
-                local, np.zeros(self.size) if start is None else start, 1e-14 * self.floor
-            )
-        losses = self.values(found.x)
-        value = float(weights @ losses)
-        size = max(float(weights @ np.abs(losses)), self.floor)
-        slope = weights @ np.abs(self.jacobian(found.x)[0])
-        # A gradient along a direction with no curvature is invisible to the decrement.
-        stationary = (np.abs(found.extra) <= 1e-6 * np.maximum(slope, size)).all()
-        if not (found.decrement <= 1e-9 * size and stationary):
-            return Minimum(found.x, -math.inf, attained=False)
-        if self.lower_bound_proved:
-            slack = float(found.extra @ found.extra) / (2 * self.loss.strong_convexity)
-            return Minimum(found.x, value - slack)
-        return Minimum(found.x, value - found.decrement)
+    def cost_of_gradient(self, gradient: Array, decrement: float) -> float:
+        """How far the minimum can lie below a point where the Lagrangian has this gradient."""
+        if not self.lower_bound_proved:
+            # A gradient along a direction with no curvature is invisible to the decrement.
+            return decrement if np.abs(gradient).max(initial=0) <= 1e-6 * self.unit else math.inf
+        axes, triangle = np.linalg.qr(self.frame.basis)
+        in_theta, costs = axes @ np.linalg.solve(triangle.T, gradient), []
+        if self.loss.strong_convexity:
+            costs.append(in_theta @ in_theta / (2 * self.loss.strong_convexity))
+        if self._confined and self.frame.feasible is not None:
+            costs.append(np.abs(in_theta) @ self.frame.feasible.widths)
+        return float(min(costs))

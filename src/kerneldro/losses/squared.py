@@ -1,22 +1,22 @@
 """The squared error."""
 
-import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from kerneldro.accurate import triangle
 from kerneldro.checks import Array
-from kerneldro.losses.linear_model import LinearLoss
+from kerneldro.losses.linear_model import LinearLoss, LinearObjective
 
 
 class SquaredError(LinearLoss):
-    """l = (prediction − y)² + (l2/2)‖coefficients‖², with no half on the square.
+    """l = (prediction − y)² + (l2/2)‖coefficients‖², with no half. Parameters as in `LinearLoss`.
 
     >>> SquaredError()([2.0, 1.0], [[1.0, 0.0]])  # θ = (slope, intercept); a row is (x, y)
     array([9.])
     """
 
-    slope_range = (-math.inf, math.inf)
     degree = 2
 
     def pieces(self, scores: Array) -> Array:
@@ -28,8 +28,17 @@ class SquaredError(LinearLoss):
     def curvature(self, scores: Array) -> Array:
         return np.full(len(scores), 2.0)
 
-    def conjugate(self, slopes: Array) -> Array:
-        return slopes**2 / 4
-
     def conic(self, scores: Any) -> Any:
         return scores**2
+
+    def conic_in_units(self, scores: Any, unit: float) -> Any:
+        return unit**2 * scores**2
+
+    def residual_root(
+        self, objective: LinearObjective, weights: Array
+    ) -> tuple[Array, LinearObjective]:
+        """A small R with ‖R·(x, 1)‖² the mean squared error, and the penalty as an objective."""
+        rows = np.sqrt(weights)[:, None] * np.column_stack([objective.matrix, objective.offset])
+        one_row = objective.restricted(np.arange(1))
+        penalty = replace(one_row, matrix=0 * one_row.matrix, offset=0 * one_row.offset)
+        return triangle(rows), penalty

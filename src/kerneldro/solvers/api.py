@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from kerneldro.balls.base import Ball, Centre, Region
 from kerneldro.checks import as_distribution, as_points, as_vector, fraction, non_negative
-from kerneldro.losses.base import FixedTheta, Loss
+from kerneldro.losses.base import Loss
 from kerneldro.progress import showing_progress
 from kerneldro.solution import Solution
 from kerneldro.solvers.cvxpy_bridge import require_backend
@@ -116,10 +116,13 @@ def _solve(
     support = as_points("data", data)
     rows, columns = support.shape
     loss.check("data", support)
+    if ball is not None:
+        ball.check(loss, "data", support)
     centre = as_distribution("sample_weight", sample_weight, rows)
     if ball is not None and ball.extra_support is not None:
         extra = as_points("extra_support", ball.extra_support, columns)
         loss.check("extra_support", extra)
+        ball.check(loss, "extra_support", extra)
         support = np.vstack([support, extra])
         centre = np.concatenate([centre, np.zeros(len(extra))])
     support.flags.writeable = False  # Every solution on the path shares it.
@@ -134,8 +137,7 @@ def _solve(
             stages.append((ball.bind(support, centre, rows), rising))
         fixed = None if theta is None else as_vector("theta", theta, loss.theta_size(columns))
         for region, stage in stages:
-            points = region.support
-            objective = loss.bind(points) if fixed is None else FixedTheta(loss, fixed, points)
-            problem = Problem(objective, region, tol)
+            objective = region.bind(loss, stage[0]) if fixed is None else region.fix(loss, fixed)
+            problem = Problem(objective, region, tol, stage[0])
             solutions.update(zip(stage, solve_rising(problem, stage, backend), strict=True))
     return [solutions[radius] for radius in radii]

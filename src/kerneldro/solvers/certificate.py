@@ -1,19 +1,21 @@
 """The duality gap, computed apart from every solver."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from kerneldro.checks import Array
+from kerneldro.balls.base import Adversary
+from kerneldro.losses.base import ClosedForm
+from kerneldro.parts import has
 from kerneldro.solvers.problem import Candidate, Problem
+from kerneldro.solvers.weighted import minimise, proved_bound
 
 
-@dataclass(frozen=True)
-class Certificate:
-    """`upper` holds for `candidate`, and `lower` follows from the feasible `weights`."""
+class Certificate(NamedTuple):
+    """`upper` holds for `candidate`, and `lower` follows from the `adversary`'s move."""
 
     candidate: Candidate
     upper: float
-    weights: Array
+    adversary: Adversary
     lower: float
 
     @property
@@ -22,29 +24,51 @@ class Certificate:
         gap = abs(self.upper - self.lower)
         return math.inf if math.isnan(gap) else gap
 
+    def is_tight(self, problem: Problem, allowance: float = 1) -> bool:
+        return self.gap <= allowance * problem.allowed_gap(self.lower) < math.inf
+
     def joined(self, other: "Certificate") -> "Certificate":
         """Keep the better of each bound: they hold independently."""
         above = other if other.upper < self.upper or math.isnan(self.upper) else self
         below = other if other.lower > self.lower or math.isnan(self.lower) else self
-        return Certificate(above.candidate, above.upper, below.weights, below.lower)
+        return Certificate(above.candidate, above.upper, below.adversary, below.lower)
 
 
 def certify(problem: Problem, candidate: Candidate, radius: float) -> Certificate:
     """Bound the optimal value from both sides, by weak duality alone.
 
-    Any x and dual give an upper bound. Any primal is first moved into the ball, and the least
-    expected loss under it is a lower bound.
+    Any feasible x and any dual give an upper bound. Any primal is first moved into the ball, and
+    the least expected loss under it is a lower bound.
     """
     objective, region = problem.objective, problem.region
+    if objective.is_constrained:
+        candidate = candidate._replace(x=objective.frame.polyhedron.pulled_inside(candidate.x, 0.0))
     upper = region.upper_bound(objective, candidate.x, candidate.dual, radius)
-    primal = candidate.primal
-    weights = region.centre if primal is None else region.feasible(primal, radius)
-    lower = region.minimise(objective, weights, candidate.x, radius).lower_bound
-    return Certificate(candidate, upper, weights, lower)
+    adversary = region.adversary(objective, candidate.primal, radius)
+    if not radius and adversary.weights is region.centre:
+        return Certificate(candidate, upper, adversary, problem.erm.lower_bound)
+    certificate = Certificate(candidate, upper, adversary, -math.inf)
+    if (
+        candidate.multipliers is not None
+        and objective.size
+        and (adversary.penalty or not has(adversary.objective, ClosedForm))
+    ):
+        certificate = certificate._replace(
+            lower=proved_bound(adversary, candidate.x, candidate.multipliers)
+        )
+        # No search can raise the lower bound above the value at x.
+        if certificate.is_tight(problem) or not _could_be_tight(problem, certificate):
+            return certificate
+    return certificate._replace(
+        lower=max(minimise(adversary, candidate.x).lower_bound, certificate.lower)
+    )
 
 
-def widened(problem: Problem, certificate: Certificate, radius: float) -> Certificate:
-    """Carry a certificate to a larger ball, in which its weights are still feasible."""
-    candidate = certificate.candidate
-    upper = problem.region.upper_bound(problem.objective, candidate.x, candidate.dual, radius)
-    return Certificate(candidate, upper, certificate.weights, certificate.lower)
+def _could_be_tight(problem: Problem, certificate: Certificate) -> bool:
+    objective, weights, penalty = certificate.adversary[:3]
+    x = certificate.candidate.x
+    at_x = weights @ objective.values(x) + (0.0 if penalty is None else penalty.at(x))
+    return bool(
+        certificate.lower == objective.infimum
+        or certificate.upper - at_x <= problem.allowed_gap(at_x)
+    )

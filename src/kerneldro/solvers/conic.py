@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from kerneldro.losses.base import Conic
+from kerneldro.losses.convex import quiet_sums
 from kerneldro.parts import methods
-from kerneldro.solvers.cvxpy_bridge import attempts, run
+from kerneldro.solvers.cvxpy_bridge import attempts, conic_losses, run
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 
 class ConicSolver(Solver):
     name = "conic"
-    loss_needs = methods(Conic)
-    ball_needs = ("conic",)
+    loss_needs, ball_needs = methods(Conic), ("conic",)
 
     def __init__(self, problem: Problem, backend: str = "clarabel") -> None:
         super().__init__(problem)
@@ -26,10 +26,11 @@ class ConicSolver(Solver):
     def candidates(self, radius: float) -> Iterator[Candidate]:
         import cvxpy as cp
 
-        objective, scale = self.objective, self.problem.scale
+        objective, scale = self.objective, max(self.problem.scale, 1e-4 * self.objective.unit)
         x = cp.Variable(max(objective.size, 1))
-        losses, constraints = objective.conic(x)
-        dual = self.problem.region.conic(objective, x, losses / scale, radius, scale)
+        with quiet_sums():
+            losses, constraints = conic_losses(objective, x)
+            dual = self.region.conic(objective, x, losses * (objective.unit / scale), radius, scale)
         program = cp.Problem(cp.Minimize(dual.value), constraints + dual.constraints)
         for options in attempts(self.name):
             if run(program, self.name, options) in cp.settings.SOLUTION_PRESENT:

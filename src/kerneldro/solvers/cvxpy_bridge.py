@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-
-def quiet_sums() -> np.errstate:
-    """CVXPY finds a sum's shape by adding up uninitialised memory, which can overflow by chance."""
-    return np.errstate(over="ignore", invalid="ignore")
+from kerneldro.losses.convex import quiet_sums
 
 
 def attempts(backend: str) -> list[dict[str, Any]]:
@@ -24,6 +21,14 @@ def attempts(backend: str) -> list[dict[str, Any]]:
     if backend == "scs":
         return [{"eps": 1e-10}]
     return [{}]
+
+
+def conic_losses(objective: Any, x: Any) -> tuple[Any, list[Any]]:
+    """The objective's losses over its unit, and all the constraints on x."""
+    if not objective.size:
+        return objective.values(np.zeros(0)) / objective.unit, []
+    (losses, constraints), (matrix, limits, _) = objective.conic(x), objective.frame.polyhedron
+    return losses, constraints + ([matrix @ x <= limits] if len(limits) else [])
 
 
 def run(program: Any, backend: str, options: dict[str, Any]) -> str:

@@ -1,31 +1,51 @@
-"""Try the solvers that apply, fastest first, until one is certified."""
+"""Try the solvers whose needs are met, fastest first, until one is certified."""
 
-import warnings
+import copy
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
-from kerneldro.losses.base import Conic, ShiftedQuadratic
-from kerneldro.parts import has
+from kerneldro.losses.base import ShiftedQuadratic
+from kerneldro.parts import has, missing
 from kerneldro.solution import Solution, SolverError
-from kerneldro.solvers.certificate import Certificate, certify, widened
-from kerneldro.solvers.closed_form import EmpiricalRisk, LipschitzPenalty, PerfectFit
+from kerneldro.solvers import closed_form, simplex
+from kerneldro.solvers.best_response import best_responses
+from kerneldro.solvers.box_newton import BoxNewton
+from kerneldro.solvers.certificate import Certificate, certify
 from kerneldro.solvers.conic import ConicSolver
-from kerneldro.solvers.divergence import DivergenceNewton
-from kerneldro.solvers.interior_point import InteriorPoint
+from kerneldro.solvers.divergence import DivergenceInteriorPoint
+from kerneldro.solvers.existence import is_attained
+from kerneldro.solvers.interior_point import FactoredInteriorPoint, InteriorPoint
 from kerneldro.solvers.path import PathSolver
 from kerneldro.solvers.problem import Candidate, Problem, Solver
+from kerneldro.solvers.reporting import checked_solution, tol_advice
+from kerneldro.solvers.reweighting import CappedNewton, DivergenceNewton
 from kerneldro.solvers.transport import TransportNewton
+from kerneldro.solvers.weighted import minimise
 from kerneldro.solvers.working_set import WorkingSet
 
 AUTOMATIC: tuple[type[Solver], ...] = (
-    EmpiricalRisk,
-    LipschitzPenalty,
+    closed_form.EmpiricalRisk,
+    closed_form.Greedy,
+    closed_form.Shrinkage,
+    simplex.WholeSpaceSimplex,
+    closed_form.LipschitzPenalty,
     PathSolver,
-    PerfectFit,
+    closed_form.PerfectFit,
+    simplex.BoxSimplex,
+    closed_form.RoomyBox,
+    BoxNewton,
+    simplex.CappedSimplex,
+    CappedNewton,
     WorkingSet,
     InteriorPoint,
+    FactoredInteriorPoint,
+    DivergenceInteriorPoint,
     DivergenceNewton,
     TransportNewton,
     ConicSolver,
@@ -33,106 +53,182 @@ AUTOMATIC: tuple[type[Solver], ...] = (
 
 #: Where only a generic solver is in play, it may miss the tolerance by this factor.
 CONIC_ALLOWANCE = 100
+#: If a solve fails, columns this near to collinear are taken as collinear.
+COARSE_ANGLE = 1e-4
 
 
 def solve_rising(problem: Problem, radii: Sequence[float], backend: str) -> Iterator[Solution]:
     """Yield a certified solution for each of the radii, which must rise."""
-    problem.region.check(problem.objective, problem.erm, radii[0])
-    solvers = _choose(problem, backend)
-    certificate, name = None, ""
+    route = _Route(problem, backend)
+    _require_minimum(problem, radii[0])
     for radius in radii:
-        if certificate is not None and certificate.candidate.final:
-            certificate = widened(problem, certificate, radius)
-        else:
-            certificate = None
-        if certificate is None or not _is_tight(problem, certificate):
-            try:
-                certificate, name = _search(problem, solvers, radius)
-            except SolverError:
-                regularised = problem.region.regularised(radius)
-                if regularised is None:
-                    raise
-                nearby = Problem(problem.objective, regularised[0], problem.tol)
-                solution = next(solve_rising(nearby, [radius], backend))
-                warnings.warn(regularised[1], RuntimeWarning, stacklevel=4)
-                yield replace(solution, solver=f"{solution.solver}+jitter")
-                continue
-        yield _solution(problem, certificate, radius, name)
+        try:
+            yield route.solution(radius)
+        except SolverError:
+            for other in _other_coordinates(problem, radius, is_first=radius == radii[0]):
+                with suppress(SolverError):
+                    yield _Route(other, backend).solution(radius)
+                    break
+            else:
+                raise
+
+
+class _Route:
+    """The solvers of one problem, which keep what they learn from one radius to the next."""
+
+    def __init__(self, problem: Problem, backend: str) -> None:
+        self.problem, self.solvers = problem, _choose(problem, backend)
+        generic = backend != "auto" or bool(missing(problem.objective, ("jacobian",)))
+        self.allowance = (
+            CONIC_ALLOWANCE if generic or hasattr(problem.region, "may_need_cvxpy") else 1
+        )
+        self._final: tuple[Certificate, Solution] | None = None
+
+    def solution(self, radius: float) -> Solution:
+        problem = self.problem
+        if self._final is not None:
+            (candidate, upper, *_), last = self._final
+            # Its weights are in the larger ball too, so only the upper bound could change.
+            if (
+                problem.region.upper_bound(problem.objective, candidate.x, candidate.dual, radius)
+                <= upper
+            ):
+                return replace(
+                    last, radius=radius, theta=last.theta.copy(), weights=copy.copy(last.weights)
+                )
+        certificate, name = _search(problem, self.solvers, radius, self.allowance)
+        solution = checked_solution(
+            problem, certificate, radius, name, self.allowance, partial(_worst_case, radius)
+        )
+        self._final = (certificate, solution) if certificate.candidate.final else None
+        return solution
+
+
+def _other_coordinates(problem: Problem, radius: float, is_first: bool) -> Iterator[Problem]:
+    """Those fitted to this radius; then those without the faintest directions, which warn of it."""
+    objective, region = problem.objective, problem.region
+    if not objective.size:
+        return
+    if not is_first:
+        yield Problem(region.bind(objective.loss, radius), region, problem.tol, radius)
+    coarse = copy.copy(objective.loss)
+    coarse.least_angle = COARSE_ANGLE
+    bound = region.bind(coarse, radius)
+    if bound.caveat != objective.caveat:
+        yield Problem(bound, region, problem.tol, radius)
+
+
+@cache
+def _equipped(solvers: tuple[type[Solver], ...], loss: type, ball: type) -> list[type[Solver]]:
+    return [solver for solver in solvers if solver.has_what_it_needs(loss, ball)]
 
 
 def _choose(problem: Problem, backend: str) -> list[Solver]:
+    kinds: Any = type(problem.objective), type(problem.region)
     if backend == "auto":
-        solvers = [solver(problem) for solver in AUTOMATIC if solver.applies(problem)]
+        solvers = [kind(problem) for kind in _equipped(AUTOMATIC, *kinds) if kind.suits(problem)]
     else:
-        solvers = [ConicSolver(problem, backend)] if ConicSolver.applies(problem) else []
-    if solvers:
+        applies = ConicSolver.has_what_it_needs(*kinds) and ConicSolver.suits(problem)
+        solvers = [ConicSolver(problem, backend)] if applies else []
+    if any(type(solver) is not closed_form.PerfectFit for solver in solvers):
         return solvers
-    if not has(problem.objective, Conic):
+    loss = type(problem.objective.loss).__name__
+    if not missing(problem.objective, ConicSolver.loss_needs) and (
+        obstacle := problem.region.conic_obstacle()
+    ):
         raise ValueError(
-            f"{type(problem.objective.loss).__name__} has no CVXPY form; use solver='auto'"
+            f"CVXPY takes {obstacle}. For more, use solver='auto' with a built-in loss or a "
+            "SmoothLoss."
         )
+    if backend != "auto":
+        lacking = loss if missing(problem.objective, ConicSolver.loss_needs) else "this ball"
+        raise ValueError(f"{lacking} has no CVXPY form; use solver='auto'")
+    needs = [
+        f"{solver.__name__} needs {', '.join(missing(problem.objective, solver.loss_needs))}"
+        for solver in AUTOMATIC
+        if solver.ball_needs
+        and not missing(problem.region, solver.ball_needs)
+        and missing(problem.objective, solver.loss_needs)
+    ]
     raise ValueError(
-        f"CVXPY takes {problem.region.conic_obstacle()}. For more, use solver='auto' with a "
-        "built-in loss or a SmoothLoss."
+        f"no solver takes {loss} with this ball. Of the bound loss, {'; '.join(needs)}."
+        if needs
+        else f"no solver takes {type(problem.region).__name__}: it needs at least a method `conic`"
     )
 
 
-def _is_tight(problem: Problem, certificate: Certificate, allowance: float = 1) -> bool:
-    return certificate.gap <= allowance * problem.allowed_gap(certificate.lower) < np.inf
+def _require_minimum(problem: Problem, radius: float) -> None:
+    """If the smallest ball has a solution, so do the others."""
+    if problem.erm_is_attained:
+        return
+    objective, region = problem.objective, problem.region
+    loss: Any = objective.loss
+    with np.errstate(all="ignore"):
+        if hasattr(loss, "recession"):
+            # The same ball decides whether the worst case falls for ever along some direction.
+            far, has_minimum = (
+                Problem(region.bind(loss.recession(region.support), radius), region, 1e-8),
+                True,
+            )
+            with suppress(SolverError):
+                slope = _search(far, _choose(far, "auto"), radius, CONIC_ALLOWANCE)[0].upper
+                has_minimum = slope > -1e-9 * far.scale
+        else:
+            adversary = region.adversary(objective, None, radius)._replace(weights=region.reach())
+            has_minimum = radius > 0 and is_attained(adversary, minimise(adversary))
+    if not has_minimum:
+        raise ValueError(loss.why_unattained())
 
 
-def _search(problem: Problem, solvers: list[Solver], radius: float) -> tuple[Certificate, str]:
-    closest, generic_only = np.inf, isinstance(solvers[0], ConicSolver)
+def _search(
+    problem: Problem, solvers: list[Solver], radius: float, allowance: float
+) -> tuple[Certificate, str]:
+    closest: Certificate | None = None
     for solver in solvers:
         best = None
         # Overflow in a failing solver is no news: the certificate rejects what comes of it.
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), suppress(ArithmeticError, np.linalg.LinAlgError):
             for candidate in solver.candidates(radius):
                 certificate = certify(problem, candidate, radius)
                 best = certificate if best is None else best.joined(certificate)
-                if _is_tight(problem, best):
-                    return best if generic_only else _sharpened(problem, best, radius), solver.name
+                if best.is_tight(problem):
+                    return best if allowance > 1 else _sharpened(problem, best, radius), solver.name
         if best is not None:
-            if generic_only and _is_tight(problem, best, CONIC_ALLOWANCE):
-                return best, solver.name
-            closest = min(closest, best.gap / problem.scale_at(best.lower))
-    tried = ", ".join(solver.name + solver.failure_reason for solver in solvers)
-    advice = f" The closest was {closest:.1e}, which a larger tol would accept."
+            closest = best if closest is None else best.joined(closest)
+            if closest.is_tight(problem, allowance if solver is solvers[-1] else 1):
+                return closest, solver.name
+    starts = [] if closest is None else [closest.candidate.x]
+    for start in [*starts, problem.erm.x] if problem.objective.size and radius else []:
+        with np.errstate(all="ignore"), suppress(SolverError, ValueError):
+            for certificate in best_responses(problem, start, radius, partial(_worst_case, radius)):
+                closest = certificate if closest is None else closest.joined(certificate)
+                if closest.is_tight(problem, allowance):
+                    return closest, "best_response"
+    tried = ", ".join(dict.fromkeys(solver.name + solver.failure_reason for solver in solvers))
+    relative = math.inf if closest is None else closest.gap / problem.scale_at(closest.lower)
+    advice = f" The closest was {relative:.1e}.{tol_advice(relative)}" if relative < 0.03 else ""
     raise SolverError(
-        f"could not certify a relative gap of {problem.tol:g} at radius {radius:g} "
-        f"(tried {tried}).{advice if closest < 0.1 else ''}"
+        f"could not certify a relative gap of {problem.tol:g} at radius {radius:g} (tried "
+        f"{tried}).{advice}"
     )
+
+
+def _worst_case(radius: float, fixed: Problem) -> Certificate:
+    return _search(fixed, _choose(fixed, "auto"), radius, CONIC_ALLOWANCE)[0]
 
 
 def _sharpened(problem: Problem, certificate: Certificate, radius: float) -> Certificate:
     """Replace an iterate that ends near an exact saddle point in the ball by that point."""
+    objective = problem.objective
     if (
         certificate.candidate.final
         or abs(certificate.lower) > problem.allowed_gap(0.0)
         or not radius
-        or not has(problem.objective, ShiftedQuadratic)
     ):
         return certificate
-    saddle = problem.objective.exact_saddle(certificate.weights)
+    if not has(objective, ShiftedQuadratic) or certificate.adversary.objective is not objective:
+        return certificate
+    saddle = objective.exact_saddle(certificate.adversary.weights)
     if saddle is None or not problem.region.contains(saddle[1], radius):
         return certificate
     return certify(problem, Candidate(*saddle, None, final=True), radius)
-
-
-def _solution(problem: Problem, certificate: Certificate, radius: float, name: str) -> Solution:
-    objective, region, candidate = problem.objective, problem.region, certificate.candidate
-    lower = min(certificate.lower, certificate.upper)
-    support, weights = region.worst_distribution(
-        objective, candidate.x, certificate.weights, radius, lower - problem.allowed_gap(lower)
-    )
-    return Solution(
-        theta=objective.theta(candidate.x),
-        value=certificate.upper,
-        lower_bound=lower,
-        radius=radius,
-        solver=name,
-        lower_bound_proved=objective.lower_bound_proved,
-        support=support,
-        weights=weights,
-        _majorant=region.majorant(objective, candidate.x, candidate.dual),
-    )

@@ -1,11 +1,10 @@
-"""Newton's method in θ for χ² and KL balls, in time and memory linear in the number of rows.
+"""A divergence ball's side of the primal-dual method, in time and memory linear in n.
 
-The inner maximum is a tilt in closed form. A barrier −μ·ln(multiplier) keeps it smooth where the
-largest losses tie, as they do at a large radius.
+The prices are λ·φ'(q/p), and the pair is the unused radius and its multiplier λ.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,67 +12,70 @@ from kerneldro.balls.divergence import DivergenceRegion
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
 from kerneldro.parts import methods
-from kerneldro.progress import report
-from kerneldro.solvers import newton
-from kerneldro.solvers.problem import Candidate, Problem, Solver
-from kerneldro.solvers.soft_losses import SoftLosses
-
-#: Maps a step in x to the weights after it, to first order.
-Forecast = Callable[[Array], Array]
+from kerneldro.solvers.primal_dual import BallSide, Point, Pull, Saddle
+from kerneldro.solvers.problem import Candidate, Solver
 
 
-class DivergenceNewton(Solver):
-    name = "newton"
-    loss_needs = methods(Differentiable)
-    ball_needs = ("worst_tilt",)
+class DivergenceSide(BallSide):
+    def __init__(self, region: DivergenceRegion, radius: float) -> None:
+        self.ball, self.p, self.radius = region.ball, region.centre, radius
+
+    def start(self, weights: Array, product: float, spread: float) -> tuple[Array, Array]:
+        # To second order, the worst case adds spread·sqrt(2·radius/φ''(1)) to the mean.
+        multiplier = spread / math.sqrt(2 * self.radius * self.ball.curvature(np.ones(1))[0])
+        return np.array([self.radius]), np.array([max(multiplier, product / self.radius)])
+
+    def prices(self, point: Point, weights: Array) -> Array:
+        self._slopes = self.ball.slope(weights / self.p)
+        return point.dual[0] * self._slopes
+
+    def error(self, point: Point, weights: Array, excess: Array) -> tuple[float, float]:
+        self._divergence = self.ball.divergence(weights, self.p)
+        self._overdraft = self._divergence + point.primal[0] - self.radius
+        return float(weights @ np.maximum(excess, 0)) + point.dual[0] * max(self._overdraft, 0), 0.0
+
+    def factorise(
+        self, point: Point, weights: Array, compliances: Array
+    ) -> tuple[Array, Array] | None:
+        self._weights, self._unused, self._multiplier = weights, point.primal[0], point.dual[0]
+        self._curvatures = self._multiplier * self.ball.curvature(weights / self.p) / self.p
+        self._roots = np.sqrt(compliances + self._curvatures)
+        return -self._slopes[:, None], np.array([self._unused / self._multiplier])
+
+    def half_solve(self, right_side: Array, back: bool = False) -> Array:
+        return (right_side.T / self._roots).T
+
+    def pull(self, point: Point, mu: float, predictor: Point | None) -> Pull:
+        product = mu - self._unused * self._multiplier
+        if predictor is not None:
+            product -= predictor.primal[0] * predictor.dual[0]
+        return Pull(0.0, np.array([self._overdraft + product / self._multiplier]), (product,))
+
+    def step(self, pull: Pull | None, own: Array, change: Array) -> tuple[Array, Array, Array]:
+        unused = ((0.0 if pull is None else pull.kept[0]) - self._unused * own) / self._multiplier
+        return unused, own, self._slopes * own[0] + self._curvatures * change
+
+    def settled(self, point: Point, weights: Array, gap: float) -> tuple[Point, Array] | None:
+        change, multiplier = weights - self._weights, point.dual[0]
+        shortfall = (
+            multiplier * (self._slopes - self.ball.slope(weights / self.p))
+            + self._curvatures * change
+        )
+        stray = self.ball.divergence(weights, self.p) - self._divergence - self._slopes @ change
+        if not weights @ np.abs(shortfall) + multiplier * stray <= gap + 1e-13:
+            return None
+        return point._replace(primal=point.primal - np.clip(stray, 0, point.primal / 2)), shortfall
+
+
+class DivergenceInteriorPoint(Solver):
+    name = "interior_point"
+    loss_needs, ball_needs = methods(Differentiable), ("worst_tilt",)
     region: DivergenceRegion
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self.objective = self.objective.restricted(self.region.rows)
-        self.temperature = problem.scale
-
     def candidates(self, radius: float) -> Iterator[Candidate]:
-        problem, x = self.problem, self.problem.erm.x
-        value = self.region.upper_bound(problem.objective, x, None, radius)
-        first, last = problem.scale_at(value), 1e-14 * problem.scale
-        for found in newton.follow(
-            lambda at, mu: self._local(at, mu, radius), x, first, last, len(x)
-        ):
-            report(f"Newton: smoothing {found.mu / problem.scale:.0e}")
-            if found.mu <= 0.1 * problem.tol * problem.scale or found.mu <= 10 * last:
-                # At a small μ the weights at x are round-off amplified; the forecast cancels it.
-                yield Candidate(found.x, self.region.on_support(found.extra(found.step)), None)
-
-    def _local(self, x: Array, mu: float, radius: float) -> newton.Local[Forecast]:
-        losses = SoftLosses(self.objective, x, mu)
-        largest = float(losses.values.max())
-        shortfall = largest - losses.values
-        if not shortfall.max() < 1e30 * self.problem.scale:
-            return newton.OUTSIDE
-        tilt, temperature = self.region.worst_tilt(shortfall, radius, mu, self.temperature)
-        weights, multiplier = tilt.weights, tilt.multiplier
-        unused = radius - tilt.divergence
-        barrier = tilt.barrier - mu * math.log(multiplier / self.problem.scale)
-
-        def expand() -> tuple[Array, Array, Forecast]:
-            self.temperature = temperature
-            # The two multipliers absorb any shift of the losses and, but for μ, any stretch.
-            scale, share = np.sqrt(tilt.response), tilt.response / tilt.response.sum()
-            stretch = np.append(
-                scale * (tilt.multiplier_derivative - share @ tilt.multiplier_derivative),
-                math.sqrt(mu + tilt.barrier_curvature),
-            )
-            stretch /= np.linalg.norm(stretch)
-            rows = scale[:, None] * (losses.jacobian - share @ losses.jacobian)
-            rows = np.vstack([rows, np.zeros(len(x))])
-            rows -= np.outer(stretch, stretch @ rows)
-            root = np.vstack([rows, losses.root(weights)])
-            return (
-                weights @ losses.jacobian,
-                root,
-                lambda step: weights + scale * (rows[:-1] @ step),
-            )
-
-        value = largest - weights @ shortfall + multiplier * unused + barrier
-        return newton.Local(float(value), expand)
+        problem, saddle = (
+            self.problem,
+            Saddle(self.problem, self.objective, DivergenceSide(self.region, radius)),
+        )
+        for found in saddle.iterates(problem.erm.x, self.region.centre, 0.05 * problem.tol):
+            yield Candidate(found.x, found.weights, None, multipliers=found.multipliers)

@@ -4,6 +4,7 @@ Hessians travel as square roots (H = rootᵀ·root): near a kink H spans 1/μ to
 than a double can hold, while its root spans only the square root of that.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +18,8 @@ from kerneldro.checks import Array
 Extra = TypeVar("Extra")
 
 SHRINK = 0.1
+#: The most evaluations of the function at one μ, and in a whole continuation.
+MOST_AT_ONE_LEVEL, MOST_EVALUATIONS = 500, 2500
 
 
 class Local(NamedTuple, Generic[Extra]):
@@ -43,30 +46,52 @@ class Centred(Generic[Extra]):
     decrement: float
     mu: float
     extra: Extra
+    evaluations: int
 
 
-def matrix_root(hessian: Array) -> Array:
-    values, vectors = np.linalg.eigh(hessian)
-    # Round-off in a zero eigenvalue would pass for real curvature once its root is taken.
-    values[values < 2e-15 * values.max(initial=0.0)] = 0
-    return np.sqrt(values)[:, None] * vectors.T
+class NormalEquations:
+    """Solve (rootᵀ·root + diag(damping))·x = right side, whatever the columns' scales."""
 
+    def __init__(self, root: Array, damping: float | Array) -> None:
+        size = root.shape[1]
+        gram = root.T.dot(root)
+        gram.flat[:: size + 1] += damping
+        self.is_finite, self._root = bool(np.isfinite(gram).all()), root
+        self._triangle = self._reflectors = None
+        if not size or not self.is_finite:
+            return
+        self._triangle, failed = lapack.dpotrf(gram)
+        # Forming the product is faster, but squares the condition number.
+        if failed or (self._triangle.diagonal() ** 2 < 1e-9 * gram.diagonal()).any():
+            stacked = np.vstack(
+                [root, np.diag(np.sqrt(damping + 1e-30 * gram.diagonal() + 1e-300))]
+            )
+            self._reflectors = lapack.dgeqrf(stacked)[:2]
+            self._triangle = np.asfortranarray(self._reflectors[0][:size])
 
-def solve_with_root(root: Array, right_side: Array) -> Array:
-    """Solve rootᵀ·root·x = right_side, leaving out directions with no curvature."""
-    size = len(right_side)
-    if not size or not np.isfinite(root).all():
-        return np.zeros(size)
-    triangle = np.triu(lapack.dgeqrf(root)[0][:size])
-    _, singular, axes = np.linalg.svd(triangle, full_matrices=False)
-    kept = singular > 1e-14 * singular[0]
-    return (axes[kept] @ right_side / singular[kept] ** 2) @ axes[kept]
+    def solve(self, right_side: Array) -> Array:
+        if self._triangle is None:
+            return np.zeros(len(right_side))
+        return lapack.dpotrs(self._triangle, right_side)[0]
+
+    def balance(self, rows: Array, right_side: Array) -> tuple[Array, Array]:
+        """x, and r = rows + root·x, such that rootᵀ·r + damping·x = right side."""
+        if self._reflectors is None:
+            x = self.solve(right_side - rows.dot(self._root))
+            return x, rows + self._root.dot(x)
+        size, padded = len(right_side), np.append(rows, np.zeros(len(right_side)))[:, None]
+        turned = lapack.dormqr("L", "T", *self._reflectors, padded, 1)[0]
+        wanted = lapack.dtrtrs(self._triangle, right_side, trans=1)[0]
+        x = lapack.dtrtrs(self._triangle, wanted - turned[:size, 0])[0]
+        turned[:size, 0] = wanted
+        return x, lapack.dormqr("L", "N", *self._reflectors, turned, 1)[0][:-size, 0]
 
 
 def descend(
     evaluate: Callable[[Array], Local[Extra]],
     x: Array,
     accuracy: float,
+    damping: float,
     mu: float = 0.0,
     unit: float = 0.0,
 ) -> Centred[Extra]:
@@ -74,40 +99,60 @@ def descend(
 
     Round-off is judged by the value, or by `unit` if the value comes from larger terms.
     """
-    here, blind_steps = evaluate(x), 0
-    for steps_left in range(200, -1, -1):
+    here, blind_steps, evaluations, last = evaluate(x), 0, 1, math.inf
+    while True:
         gradient, root, extra = here.expand()
-        step = -solve_with_root(root, gradient)
-        decrement = float(-gradient @ step)
+        step = -NormalEquations(root, damping).solve(gradient)
+        decrement = float(-gradient.dot(step))
         noise = 1e-14 * max(abs(here.value), 0.1 * unit)
-        # Below the noise, values no longer show progress, though a few steps still make some.
-        blind_steps += decrement < 10 * noise
-        if not decrement > accuracy or blind_steps > 4 or not steps_left:
+        # Below the noise, values no longer show progress, though the decrement still can.
+        blind_steps, last = (
+            blind_steps + (0.75 * last < decrement < 10 * noise),
+            min(last, decrement),
+        )
+        if not decrement > accuracy or blind_steps > 2 or evaluations > MOST_AT_ONE_LEVEL:
             break
         length = 1.0
-        while length > 1e-14:
-            there = evaluate(x + length * step)
+        while length > 1e-18:
+            there, evaluations = evaluate(x + length * step), evaluations + 1
             if there.value <= here.value - 0.1 * length * decrement + noise:
                 break
-            length *= 0.4
+            length *= 0.4 if length > 0.01 else 0.1
         else:
             break
         x, here = x + length * step, there
-    return Centred(x, step, decrement, mu, extra)
+    return Centred(x, step, decrement, mu, extra, evaluations)
 
 
 def follow(
-    evaluate: Callable[[Array, float], Local[Extra]], x: Array, mu: float, last_mu: float, free: int
+    evaluate: Callable[[Array, float], Local[Extra]],
+    x: Array,
+    mu: float,
+    last_mu: float,
+    free: int,
+    unit: float,
 ) -> Iterator[Centred[Extra]]:
     """Yield the minimiser of `evaluate(·, μ)` as μ falls from `mu` to `last_mu`.
 
-    The function may be flat in the first `free` variables, which must be of order one.
+    The function may be flat in the first `free` variables. A change of 1 in them changes it by
+    about `unit`.
     """
-    previous, unit = None, mu
+    previous, evaluations, start = None, 0, float(x[:free].dot(x[:free]))
+    if not math.isfinite(evaluate(x, mu).value):
+        return
+    size = min(mu, unit)
     while True:
-        centred = descend(partial(_proximal, evaluate, x[:free], mu), x, 1e-5 * mu, mu, unit)
+        # A barrier alone drifts along flat directions, so add a weak pull toward the last point.
+        pull = 1e-3 * mu / max(1.0, (mu / unit) ** 2, 1e-4 * start)
+        proximal = partial(_proximal, evaluate, x[:free], pull, mu)
+        centred = descend(proximal, x, 1e-5 * mu, 0.0, mu, size)
         yield centred
-        if mu <= last_mu * 1.01:
+        evaluations += centred.evaluations
+        if (
+            mu <= last_mu * 1.01
+            or evaluations > MOST_EVALUATIONS
+            or not np.abs(centred.x[:free]).max(initial=0) < 1e40
+        ):
             return
         mu, x = mu * SHRINK, centred.x
         if previous is not None:
@@ -119,23 +164,18 @@ def follow(
 
 
 def _proximal(
-    evaluate: Callable[[Array, float], Local[Extra]], anchor: Array, mu: float, x: Array
+    evaluate: Callable[[Array, float], Local[Extra]],
+    anchor: Array,
+    weight: float,
+    mu: float,
+    x: Array,
 ) -> Local[Extra]:
-    """Add a weak pull toward `anchor`, since a barrier alone drifts along flat directions."""
-    local, offset, proximal_weight = evaluate(x, mu), x[: len(anchor)] - anchor, 1e-3 * mu
+    local, offset = evaluate(x, mu), x[: len(anchor)] - anchor
 
     def expand() -> tuple[Array, Array, Extra]:
         gradient, root, extra = local.expand()
         selector = np.eye(len(anchor), len(x))
-        pulled = gradient + proximal_weight * offset @ selector
-        return pulled, np.vstack([root, np.sqrt(proximal_weight) * selector]), extra
+        pulled = gradient + weight * offset @ selector
+        return pulled, np.vstack([root, math.sqrt(weight) * selector]), extra
 
-    return Local(local.value + proximal_weight * float(offset @ offset) / 2, expand)
-
-
-def soft_absolute(size: Array, mu: float | Array) -> tuple[Array, Array, Array]:
-    """|size| under a logarithmic barrier: what that adds, the slope over size, the curvature."""
-    hypotenuse = np.sqrt(mu**2 + size**2)
-    ratio = 1 / (mu + hypotenuse)
-    added = mu**2 / (hypotenuse + np.abs(size)) - mu * np.log1p(hypotenuse / mu)
-    return added, ratio, mu * ratio / hypotenuse
+    return Local(local.value + weight * float(offset @ offset) / 2, expand)

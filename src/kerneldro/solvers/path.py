@@ -180,7 +180,7 @@ class PathSolver(Solver):
             entering = (prices < -1e-12 * math.sqrt(optimum.slope.dot(optimum.slope))).nonzero()[0]
             if feasible and optimum.mean is not None and not len(entering):
                 self.face, self.weights = face, weights
-                alpha = self.objective.unit**2 * optimum.multiplier * deviation
+                alpha = self.objective.unit * optimum.multiplier * deviation
                 dual = Expansion(alpha) if optimum.multiplier else None
                 yield Candidate(-optimum.mean, weights, dual, final=dual is None)
                 return

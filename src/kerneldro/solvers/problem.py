@@ -1,33 +1,91 @@
 """What a solver is given, and what it hands back."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import Region
+from kerneldro.balls.base import Adversary, Region
 from kerneldro.checks import Array
-from kerneldro.losses.base import Objective
+from kerneldro.losses.base import MOST_MISMATCH, Objective
 from kerneldro.parts import missing
+from kerneldro.solvers.existence import is_attained
+from kerneldro.solvers.lagrangian import Multipliers
+from kerneldro.solvers.weighted import Minimum, minimise
+
+#: The tolerance's scale counts the mean loss up to this many times the typical row's.
+MOST_SKEW = 100
 
 
 class Problem:
-    """min over x, max over the region, of the expected objective."""
+    """min over x, max over the region, of the expected objective. Its axes suit `radius`."""
 
-    def __init__(self, objective: Objective, region: Region, tol: float) -> None:
-        self.objective, self.region, self.tol = objective, region, tol
-        self.erm = objective.minimise(region.centre)
-        mean_size = float(region.centre @ np.abs(objective.values(self.erm.x)))
-        #: The losses' size at the ERM solution, which tolerances are relative to.
-        self.scale = max(mean_size, objective.floor) or 1.0
+    def __init__(
+        self, objective: Objective, region: Region, tol: float, radius: float = 0.0
+    ) -> None:
+        with np.errstate(all="ignore"):
+            erm = fit = minimise(Adversary(objective, region.centre))
+            if not _suits(objective, region.centre, erm):
+                objective, fit = _recentred(objective, region, radius)
+                erm = minimise(Adversary(objective, region.centre)) if radius else fit
+        if erm.lower_bound == -math.inf:
+            erm = erm._replace(x=objective.frame.polyhedron.inside)
+        self.objective, self.region, self.tol, self.erm = objective, region, tol, erm
+        #: A point at which the losses are of about their unit.
+        self.start = fit.x if fit.lower_bound > -math.inf else objective.frame.polyhedron.inside
+        mean_size = float(region.centre.dot(np.abs(objective.values(erm.x))))
+        #: A gap that is always accepted, since it is round-off.
+        self.floor = objective.gap_floor(self.start)
+        #: The losses' size at the ERM solution, which the solvers work in units of.
+        self.scale = max(mean_size, 1e8 * self.floor) or objective.unit
+        if erm.lower_bound == -math.inf:
+            self.scale = max(self.scale, objective.unit)
+        # Losses that are never negative have a mean size of at most the value itself.
+        signed_size = (
+            min(mean_size, MOST_SKEW * objective.typical_loss(erm.x))
+            if objective.infimum < 0
+            else 0.0
+        )
+        self._least_scale = max(signed_size, self.floor / tol, 1e-300)
+
+    @cached_property
+    def erm_is_attained(self) -> bool:
+        return is_attained(Adversary(self.objective, self.region.centre), self.erm)
 
     def scale_at(self, value: float) -> float:
-        # ERM may fit the data perfectly, so a larger robust value sets the scale instead.
-        return max(self.scale, abs(value))
+        """What the tolerance is relative to."""
+        return max(self._least_scale, abs(value))
 
     def allowed_gap(self, value: float) -> float:
         return self.tol * self.scale_at(value)
+
+
+def _suits(objective: Objective, weights: Array, fit: Minimum) -> bool:
+    if fit.lower_bound == -math.inf:
+        return True
+    if objective.is_constrained and np.abs(fit.x).max(initial=0) > MOST_MISMATCH:
+        # Constraints can put the origin so far from the fit that it costs digits.
+        losses = objective.values(fit.x)
+        if (
+            abs(weights @ losses - fit.lower_bound)
+            > 2e-11 * (weights @ np.abs(losses)) + objective.least_gap
+        ):
+            return False
+    return objective.suits(fit.x)
+
+
+def _recentred(objective: Objective, region: Region, radius: float) -> tuple[Objective, Minimum]:
+    """Move the coordinates until their unit suits a fit that, unlike ERM's, cannot be wild."""
+    for rounds_left in range(4, -1, -1):
+        stand_in = region.stand_in(objective, radius)
+        fit = minimise(stand_in)
+        if not rounds_left or _suits(objective, stand_in.weights, fit):
+            break
+        objective = objective.recentred(fit.x)
+    return objective, fit
 
 
 class Candidate(NamedTuple):
@@ -39,6 +97,8 @@ class Candidate(NamedTuple):
     dual: Any
     #: Worth trying at every larger radius too.
     final: bool = False
+    #: They spare the certificate a search of its own.
+    multipliers: Multipliers | None = None
 
 
 class Solver(ABC):
@@ -58,11 +118,8 @@ class Solver(ABC):
         self.region: Any = problem.region
 
     @classmethod
-    def applies(cls, problem: Problem) -> bool:
-        lacking = missing(problem.objective, cls.loss_needs) or missing(
-            problem.region, cls.ball_needs
-        )
-        return not lacking and cls.suits(problem)
+    def has_what_it_needs(cls, loss: type, ball: type) -> bool:
+        return not missing(loss, cls.loss_needs) and not missing(ball, cls.ball_needs)
 
     @staticmethod
     def suits(problem: Problem) -> bool:

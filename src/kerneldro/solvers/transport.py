@@ -10,14 +10,15 @@ from functools import partial
 
 import numpy as np
 
-from kerneldro.balls.wasserstein import FiniteSupport, Plan
+from kerneldro.balls.finite_transport import FiniteSupport, Plan
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Differentiable
 from kerneldro.parts import methods
 from kerneldro.progress import report
 from kerneldro.solvers import newton
+from kerneldro.solvers.lagrangian import Multipliers
 from kerneldro.solvers.problem import Candidate, Solver
-from kerneldro.solvers.soft_losses import SoftLosses
+from kerneldro.solvers.smoothing import SoftLosses, SoftWalls, soft_maximum
 
 MOST_ROUNDS = 60
 
@@ -33,18 +34,27 @@ class TransportNewton(Solver):
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         problem, region, objective = self.problem, self.region, self.objective
-        x = problem.erm.x if problem.erm.attained else np.zeros(objective.size)
+        polyhedron, radius = objective.frame.polyhedron, radius**region.order
+        x = (
+            polyhedron.pulled_inside(problem.start, 0.1)
+            if problem.erm_is_attained
+            else polyhedron.inside
+        )
         losses = objective.values(x)
         mu = max(problem.scale, float(np.ptp(losses)))
         # Newton's variable is the price in this unit, which makes it comparable with x.
         unit = mu / (float(region.costs.mean()) or 1.0)
         moves = [region.best_moves(losses, unit * factor)[0] for factor in (0, 0.5, 2)]
         targets, point = np.column_stack([region.sources, *moves]), np.append(x, mu / radius / unit)
-        last = 1e-14 * problem.scale
+        last = min(1e-14 * problem.scale, 1e-4 * problem.allowed_gap(0.0))
+        evaluations = 0
         for _ in range(MOST_ROUNDS):
             costs = np.take_along_axis(region.costs, targets, axis=1)
             local = partial(self._local, targets, unit * costs, unit * radius)
-            for found in newton.follow(local, point, mu, last, objective.size):
+            for found in newton.follow(local, point, mu, last, objective.size, objective.unit):
+                evaluations += found.evaluations
+                if evaluations > 2 * newton.MOST_EVALUATIONS:
+                    return
                 smoothing = found.mu / problem.scale
                 report(f"Newton: {targets.shape[1]} targets a row, smoothing {smoothing:.0e}")
                 point, x, price = found.x, found.x[:-1], unit * float(found.x[-1])
@@ -56,44 +66,48 @@ class TransportNewton(Solver):
                     targets, mu = np.column_stack([targets, better]), max(found.mu, missed)
                     break
                 if found.mu <= max(aim, 10 * last):
-                    yield Candidate(x, Plan(targets, found.extra(found.step)), price)
+                    forecast, multipliers = found.extra
+                    yield Candidate(
+                        x, Plan(targets, forecast(found.step)), price, multipliers=multipliers
+                    )
+                    if found.mu <= 1e-5 * aim:
+                        return
             else:
                 return
 
     def _local(
         self, targets: Index, costs: Array, radius: float, point: Array, mu: float
-    ) -> newton.Local[Forecast]:
+    ) -> newton.Local[tuple[Forecast, Multipliers]]:
         x, price, p = point[:-1], float(point[-1]), self.region.p
-        if not price > 0:
+        walls = SoftWalls(self.objective, x, mu)
+        if not price > 0 or walls.value == math.inf:
             return newton.OUTSIDE
         losses = SoftLosses(self.objective, x, mu)
-        maxima, shares = _soft_maximum(losses.values[targets] - price * costs, mu)
+        maxima, shares = soft_maximum((losses.values[targets] - price * costs).T, mu)
+        shares = shares.T
 
-        def expand() -> tuple[Array, Array, Forecast]:
+        def expand() -> tuple[Array, Array, tuple[Forecast, Multipliers]]:
             mass = p[:, None] * shares
             weights = np.bincount(targets.ravel(), mass.ravel(), len(losses.values))
             gradient = np.append(
-                weights @ losses.jacobian, radius - np.vdot(mass, costs) - mu / price
+                weights @ losses.jacobian + walls.gradient(),
+                radius - np.vdot(mass, costs) - mu / price,
             )
             change = np.concatenate([losses.jacobian[targets], -costs[..., None]], axis=2)
             response = shares**2 / mu
             change -= (response / response.sum(axis=1, keepdims=True))[:, None] @ change
             rows = (np.sqrt(p[:, None] * response)[..., None] * change).reshape(-1, len(point))
             price_row = np.append(np.zeros(len(x)), math.sqrt(mu) / price)
-            root = np.vstack([rows, np.pad(losses.root(weights), ((0, 0), (0, 1))), price_row])
-            return gradient, root, lambda step: shares + response * (change @ step)
+            root = np.vstack(
+                [
+                    rows,
+                    np.pad(np.vstack([losses.root(weights), walls.root()]), ((0, 0), (0, 1))),
+                    price_row,
+                ]
+            )
+            multipliers = Multipliers(losses.shares, walls.multipliers)
+            return gradient, root, (lambda step: shares + response * (change @ step), multipliers)
 
-        return newton.Local(price * radius - mu * math.log(price) + float(p @ maxima), expand)
-
-
-def _soft_maximum(gains: Array, mu: float) -> tuple[Array, Array]:
-    """Per row, min over s of s − μ·Σ ln((s − gains)/μ), and its gradient μ/(s − gains)."""
-    largest = gains.max(axis=1, keepdims=True)
-    shortfall, lead = (largest - gains) / mu, np.ones_like(largest)
-    for _ in range(30):  # 1/Σ shares is concave in the lead, so these steps rise to Σ shares = 1.
-        shares = 1 / (lead + shortfall)
-        total = shares.sum(axis=1, keepdims=True)
-        if not total.max() > 1 + 1e-14:
-            break
-        lead += total * (total - 1) / (shares**2).sum(axis=1, keepdims=True)
-    return (largest + mu * lead)[:, 0] + mu * np.log(shares).sum(axis=1), shares
+        return newton.Local(
+            price * radius - mu * math.log(price) + float(p @ maxima) + walls.value, expand
+        )

@@ -14,7 +14,9 @@ from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Differentiable
 from kerneldro.parts import methods
 from kerneldro.progress import report
-from kerneldro.solvers.interior_point import Saddle
+from kerneldro.solvers import cone
+from kerneldro.solvers.interior_point import GramSide, starting_x
+from kerneldro.solvers.primal_dual import Saddle
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 #: Below this, one solve on all the points is faster.
@@ -35,7 +37,7 @@ class WorkingSet(Solver):
     @staticmethod
     def suits(problem: Problem) -> bool:
         region: Any = problem.region
-        return len(region.centre) >= LEAST_POINTS and not region.jitter
+        return len(region.centre) >= LEAST_POINTS
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         self.failure_reason = (
@@ -56,9 +58,11 @@ class WorkingSet(Solver):
             if len(rows) > self.most:
                 return
             centre = np.append(np.zeros(len(rows)), 1.0)
-            saddle = Saddle(problem, objective.restricted(rows), self._gram(rows), centre, radius)
-            for iterate in saddle.iterates(np.full(len(rows), 1 / len(rows)), aim):
-                dual = Expansion(self._scattered(rows, iterate.alpha[:-1]), iterate.alpha[-1])
+            part, start = objective.restricted(rows), np.full(len(rows), 1 / len(rows))
+            saddle = Saddle(problem, part, GramSide(self._gram(rows), centre, len(rows), radius))
+            for iterate in saddle.iterates(starting_x(problem, part, start), start, aim):
+                alpha = -cone.body(iterate.dual)
+                dual = Expansion(self._scattered(rows, alpha[:-1]), alpha[-1])
                 excess = objective.values(iterate.x) - self.region.evaluate(dual)[0]
                 excess -= excess[rows].max()
                 entering = np.flatnonzero(excess > final_aim * iterate.scale)
@@ -66,7 +70,15 @@ class WorkingSet(Solver):
                 if len(entering):
                     break
                 if iterate.seems_within(final_aim) or not iterate.seems_within(aim):
-                    yield Candidate(iterate.x, self._scattered(rows, iterate.weights), dual)
+                    multipliers = iterate.multipliers._replace(
+                        shares=self._scattered(rows, iterate.multipliers.shares)
+                    )
+                    yield Candidate(
+                        iterate.x,
+                        self._scattered(rows, iterate.weights),
+                        dual,
+                        multipliers=multipliers,
+                    )
             else:
                 break
             leaving = ~settled[rows] & (
@@ -77,9 +89,9 @@ class WorkingSet(Solver):
             rows = np.union1d(rows[~leaving], entering)
         self.failure_reason = ""
 
-    def _scattered(self, rows: Index, values: Array) -> Array:
-        full = np.zeros(len(self.region.centre))
-        full[rows] = values
+    def _scattered(self, rows: Index, values: Any) -> Array:
+        full = np.zeros((*values.shape[:-1], len(self.region.centre)))
+        full[..., rows] = values
         return full
 
     def _gram(self, rows: Index) -> Array:

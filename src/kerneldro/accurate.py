@@ -1,0 +1,82 @@
+"""Sums and products without cancellation error, for data with offsets or near-collinear columns."""
+
+import numpy as np
+
+from kerneldro.checks import Array
+
+EPS = float(np.finfo(float).eps)
+#: A plain product is kept unless its terms are this many times the typical result.
+MOST_CANCELLATION = 1024
+
+
+def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """a + b as rounded, and exactly what the rounding lost (Knuth)."""
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)
+
+
+def _halves(a: Array) -> tuple[Array, Array]:
+    stretched = (2.0**27 + 1) * a
+    high = stretched - (stretched - a)
+    return high, a - high
+
+
+def two_product(a: Array, b: Array) -> tuple[Array, Array]:
+    """a·b as rounded, and exactly what the rounding lost (Dekker)."""
+    product, (a_high, a_low), (b_high, b_low) = a * b, _halves(a), _halves(b)
+    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
+def row_sums(terms: Array, errors: Array) -> tuple[Array, Array]:
+    """Sum terms + errors along each row, as if in twice the precision: the result, and the rest."""
+    rest = errors.sum(axis=1)
+    while terms.shape[1] > 1:
+        half = terms.shape[1] // 2
+        sums, lost = two_sum(terms[:, :half], terms[:, half : 2 * half])
+        terms, rest = np.concatenate([sums, terms[:, 2 * half :]], axis=1), rest + lost.sum(axis=1)
+    return two_sum(terms.sum(axis=1), rest)
+
+
+def _dots(left: Array, right: Array, constants: Array) -> Array:
+    products, errors = two_product(left, right)
+    return row_sums(np.column_stack([products, constants]), errors)[0]
+
+
+def triangle(rows: Array) -> Array:
+    """An R with RᵀR = rowsᵀ·rows, found without forming that product."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def middle(values: Array) -> Array:
+    """A median along the first axis that is one of the values."""
+    return np.partition(values, len(values) // 2, axis=0)[len(values) // 2]
+
+
+def typical(values: Array) -> float:
+    """The median size of the non-zero values, which one huge value cannot move. 0 if none."""
+    sizes = np.abs(values[values != 0])
+    return float(-middle(-sizes)) if len(sizes) else 0.0
+
+
+def affine(points: Array, slopes: Array, constants: Array) -> Array:
+    """points @ slopes + constants, each entry right to 2e-13 of itself or its column's median."""
+    result = points @ slopes + constants
+    if not _cancelled(points, slopes, constants, result).any():
+        return result
+    # Most cancellation comes from offsets, and centring removes that at little cost.
+    centre = middle(points)
+    centred, at_centre = points - centre, _dots(centre[None], slopes.T, constants)
+    result = centred @ slopes + at_centre
+    rows, columns = _cancelled(centred, slopes, at_centre, result).nonzero()
+    step = 1 + 200_000 // (1 + len(slopes))
+    for start in range(0, len(rows), step):
+        i, j = rows[start : start + step], columns[start : start + step]
+        result[i, j] = _dots(points[i], slopes.T[j], constants[j])
+    return result
+
+
+def _cancelled(points: Array, slopes: Array, constants: Array, result: Array) -> Array:
+    sizes = np.abs(result)
+    terms = np.abs(points) @ np.abs(slopes) + np.abs(constants)
+    return terms > MOST_CANCELLATION * np.maximum(sizes, middle(sizes))

@@ -1,0 +1,312 @@
+"""The Wasserstein ball of order 1 on a box, for a loss that is piecewise affine in z.
+
+Its dual is min over λ ≥ 0 of λ·radius + Σ_i p_i·Σ_t max_k (piece + gain), where a piece with
+slope a gains at most sup over moves Δ within the box of aᵀΔ − λ‖Δ‖.
+"""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from kerneldro.accurate import middle, typical
+from kerneldro.balls.base import NO_CHOICE, Adversary, ConicDual, Distribution, NormPenalty
+from kerneldro.balls.whole_space import Moving, grouped, moved_by
+from kerneldro.checks import Array, Index
+from kerneldro.domains import Box
+from kerneldro.losses.base import (
+    AffinePieces,
+    Differentiable,
+    FixedTheta,
+    Lipschitz,
+    Loss,
+    Objective,
+    Setting,
+    Slopes,
+)
+from kerneldro.parts import has
+
+
+class Moves(NamedTuple):
+    #: The share of each row's mass that lands on each piece: (pieces, terms, rows).
+    shares: Array
+    #: Mass times displacement, times the row's sign: (pieces, rows, columns).
+    flows: Array
+
+
+class BoxTransport(Moving):
+    """`primal` is Moves, and `dual` is the price λ. No two terms read the same column."""
+
+    #: Some of its problems have no solver but CVXPY.
+    may_need_cvxpy = True
+
+    def __init__(self, support: Array, centre: Array, norm: float, box: Box) -> None:
+        super().__init__(support, centre, norm)
+        self.box = box
+        self._separated: dict[Loss, AffinePieces] = {}
+
+    def _separable(self, loss: Loss) -> AffinePieces:
+        if not has(loss, AffinePieces):
+            if hasattr(loss, "residual_root"):
+                advice = "order=2 with no domain is the ball that suits it"
+            elif has(loss, Lipschitz):
+                advice = "with no domain the ball holds this one, so it bounds its value"
+            else:
+                advice = (
+                    "if it is one, write it as a PiecewiseLinear. Otherwise domain='support' "
+                    "solves a smaller ball, on the data and any extra_support from the box"
+                )
+            raise ValueError(
+                "a Wasserstein ball on a box needs a loss that is a maximum of pieces affine in z, "
+                f"which {type(loss).__name__} is not known to be; {advice}"
+            )
+        if loss not in self._separated:
+            self._separated[loss] = separable = loss.separable(self.support, self.norm)
+            self._separated[separable] = separable
+            self._measure_room(separable)
+        return self._separated[loss]
+
+    def _measure_room(self, loss: AffinePieces) -> None:
+        """How far each row can go up and down in each column, after flipping it by its sign."""
+        slopes, self.signs = loss.piece_slopes(self.support)
+        low, high = self.box.sides(self.support, loss.has_labels)
+        room = np.zeros((2, *self.support.shape))
+        movable = self.support[:, : len(low)]
+        room[..., : len(low)] = high - movable, movable - low
+        self.up, self.down = np.where(self.signs[:, None] > 0, room, room[::-1])
+        #: The term that reads each column.
+        self.owners = (slopes.matrix.any(axis=(0, 3)) | slopes.offset.any(axis=0)).argmax(axis=0)
+
+    def loss_slopes(self, loss: Any) -> Slopes:
+        """Shape (pieces, columns): each column's slope in its own term."""
+        return Slopes(*(part.sum(axis=1) for part in loss.piece_slopes(self.support)[0]))
+
+    def bind(self, loss: Loss, radius: float) -> Objective:
+        separable = self._separable(loss)
+        reach = np.minimum(np.minimum(self.up, radius), np.minimum(self.down, radius)).mean(axis=0)
+        return separable.bind_in(self.support, Setting(reach, in_full=True))
+
+    def stand_in(self, objective: Objective, radius: float) -> Adversary:
+        rooms = np.minimum(np.maximum(self.up, self.down), radius).mean(axis=0)
+        matrix, offset = self.slopes(objective)
+        penalty = NormPenalty(
+            grouped(Slopes(rooms[:, None] * matrix, rooms * offset), self.dual_norm)
+        )
+        return Adversary(objective, self.centre, penalty)
+
+    def fix(self, loss: Loss, theta: Array) -> FixedTheta:
+        separable = self._separable(loss)
+        return FixedTheta(separable, theta, separable.pieces_at(theta, self.support))
+
+    def by_term(self, terms: int) -> Array:
+        return 1.0 * (self.owners[:, None] == np.arange(terms))
+
+    def upper_bound(self, objective: Any, x: Array, dual: Any, radius: float) -> float:
+        pieces, slopes = objective.pieces(x), self.slopes(objective).at(x)
+        unlimited = np.linalg.norm(slopes, self.dual_norm, axis=1).max()
+        bound = self.centre @ pieces.max(axis=0).sum(axis=0) + radius * unlimited
+        if dual is None or not dual < unlimited:
+            return float(bound)
+        rooms = np.where(slopes[:, None] > 0, self.up, self.down)
+        rates, is_open = np.broadcast_to(np.abs(slopes[:, None]), rooms.shape), np.isinf(rooms)
+        price = max(dual, 0.0, np.linalg.norm(rates * is_open, self.dual_norm, axis=2).max())
+        unpaid = rates - _paid_rates(rates, rooms, price, self.norm)
+        # The paid rates' norm may pass the price by its last bits, which a wide box would magnify.
+        price *= 1 + 4e-15
+        gains = (unpaid * np.where(is_open, 0.0, rooms)) @ self.by_term(pieces.shape[1])
+        worst = (pieces + gains.swapaxes(1, 2)).max(axis=0).sum(axis=0)
+        return float(min(bound, price * radius + self.centre @ worst))
+
+    def spread_over_rows(self, shares: Array, totals: Array) -> Moves:
+        """Divide each piece's total flow in each column among its rows, by their room."""
+        masses = self._masses(shares)
+        rooms = np.where(totals[:, None] > 0, self.up, self.down)
+        is_open = np.isinf(rooms)
+        open_masses = np.where(is_open, masses + 1e-300, 0.0)
+        parts = np.where(
+            is_open.any(axis=1, keepdims=True), open_masses, masses * np.where(is_open, 0.0, rooms)
+        )
+        return Moves(
+            shares, totals[:, None] * (parts / np.maximum(parts.sum(axis=1, keepdims=True), 1e-300))
+        )
+
+    def _masses(self, shares: Array) -> Array:
+        return (shares[:, self.owners] * self.centre).swapaxes(1, 2)
+
+    def adversary(self, objective: Any, primal: Any, radius: float) -> Adversary:
+        if primal is None:
+            return Adversary(objective, self.centre)
+        shares = np.where(primal.shares > 1e-15, primal.shares, 0.0)
+        rows, weights, chosen = _coupled(shares)
+        # Count the shares again from the parts, since a tiny one may have lost digits.
+        shares = np.zeros(shares.shape)
+        np.add.at(shares, (chosen, np.arange(len(chosen))[:, None], rows), weights)
+        masses = self._masses(shares)
+        with np.errstate(invalid="ignore"):
+            limits = (
+                np.where(np.isinf(room), room, masses * room) for room in (-self.down, self.up)
+            )
+            flows = np.clip(primal.flows, *limits)
+        cost = np.linalg.norm(flows, self.norm, axis=2).sum()
+        flows *= min(1.0, radius / cost) if cost else 1.0
+        columns = np.arange(flows.shape[2])
+        place = chosen[self.owners].T, rows[:, None], columns
+        shifts = flows[place] / masses[place]
+        # A flow with no mass is the limit of ever less mass going ever farther.
+        rays = (flows * (masses == 0)).sum(axis=1)
+        moved = Shifted.of(
+            objective, self.slopes(objective), self.by_term(len(chosen)), rows, shifts, rays
+        )
+        carried = 1.0 * (np.arange(len(shares))[:, None, None] == chosen)
+        return Adversary(moved, self.centre[rows] * weights, shares=carried, plan=(rows, shifts))
+
+    def worst_distribution(
+        self, fixed: FixedTheta, adversary: Adversary, radius: float, least_value: float
+    ) -> Distribution:
+        rows, shifts = adversary.plan or (np.arange(len(self.centre)), 0 * self.support)
+        points = moved_by(self.support[rows], self.signs[rows, None] * shifts)
+        low, high = self.box.sides(self.support, fixed.loss.has_labels)
+        points[:, : len(low)] = points[:, : len(low)].clip(low, high)
+        if adversary.weights @ fixed.loss.values(fixed.theta(NO_CHOICE), points) < least_value:
+            return None, None
+        moved = (points != self.support[rows]).any(axis=1)
+        kept = np.bincount(rows, adversary.weights * ~moved, len(self.centre))
+        return self.with_moves(kept, points[moved], adversary.weights[moved])
+
+    def conic(self, objective: Any, x: Any, losses: Any, radius: float, scale: float) -> ConicDual:
+        import cvxpy as cp
+
+        (count, columns), by_row = self.support.shape, self.norm != 1
+        pieces, (matrices, offsets) = objective.conic_pieces(x), self.slopes(objective)
+        length = max(radius, typical(self.support - middle(self.support)))
+        price, levels = cp.Variable(nonneg=True), cp.Variable((len(pieces[0]), count))
+        shape, above, balances, constraints = (count if by_row else 1, columns), [], [], []
+        for terms, matrix, offset in zip(
+            pieces, matrices * length / scale, offsets * length / scale, strict=True
+        ):
+            paid, parts, gains = cp.Variable(shape), [], [0.0] * len(terms)
+            for sign, room in [(1, self.up), (-1, self.down)]:
+                is_open, unpaid = np.isinf(room), cp.Variable(shape, nonneg=True)
+                parts.append(
+                    sign * cp.multiply(~is_open if by_row else ~is_open.any(axis=0)[None], unpaid)
+                )
+                finite = np.where(is_open, 0.0, room / length)
+                for t, own in enumerate(self.by_term(len(terms)).T):
+                    gains[t] += (
+                        cp.sum(cp.multiply(finite, unpaid), axis=1)
+                        if by_row
+                        else (finite * own) @ unpaid[0]
+                    )
+            slope = matrix @ x + offset if objective.size else offset
+            balances.append(
+                np.ones((shape[0], 1)) @ cp.reshape(slope, (1, columns), order="C")
+                - sum(parts)
+                - paid
+                == 0
+            )
+            largest = {
+                1: cp.sum(cp.abs(paid), axis=1),
+                2: cp.norm(paid, 2, axis=1),
+                math.inf: cp.abs(paid),
+            }
+            constraints.append(largest[self.dual_norm] <= price)
+            above += [
+                piece * (objective.unit / scale) + gains[t] <= levels[t]
+                for t, piece in enumerate(terms)
+            ]
+
+        def read() -> tuple[Moves, float]:
+            masses = np.maximum([each.dual_value for each in above], 1e-300).reshape(
+                len(pieces), -1, count
+            )
+            shares, flows = (
+                masses / masses.sum(axis=0),
+                length * np.array([each.dual_value for each in balances]),
+            )
+            moves = Moves(shares, flows) if by_row else self.spread_over_rows(shares, flows[:, 0])
+            return moves, float(price.value) * scale / length
+
+        value = price * (radius / length) + cp.sum(levels @ self.centre)
+        return ConicDual(value, [*above, *balances, *constraints], read)
+
+
+def _paid_rates(rates: Array, rooms: Array, price: float, norm: float) -> Array:
+    """The part v ≤ rates, of dual norm at most `price`, with the least Σ (rates − v)·rooms."""
+    if norm == 1:
+        return np.minimum(rates, price)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        order = (-rooms if norm == math.inf else np.nan_to_num(rates / rooms)).argsort(axis=2)
+    rate, room = (np.take_along_axis(each, order, axis=2) for each in (rates, rooms))
+    if norm == math.inf:
+        paid = np.clip(price - _sums_before(rate), 0, rate)
+    else:
+        # v = min(rates, c·rooms). Whichever entries are taken as the first kind, c comes out no
+        # larger than it should, so the largest c is right.
+        finite = np.where(np.isinf(room), 0.0, room)
+        left = np.maximum(price**2 - _sums_before(rate**2), 0)
+        tails = (finite[..., ::-1] ** 2).cumsum(axis=2)[..., ::-1]
+        factors = np.sqrt(left / np.where((tails > 0) & np.isfinite(room), tails, np.inf))
+        paid = np.where(
+            np.isinf(room), rate, np.minimum(rate, factors.max(axis=2, keepdims=True) * finite)
+        )
+    result = np.empty(rates.shape)
+    np.put_along_axis(result, order, paid, axis=2)
+    return result
+
+
+def _sums_before(values: Array) -> Array:
+    return np.concatenate([0 * values[..., :1], values[..., :-1].cumsum(axis=2)], axis=2)
+
+
+def _coupled(shares: Array) -> tuple[Index, Array, Index]:
+    """Split each row into parts that lie on one piece of each term: row, share and pieces."""
+    ends = shares.cumsum(axis=0)
+    ends /= ends[-1]
+    cuts = np.sort(np.vstack([np.zeros(shares.shape[2]), *ends]), axis=0)
+    lengths = np.diff(cuts, axis=0)
+    places, rows = lengths.nonzero()
+    return rows, lengths[places, rows], (ends[:, :, rows] <= cuts[places, rows]).sum(axis=0)
+
+
+class Shifted(Differentiable):
+    """An objective on moved points, in the same coordinates. A piece gains an affine function."""
+
+    def __init__(self, base: Differentiable, gains: Slopes) -> None:
+        self.base, self.gains = base, gains
+        self.loss, self.frame, self.unit = base.loss, base.frame, base.unit
+
+    @classmethod
+    def of(
+        cls,
+        objective: Differentiable,
+        slopes: Slopes,
+        by_term: Array,
+        rows: Index,
+        shifts: Array,
+        rays: Array,
+    ) -> Self:
+        both = np.concatenate([slopes.matrix, slopes.offset[..., None]], axis=-1)
+        gains = (shifts * by_term.T[:, None]) @ both[:, None]
+        gains[:, 0] += np.tensordot(rays, both, 2)
+        return cls(objective.restricted(rows), Slopes(gains[..., :-1], gains[..., -1]))
+
+    @property
+    def infimum(self) -> float:
+        return -math.inf
+
+    def gap_floor(self, x: Array) -> float:
+        return self.base.gap_floor(x)
+
+    def pieces(self, x: Array) -> Array:
+        return self.base.pieces(x) + self.gains.at(x)
+
+    def jacobian(self, x: Array) -> Array:
+        return self.base.jacobian(x) + self.gains.matrix
+
+    def hessian_root(self, x: Array, weights: Array) -> Array:
+        return self.base.hessian_root(x, weights)
+
+    def restricted(self, rows: Index) -> Self:
+        return type(self)(
+            self.base.restricted(rows), Slopes(*(part[:, :, rows] for part in self.gains))
+        )

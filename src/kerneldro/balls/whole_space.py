@@ -1,0 +1,217 @@
+"""The Wasserstein ball on the whole space, where the worst case is known in closed form."""
+
+import math
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from kerneldro.balls.base import (
+    NO_CHOICE,
+    Adversary,
+    ConicDual,
+    Distribution,
+    NormPenalty,
+    WeightedRows,
+)
+from kerneldro.checks import Array
+from kerneldro.losses.base import FixedTheta, Lipschitz, Loss, Objective, Setting, Slopes
+from kerneldro.parts import has
+
+DUAL_NORMS = {1: math.inf, 2: 2, math.inf: 1}
+
+
+def grouped(slopes: Slopes, dual_norm: float) -> Slopes:
+    """Reshape (slopes, columns) so that the longest dual norm is a `NormPenalty`."""
+    count, columns = slopes.offset.shape
+    shape = {1: (count, columns, 1), 2: (count, 1, columns), math.inf: (count * columns, 1, 1)}[
+        dual_norm
+    ]
+    return Slopes(
+        slopes.matrix.reshape(*shape, slopes.matrix.shape[-1]), slopes.offset.reshape(shape)
+    )
+
+
+def uphill(slope: Array, norm: float) -> Array:
+    """The move of length 1 that gains most along `slope`."""
+    if norm == 2:
+        return slope / np.linalg.norm(slope)
+    return np.sign(slope) * (norm == math.inf or np.arange(len(slope)) == np.abs(slope).argmax())
+
+
+def moved_by(points: Array, shifts: Array) -> Array:
+    """points + shifts, rounded so that no point goes farther than asked."""
+    moved = points + shifts
+    return np.where(np.abs(moved - points) > np.abs(shifts), np.nextafter(moved, points), moved)
+
+
+class Moving(WeightedRows):
+    """A ball that moves the rows, at a cost in some norm."""
+
+    def __init__(self, support: Array, centre: Array, norm: float) -> None:
+        super().__init__(support, centre)
+        self.norm, self.dual_norm = norm, DUAL_NORMS[norm]
+        self._slopes_of: dict[Loss, Slopes] = {}
+
+    @abstractmethod
+    def loss_slopes(self, loss: Any) -> Slopes:
+        """Raises ValueError if the ball does not take this loss."""
+
+    def slopes(self, objective: Objective) -> Slopes:
+        """The loss's gradients in z, as functions of x."""
+        if objective.loss not in self._slopes_of:
+            self._slopes_of[objective.loss] = self.loss_slopes(objective.loss)
+        return self._slopes_of[objective.loss].in_frame(objective.frame)
+
+    def lengths(self, objective: Objective, x: Array) -> Array:
+        return np.linalg.norm(self.slopes(objective).at(x), self.dual_norm, axis=-1)
+
+    def bind(self, loss: Loss, radius: float) -> Objective:
+        self._slopes_of[loss] = self.loss_slopes(loss)
+        # Of coefficients that predict alike, `bind` keeps the best for the Euclidean norm only.
+        return loss.bind_in(self.support, Setting(radius, in_full=self.norm != 2))
+
+    def lipschitz_term(self, objective: Objective, radius: float) -> NormPenalty:
+        matrix, offset = grouped(self.slopes(objective), self.dual_norm)
+        return NormPenalty(Slopes(radius * matrix, radius * offset))
+
+    def stand_in(self, objective: Objective, radius: float) -> Adversary:
+        return self.adversary(objective, None, radius)
+
+    def conic_length(self, objective: Objective, x: Any, factor: float) -> Any:
+        import cvxpy as cp
+
+        matrices, offsets = self.slopes(objective)
+        if not objective.size:
+            return factor * self.lengths(objective, NO_CHOICE).max()
+        pairs = zip(factor * matrices, factor * offsets, strict=True)
+        return cp.max(cp.hstack([cp.norm(m @ x + offset, self.dual_norm) for m, offset in pairs]))
+
+
+class WholeSpace(Moving):
+    """Order 1: ERM plus radius times the Lipschitz constant. `primal` may shift all rows."""
+
+    is_a_penalty = is_of_order_one = True
+
+    def loss_slopes(self, loss: Any) -> Slopes:
+        if not has(loss, Lipschitz):
+            raise ValueError(
+                f"WassersteinBall on the whole space needs the loss's Lipschitz constant in z, "
+                f"which {type(loss).__name__} does not know. If the loss is a maximum of affine "
+                "pieces, write it as a PiecewiseLinear. Otherwise domain='support' solves a "
+                "smaller "
+                "ball, on the data and any extra_support."
+            )
+        return loss.steepest_slopes(self.support, self.dual_norm)
+
+    def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
+        return float(self.centre @ objective.values(x) + radius * self.lengths(objective, x).max())
+
+    def adversary(self, objective: Objective, primal: Any, radius: float) -> Adversary:
+        return Adversary(
+            objective, self.centre, self.lipschitz_term(objective, radius), plan=primal
+        )
+
+    def worst_distribution(
+        self, fixed: FixedTheta, adversary: Adversary, radius: float, least_value: float
+    ) -> Distribution:
+        slopes, lengths = self.slopes(fixed).offset, self.lengths(fixed, NO_CHOICE)
+        if not lengths.any():
+            # Every distribution is a worst case. The solver's also makes θ the best answer.
+            if adversary.plan is None:
+                return self.as_given(self.centre)
+            return self.with_moves(
+                0 * self.centre, moved_by(self.support, adversary.plan), self.centre
+            )
+        theta, before = fixed.theta(NO_CHOICE), fixed.values(NO_CHOICE)
+        for steepest in (-lengths).argsort()[
+            : min(8, np.sum(lengths >= (1 - 1e-8) * lengths.max()))
+        ]:
+            step = radius * uphill(slopes[steepest], self.norm)
+            ahead, behind = (fixed.loss.values(theta, self.support + s) for s in (step, -step))
+            # Only rows that are on the steepest part of the loss already gain at the full rate.
+            lost = radius * lengths[steepest] - (np.maximum(ahead, behind) - before)
+            moving = lost <= max(lost.min(), 1e-10 * radius * lengths[steepest])
+            signs = np.where(ahead >= behind, 1.0, -1.0)[moving, None]
+            moved = moved_by(self.support[moving], signs * step / self.centre[moving].sum())
+            gain = self.centre[moving] @ (fixed.loss.values(theta, moved) - before[moving])
+            if self.centre @ before + gain >= least_value:
+                return self.with_moves(self.centre * ~moving, moved, self.centre[moving])
+        return None, None  # Approached only, by moving ever less mass ever farther.
+
+    def conic(
+        self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
+    ) -> ConicDual:
+        value = self.centre @ losses + self.conic_length(objective, x, radius / scale)
+        return ConicDual(value, [], lambda: (None, None))
+
+
+class RootMeanSquare(Moving):
+    """Order 2, for the squared error: (√MSE + radius·‖(coefficients, −1)‖)², plus any penalty."""
+
+    is_a_penalty = True
+
+    def loss_slopes(self, loss: Any) -> Slopes:
+        if not hasattr(loss, "residual_root"):
+            advice = (
+                "order=1 with the same radius holds this ball, so it bounds its value"
+                if has(loss, Lipschitz)
+                else "domain='support' solves a smaller ball, on the data and any extra_support"
+            )
+            raise ValueError(
+                f"on the whole space, a Wasserstein ball of order 2 takes SquaredError only, not "
+                f"{type(loss).__name__}; {advice}"
+            )
+        return Slopes(*(part[None] for part in loss.score_slopes(self.support.shape[1])))
+
+    def _residuals(self, objective: Objective, x: Array) -> Array:
+        known: Any = objective
+        return (
+            known.scores(x) if objective.size else known.loss.scores(known.theta(x), self.support)
+        )
+
+    def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
+        loss: Any = objective.loss
+        root = math.sqrt(self.centre @ self._residuals(objective, x) ** 2)
+        return float(root + radius * self.lengths(objective, x)[0]) ** 2 + loss.penalty(
+            objective.theta(x)
+        )
+
+    def adversary(self, objective: Objective, primal: Any, radius: float) -> Adversary:
+        loss: Any = objective.loss
+        if not objective.size:
+            value = np.full((1, 1, 1), self.upper_bound(objective, NO_CHOICE, None, radius))
+            return Adversary(FixedTheta(loss, objective.theta(NO_CHOICE), value), np.ones(1))
+        root, ridge = loss.residual_root(objective, self.centre)
+        matrix, offset = grouped(self.slopes(objective), self.dual_norm)
+        count, groups, length = offset.shape
+        both = np.zeros((count, groups + 1, max(length, len(root)), objective.size + 1))
+        both[:, :-1, :length] = radius * np.concatenate([matrix, offset[..., None]], axis=-1)
+        both[:, -1, : len(root)] = root
+        return Adversary(
+            ridge, np.ones(1), NormPenalty(Slopes(both[..., :-1], both[..., -1]), power=2)
+        )
+
+    def worst_distribution(
+        self, fixed: FixedTheta, adversary: Adversary, radius: float, least_value: float
+    ) -> Distribution:
+        residuals = self._residuals(fixed, NO_CHOICE)
+        root = math.sqrt(self.centre @ residuals**2)
+        pattern = residuals / root if root else np.ones(len(residuals))
+        shifts = np.outer(radius * pattern, uphill(self.slopes(fixed).offset[0], self.norm))
+        return self.with_moves(0 * self.centre, moved_by(self.support, shifts), self.centre)
+
+    def conic(
+        self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
+    ) -> ConicDual:
+        import cvxpy as cp
+
+        if not objective.size:
+            return ConicDual(cp.sum(0 * x), [], lambda: (None, None))
+        loss: Any = objective.loss
+        root, ridge = loss.residual_root(objective, self.centre)
+        error = cp.norm((root[:, :-1] @ x + root[:, -1]) / math.sqrt(scale))
+        value = cp.square(error + self.conic_length(objective, x, radius / math.sqrt(scale)))
+        return ConicDual(
+            value + ridge.conic_penalty(x) * (ridge.unit / scale), [], lambda: (None, None)
+        )

@@ -1,0 +1,144 @@
+"""Kernels that depend on distance alone."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from kerneldro.checks import Array, as_points, positive
+from kerneldro.kernels.distances import median_distance
+from kerneldro.kernels.double_double import Wide
+from kerneldro.printing import PrintsAsCall
+
+Kernel = Callable[[Array, Array], Array]
+
+
+@dataclass(repr=False)
+class RadialKernel(PrintsAsCall, ABC):
+    """A function of r = ‖z − z'‖ / bandwidth. `"median"` takes the bandwidth from the data."""
+
+    bandwidth: float | Literal["median"] = "median"
+
+    def __post_init__(self) -> None:
+        if self.bandwidth != "median":
+            self.bandwidth = positive("bandwidth, if not 'median',", self.bandwidth)
+
+    # These three let scikit-learn search over `kernel__bandwidth`.
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return asdict(self)
+
+    def set_params(self, **params: Any) -> Self:
+        unknown = sorted(set(params) - set(self.get_params()))
+        if unknown:
+            raise ValueError(f"{self!r} has no parameter {unknown[0]!r}")
+        vars(self).update(vars(replace(self, **params)))
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return copy.copy(self)
+
+    def fitted(self, data: Array) -> Self:
+        """Return the kernel with a number as its bandwidth."""
+        kernel = copy.copy(self)
+        if self.bandwidth == "median":
+            kernel.bandwidth = median_distance(data)
+        return kernel
+
+    def __call__(self, x: Array, y: Array) -> Array:
+        if self.bandwidth == "median":
+            raise ValueError("bandwidth='median' needs data first: call kernel.fitted(data)")
+        return self._profile(self._minus_r_squared(x, y, self.bandwidth))
+
+    def _minus_r_squared(self, x: Array, y: Array, bandwidth: float) -> Array:
+        squares = cdist(x, y, "sqeuclidean")
+        squares *= -1 / bandwidth**2
+        return squares
+
+    @abstractmethod
+    def _profile(self, minus_r_squared: Array) -> Array:
+        """Map −r² to the kernel's value. May overwrite its argument."""
+
+    @abstractmethod
+    def wide_profile(self, r_squared: Wide) -> Wide:
+        """The kernel's value to 30 digits."""
+
+
+class GaussianKernel(RadialKernel):
+    """k(z, z') = exp(−‖z − z'‖² / bandwidth²), with no factor 2, as in Zeng and Lam (2022)."""
+
+    def _minus_r_squared(self, x: Array, y: Array, bandwidth: float) -> Array:
+        middle = np.mean(x, axis=0)
+        left, right = (x - middle) / bandwidth, (y - middle) / bandwidth
+        left_squares = np.einsum("ij,ij->i", left, left)
+        if left_squares.max() > 10:
+            return super()._minus_r_squared(x, y, bandwidth)
+        # One matrix product is several times faster, and as accurate this near the middle.
+        right_squares = np.einsum("ij,ij->i", right, right)
+        return (
+            np.column_stack([2 * left, -left_squares, np.ones(len(x))])
+            @ np.column_stack([right, np.ones(len(y)), -right_squares]).T
+        )
+
+    def _profile(self, minus_r_squared: Array) -> Array:
+        return np.exp(minus_r_squared, out=minus_r_squared)
+
+    def wide_profile(self, r_squared: Wide) -> Wide:
+        return (-r_squared).exp()
+
+
+class LaplaceKernel(RadialKernel):
+    """k(z, z') = exp(−‖z − z'‖ / bandwidth), with the Euclidean norm."""
+
+    def _profile(self, minus_r_squared: Array) -> Array:
+        return np.exp(-np.sqrt(-minus_r_squared))
+
+    def wide_profile(self, r_squared: Wide) -> Wide:
+        return (-r_squared.sqrt()).exp()
+
+
+@dataclass(repr=False)
+class MaternKernel(RadialKernel):
+    """The Matérn kernel of smoothness `nu`, with s = sqrt(2·nu)·‖z − z'‖ / bandwidth.
+
+    It is exp(−s) for nu = 0.5, (1 + s)·exp(−s) for 1.5, and (1 + s + s²/3)·exp(−s) for 2.5.
+    """
+
+    nu: float = 1.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.nu not in (0.5, 1.5, 2.5):
+            raise ValueError(f"nu must be 0.5, 1.5 or 2.5; got {self.nu!r}")
+
+    def _profile(self, minus_r_squared: Array) -> Array:
+        s = np.sqrt(-2 * self.nu * minus_r_squared)
+        return (1 + s * ((self.nu > 1) + (self.nu > 2) * s / 3)) * np.exp(-s)
+
+    def wide_profile(self, r_squared: Wide) -> Wide:
+        s = (r_squared * (2 * self.nu)).sqrt()
+        return (s * (s * float(self.nu > 2) / 3.0 + float(self.nu > 1)) + 1.0) * (-s).exp()
+
+
+def fit_kernel(kernel: Kernel | None, data: Array, support: Array) -> Kernel:
+    """Fix a built-in kernel's bandwidth on `data`, or check the user's kernel on `support`."""
+    if kernel is None:
+        kernel = GaussianKernel()
+    if isinstance(kernel, RadialKernel):
+        return kernel.fitted(data)
+    if not callable(kernel) or isinstance(kernel, type):
+        raise ValueError(
+            f"kernel must be like GaussianKernel(), or a function k(x, y); got {kernel!r}"
+        )
+    probe = support[:: math.ceil(len(support) / 1000)]
+    gram = as_points("the kernel's matrix", kernel(probe, probe))
+    if gram.shape != (len(probe), len(probe)):
+        raise ValueError(f"kernel(x, y) must have shape (len(x), len(y)); got {gram.shape}")
+    noise = 1e-10 * np.abs(gram).max()
+    if np.abs(gram - gram.T).max() > noise or np.linalg.eigvalsh(gram)[0] < -noise * len(gram):
+        raise ValueError("kernel must be symmetric and positive semidefinite; on the data it isn't")
+    return kernel

@@ -1,0 +1,46 @@
+"""Sums of kernels over many points, and the maximum mean discrepancy between two samples."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kerneldro.checks import Array, as_points
+from kerneldro.kernels.distances import row_blocks
+from kerneldro.kernels.radial import Kernel, fit_kernel
+from kerneldro.progress import report
+
+
+def kernel_sum(kernel: Kernel, points: Array, centres: Array, coefficients: Array) -> Array:
+    """Return Σ_j coefficients[j]·k(z, centres[j]) for each z in `points`, in bounded memory."""
+    used = np.flatnonzero(coefficients)
+    centres, coefficients = centres[used], coefficients[used]
+    total = np.zeros(len(points))
+    for band in row_blocks(len(points) if len(used) else 0, len(used)):
+        report(f"kernel sums: row {band.start:,} of {len(points):,}")
+        total[band] = kernel(points[band], centres) @ coefficients
+    return total
+
+
+def mmd(x: ArrayLike, y: ArrayLike, *, kernel: Kernel | None = None) -> float:
+    """Return ‖mean k(x_i, ·) − mean k(y_j, ·)‖, the MMD between two empirical distributions.
+
+    `x` is (n, d) and `y` is (m, d). The default kernel is Gaussian; a median bandwidth pools
+    both samples.
+
+    >>> from kerneldro import GaussianKernel
+    >>> round(mmd([[0.0]], [[1.0]], kernel=GaussianKernel(1.0)) ** 2, 4)  # 2 − 2/e
+    1.2642
+    """
+    first = as_points("x", x)
+    second = as_points("y", y, first.shape[1])
+    pooled = np.vstack([first, second])
+    # Shared rows cancel here, exactly, and not as round-off under the square root.
+    rows, which = np.unique(pooled, axis=0, return_inverse=True)
+    in_first = np.bincount(which[: len(first)], minlength=len(rows))
+    in_second = np.bincount(which[len(first) :], minlength=len(rows))
+    difference = in_first / len(first) - in_second / len(second)
+    if not difference.any():
+        return 0.0
+    fitted = fit_kernel(kernel, pooled, pooled)
+    return math.sqrt(max(float(difference @ kernel_sum(fitted, rows, rows, difference)), 0.0))

@@ -1,0 +1,157 @@
+"""The coordinates x that solvers work in: θ = origin + basis·x, with no equality left."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from kerneldro.accurate import triangle
+from kerneldro.checks import Array
+from kerneldro.losses.constraints import FeasibleSet
+
+
+class Polyhedron(NamedTuple):
+    """The x with matrix·x ≤ limits. The rows have unit length, and `inside` has room in each."""
+
+    matrix: Array
+    limits: Array
+    inside: Array
+
+    def slacks(self, x: Array) -> Array:
+        return self.limits - self.matrix @ x
+
+    def pulled_inside(self, x: Array, share: float) -> Array:
+        """x if there is no constraint; else a point that has at least `share` of inside's room."""
+        if not len(self.limits):
+            return x
+        room = self.slacks(self.inside)
+        used = float((1 - self.slacks(x) / room).max())
+        return x if used <= 1 - share else self.inside + (x - self.inside) * ((1 - share) / used)
+
+
+@dataclass(frozen=True)
+class Frame:
+    origin: Array
+    basis: Array
+    feasible: FeasibleSet | None = None
+    #: An x strictly inside the feasible set; 0 if None.
+    inside: Array | None = None
+    #: ‖data_root·x‖ is how much x changes the data's typical score.
+    data_root: Array | None = None
+
+    @classmethod
+    def around(
+        cls,
+        origin: Array,
+        basis: Array,
+        feasible: FeasibleSet | None,
+        seen: Array | None = None,
+        unit: float = 1.0,
+    ) -> Self:
+        """With constraints, `basis` must be square, and a feasible point replaces `origin`.
+
+        `seen` is the data's root for each axis, and `unit` a guess at the scores' size.
+        """
+        frame = cls(origin, basis, data_root=None if seen is None else np.diag(seen))
+        if feasible is None:
+            return frame
+        root = np.eye(len(basis)) if frame.data_root is None else frame.data_root
+        if seen is not None and len(feasible.equalities):
+            change = _whitener(np.vstack([root / unit, _over_widths(basis, feasible)]))
+            basis, root = basis @ change, root @ change
+        both = np.vstack([basis, root])
+        for row in feasible.equalities:
+            # Eliminating the axis that the equality sees most keeps large entries from cancelling.
+            effects = row @ both[: len(basis)]
+            pivot = int(np.abs(effects).argmax())
+            both = np.delete(
+                both - np.outer(both[:, pivot], effects / effects[pivot]), pivot, axis=1
+            )
+        return cls(
+            feasible.inside,
+            _on_equalities(both[: len(basis)], feasible),
+            feasible,
+            None,
+            both[len(basis) :],
+        )
+
+    @property
+    def size(self) -> int:
+        return self.basis.shape[1]
+
+    def theta(self, x: Array) -> Array:
+        theta = self.origin + self.basis @ x
+        return theta if self.feasible is None else theta.clip(self.feasible.low, self.feasible.high)
+
+    def free_entries(self, theta: Array) -> Array:
+        """The entries of θ whose last bits no constraint minds."""
+        if self.feasible is None:
+            return np.full(len(theta), True)
+        rows, room = self.feasible.matrix, self.feasible.limits - self.feasible.matrix @ theta
+        tight = np.vstack(
+            [self.feasible.equalities, rows[room <= 1e-9 * (np.abs(rows) @ np.abs(theta))]]
+        )
+        return np.asarray(~tight.any(axis=0))
+
+    def fitted(self, x: Array, unit: float, penalties: Array) -> Self:
+        """Move to x, with axes that change the scores by `unit`, or `penalties`·θ by 1.
+
+        None is longer than the feasible set. The optimum is then about 1 away in each.
+        """
+        assert self.data_root is not None
+        limits = [penalties @ self.basis]
+        if self.feasible is not None:
+            limits.append(_over_widths(self.basis, self.feasible))
+        return self.moved(x, _whitener(np.vstack([self.data_root / unit, *limits])))
+
+    def moved(self, x: Array, change: Array) -> Self:
+        """The frame with its origin at x, and basis·change as its basis."""
+        root = None if self.data_root is None else self.data_root @ change
+        moved = replace(self, origin=self.theta(x), basis=self.basis @ change, data_root=root)
+        if self.feasible is None:
+            return moved
+        inside = np.linalg.solve(change, self.polyhedron.inside - x)
+        nearer = min(1.0, max(1 / (float(np.linalg.norm(inside)) or 1.0), 1e-10))
+        basis, equalities = _on_equalities(moved.basis, self.feasible), self.feasible.equalities
+        drift = _correction(basis, equalities, equalities @ (moved.origin - self.feasible.inside))
+        return replace(
+            moved, origin=moved.origin - drift[:, 0], basis=basis, inside=nearer * inside
+        )
+
+    @cached_property
+    def polyhedron(self) -> Polyhedron:
+        inside = np.zeros(self.size) if self.inside is None else self.inside
+        if self.feasible is None:
+            return Polyhedron(np.zeros((0, self.size)), np.zeros(0), inside)
+        matrix = self.feasible.matrix @ self.basis
+        limits = self.feasible.limits - self.feasible.matrix @ self.origin
+        lengths = np.linalg.norm(matrix, axis=1)
+        return Polyhedron(matrix / lengths[:, None], limits / lengths, inside)
+
+
+def _whitener(rows: Array) -> Array:
+    """The triangular change of axes that makes these rows' columns orthonormal."""
+    upper = triangle(rows)
+    upper *= np.where(upper.diagonal() < 0, -1.0, 1.0)[:, None]
+    return np.linalg.inv(upper)
+
+
+def _over_widths(basis: Array, feasible: FeasibleSet) -> Array:
+    return basis / np.where(feasible.widths > 0, feasible.widths, np.inf)[:, None]
+
+
+def _on_equalities(basis: Array, feasible: FeasibleSet) -> Array:
+    """θ's entries may differ vastly in size, so restore the equalities in θ's own terms."""
+    basis = basis * (feasible.low < feasible.high)[:, None]
+    return basis - _correction(basis, feasible.equalities, feasible.equalities @ basis)
+
+
+def _correction(basis: Array, equalities: Array, excess: Array) -> Array:
+    """The changes in θ that account for this excess, each entry in proportion to its axes' size."""
+    if not len(equalities):
+        return np.zeros((len(basis), 1))
+    sizes = np.linalg.norm(basis, axis=1)
+    lengths = np.linalg.norm(equalities * sizes, axis=1, keepdims=True) + 1e-300
+    scaled = excess.reshape(len(equalities), -1) / lengths
+    return sizes[:, None] * np.linalg.lstsq(equalities * sizes / lengths, scaled)[0]

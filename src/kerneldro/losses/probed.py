@@ -1,0 +1,148 @@
+"""Find the units of a loss that is known only through its values."""
+
+import copy
+import math
+from abc import abstractmethod
+from typing import Self
+
+import numpy as np
+
+from kerneldro.accurate import middle
+from kerneldro.checks import Array
+from kerneldro.losses.base import MOST_MISMATCH, Objective
+from kerneldro.losses.design import dropped_direction
+from kerneldro.losses.whitening import aligned, whiten
+
+#: Past this many entries of θ, each is scaled alone.
+MOST_WHITENED = 100
+#: The user's function works in doubles, which lose the digits that a fainter direction needs.
+LEAST_ANGLE = 1e-8
+
+
+class Probed(Objective):
+    """An objective whose frame is fitted by probing, so that the units of θ and l do not matter."""
+
+    #: How many of the axes, from the first, the loss sees.
+    _seen = 0
+    #: True if `sensitivities` holds at every θ, and no constraint needs the other directions.
+    sees_nothing_else = False
+
+    @abstractmethod
+    def losses_at(self, theta: Array) -> Array:
+        """May be NaN or infinite outside the loss's domain."""
+
+    @abstractmethod
+    def sensitivities(self) -> Array:
+        """Rows that map a change in x, near 0, to the changes that the losses depend on."""
+
+    def values(self, x: Array) -> Array:
+        return self.losses_at(self.theta(x))
+
+    def _quietly(self, theta: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self.losses_at(theta)
+
+    def _change(self, x: Array, relative: float) -> float:
+        """The typical row's change in loss when θ changes by this share of itself."""
+        theta = self.theta(x)
+        signs = _signs(len(theta))
+        moved = [self._quietly(theta * (1 + relative * each)) for each in (signs, np.abs(signs))]
+        changes = np.nan_to_num(np.abs(np.array(moved) - self._quietly(theta)), posinf=0)
+        return float(middle(changes.max(axis=0)))
+
+    def gap_floor(self, x: Array) -> float:
+        return max(
+            self._change(x, 1e-13), 1e-11 * min(self.unit, self.typical_loss(x) or self.unit)
+        )
+
+    def first_fitted(self) -> Self:
+        """Columns with an offset change the losses alike, so their difference needs an axis."""
+        x, change, self._seen = np.zeros(self.size), np.eye(self.size), self.size
+        rows = self.sensitivities() if 0 < self.size <= MOST_WHITENED else None
+        if rows is not None and rows.size and np.isfinite(rows).all():
+            found = whiten(
+                rows,
+                np.abs(rows),
+                centred=False,
+                least_angle=max(self.loss.least_angle, LEAST_ANGLE),
+            )
+            seen = (
+                found.seen
+                if found.least_row_weight > 1e-3
+                else aligned(found.seen, rows @ found.seen, rescale=False)
+            )
+            change, self._seen = np.column_stack([seen, found.null, found.doubtful]), seen.shape[1]
+            if self.sees_nothing_else:
+                change = found.shortest(seen)
+            if found.doubtful_columns and not self.lower_bound_proved:
+                self.caveat = dropped_direction("theta's coordinate", found.doubtful_columns)
+        self.frame = self.frame.moved(x, change)
+        x = np.zeros(self.size)
+        for at in (x, x + 1):
+            size = float(np.abs(self._quietly(self.theta(at))).mean())
+            if 0 < size < math.inf:
+                return self._fitted(
+                    x if np.isfinite(self._quietly(self.theta(x))).all() else at, size
+                )
+        return self
+
+    def _size_at(self, x: Array) -> float:
+        mean = float(np.abs(self._quietly(self.theta(x))).mean())
+        return (
+            max(mean, 1e-7 * self.unit, self._change(x, 1e-11))
+            if 0 < mean < math.inf
+            else self.unit
+        )
+
+    def suits(self, x: Array) -> bool:
+        matched = 1 / MOST_MISMATCH < self._size_at(x) / self.unit < MOST_MISMATCH
+        return matched and np.abs(x).max(initial=0) < MOST_MISMATCH
+
+    def recentred(self, x: Array) -> Objective:
+        return self._fitted(x, self._size_at(x))
+
+    def _fitted(self, x: Array, unit: float) -> Self:
+        theta = self.theta(x)
+        lengths = [self._length(theta, axis, unit) for axis in self.frame.basis.T[: self._seen]]
+        usual = float(np.median(lengths)) if lengths else 1.0
+        fitted = copy.copy(self)
+        fitted.frame = self.frame.moved(
+            x, np.diag(np.append(lengths, np.full(self.size - len(lengths), usual)))
+        )
+        fitted.unit = unit
+        return fitted
+
+    def _length(self, theta: Array, axis: Array, unit: float) -> float:
+        """How far along the axis the losses change by about `unit`.
+
+        The gentler side counts, if it changes at all, since the optimum may lie that way.
+        """
+        here, length, short, long = self._quietly(theta), 1.0, 0.0, math.inf
+
+        def changes(length: float) -> list[float]:
+            sides = [
+                np.abs(self._quietly(theta + way * length * axis) - here).mean() for way in (1, -1)
+            ]
+            return [each / unit for each in sides if each < math.inf] or [math.inf]
+
+        while not 0.1 <= (ratio := max(both := changes(length))) <= 10 and long > 2 * short:
+            short, long = (length, long) if ratio < 1 else (short, length)
+            length *= min(max(ratio, 1e-8), 1e8) ** -0.7
+            if not short < length < long:
+                length = math.sqrt(short * long)
+            if not 1e-30 < length < 1e30:
+                return 1.0  # The loss does not see this direction.
+        if min(both) < 0.01:
+            return next(
+                (
+                    length * f
+                    for f in 100.0 ** np.arange(1, 7)
+                    if 0.01 <= min(changes(length * f)) < math.inf
+                ),
+                length,
+            )
+        return length
+
+
+def _signs(count: int) -> Array:
+    return np.where(np.sin(np.arange(count) ** 2 + 1.0) > 0, 1.0, -1.0)

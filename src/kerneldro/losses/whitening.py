@@ -1,0 +1,150 @@
+"""Directions of the coefficients in which the data's units, offsets and collinearity vanish.
+
+Each column is judged against its own round-off: what is left of it after the columns before it is
+real, or noise, or too close to noise to tell.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from kerneldro.accurate import EPS, middle, triangle
+from kerneldro.checks import Array
+
+#: In units of a column's last bit: up to the first is round-off, and up to the second may be.
+NOISE, DOUBT = 4, 16
+#: Nearer to collinear than this, no θ in double precision can use the difference.
+LEAST_ANGLE = 1e-11
+#: A dropped remainder above this share of its columns' spread could change a fit.
+MATERIAL = 1e-10
+#: Rows farther out than this many typical deviations are scaled down to judge the others.
+FAR = 30
+#: An axis that the weighted rows see less than this is lengthened.
+FAINT = 1e-5
+
+
+class Whitening(NamedTuple):
+    """Each array has one direction in each column."""
+
+    #: The data maps these to orthogonal columns of mean square 1, far rows apart.
+    seen: Array
+    #: These change the data's products by round-off at most.
+    null: Array
+    #: These change them by too little to use, but perhaps by more than round-off.
+    doubtful: Array
+    #: The columns that the doubtful directions are made of.
+    doubtful_columns: list[int]
+    #: The row that was subtracted first.
+    centre: Array
+    #: How far the farthest row was scaled down.
+    least_row_weight: float
+
+    def shortest(self, directions: Array) -> Array:
+        """Of all coefficients that predict alike, the shortest: best under a penalty."""
+        null = np.linalg.qr(self.null)[0]
+        alone = self.null[:, np.count_nonzero(self.null, axis=0) == 1].any(axis=1, keepdims=True)
+        return (directions - null @ (null.T @ directions)) * ~alone
+
+
+def column_spreads(centred: Array, magnitudes: Array) -> Array:
+    """Each column's typical deviation, not counting round-off. 0 for a constant."""
+    real = np.where(np.abs(centred) > DOUBT * EPS * magnitudes, centred, 0.0)
+    # The upper quartile, since a column of mostly tiny entries is not thereby a tiny column.
+    sizes = [np.sort(np.abs(column[column != 0])) for column in real.T]
+    return np.array([each[3 * (len(each) - 1) // 4] if len(each) else 0.0 for each in sizes])
+
+
+def whiten(
+    matrix: Array, magnitudes: Array, *, centred: bool, least_angle: float = LEAST_ANGLE
+) -> Whitening:
+    """`magnitudes` are what each entry's round-off is relative to. `centred` allows a constant."""
+    count = matrix.shape[1]
+    centre = middle(matrix) if centred else np.zeros(count)
+    deviations = matrix - centre
+    spreads = column_spreads(deviations, magnitudes * max(1, least_angle**3 / EPS / DOUBT))
+    varying, constant = np.flatnonzero(spreads), spreads == 0
+    nearly_constant = constant & (np.abs(deviations) > NOISE * EPS * magnitudes).any(axis=0)
+
+    scaled = deviations[:, varying] / spreads[varying]
+    weights = FAR / np.maximum(np.abs(scaled).max(axis=1, initial=0.0), FAR)
+    if centred:
+        mean = weights**2 @ scaled / (weights @ weights)
+        scaled -= mean
+        centre[varying] += mean * spreads[varying]
+    upper = triangle(weights[:, None] * scaled) / math.sqrt(len(matrix))
+    last_bits = EPS * np.sqrt(weights**2 @ magnitudes[:, varying] ** 2 / len(matrix))
+    found = _gram_schmidt(upper, last_bits / spreads[varying], spreads[varying], least_angle)
+
+    seen, null, doubtful = (np.zeros((count, len(each))) for each in found)
+    for directions, each in zip((seen, null, doubtful), found, strict=True):
+        directions[varying] = np.reshape(each, (len(each), len(varying))).T / spreads[varying, None]
+    usual = float(np.median(spreads[varying])) if len(varying) else 1.0
+    units = np.diag(1 / np.where(centre != 0, np.abs(centre), usual))
+    null = np.column_stack([null, units[:, constant & ~nearly_constant]])
+    doubtful = np.column_stack([doubtful, units[:, nearly_constant]])
+    columns = np.flatnonzero(doubtful.any(axis=1)).tolist()
+    return Whitening(seen, null, doubtful, columns, centre, float(weights.min()))
+
+
+def _gram_schmidt(
+    remainders: Array, last_bits: Array, spreads: Array, least_angle: float
+) -> tuple[list[Array], list[Array], list[Array]]:
+    """Sort the columns into seen, null and doubtful combinations.
+
+    The largest in the user's units goes first. A tiny column's huge coefficient then depends on
+    one coordinate alone, and never has to cancel.
+    """
+    sizes = np.linalg.norm(remainders, axis=0)
+    combinations, waiting = np.eye(len(sizes)), np.arange(len(sizes))
+    seen: list[Array] = []
+    null: list[Array] = []
+    doubtful: list[Array] = []
+    while len(waiting):
+        left = np.linalg.norm(remainders, axis=0)
+        spread = sizes @ np.abs(combinations)
+        noise = last_bits @ np.abs(combinations) + 4 * EPS * spread
+        dependent = left <= np.maximum(DOUBT * noise, least_angle * spread)
+        for j in np.flatnonzero(dependent):
+            harmless = left[j] <= min(NOISE * noise[j], MATERIAL * spread[j])
+            parts = np.abs(combinations[:, j]) * sizes
+            real = parts > min(100 * max(left[j], 4 * EPS * spread[j]), 0.1 * parts.max())
+            real[waiting[j]] = True
+            (null if harmless else doubtful).append(combinations[:, j] * real)
+        if dependent.all():
+            break
+        best = int(np.where(dependent, -1.0, left * spreads[waiting]).argmax())
+        axis, combination = remainders[:, best] / left[best], combinations[:, best] / left[best]
+        seen.append(combination)
+        dependent[best] = True
+        remainders, combinations = remainders[:, ~dependent], combinations[:, ~dependent]
+        waiting, overlaps = waiting[~dependent], axis @ remainders
+        remainders -= np.outer(axis, overlaps)
+        combinations -= np.outer(combination, overlaps)
+    return seen, null, doubtful
+
+
+def aligned(basis: Array, images: Array, *, rescale: bool) -> Array:
+    """Turn the basis so that far rows lie along its axes, where their size harms no other axis.
+
+    `images` are the rows' products with the basis. `rescale` also makes them orthonormal, which
+    suits a loss that must fit every row.
+    """
+    if rescale:
+        return basis @ np.linalg.inv(triangle(images) / math.sqrt(len(images)))
+    return basis @ np.linalg.svd(triangle(images))[2].T
+
+
+def stretched(basis: Array, images: Array, magnitudes: Array) -> Array:
+    """Lengthen the axes that the weighted rows barely see, though the other points see them well.
+
+    A small ball gives those points almost no weight, so the optimum can lie that far out.
+    """
+    weights = (
+        1 / np.maximum(np.linalg.norm(images, axis=1, keepdims=True), 1) / math.sqrt(len(images))
+    )
+    _, singular, axes = np.linalg.svd(triangle(weights * images))
+    turned, singular = basis @ axes.T, np.pad(singular, (0, len(axes) - len(singular)))
+    noise = EPS * (1 + np.linalg.norm(weights * magnitudes @ np.abs(turned), axis=0))
+    faint = (NOISE * noise < singular) & (singular < FAINT)
+    return turned / np.where(faint, singular, 1.0) if faint.any() else basis

@@ -1,0 +1,43 @@
+"""Whether a weighted loss has a minimum, or only approaches its infimum."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kerneldro.accurate import triangle
+from kerneldro.balls.base import Adversary
+from kerneldro.checks import Array
+from kerneldro.highs import LinearProgram
+from kerneldro.solvers.weighted import Minimum
+
+
+def is_attained(adversary: Adversary, found: Minimum) -> bool:
+    """A loss with exponential tails has none if some margins can fall while no other rises."""
+    objective: Any = adversary.objective
+    if found.lower_bound == -math.inf:
+        return False
+    if not hasattr(objective, "tails") or not objective.size:
+        return True
+    used = np.flatnonzero(adversary.weights)
+    margins, losses = objective.restricted(used).tails(found.x, adversary.weights[used])
+    # Newton's method has followed any such direction until those margins' losses vanished.
+    faded = losses < 1e-9
+    if not faded.any():
+        return True
+    held = [margins[~faded], objective.ridge.matrix]
+    if adversary.penalty is not None:
+        held.append(adversary.penalty.slopes.matrix.reshape(-1, objective.size))
+    _, singular, axes = np.linalg.svd(triangle(_unit_rows(np.vstack(held))))
+    free = axes[np.sum(singular > 1e-9) :].T
+    if not free.size:
+        return True
+    falling = _unit_rows(margins[faded]) @ free
+    rows = np.vstack([falling, objective.frame.polyhedron.matrix @ free])
+    vertex = LinearProgram(falling.sum(axis=0), rows, (-np.inf, 0.0), (-1.0, 1.0)).solve()
+    return vertex is None or (falling @ vertex.columns).min() > -1e-7
+
+
+def _unit_rows(matrix: Array) -> Array:
+    lengths = np.linalg.norm(matrix, axis=1)
+    return matrix[lengths > 0] / lengths[lengths > 0, None]

@@ -1,0 +1,111 @@
+"""The last check: bound the θ that is returned, with the user's own loss on the user's own rows."""
+
+import math
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from kerneldro.accurate import middle
+from kerneldro.balls.base import NO_CHOICE
+from kerneldro.checks import Array
+from kerneldro.losses.base import FixedTheta
+from kerneldro.solution import PrecisionWarning, Solution, SolverError
+from kerneldro.solvers.certificate import Certificate
+from kerneldro.solvers.problem import Problem
+
+#: Solves the worst case of a fixed θ.
+Search = Callable[[Problem], Certificate]
+
+
+def checked_solution(
+    problem: Problem, found: Certificate, radius: float, name: str, allowance: float, search: Search
+) -> Solution:
+    objective, region = problem.objective, problem.region
+    fixed, certificate = _as_returned(problem, found, objective.theta(found.candidate.x), radius)
+    if not certificate.is_tight(problem, allowance):
+        fixed, certificate = _rounded_with_care(problem, found, radius, allowance, search)
+    caveat = objective.caveat or region.caveat(radius)
+    if caveat:
+        warnings.warn(caveat, PrecisionWarning, stacklevel=6)
+    lower = min(certificate.lower, certificate.upper)
+    if objective.infimum > -math.inf and certificate.upper - objective.infimum <= max(
+        problem.floor, _round_off(problem, fixed)
+    ):
+        lower = min(lower, objective.infimum)  # Anything more would be a claim about round-off.
+    support, weights = region.worst_distribution(
+        fixed, certificate.adversary, radius, lower - allowance * problem.allowed_gap(lower)
+    )
+    return Solution(
+        theta=fixed.theta(NO_CHOICE),
+        value=certificate.upper,
+        lower_bound=lower,
+        radius=radius,
+        solver=name,
+        lower_bound_proved=objective.lower_bound_proved and not caveat,
+        support=support,
+        weights=weights,
+        _majorant=region.majorant(fixed, certificate.candidate.dual),
+    )
+
+
+def _round_off(problem: Problem, fixed: FixedTheta) -> float:
+    """What θ's last bits do to a loss, where constraints may have made θ needlessly large."""
+    if not problem.objective.is_constrained:
+        return 0.0
+    return 4 * float(middle(fixed.loss.round_off(fixed.theta(NO_CHOICE), problem.region.support)))
+
+
+def _as_returned(
+    problem: Problem, found: Certificate, theta: Array, radius: float
+) -> tuple[FixedTheta, Certificate]:
+    objective, region = problem.objective, problem.region
+    if objective.is_constrained and not objective.frame.feasible.holds(theta):  # type: ignore[union-attr]
+        raise SolverError(
+            "round-off leaves theta outside its constraints. Put the entries of theta on one scale."
+        )
+    fixed = region.fix(objective.loss, theta)
+    return fixed, found._replace(
+        upper=region.upper_bound(fixed, NO_CHOICE, found.candidate.dual, radius)
+    )
+
+
+def _rounded_with_care(
+    problem: Problem, found: Certificate, radius: float, allowance: float, search: Search
+) -> tuple[FixedTheta, Certificate]:
+    """The solver met the tolerance, and rounding θ to double precision lost it."""
+    objective, region = problem.objective, problem.region
+    theta = objective.best_rounded(found.candidate.x)
+    fixed, certificate = _as_returned(problem, found, theta, radius)
+    if radius and not certificate.is_tight(problem, allowance):
+        # The dual was fitted to the losses before rounding. One fitted to these may be lower.
+        try:
+            refitted = search(Problem(fixed, region, min(0.1 * problem.tol, 1e-9)))
+        except SolverError:
+            refitted = certificate
+        if refitted.upper < certificate.upper:
+            certificate = certificate._replace(candidate=refitted.candidate, upper=refitted.upper)
+    if certificate.is_tight(problem, allowance):
+        return fixed, certificate
+    by_row = 4 * objective.loss.round_off(theta, region.support[region.centre > 0])
+    round_off = float(np.quantile(by_row, 0.75, method="lower"))
+    if certificate.upper - objective.infimum <= 4 * round_off:
+        return fixed, certificate  # A perfect fit, to the last bits of the data.
+    if certificate.upper - objective.infimum <= min(by_row.max(), 1e6 * problem.floor):
+        round_off = float(by_row.max())  # Or to those of a huge row.
+    relative = certificate.gap / problem.scale_at(certificate.lower)
+    message = (
+        f"rounding theta to double precision widens the relative gap to {relative:.1e}, past "
+        f"tol={problem.tol:g}. Columns with a large offset, nearly collinear columns and huge rows "
+        "need many digits: centre, difference or remove them"
+    )
+    if not certificate.gap <= allowance * problem.allowed_gap(certificate.lower) + round_off:
+        raise SolverError(f"{message}.{tol_advice(relative)}")
+    warnings.warn(f"{message}. Both bounds still hold.", PrecisionWarning, stacklevel=7)
+    return fixed, certificate
+
+
+def tol_advice(relative_gap: float) -> str:
+    # A looser tol stops a solver earlier, with a gap that leaves less room for rounding.
+    enough = 10 ** np.ceil(np.log10(3 * relative_gap))
+    return f" A larger tol would accept it: try tol={enough:g}." if enough < 1 else ""

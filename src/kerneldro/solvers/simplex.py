@@ -1,0 +1,175 @@
+"""Polyhedral losses in polyhedral balls: one linear program, restarted along the radii."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kerneldro.balls.box_transport import BoxTransport, Moves
+from kerneldro.balls.capped import CappedRegion
+from kerneldro.balls.whole_space import WholeSpace
+from kerneldro.checks import Array
+from kerneldro.losses.base import Polyhedral, Slopes
+from kerneldro.parts import methods
+from kerneldro.solvers.pieces_program import Extension, PiecesProgram, suits_simplex
+from kerneldro.solvers.problem import Candidate, Problem, Solver
+
+
+def _in_units(slopes: Slopes, unit: float) -> tuple[Array, float]:
+    """The slopes over a distance that makes the largest equal `unit`, and that distance."""
+    both = np.concatenate([slopes.matrix, slopes.offset[..., None]], axis=-1)
+    length = unit / (float(np.abs(both).max()) or unit)
+    return length * both.reshape(-1, both.shape[-1]), length
+
+
+class CappedSimplex(Solver):
+    name = "highs"
+    loss_needs, ball_needs = methods(Polyhedral), ("caps",)
+    region: CappedRegion
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        return problem.objective.size > 0 and suits_simplex(problem.objective, 3_000)
+
+    @cached_property
+    def _program(self) -> PiecesProgram:
+        """Its variables are each row's kept mass, then each row's free mass."""
+        from scipy import sparse
+
+        points = len(self.region.centre)
+        sums = np.array([np.repeat([0.0, 1.0], points), np.ones(2 * points)])
+        limits = np.array([-np.inf, points]), np.array([0.0, points])
+        weights = sparse.hstack([sparse.eye_array(points)] * 2, format="csr")
+        ball = Extension(
+            np.zeros((2 * points, self.objective.size + 1)), sums, None, limits, weights
+        )
+        return PiecesProgram(self.objective, self.region.centre, ball)
+
+    def candidates(self, radius: float) -> Iterator[Candidate]:
+        caps, free = self.region.caps(radius)
+        self._program.program.limit_columns(len(caps) * np.append(caps, np.full(len(caps), free)))
+        self._program.program.limit_row(0, len(caps) * free)
+        found = self._program.solve()
+        if found is not None:
+            yield Candidate(
+                found.x, found.own.reshape(2, -1).sum(axis=0), None, multipliers=found.multipliers
+            )
+
+
+class WholeSpaceSimplex(Solver):
+    name = "highs"
+    loss_needs, ball_needs = methods(Polyhedral), ("is_of_order_one",)
+    region: WholeSpace
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        region: Any = problem.region
+        return (
+            region.norm != 2
+            and problem.objective.size > 0
+            and suits_simplex(problem.objective, 50_000)
+        )
+
+    @cached_property
+    def _program(self) -> PiecesProgram:
+        """Its variables are the flows along each slope, both ways, then each norm's budget."""
+        from scipy import sparse
+
+        slopes = self.region.lipschitz_term(self.objective, 1.0).slopes
+        self._shape = norms, groups, _ = slopes.offset.shape
+        gains, self._length = _in_units(slopes, self.objective.unit)
+        gains = np.vstack([gains, -gains])
+        if groups == 1:
+            rows = np.ones((1, len(gains)))
+        else:
+            flows, budgets = (
+                sparse.eye_array(norms * groups),
+                sparse.kron(sparse.eye_array(norms), np.ones((groups, 1))),
+            )
+            rows = sparse.block_array([[None, None, np.ones((1, norms))], [flows, flows, -budgets]])
+            gains = np.vstack([gains, np.zeros((norms, gains.shape[1]))])
+        return PiecesProgram(self.objective, self.region.centre, Extension(gains, rows))
+
+    def candidates(self, radius: float) -> Iterator[Candidate]:
+        self._program.program.limit_row(0, len(self.region.centre) * radius / self._length)
+        found = self._program.solve()
+        if found is None:
+            return
+        forth, back = found.own[: 2 * math.prod(self._shape)].reshape(2, *self._shape)
+        flows = (forth - back) * (self._length / radius)
+        used = np.abs(flows).max(axis=(1, 2)) + 1e-300
+        mix = used / used.sum()
+        multipliers = found.multipliers._replace(mix=mix, directions=flows / mix[:, None, None])
+        yield Candidate(found.x, None, None, multipliers=multipliers)
+
+
+class BoxSimplex(Solver):
+    name = "highs"
+    loss_needs, ball_needs = methods(Polyhedral), ("spread_over_rows",)
+    region: BoxTransport
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        region: Any = problem.region
+        return bool(region.norm == 1 or (region.norm == math.inf and region.support.size <= 20_000))
+
+    @cached_property
+    def _program(self) -> PiecesProgram:
+        """Its variables are the flows up, then down, of each piece in each column.
+
+        In the 1-norm all rows pay alike, so one flow serves them all. In the ∞-norm each row has
+        its own, and then the length of its move.
+        """
+        from scipy import sparse
+
+        region, (pieces, terms, points) = self.region, self.objective.affine_pieces()[1].shape
+        groups, columns = 1 if region.norm == 1 else points, region.support.shape[1]
+        gains, self._length = _in_units(region.slopes(self.objective), self.objective.unit)
+        self._shape = pieces, groups, columns
+        gains = np.repeat(gains.reshape(pieces, 1, columns, -1), groups, axis=1).reshape(
+            -1, gains.shape[1]
+        )
+        flows = len(gains)
+        piece, row, column = np.indices((pieces, points, columns)).reshape(3, -1)
+        flow = np.ravel_multi_index((piece, row % groups, column), self._shape)
+        mass = np.ravel_multi_index((piece, region.owners[column], row), (pieces, terms, points))
+        rooms = (
+            np.concatenate([room[row, column] for room in (region.up, region.down)]) / self._length
+        )
+        flow, mass = np.append(flow, flows + flow), np.tile(mass, 2)
+        limited = np.bincount(flow, np.isinf(rooms)) == 0
+        kept = limited[flow]
+        capacity = sparse.csr_array(
+            (-rooms[kept], (flow[kept], mass[kept])), (2 * flows, pieces * terms * points)
+        )
+        capacity, own = capacity[limited], sparse.eye_array(2 * flows, format="csr")[limited]
+        gains = np.vstack([gains, -gains])
+        if region.norm == 1:
+            rows = sparse.vstack([sparse.csr_array(np.ones((1, 2 * flows))), own])
+        else:
+            both, moves = sparse.hstack([sparse.eye_array(flows)] * 2), pieces * points
+            lengths = sparse.kron(sparse.eye_array(moves), np.ones((columns, 1)))
+            rows = sparse.block_array([[None, np.ones((1, moves))], [own, None], [both, -lengths]])
+            gains = np.vstack([gains, np.zeros((moves, gains.shape[1]))])
+        heights = 1, rows.shape[0] - 1 - capacity.shape[0]
+        before, after = (sparse.csr_array((height, capacity.shape[1])) for height in heights)
+        on_masses = sparse.vstack([before, capacity, after], format="csc")
+        return PiecesProgram(self.objective, region.centre, Extension(gains, rows, on_masses))
+
+    def candidates(self, radius: float) -> Iterator[Candidate]:
+        self._program.program.limit_row(0, len(self.region.centre) * radius / self._length)
+        found = self._program.solve()
+        if found is None or found.multipliers.shares is None:
+            return
+        up, down = found.own[: 2 * math.prod(self._shape)].reshape(2, *self._shape)
+        shares, flows = found.multipliers.shares, (up - down) * self._length
+        moves = (
+            self.region.spread_over_rows(shares, flows[:, 0])
+            if self.region.norm == 1
+            else Moves(shares, flows)
+        )
+        yield Candidate(
+            found.x, moves, found.prices[0] / self._length, multipliers=found.multipliers
+        )

@@ -1,0 +1,168 @@
+"""Maxima, norms and constraints under logarithmic barriers of weight μ, with their derivatives."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kerneldro.balls.base import NormPenalty
+from kerneldro.checks import Array
+from kerneldro.losses.base import Differentiable, Objective
+
+FAR_FROM_WALL = 5
+
+
+def soft_maximum(values: Array, mu: float | Array) -> tuple[Array, Array]:
+    """Along the first axis, min over s of s − μ·Σ ln((s − values)/μ), and its gradient."""
+    largest = values.max(axis=0)
+    if len(values) == 1:
+        return largest, np.ones(values.shape)
+    shortfall = (largest - values) / mu
+    if len(values) == 2:
+        half = (shortfall[0] + shortfall[1]) / 2
+        lead = 1 + 1 / (half + np.sqrt(1 + half * half))
+        shares = 1 / (lead + shortfall)
+        return largest + mu * (lead + np.log(shares[0] * shares[1])), shares
+    lead = np.ones(largest.shape)
+    for _ in range(30):  # 1/Σ shares is concave in the lead, so these steps rise to Σ shares = 1.
+        shares = 1 / (lead + shortfall)
+        total = shares.sum(axis=0)
+        if not total.max() > 1 + 1e-14:
+            break
+        lead = lead + total * (total - 1) / (shares**2).sum(axis=0)
+    return largest + mu * (lead + np.log(shares).sum(axis=0)), shares
+
+
+class Kinks:
+    """How shares of pieces (the first axis) respond to a step, when their sum must stay.
+
+    Piece k's share changes by response[k] times the change in its value less the weighted mean.
+    """
+
+    def __init__(self, response: Array, jacobian: Array) -> None:
+        self.response, self.jacobian = response, jacobian
+        self.total = response.sum(axis=0)
+        self.weights = response / (self.total + 1e-300)
+
+    def deviations(self, values: Array) -> Array:
+        """`values` less their weighted mean, without cancellation in the piece that dominates."""
+        weights = self.weights.reshape(
+            self.weights.shape + (1,) * (values.ndim - self.weights.ndim)
+        )
+        if len(values) == 2:
+            difference = values[0] - values[1]
+            return np.array([weights[1] * difference, -weights[0] * difference])
+        values = values - np.take_along_axis(values, weights.argmax(axis=0, keepdims=True), axis=0)
+        return values - (weights * values).sum(axis=0)
+
+    def shift(self, changes: Array) -> Array:
+        """The change in the shares, for these changes in the pieces' values."""
+        return self.response * self.deviations(changes)
+
+    def root(self, scale: float | Array = 1.0) -> Array:
+        """A root of the curvature that the kinks add, with each maximum weighted by `scale`."""
+        size = self.jacobian.shape[-1]
+        if len(self.response) == 1 or not size:
+            return np.zeros((0, size))
+        if len(self.response) == 2:
+            factor = np.sqrt(scale * self.response[0] * self.weights[1])
+            return (factor[..., None] * (self.jacobian[0] - self.jacobian[1])).reshape(-1, size)
+        return (np.sqrt(scale * self.response)[..., None] * self.deviations(self.jacobian)).reshape(
+            -1, size
+        )
+
+
+def mixed(shares: Array, jacobian: Array) -> Array:
+    """Each point's gradient: Σ over pieces and terms of shares·jacobian."""
+    if shares.shape[:2] == (1, 1):
+        return jacobian[0, 0]
+    return np.einsum("ktn,ktnp->np", shares, jacobian)
+
+
+class SoftLosses:
+    """An objective's losses with their kinks rounded. `mu` may differ by row."""
+
+    def __init__(
+        self, objective: Differentiable, x: Array, mu: float, softness: float | Array = 1.0
+    ) -> None:
+        smoothable: Any = objective
+        self._objective = smoothable.smoothed(mu) if hasattr(objective, "smoothed") else objective
+        self._x, self._mu = x, mu * softness
+        maxima, self.shares = soft_maximum(self._objective.pieces(x), self._mu)
+        self.values: Array = maxima.sum(axis=0)
+
+    @cached_property
+    def _pieces_jacobian(self) -> Array:
+        return self._objective.jacobian(self._x)
+
+    @cached_property
+    def jacobian(self) -> Array:
+        return mixed(self.shares, self._pieces_jacobian)
+
+    def root(self, weights: Array) -> Array:
+        """A root of the Hessian of Σ weights·values."""
+        smooth = self._objective.hessian_root(self._x, weights)
+        if len(self.shares) == 1:
+            return smooth
+        kinks = Kinks(self.shares**2 / self._mu, self._pieces_jacobian)
+        return np.vstack([smooth, kinks.root(weights)])
+
+
+class SoftWalls:
+    """−μ·Σ ln(slack), which is infinite outside. A faint slope keeps x from running off inside."""
+
+    def __init__(self, objective: Objective, x: Array, mu: float) -> None:
+        polyhedron, self._far = (
+            objective.frame.polyhedron,
+            FAR_FROM_WALL * max(1, mu / objective.unit),
+        )
+        self._matrix, self._slacks, self._mu = polyhedron.matrix, polyhedron.slacks(x), mu
+        self.value = 0.0
+        if len(self._slacks):
+            terms = self._slacks / self._far - np.log(np.maximum(self._slacks, 1e-300))
+            self.value = mu * float(terms.sum()) if self._slacks.min() > 0 else math.inf
+
+    @property
+    def multipliers(self) -> Array:
+        return self._mu * (1 / self._slacks - 1 / self._far)
+
+    def gradient(self) -> Array:
+        return self.multipliers @ self._matrix
+
+    def root(self) -> Array:
+        return (math.sqrt(self._mu) / self._slacks)[:, None] * self._matrix
+
+
+class SoftPenalty:
+    """A penalty's norm, before its power, with the norms and their maximum rounded."""
+
+    def __init__(self, penalty: NormPenalty, x: Array, mu: float) -> None:
+        self._matrix, self._mu, vectors = penalty.slopes.matrix, mu, penalty.slopes.at(x)
+        lengths = np.linalg.norm(vectors, axis=2)
+        self._hypotenuses = np.hypot(mu, lengths)
+        heights = (self._hypotenuses - mu * np.log1p(self._hypotenuses / mu)).sum(axis=1)
+        value, self.mix = soft_maximum(heights, mu)
+        self.value, self.directions = float(value), vectors / (mu + self._hypotenuses)[..., None]
+
+    @cached_property
+    def _slopes(self) -> Array:
+        return np.einsum("mgd,mgdp->mp", self.directions, self._matrix)
+
+    def gradient(self) -> Array:
+        return self.mix @ self._slopes
+
+    def root(self) -> Array:
+        across = self.mix[:, None] / (self._mu + self._hypotenuses)
+        rows = flattened(self._matrix, self.directions, np.sqrt(self._mu / self._hypotenuses))
+        rows *= np.sqrt(across)[..., None, None]
+        kinks = Kinks(self.mix**2 / self._mu, self._slopes)
+        return np.vstack([rows.reshape(-1, rows.shape[-1]), kinks.root()])
+
+
+def flattened(matrix: Array, directions: Array, factors: Array) -> Array:
+    """Each block of `matrix`, with its part along its direction multiplied by its factor."""
+    lengths = np.linalg.norm(directions, axis=2, keepdims=True)
+    axes = directions / np.where(lengths > 0, lengths, 1.0)
+    along = axes[..., None] * np.einsum("mgd,mgdp->mgp", axes, matrix)[:, :, None]
+    return (matrix - along) + factors[..., None, None] * along

@@ -1,0 +1,167 @@
+"""Minimise a loss under fixed weights, with a value that no θ can go below."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerneldro.balls.base import NO_CHOICE, Adversary
+from kerneldro.checks import Array
+from kerneldro.losses.base import ClosedForm, Conic, Differentiable, Objective
+from kerneldro.parts import has, methods, missing
+from kerneldro.solution import SolverError
+from kerneldro.solvers import lagrangian, newton
+from kerneldro.solvers.cvxpy_bridge import attempts, conic_losses, run
+from kerneldro.solvers.lagrangian import Multipliers
+from kerneldro.solvers.pieces_program import PiecesProgram, suits_simplex
+from kerneldro.solvers.smoothing import SoftLosses, SoftPenalty, SoftWalls
+
+
+class Minimum(NamedTuple):
+    x: Array
+    #: −∞ if there is no minimum, or no proof of one.
+    lower_bound: float
+    multipliers: Multipliers | None = None
+
+
+def minimise(adversary: Adversary, start: Array | None = None) -> Minimum:
+    """Minimise Σ weights·objective + penalty."""
+    objective, weights, penalty = adversary[:3]
+    if penalty is None and has(objective, ClosedForm):
+        return Minimum(*objective.minimise(weights))
+    if not objective.size:
+        return Minimum(NO_CHOICE, _value(adversary, NO_CHOICE))
+    if not has(objective, Differentiable):
+        if not has(objective, Conic):
+            raise ValueError(
+                f"no solver takes {type(objective.loss).__name__}. Its objective needs "
+                f"{', '.join(missing(objective, methods(Differentiable)))}; or, for CVXPY, conic."
+            )
+        return _by_cvxpy(objective, weights, start)
+    if (
+        penalty is None
+        and getattr(objective, "prefers_vertices", False)
+        and suits_simplex(objective, 20_000)
+    ):
+        found = PiecesProgram(objective, weights).solve()
+        if found is not None:
+            bound = proved_bound(adversary, found.x, found.multipliers)
+            if _value(adversary, found.x) - bound <= 1e-11 * max(abs(bound), objective.unit):
+                return Minimum(found.x, bound, found.multipliers)
+    return _WeightedNewton(adversary).minimum(start)
+
+
+def proved_bound(adversary: Adversary, x: Array, multipliers: Multipliers) -> float:
+    """A lower bound from multipliers that are nearly right, with no search."""
+    objective: Any = adversary.objective
+    if adversary.shares is not None:
+        multipliers = multipliers._replace(shares=adversary.shares)
+    bound = lagrangian.lower_bound(
+        objective, adversary.weights, adversary.penalty, x, multipliers, objective.least_gap
+    )
+    return bound if bound > objective.infimum else objective.infimum
+
+
+def _value(adversary: Adversary, x: Array) -> float:
+    objective, weights, penalty = adversary[:3]
+    return float(weights @ objective.values(x)) + (0.0 if penalty is None else penalty.at(x))
+
+
+class _WeightedNewton:
+    def __init__(self, adversary: Adversary) -> None:
+        whole: Any = adversary.objective
+        used = np.flatnonzero(adversary.weights)
+        self.objective: Differentiable = (
+            whole if len(used) == len(adversary.weights) else whole.restricted(used)
+        )
+        self.weights, self.penalty = adversary.weights[used], adversary.penalty
+        self.adversary = Adversary(self.objective, self.weights, self.penalty)
+        self.polyhedron = self.objective.frame.polyhedron
+        # Lighter rows are rounded more, so that every row's barrier has the same weight.
+        self.softness = 1 / np.maximum(len(used) * self.weights, 1e-30)
+
+    def minimum(self, start: Array | None) -> Minimum:
+        objective, x = self.objective, self.polyhedron.inside
+        if start is not None and np.isfinite(start).all():
+            nearby = self.polyhedron.pulled_inside(start, 0.1)
+            x = nearby if _value(self.adversary, nearby) < _value(self.adversary, x) else x
+        has_kinks = len(objective.pieces(x)) > 1 or hasattr(objective, "smoothed")
+        if not (has_kinks or self.penalty or len(self.polyhedron.limits)):
+            unit = objective.unit
+            found = newton.descend(lambda at: self._local(at, 1.0), x, 1e-24 * unit, 1e-16 * unit)
+            return Minimum(found.x, proved_bound(self.adversary, found.x, found.extra), found.extra)
+        return self._continuation(x)
+
+    def _continuation(self, x: Array) -> Minimum:
+        objective, value = self.objective, _value(self.adversary, x)
+        first = max(
+            abs(value), float(self.weights @ np.abs(objective.values(x))), 1e-3 * objective.unit
+        )
+        self._root_of_value = math.sqrt(first)
+        lower, multipliers = objective.infimum, None
+        last = min(1e-16 * objective.unit, max(1e-3 * objective.least_gap, 1e-24 * objective.unit))
+        for found in newton.follow(self._local, x, first, last, len(x), objective.unit):
+            if (reached := _value(self.adversary, found.x)) <= value:
+                x, value = found.x, reached
+            size = max(abs(value), float(self.weights @ np.abs(objective.values(x))))
+            accuracy = max(1e-11 * size, 1e-2 * objective.least_gap)
+            if found.mu <= 100 * accuracy:
+                bound = proved_bound(self.adversary, found.x, found.extra)
+                if bound >= lower:
+                    lower, multipliers = bound, found.extra
+            if value - lower <= accuracy or found.mu < 1e-4 * accuracy:
+                break
+        return Minimum(x, lower, multipliers)
+
+    def _local(self, x: Array, mu: float) -> newton.Local[Multipliers]:
+        walls, norms, outer_slope = SoftWalls(self.objective, x, mu), None, 1.0
+        if walls.value == math.inf:
+            return newton.OUTSIDE
+        losses = SoftLosses(self.objective, x, mu, self.softness)
+        value = float(self.weights @ losses.values) + walls.value
+        if self.penalty is not None and self.penalty.power == 1:
+            norms = SoftPenalty(self.penalty, x, mu)
+            value += norms.value
+        elif self.penalty is not None:
+            norms = SoftPenalty(self.penalty, x, 0.01 * mu / self._root_of_value)
+            outer_slope = 2 * max(norms.value, 0)
+            value += outer_slope**2 / 4
+
+        def expand() -> tuple[Array, Array, Multipliers]:
+            gradient = self.weights @ losses.jacobian + walls.gradient()
+            roots = [losses.root(self.weights), walls.root()]
+            multipliers = Multipliers(losses.shares, walls.multipliers)
+            if norms is not None and self.penalty is not None:
+                gradient += outer_slope * norms.gradient()
+                roots.append(math.sqrt(outer_slope) * norms.root())
+                roots.append(math.sqrt(2 * (self.penalty.power - 1)) * norms.gradient()[None])
+                multipliers = multipliers._replace(mix=norms.mix, directions=norms.directions)
+            return gradient, np.vstack(roots), multipliers
+
+        return newton.Local(value, expand)
+
+
+def _by_cvxpy(objective: Objective, weights: Array, start: Array | None) -> Minimum:
+    import cvxpy as cp
+
+    x = cp.Variable(objective.size)
+    losses, constraints = conic_losses(objective, x)
+    # The solver's tolerances are absolute, so the value should be near 1.
+    size = (
+        1.0 if start is None else float(weights @ np.abs(objective.values(start))) / objective.unit
+    )
+    size = min(max(size, 1e-8), 1.0) if math.isfinite(size) else 1.0
+    program = cp.Problem(cp.Minimize(weights / size @ losses), constraints)
+    default, *tighter = attempts("clarabel")
+    for options in [*tighter, default]:
+        status = run(program, "clarabel", options)
+        if status == cp.OPTIMAL:
+            break
+        if status == cp.INFEASIBLE:
+            raise ValueError("the problem is infeasible: no theta meets the constraints")
+        if status == cp.UNBOUNDED:
+            return Minimum(np.zeros(objective.size), -math.inf)
+    if status not in cp.settings.SOLUTION_PRESENT:
+        raise SolverError(f"Clarabel could not minimise the loss for fixed weights: {status}")
+    found = np.zeros(objective.size) if x.value is None else np.array(x.value)
+    return Minimum(found, max(objective.unit * size * float(program.value), objective.infimum))
