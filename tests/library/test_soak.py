@@ -1,0 +1,69 @@
+"""A quick share of the soak, and proof that its checker can fail."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from soak import cases, checker, driver
+
+import kerneldro as kd
+from kerneldro.balls.base import Ball
+from kerneldro.losses.base import Loss
+
+#: Each of these once gave a false bound, or a false refusal.
+KEPT = [1313, 1629, 1813, 4300, 7147, 13769, 20370, 22391]
+
+
+@pytest.mark.parametrize("share", range(3))
+def test_no_bound_is_false(share):
+    seeds = [*range(share * len(cases.PAIRS), (share + 1) * len(cases.PAIRS)), *KEPT[share::3]]
+    outcomes = [driver.run(seed) for seed in seeds]
+    assert [(each.case, each.faults) for each in outcomes if each.faults] == []
+    assert sum(each.ending == "SolverError" for each in outcomes) <= 1
+
+
+def test_every_loss_and_ball_takes_part():
+    drawn = [cases.draw(seed) for seed in range(len(cases.PAIRS))]
+    used = {type(make(case)) for case in drawn for make in (driver.make_loss, driver.make_ball)}
+    public = [getattr(kd, name) for name in kd.__all__]
+    kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, Loss | Ball)}
+    assert kinds - used == {kd.LinearLoss, kd.DivergenceBall}  # These two are for subclassing.
+
+
+def plain_case(ball):
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(15, 3))
+    options = {
+        "l2": 0.0,
+        "norm": 2.0,
+        "order": 1,
+        "kernel": "gaussian",
+        "box": (data.min(0), data.max(0)),
+    }
+    loss = "squared" if ball == "order2" else "absolute"
+    return cases.Case(
+        0, loss, ball, 0.0 if ball == "erm" else 0.1, data, np.ones(15), [], None, options
+    )
+
+
+@pytest.mark.parametrize("ball", cases.BALLS)
+def test_the_checker_catches_each_kind_of_lie(ball):
+    case = plain_case(ball)
+    honest = driver.solve(case)
+    assert checker.faults(case, honest) == []
+
+    def caught(lie, **options):
+        return " ".join(checker.faults(case, lie, **options))
+
+    low = honest.value * (1 - 1e-7)
+    assert "below theta's worst case" in caught(
+        replace(honest, value=low, lower_bound=low, weights=None)
+    )
+    assert "the gap is" in caught(replace(honest, lower_bound=honest.value * (1 - 1e-5)))
+    poor = kd.worst_case(
+        driver.make_loss(case), honest.theta + 0.2, case.data, driver.make_ball(case)
+    )
+    assert "is beaten" in caught(poor)
+    if ball != "erm":
+        farther = driver.solve(replace(case, radius=0.1001))
+        assert "distribution is at" in caught(farther) or "transport costs" in caught(farther)

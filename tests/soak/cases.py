@@ -1,0 +1,195 @@
+"""Seeded awkward problems, as plain numbers. Every loss and ball belongs in these lists."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+REGRESSION = ["squared", "absolute", "pinball", "huber"]
+CLASSIFICATION = ["logistic", "hinge", "multinomial"]
+LINEAR = REGRESSION + CLASSIFICATION
+LOSSES = [*LINEAR, "quadratic", "mean_cvar", "newsvendor", "piecewise", "smooth", "convex"]
+AFFINE_IN_Z = ["absolute", "pinball", "hinge", "quadratic", "mean_cvar", "newsvendor", "piecewise"]
+BALLS = {
+    "erm": LOSSES,
+    "mmd": LOSSES,
+    "support": LOSSES,
+    "neyman": LOSSES,
+    "pearson": LOSSES,
+    "kl": LOSSES,
+    "cvar": LOSSES,
+    "tv": LOSSES,
+    "space": [*AFFINE_IN_Z, "huber", "logistic", "multinomial"],
+    "box": AFFINE_IN_Z,
+    "order2": ["squared"],
+}
+PAIRS = [(loss, ball) for ball, losses in BALLS.items() for loss in losses]
+FLAWS = [
+    "repeated rows", "constant", "nearly constant", "collinear", "nearly collinear", "offset",
+    "heavy tails", "huge row", "zero weights", "few rows", "scale", "column scales", "ties",
+    "perfect fit",
+]  # fmt: skip
+
+
+@dataclass
+class Case:
+    seed: int
+    loss: str
+    ball: str
+    radius: float
+    data: np.ndarray
+    weights: np.ndarray
+    flaws: list
+    extra: np.ndarray | None = None
+    #: The loss's and the ball's own numbers.
+    options: dict = field(default_factory=dict)
+
+    @property
+    def support(self):
+        return self.data if self.extra is None else np.vstack([self.data, self.extra])
+
+    def __str__(self):
+        shown = {key: value for key, value in self.options.items() if np.isscalar(value)}
+        bounded = ", bounded" * ("low" in self.options)
+        return (
+            f"seed {self.seed}: {self.loss}{bounded}, {self.ball} {self.radius:.1e}, "
+            f"{self.data.shape}, {self.flaws}, {shown}"
+        )
+
+
+def draw(seed):
+    rng = np.random.default_rng(seed)
+    loss, ball = PAIRS[seed % len(PAIRS)]
+    flaws = [str(flaw) for flaw in rng.choice(FLAWS, rng.integers(1, 4), replace=False)]
+    columns = int(rng.integers(1, 4 if loss == "newsvendor" else 6))
+    rows = int(rng.integers(2, columns + 3) if "few rows" in flaws else rng.integers(8, 30))
+    data, scale = _table(rng, loss, rows, columns, flaws)
+    weights = rng.integers(1, 4, rows).astype(float) if rng.random() < 0.3 else np.ones(rows)
+    if "zero weights" in flaws:
+        weights[2:] *= rng.random(rows - 2) < 0.7
+        weights = np.roll(weights, 1) if rng.random() < 0.5 else weights
+    radius = 0.0 if ball == "erm" else float(10 ** rng.uniform(-8, 3))
+    if ball in ("support", "space", "box", "order2"):
+        radius *= scale if rng.random() < 0.8 else 1
+    case = Case(seed, loss, ball, radius, data, weights, flaws)
+    _loss_options(rng, case, scale)
+    _ball_options(rng, case, scale)
+    return case
+
+
+def _table(rng, loss, rows, columns, flaws):
+    x = (
+        rng.standard_t(1.5, (rows, columns))
+        if "heavy tails" in flaws
+        else rng.normal(size=(rows, columns))
+    )
+    x = np.round(x) if "ties" in flaws else x
+    noise = (
+        0 if "perfect fit" in flaws else rng.standard_t(1.5 if "heavy tails" in flaws else 30, rows)
+    )
+    y = x @ rng.normal(size=columns) + noise
+    added = []
+    if loss != "newsvendor":
+        if "constant" in flaws:
+            added.append(np.full(rows, rng.normal()))
+        if "nearly constant" in flaws:
+            added.append(
+                rng.dirichlet(np.ones(4), rows).sum(axis=1)
+                + rng.choice([0, 1e-14, 1e-9]) * rng.normal(size=rows)
+            )
+        if "collinear" in flaws:
+            added.append(x @ rng.integers(-2, 3, columns) + rng.choice([0, 1]))
+        if "nearly collinear" in flaws:
+            added.append(x[:, 0] + 10 ** rng.uniform(-14, -3) * rng.normal(size=rows))
+    labelled = loss in CLASSIFICATION
+    has_target = loss in REGRESSION or loss == "convex"
+    table = np.column_stack([x, *added, *[y] * has_target])
+    if loss == "newsvendor":
+        table = np.abs(table)
+    if "huge row" in flaws:
+        table[0] *= np.where(rng.random(table.shape[1]) < 0.7, 10 ** rng.uniform(3, 9), 1)
+    if "offset" in flaws:
+        table[:, rng.integers(table.shape[1])] += 10 ** rng.uniform(2, 12 if loss in LINEAR else 6)
+    scale = float(10 ** rng.uniform(-6, 6)) if "scale" in flaws else 1.0
+    table *= scale
+    if "column scales" in flaws:
+        table *= 10 ** rng.uniform(-6, 6, table.shape[1])
+    if labelled:
+        labels = (
+            np.digitize(y, np.quantile(y, [0.35, 0.7]))
+            if loss == "multinomial"
+            else 2.0 * (y > 0) - 1
+        )
+        table = np.column_stack([table, labels])
+    if "repeated rows" in flaws:
+        table[rows // 2 :] = table[rng.integers(rows // 2, size=rows - rows // 2)]
+    return table, scale
+
+
+def _loss_options(rng, case, scale):
+    options, columns = case.options, case.data.shape[1]
+    if case.loss in LINEAR:
+        options["l2"] = float(
+            10 ** rng.uniform(-4, 0)
+            * (rng.random() < (0.7 if case.loss in CLASSIFICATION else 0.3))
+        )
+        if rng.random() < 0.2:
+            size = columns * (3 if case.loss == "multinomial" else 1)
+            options["low"], options["high"] = (
+                rng.choice([-np.inf, -1, 0], size),
+                rng.choice([np.inf, 0.5, 2], size),
+            )
+            if rng.random() < 0.5:
+                options["row"] = rng.integers(0, 2, size) * (
+                    np.arange(size) % columns < columns - 1
+                )
+                options["limits"] = (
+                    (0.25 * options["row"].sum(),) * 2 if rng.random() < 0.5 else (-np.inf, 0.1)
+                )
+    if case.loss == "pinball":
+        options["quantile"] = float(rng.choice([0.1, 0.5, 0.9]))
+    if case.loss == "huber":
+        options["delta"] = float(scale * 10 ** rng.uniform(-2, 1))
+    if case.loss == "quadratic":
+        options["v"] = rng.normal(size=columns) * rng.choice([0, scale])
+    if case.loss == "mean_cvar":
+        options |= {
+            "alpha": float(rng.choice([0.05, 0.2, 0.5])),
+            "weight": float(rng.choice([1, 10])),
+        }
+    if case.loss == "newsvendor":
+        options |= {
+            "holding": rng.uniform(0.5, 2, columns),
+            "backorder": rng.uniform(0.5, 9, columns),
+        }
+        if rng.random() < 0.5:
+            options["row"], options["limits"] = np.ones(columns), (-np.inf, 0.5 * scale * columns)
+    if case.loss == "piecewise":
+        options["tensor"] = rng.normal(size=(int(rng.integers(1, 5)), columns + 1, 4))
+        options["low"], options["high"] = np.full(3, -1.0), np.full(3, 2.0)
+    if case.loss == "smooth" and rng.random() < 0.3:
+        options["low"], options["high"] = (
+            np.full(columns, -0.1 * scale),
+            np.full(columns, 0.1 * scale),
+        )
+
+
+def _ball_options(rng, case, scale):
+    options, data = case.options, case.data
+    movable = np.arange(data.shape[1]) < data.shape[1] - (case.loss in CLASSIFICATION)
+    spread = np.median(np.abs(data - np.median(data, axis=0)), axis=0) * movable
+    if case.ball in ("mmd", "support") and rng.random() < 0.5:
+        picked = data[rng.integers(len(data), size=rng.integers(1, 15))]
+        case.extra = picked + rng.choice([0.2, 2]) * spread * rng.normal(size=picked.shape)
+    if case.ball == "mmd":
+        options["kernel"] = str(rng.choice(["gaussian", "gaussian", "laplace", "matern"]))
+    if case.ball in ("support", "space", "box", "order2"):
+        options["norm"] = float(rng.choice([1, 2, np.inf]))
+    if case.ball == "support":
+        options["order"] = int(rng.choice([1, 1, 2]))
+    if case.ball == "box":
+        low, high = (rng.choice([0, 1, np.inf], movable.sum()) for _ in range(2))
+        room = np.where(spread > 0, spread, scale)[movable]
+        options["box"] = (
+            data.min(axis=0)[movable] - low * room,
+            data.max(axis=0)[movable] + high * room,
+        )
