@@ -1,0 +1,67 @@
+"""A new divergence ball is one file outside the package."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from oracles import LOSSES, expression, make_data, make_loss
+
+import kerneldro as kd
+from kerneldro.solvers import dispatch
+from kerneldro.solvers.reweighting import DivergenceNewton
+
+
+class HellingerBall(kd.DivergenceBall):
+    """Σ (√q − √p)² ≤ radius."""
+
+    def phi(self, ratios):
+        return (np.sqrt(ratios) - 1) ** 2
+
+    def slope(self, ratios):
+        return 1 - ratios**-0.5
+
+    def curvature(self, ratios):
+        return ratios**-1.5 / 2
+
+    def ratio(self, slopes):
+        return (1 - slopes) ** -2.0
+
+
+def dual_value(name, data, radius):
+    """With φ*(s) = 1/(1 − s) − 1."""
+    level, price, losses = (
+        cp.Variable(),
+        cp.Variable(nonneg=True),
+        expression(name, cp.Variable(3), data),
+    )
+    terms = [cp.quad_over_lin(price, price + level - losses[i]) for i in range(len(data))]
+    return cp.Problem(cp.Minimize(level + price * (radius - 1) + cp.mean(cp.hstack(terms)))).solve(
+        solver="CLARABEL"
+    )
+
+
+@pytest.mark.parametrize("radius", [0.01, 0.3])
+@pytest.mark.parametrize("name", LOSSES)
+def test_it_is_certified_on_the_fast_solvers(name, radius):
+    data = make_data(name, 25)
+    solution = kd.solve(make_loss(name), data, HellingerBall(radius))
+    assert solution.solver in ("interior_point", "newton")
+    assert solution.lower_bound_proved
+    assert solution.gap <= 1e-8 * max(1, solution.value)
+    assert solution.value == pytest.approx(dual_value(name, data, radius), abs=2e-6)
+    assert np.sum((np.sqrt(solution.weights) - 0.2) ** 2) <= radius * (1 + 1e-12)
+
+
+def test_newtons_method_takes_it_too(monkeypatch):
+    monkeypatch.setattr(dispatch, "AUTOMATIC", (DivergenceNewton,))
+    data = make_data("absolute", 25)
+    value = kd.solve(make_loss("absolute"), data, HellingerBall(0.1)).value
+    assert value == pytest.approx(dual_value("absolute", data, 0.1), abs=2e-6)
+
+
+def test_methods_that_disagree_are_refused():
+    class Wrong(HellingerBall):
+        def ratio(self, slopes):
+            return 1 / (1 - slopes)
+
+    with pytest.raises(ValueError, match="ratio the inverse of slope"):
+        kd.solve(kd.SquaredError(), make_data("squared", 10), Wrong(0.1))
