@@ -8,7 +8,9 @@ from running import ROOT
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[crf]*/README.md")])
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/library.md", "docs/arks.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/library.md", "docs/arks.md", "docs/extending.md"]
+)
 def test_the_examples_run(page):
     blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text("utf-8"))
     assert blocks
