@@ -9,7 +9,7 @@ from typing import TypeVar
 from threadpoolctl import threadpool_limits
 
 import kerneldro as kd
-from kerneldro.experiments.config import Settings, load_schema, resolve
+from kerneldro.runner.settings import Settings, load_schema, resolve
 
 Result = TypeVar("Result")
 

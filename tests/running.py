@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from kerneldro.experiments.config import load_schema, resolve
-from kerneldro.experiments.tables import read_table
+from kerneldro.runner.settings import load_schema, resolve
+from kerneldro.runner.tables import read_table
 
 ROOT = Path(__file__).parent.parent
 SMOKE = ROOT / "config" / "smoke.yaml"
@@ -30,7 +30,7 @@ def run_jobs(jobs, threads=1, **inputs):
     """The tables of these jobs as one, without Snakemake."""
     tables = []
     for job in jobs:
-        function = resolve_name(f"kerneldro.experiments.{job.function}")
+        function = resolve_name(f"kerneldro.{job.function}")
         options = {"threads": threads} if job.parallel else {}
         tables.append(function(**inputs, **job.settings, **options))
     return pd.concat(tables, ignore_index=True)

@@ -2,8 +2,8 @@ import pytest
 import yaml
 from running import ROOT, SCHEMA, settings
 
-from kerneldro.experiments.config import resolve
 from kerneldro.experiments.figure2 import plan
+from kerneldro.runner.settings import resolve
 
 
 def test_the_commented_file_states_every_default():

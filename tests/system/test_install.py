@@ -9,7 +9,7 @@ import pytest
 import yaml
 from running import ROOT, SMOKE, TINY, require
 
-from kerneldro.experiments.tables import read_table
+from kerneldro.runner.tables import read_table
 
 SUMMARY = "runs/smoke/results/figure2/summary.csv"
 

@@ -16,7 +16,7 @@ for name, tables, caption in [
     ("images", ["images"], "Held-out images under each perturbation."),
     ("smoothing", ["smoothing"], "A one-dimensional loss, smoothed at several bandwidths."),
 ]:
-    PLOTS[f"arks/{name}"] = Plot(f"arks.plots.{name}", tables, caption)
+    PLOTS[f"arks/{name}"] = Plot(f"experiments.arks.plots.{name}", tables, caption)
 
 
 rule arks_images:
@@ -28,7 +28,7 @@ rule arks_images:
     conda:
         ENVIRONMENT
     params:
-        step=step(Job("arks.sources.gather", {"folder": SETTINGS["arks"]["data"]})),
+        step=step(Job("experiments.arks.sources.gather", {"folder": SETTINGS["arks"]["data"]})),
     script:
         "../scripts/step.py"
 
@@ -104,6 +104,6 @@ rule arks_summary:
     conda:
         ENVIRONMENT
     params:
-        step=step(Job("arks.summary.summarise", {})),
+        step=step(Job("experiments.arks.summary.summarise", {})),
     script:
         "../scripts/step.py"

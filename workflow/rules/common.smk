@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 from snakemake.settings.types import DeploymentMethod
 
-from kerneldro.experiments.config import load_schema, resolve
-from kerneldro.experiments.interpreter import make_shell_safe
-from kerneldro.experiments.planning import Job, Plot
-from kerneldro.experiments.provenance import code_digest
+from kerneldro.runner.settings import load_schema, resolve
+from kerneldro.runner.interpreter import make_shell_safe
+from kerneldro.runner.planning import Job, Plot
+from kerneldro.runner.provenance import code_digest
 from kerneldro.extras import require_torch
 
 
@@ -54,7 +54,7 @@ def job_tables(target, names):
 
 def step(job):
     """What a job's result depends on. Snakemake reruns the job when any of it changes."""
-    function = f"kerneldro.experiments.{job.function}"
+    function = f"kerneldro.{job.function}"
     code = code_digest(function.rpartition(".")[0])
     return {"function": function, "settings": job.settings, "parallel": job.parallel, "code": code}
 

@@ -8,12 +8,12 @@ with configuration_errors():
 FIGURE2_SUMMARY = figure2_plan.summary(JOBS["figure2"])
 TABLES["figure2"] = ["claims", "summary", "trials"]
 PLOTS["figure2a"] = Plot(
-    "figure2.plots.against_n",
+    "experiments.figure2.plots.against_n",
     ["summary"],
     "Figure 2(a) of Zeng and Lam (2022): the excess risk of ERM and MMD-DRO against sample size.",
 )
 PLOTS["figure2b"] = Plot(
-    "figure2.plots.against_radius",
+    "experiments.figure2.plots.against_radius",
     ["summary"],
     "Figure 2(b): the excess risk against the radius, and the share of trials at exactly zero.",
 )

@@ -3,12 +3,12 @@ from kerneldro.experiments.least_squares import plan as least_squares_plan
 JOBS["least_squares"] = least_squares_plan.jobs(SETTINGS["least_squares"])
 TABLES["least_squares"] = ["summary", "trials", "picture"]
 PLOTS["least_squares/shift"] = Plot(
-    "least_squares.plots.against_shift",
+    "experiments.least_squares.plots.against_shift",
     ["summary"],
     "Uncertain least squares: the test loss of ERM, Kernel DRO and the worst-case solution.",
 )
 PLOTS["least_squares/majorant"] = Plot(
-    "least_squares.plots.majorant",
+    "experiments.least_squares.plots.majorant",
     ["picture"],
     "The loss at one Kernel DRO solution, its kernel majorant, and the worst-case weights.",
 )
@@ -26,6 +26,6 @@ rule least_squares_summary:
     conda:
         ENVIRONMENT
     params:
-        step=step(Job("least_squares.summary.summarise", {})),
+        step=step(Job("experiments.least_squares.summary.summarise", {})),
     script:
         "../scripts/step.py"

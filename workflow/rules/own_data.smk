@@ -7,7 +7,7 @@ FINAL_FIT = own_data_plan.final_fit(SETTINGS["own_data"])
 JOB_INPUTS["own_data"] = {"data": table("own_data", "data")}
 TABLES["own_data"] = ["notes", "summary", "by_radius", "coefficients", "worst_rows", "trials"]
 PLOTS["own_data/test_loss"] = Plot(
-    "own_data.plots.against_radius",
+    "experiments.own_data.plots.against_radius",
     ["summary", "by_radius", "notes"],
     "Test loss against the radius, and at the radius that each split chose on its training rows.",
 )
@@ -58,6 +58,6 @@ rule own_data_summary:
     conda:
         ENVIRONMENT
     params:
-        step=step(Job("own_data.summary.summarise", {})),
+        step=step(Job("experiments.own_data.summary.summarise", {})),
     script:
         "../scripts/step.py"

@@ -68,7 +68,7 @@ rule record:
         ENVIRONMENT
     params:
         step=lambda w: step(
-            Job("overview.record", {"target": w.target, "settings": SETTINGS[w.target]})
+            Job("reporting.overview.record", {"target": w.target, "settings": SETTINGS[w.target]})
         ),
     script:
         "../scripts/step.py"

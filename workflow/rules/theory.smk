@@ -6,7 +6,7 @@ with configuration_errors():
 JOBS["theory"] = {name: job for jobs in STUDIES.values() for name, job in jobs.items()}
 TABLES["theory"] = [*STUDIES, *(f"{study}_trials" for study in STUDIES)]
 PLOTS["theory/coverage"] = Plot(
-    "theory.plots.coverage",
+    "experiments.theory.plots.coverage",
     ["coverage", "terms"],
     "How often the MMD ball holds the true law, what radius would do, and Theorem 3.1's two terms.",
 )
@@ -16,7 +16,7 @@ for study, caption in {
     "balls": "The three balls against sample size, each beside its bound.",
     "shift": "ERM and DRO as the test law moves, with the radius widened by the shift.",
 }.items():
-    PLOTS[f"theory/{study}"] = Plot(f"theory.plots.{study}", [study], caption)
+    PLOTS[f"theory/{study}"] = Plot(f"experiments.theory.plots.{study}", [study], caption)
 
 
 rule theory_summary:
@@ -33,6 +33,6 @@ rule theory_summary:
     conda:
         ENVIRONMENT
     params:
-        step=lambda w: step(Job("theory.summary.summarise", {"study": w.study})),
+        step=lambda w: step(Job("experiments.theory.summary.summarise", {"study": w.study})),
     script:
         "../scripts/step.py"

@@ -7,6 +7,6 @@ from pathlib import Path
 # a clone's src/, or the installed one, which Snakemake has put on the path already.
 sys.path.append(str(Path(snakemake.scriptdir).parents[1] / "src"))
 
-from kerneldro.experiments.jobs import run_step
+from kerneldro.runner.jobs import run_step
 
 run_step(snakemake)

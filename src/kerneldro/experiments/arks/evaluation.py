@@ -16,7 +16,7 @@ from kerneldro.arks.ascent import squared_distance
 from kerneldro.arks.smoothing import RowLoss
 from kerneldro.experiments.arks import attacks, images, networks
 from kerneldro.experiments.arks.training import loss_of
-from kerneldro.experiments.trials import Row
+from kerneldro.studies.loop import Row
 
 BATCH = 125
 #: The bandwidths of the transport attack, as multiples of the model's own σ.

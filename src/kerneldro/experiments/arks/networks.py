@@ -6,7 +6,7 @@ import pickle
 import torch
 from torch import Tensor, nn
 
-from kerneldro.experiments.tables import FORMAT_VERSION, check_version, damaged
+from kerneldro.runner.tables import FORMAT_VERSION, check_version, damaged
 
 
 def use_device(name: str) -> torch.device:

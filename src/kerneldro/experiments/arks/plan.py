@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from itertools import product
 
 from kerneldro.experiments.arks.sources import VALIDATION_START
-from kerneldro.experiments.config import Settings, number_label
-from kerneldro.experiments.planning import Job, refuse_past
+from kerneldro.runner.planning import Job, refuse_past
+from kerneldro.runner.settings import Settings, number_label
 
 #: Each method's one setting.
 SETTING = {"arks": "sigma", "wrm": "gamma", "pgd": "pgd_size"}
@@ -45,7 +45,7 @@ def training(settings: Settings) -> dict[str, Job]:
     shared, images = {name: settings[name] for name in TRAINING}, settings["train_images"]
     return {
         f"{kind}_seed{seed}": Job(
-            "arks.training.train",
+            "experiments.arks.training.train",
             {**own, **shared, "seed": seed},
             _seconds(settings, settings["epochs"] * images * (1 + own.get("steps", 0))),
             MEGABYTES,
@@ -61,7 +61,7 @@ def evaluation(settings: Settings) -> dict[str, Job]:
     )
     return {
         name: Job(
-            "arks.evaluation.evaluate",
+            "experiments.arks.evaluation.evaluate",
             {
                 "labels": {key: job.settings[key] for key in ("method", "setting", "seed")},
                 "loss_bound": settings["loss_bound"],
@@ -89,6 +89,7 @@ def illustrations(settings: Settings) -> tuple[str, Job]:
     sigma = settings["sigma"][0]
     size = headline_size(settings["attack_size"])
     job = Job(
-        "arks.illustrations.tables", {"sigma": sigma, "size": size, "split": settings["split"]}
+        "experiments.arks.illustrations.tables",
+        {"sigma": sigma, "size": size, "split": settings["split"]},
     )
     return f"arks{number_label(sigma)}_seed{settings['seed'][0]}", job

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from kerneldro.experiments import plotting
 from kerneldro.experiments.arks.images import CLASSES
-from kerneldro.experiments.plotting import BLUE, ERM_LINE, GREEN, GREY, PURPLE, VERMILLION, key
-from kerneldro.experiments.statistics import Z_95
+from kerneldro.reporting import plotting
+from kerneldro.reporting.plotting import BLUE, ERM_LINE, GREEN, GREY, PURPLE, VERMILLION, key
+from kerneldro.reporting.statistics import Z_95
 
 LABELS = {
     "arks": "ARKS, $\\sigma$ = {:g}",

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from kerneldro.arks import smoothed_loss
 from kerneldro.arks.smoothing import RowLoss
 from kerneldro.experiments.arks import attacks, images, networks
-from kerneldro.experiments.trials import generator
+from kerneldro.studies.loop import generator
 
 #: (loss, batch, the method's one setting, ascent, steps) → the objective of each row.
 OBJECTIVES: dict[str, Callable[[RowLoss, Tensor, float, str, int], Tensor]] = {

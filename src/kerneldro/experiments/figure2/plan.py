@@ -2,8 +2,8 @@
 
 from itertools import product
 
-from kerneldro.experiments.config import Settings, number_label
-from kerneldro.experiments.planning import MOST_JOBS, Job, pooling, refuse_past
+from kerneldro.runner.planning import MOST_JOBS, Job, pooling, refuse_past
+from kerneldro.runner.settings import Settings, number_label
 from kerneldro.solvers.cvxpy_bridge import require_backend
 
 MOST_SOLVES = 20_000_000
@@ -32,13 +32,15 @@ def jobs(settings: Settings) -> dict[str, Job]:
             "solver": settings["solver"],
         }
         name = f"B{number_label(bound)}_d{d}_n{n}_eta{radii}_seed{seed}"
-        plan[name] = Job("figure2.trials.run", job, _seconds(job), _megabytes(job), parallel=True)
+        plan[name] = Job(
+            "experiments.figure2.trials.run", job, _seconds(job), _megabytes(job), parallel=True
+        )
     return plan
 
 
 def summary(plan: dict[str, Job]) -> Job:
     rows = sum(job.settings["trials"] * (len(job.settings["etas"]) + 1) for job in plan.values())
-    return pooling("figure2.summary.summarise", rows)
+    return pooling("experiments.figure2.summary.summarise", rows)
 
 
 def check_solver(settings: Settings) -> None:

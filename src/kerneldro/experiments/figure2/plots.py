@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from kerneldro.experiments import plotting
 from kerneldro.experiments.figure2.best_radius import at_best_radius
-from kerneldro.experiments.plotting import ERM_LINE, RiskAxes, key, trials_with_bands
-from kerneldro.experiments.statistics import wilson_interval
+from kerneldro.reporting import plotting
+from kerneldro.reporting.plotting import ERM_LINE, RiskAxes, key, trials_with_bands
+from kerneldro.reporting.statistics import wilson_interval
 
 ERM: dict[str, Any] = {"marker": "s", "linestyle": "none"}
 CLOSED_FORM: dict[str, Any] = {"linewidth": 0.9}

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from kerneldro.experiments.figure2 import claims
-from kerneldro.experiments.statistics import summarise_risk
+from kerneldro.reporting.statistics import summarise_risk
 
 CELL = ["method", "B", "d", "n", "eta"]
 

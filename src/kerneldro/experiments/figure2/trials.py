@@ -7,7 +7,7 @@ import pandas as pd
 
 import kerneldro as kd
 from kerneldro.checks import Array
-from kerneldro.experiments.trials import Row, generator, run_trials
+from kerneldro.studies.loop import Row, generator, run_trials
 
 
 def draw(seed: int, bound: float, d: int, n: int, index: int) -> tuple[Array, Array]:

@@ -4,8 +4,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
-from kerneldro.experiments import plotting
-from kerneldro.experiments.plotting import BLUE, ERM_LINE, GREY, VERMILLION
+from kerneldro.reporting import plotting
+from kerneldro.reporting.plotting import BLUE, ERM_LINE, GREY, VERMILLION
 
 
 @plotting.rendered

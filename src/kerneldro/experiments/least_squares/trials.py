@@ -9,7 +9,7 @@ import pandas as pd
 
 import kerneldro as kd
 from kerneldro.checks import Array
-from kerneldro.experiments.trials import Row, generator, run_trials
+from kerneldro.studies.loop import Row, generator, run_trials
 
 
 def make_loss(instance: int) -> kd.ConvexLoss:

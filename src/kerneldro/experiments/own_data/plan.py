@@ -5,8 +5,8 @@ from itertools import product
 from pathlib import Path
 
 from kerneldro.catalogue import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
-from kerneldro.experiments.config import Settings
-from kerneldro.experiments.planning import Job
+from kerneldro.runner.planning import Job
+from kerneldro.runner.settings import Settings
 
 MOST_BYTES = 50_000_000
 SOURCE = (
@@ -53,7 +53,10 @@ def jobs(settings: Settings) -> dict[str, Job]:
     shared = {"model": model, "splits": splits, "test_share": settings["test_share"]}
     return {
         f"{ball}_seed{seed}": Job(
-            "own_data.trials.run", {**shared, "ball": ball, "seed": seed}, *costs, parallel=True
+            "experiments.own_data.trials.run",
+            {**shared, "ball": ball, "seed": seed},
+            *costs,
+            parallel=True,
         )
         for ball, seed in product(settings["balls"], settings["seed"])
     }
@@ -62,11 +65,11 @@ def jobs(settings: Settings) -> dict[str, Job]:
 def final_fit(settings: Settings) -> Job:
     arguments = {"model": _model(settings), "balls": settings["balls"], "seed": settings["seed"][0]}
     seconds = len(settings["balls"]) * _seconds_a_split(settings)
-    return Job("own_data.trials.final_fit", arguments, seconds, _megabytes(settings))
+    return Job("experiments.own_data.trials.final_fit", arguments, seconds, _megabytes(settings))
 
 
 def reading(settings: Settings) -> Job:
-    return Job("own_data.dataset.prepare", {name: settings[name] for name in SOURCE})
+    return Job("experiments.own_data.dataset.prepare", {name: settings[name] for name in SOURCE})
 
 
 def fingerprints(settings: Settings) -> list[str | None]:

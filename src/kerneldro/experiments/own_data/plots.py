@@ -3,9 +3,9 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from kerneldro.experiments import plotting
-from kerneldro.experiments.plotting import BALL_COLOURS, BALL_NAMES, ERM_LINE
-from kerneldro.experiments.statistics import Z_95
+from kerneldro.reporting import plotting
+from kerneldro.reporting.plotting import BALL_COLOURS, BALL_NAMES, ERM_LINE
+from kerneldro.reporting.statistics import Z_95
 
 
 @plotting.rendered

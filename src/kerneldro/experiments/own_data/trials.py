@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from kerneldro.checks import Array
-from kerneldro.experiments.config import Settings
 from kerneldro.experiments.own_data.fitting import Model
-from kerneldro.experiments.trials import Row, generator, run_trials
+from kerneldro.runner.settings import Settings
+from kerneldro.studies.loop import Row, generator, run_trials
 
 
 def _rows(data: pd.DataFrame) -> Array:

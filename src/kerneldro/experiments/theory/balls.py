@@ -9,7 +9,7 @@ import pandas as pd
 import kerneldro as kd
 from kerneldro.checks import Array
 from kerneldro.experiments.theory import cube
-from kerneldro.experiments.trials import Row, run_trials
+from kerneldro.studies.loop import Row, run_trials
 
 #: Below this χ² radius, the excess risk is under the solver's tolerance.
 CLOSED_FORM_RADIUS = 1e-7

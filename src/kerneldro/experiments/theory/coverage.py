@@ -3,7 +3,7 @@
 import pandas as pd
 
 from kerneldro.experiments.theory.uniform_box import UniformBox
-from kerneldro.experiments.trials import run_trials
+from kerneldro.studies.loop import run_trials
 
 
 def run(*, d: int, bandwidth: float, n: int, seed: int, trials: int) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 import kerneldro as kd
 from kerneldro.checks import Array
-from kerneldro.experiments.trials import Row, generator
+from kerneldro.studies.loop import Row, generator
 
 D, MEAN = 3, 0.3
 SIGNS = np.array(list(product([-1.0, 1.0], repeat=D)))

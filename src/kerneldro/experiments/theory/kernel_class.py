@@ -12,8 +12,8 @@ from scipy.optimize import brentq
 
 from kerneldro.checks import Array
 from kerneldro.experiments.theory.uniform_box import UniformBox
-from kerneldro.experiments.trials import Row, generator
 from kerneldro.solution import SolverError
+from kerneldro.studies.loop import Row, generator
 
 BEST_LOSS_CENTRES = 10
 TOLERANCE = 1e-8

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from kerneldro.experiments.figure2.trials import draw, solve_sample
-from kerneldro.experiments.trials import run_trials
+from kerneldro.studies.loop import run_trials
 
 
 def run(*, d: int, n: int, mu: float, etas: list[float], seed: int, trials: int) -> pd.DataFrame:

@@ -2,8 +2,8 @@
 
 from itertools import product
 
-from kerneldro.experiments.config import Settings, number_label
-from kerneldro.experiments.planning import MOST_JOBS, Job, refuse_past
+from kerneldro.runner.planning import MOST_JOBS, Job, refuse_past
+from kerneldro.runner.settings import Settings, number_label
 
 #: The hypothesis class on which Theorem 3.1's terms are shown.
 TERMS_FEATURES = 1000
@@ -60,7 +60,7 @@ def jobs(settings: Settings) -> dict[str, dict[str, Job]]:
     return {
         study: {
             f"{study}_{name}_seed{seed}": Job(
-                f"theory.{study}.run",
+                f"experiments.theory.{study}.run",
                 {**job, "seed": seed, "trials": trials},
                 cost * trials,
                 memory,

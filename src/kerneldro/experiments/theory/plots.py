@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from kerneldro.experiments import plotting
-from kerneldro.experiments.plotting import (
+from kerneldro.reporting import plotting
+from kerneldro.reporting.plotting import (
     BALL_COLOURS,
     BALL_NAMES,
     ERM_LINE,

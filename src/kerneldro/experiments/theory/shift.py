@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from kerneldro.experiments.theory import cube
-from kerneldro.experiments.trials import Row, run_trials
+from kerneldro.studies.loop import Row, run_trials
 
 
 def run(*, n: int, shifts: list[float], delta: float, seed: int, trials: int) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.stats import binom
 
 from kerneldro import bounds
-from kerneldro.experiments.statistics import summarise_risk
+from kerneldro.reporting.statistics import summarise_risk
 
 DELTAS = [0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.01]
 GUARANTEE = ["delta", "eta", "bound", "condition_met", "calibrated_c2"]

@@ -7,7 +7,7 @@ import pandas as pd
 from kerneldro import bounds
 from kerneldro.experiments.theory.kernel_class import KernelClass
 from kerneldro.experiments.theory.uniform_box import UniformBox
-from kerneldro.experiments.trials import Row, run_trials
+from kerneldro.studies.loop import Row, run_trials
 
 
 def run(

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import erf
 
 from kerneldro.checks import Array
-from kerneldro.experiments.trials import generator
 from kerneldro.kernels import GaussianKernel, kernel_sum
+from kerneldro.studies.loop import generator
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from kerneldro.experiments.config import Settings
+from kerneldro.runner.settings import Settings
 
 MOST_JOBS = 50_000
 MOST_THREADS = 8
@@ -12,7 +12,7 @@ BASE_MEGABYTES = 350
 
 
 class Job(NamedTuple):
-    """A call of `function`, named within kerneldro.experiments, with generous costs on one core."""
+    """A call of `function`, named within kerneldro, with generous costs on one core."""
 
     function: str
     settings: Settings
@@ -43,7 +43,7 @@ class Plot(NamedTuple):
 
     @property
     def target(self) -> str:
-        return self.function.partition(".")[0]
+        return self.function.split(".")[1]
 
 
 def pooling(function: str, rows: int) -> Job:

@@ -17,7 +17,7 @@ from matplotlib.ticker import NullFormatter
 from numpy.typing import ArrayLike
 
 from kerneldro.catalogue import BALLS
-from kerneldro.experiments.statistics import Z_95, wilson_interval
+from kerneldro.reporting.statistics import Z_95, wilson_interval
 
 # Okabe and Ito's colour-blind-safe palette.
 BLUE, VERMILLION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (

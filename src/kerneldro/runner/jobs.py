@@ -10,7 +10,7 @@ from typing import Any, TextIO
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from kerneldro.experiments.tables import atomic, read_table, write_table
+from kerneldro.runner.tables import atomic, read_table, write_table
 from kerneldro.solution import SolverError
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import yaml
 
-from kerneldro.experiments.config import Settings
-from kerneldro.experiments.provenance import package_versions
-from kerneldro.experiments.tables import read_head
+from kerneldro.runner.provenance import package_versions
+from kerneldro.runner.settings import Settings
+from kerneldro.runner.tables import read_head
 
 MOST_ROWS, MOST_COLUMNS, PREVIEW_ROWS = 400, 30, 5
 STYLE = """

@@ -1,0 +1,1 @@
+"""What a person reads: figures, LaTeX tables, the overview page and the terminal."""

@@ -1,0 +1,1 @@
+"""Settings, jobs, stored tables and provenance: what the workflow needs around the mathematics."""

@@ -1,0 +1,1 @@
+"""`Study`, its one trial loop, and the bundled problems."""
