@@ -6,14 +6,13 @@ import peer
 from measuring import timed, verdict
 
 import kerneldro as kd
-from kerneldro.experiments.figure2.trials import draw
 
 RADII = [0.01, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
 TRIALS = 10
 
 
 def compare(index: int) -> tuple[float, float, float]:
-    data, extra = draw(0, 1.0, 5, 200, index)
+    data, extra = np.random.default_rng(index).uniform(-1, 1, (2, 200, 5))
     support, loss = np.vstack([data, extra]), kd.QuadraticLinear(np.zeros(5))
     ours, path = timed(lambda: kd.solve_path(loss, data, kd.MMDBall(extra_support=extra), RADII), 9)
     theirs, values = timed(

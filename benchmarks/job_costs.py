@@ -10,7 +10,7 @@ from kerneldro.experiments.figure2 import plan, trials
 
 
 def measure(d: int, n: int) -> str:
-    (job,) = plan.jobs(settings("figure2", B=1, d=d, n=n, trials=max(3, 2000 // n))).values()
+    job = plan.job(settings("figure2", trials=max(3, 2000 // n)), "1", str(d), str(n), "all", "0")
     seconds, _ = timed(partial(trials.run, **job.settings, threads=1))
     return (
         f"d = {d}, n = {n}: {seconds / job.settings['trials']:.3f} s a trial, "

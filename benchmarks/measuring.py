@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 
 def settings(target: str, **given: object) -> Settings:
-    schema = load_schema(Path(kd.snakefile()).parent / "workflow" / "schemas")
+    schema = load_schema(Path(kd.snakefile()).parent)
     return resolve({target: given}, schema)[target]
 
 

@@ -1,6 +1,30 @@
 # Every setting, at its default. A list may be one value; its order and repeats do not matter.
 
 outdir: .                # holds results/ and figures/
+progress: true           # one progress bar; false shows Snakemake's full log
+
+# Your own problems, each a target. `kerneldro init --study NAME` writes one.
+studies: {}
+
+# What a study runs with unless it says otherwise.
+study_defaults:
+  n: [10, 100]
+  seed: [0]
+  trials: 200            # per seed
+  test_size: 100000      # rows that estimate the true risk, if the study has no formula
+  choose: []             # rules that pick a radius from the data: cv, holdout, bootstrap
+  folds: 5               # for cv
+  holdout: 0.2           # the share of rows that holdout leaves out
+  reliability: 0.9       # that the bootstrap aims for,
+  resamples: 50          # on this many resamples
+
+# How figures look. Changing it solves nothing again.
+style:
+  width: auto            # or one or two (columns of a paper), or inches
+  font: null             # serif, sans-serif, or an installed font's name
+  font_size: 9
+  matplotlib: null       # a style's name, or a .mplstyle file
+  caption: true          # false leaves it out of the figure; it is always in a .txt beside it
 
 # Figure 2 of Zeng and Lam (2022), at the paper's size.
 figure2:

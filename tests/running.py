@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from itertools import product
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -13,17 +14,28 @@ import pandas as pd
 import pytest
 import yaml
 
+from kerneldro.experiments.figure2 import plan
 from kerneldro.runner.settings import load_schema, resolve
 from kerneldro.runner.tables import read_table
 
 ROOT = Path(__file__).parent.parent
 SMOKE = ROOT / "config" / "smoke.yaml"
-SCHEMA = load_schema(ROOT / "workflow" / "schemas")
+SCHEMA = load_schema(ROOT)
 TINY = {"B": 1, "d": 5, "n": [10, 30], "eta": [0.05, 0.5], "trials": 6}
 
 
 def settings(section, **given):
     return resolve({section: given}, SCHEMA)[section]
+
+
+def figure2_jobs(**given):
+    """By the wildcards (B, d, n, seed, eta)."""
+    chosen = settings("figure2", **given)
+    grid = plan.grid(chosen)
+    return {
+        cell: plan.job(chosen, **dict(zip(grid, cell, strict=True)))
+        for cell in product(*grid.values())
+    }
 
 
 def run_jobs(jobs, threads=1, **inputs):

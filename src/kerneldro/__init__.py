@@ -24,8 +24,10 @@ from kerneldro.losses.piecewise import PiecewiseLinear
 from kerneldro.losses.quadratic_linear import QuadraticLinear
 from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.losses.squared import SquaredError
+from kerneldro.selection import RadiusChoice, choose_radius
 from kerneldro.solution import PrecisionWarning, Solution, SolverError
 from kerneldro.solvers.api import solve, solve_path, worst_case
+from kerneldro.studies.base import Study
 
 __version__ = "0.1.0"
 
@@ -52,13 +54,16 @@ __all__ = [
     "Pinball",
     "PrecisionWarning",
     "QuadraticLinear",
+    "RadiusChoice",
     "SmoothLoss",
     "Solution",
     "SolverError",
     "SquaredError",
+    "Study",
     "TVBall",
     "WassersteinBall",
     "bounds",
+    "choose_radius",
     "mmd",
     "snakefile",
     "solve",

@@ -60,15 +60,16 @@ def typical(values: Array) -> float:
 
 
 def affine(points: Array, slopes: Array, constants: Array) -> Array:
-    """points @ slopes + constants, each entry right to 2e-13 of itself or its column's median."""
+    """points @ slopes + constants, each entry right to 2e-13 of itself."""
     result = points @ slopes + constants
-    if not _cancelled(points, slopes, constants, result).any():
-        return result
-    # Most cancellation comes from offsets, and centring removes that at little cost.
-    centre = middle(points)
-    centred, at_centre = points - centre, _dots(centre[None], slopes.T, constants)
-    result = centred @ slopes + at_centre
-    rows, columns = _cancelled(centred, slopes, at_centre, result).nonzero()
+    cancelled = _cancelled(points, slopes, constants, result)
+    if cancelled.mean() > 0.25:
+        # So much cancellation comes from offsets, and centring removes that at little cost.
+        centre = middle(points)
+        centred, at_centre = points - centre, _dots(centre[None], slopes.T, constants)
+        result = centred @ slopes + at_centre
+        cancelled = _cancelled(centred, slopes, at_centre, result)
+    rows, columns = cancelled.nonzero()
     step = 1 + 200_000 // (1 + len(slopes))
     for start in range(0, len(rows), step):
         i, j = rows[start : start + step], columns[start : start + step]
@@ -77,6 +78,5 @@ def affine(points: Array, slopes: Array, constants: Array) -> Array:
 
 
 def _cancelled(points: Array, slopes: Array, constants: Array, result: Array) -> Array:
-    sizes = np.abs(result)
     terms = np.abs(points) @ np.abs(slopes) + np.abs(constants)
-    return terms > MOST_CANCELLATION * np.maximum(sizes, middle(sizes))
+    return terms > MOST_CANCELLATION * np.abs(result)

@@ -12,12 +12,16 @@ import math
 import warnings
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.checks import as_vector, count, fraction, non_negative, positive
+from kerneldro.checks import as_points, as_vector, count, fraction, non_negative, positive
+from kerneldro.kernels import Kernel, fit_kernel
+from kerneldro.kernels.distances import row_blocks
 
 __all__ = [
     "ConditionWarning",
+    "bootstrap_mmd_radius",
     "chi_square_bound",
     "chi_square_radius",
     "divergence_bound",
@@ -54,6 +58,45 @@ def mmd_radius(n: int, delta: float, *, kernel_bound: float = 1.0, shift: float 
     spread = 1 + math.sqrt(-2 * math.log(fraction("delta", delta)))
     sampling = positive("kernel_bound", kernel_bound) * spread / math.sqrt(_size(n))
     return non_negative("shift", shift) + sampling
+
+
+def bootstrap_mmd_radius(
+    data: ArrayLike,
+    delta: float,
+    *,
+    kernel: Kernel | None = None,
+    resamples: int = 1000,
+    random_state: Any = None,
+) -> float:
+    """The 1 − δ quantile of sqrt(n/(n − 1))·MMD(resample, sample).
+
+    It is a large-sample rule, not a proof, and is about a third of `mmd_radius`.
+
+    Parameters
+    ----------
+    data : shape (n, d), with n at least 2.
+    delta : the chance, strictly between 0 and 1, that the ball may miss the true law.
+    kernel : the ball's kernel; Gaussian with the median bandwidth by default.
+    resamples, random_state : how many to draw, and a seed or a NumPy generator.
+
+    Examples
+    --------
+    >>> data = np.random.default_rng(0).uniform(-1, 1, (50, 5))
+    >>> round(bootstrap_mmd_radius(data, 0.05, random_state=0), 1)
+    0.2
+    """
+    rows, level = as_points("data", data), 1 - fraction("delta", delta)
+    n, fitted = (
+        count("the number of rows in data", len(rows), least=2),
+        fit_kernel(kernel, rows, rows),
+    )
+    draws = np.random.default_rng(random_state).multinomial(
+        n, np.full(n, 1 / n), count("resamples", resamples)
+    )
+    changes, squares = (draws - 1) / n, np.zeros(resamples)
+    for band in row_blocks(n, n):
+        squares += np.einsum("ri,ri->r", changes[:, band], changes @ fitted(rows[band], rows).T)
+    return math.sqrt(n / (n - 1) * max(np.quantile(squares, level, method="inverted_cdf"), 0))
 
 
 def mmd_bound(

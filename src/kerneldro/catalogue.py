@@ -24,6 +24,8 @@ class Entry(NamedTuple):
     build: Callable[..., Any]
     #: The keywords of `build` that a user may set.
     keywords: tuple[str, ...] = ()
+    #: The key of its paper in reporting/references.bib.
+    reference: str | None = None
 
     def with_options(self, **options: Any) -> Any:
         """Build it from those of the options that it takes."""
@@ -31,15 +33,20 @@ class Entry(NamedTuple):
 
 
 BALLS = {
-    "mmd": Entry("MMD", MMDBall, ("radius", "kernel", "extra_support")),
+    "mmd": Entry("MMD", MMDBall, ("radius", "kernel", "extra_support"), "zhu2021"),
     "wasserstein": Entry(
-        "Wasserstein", WassersteinBall, ("radius", "norm", "order", "domain", "extra_support")
+        "Wasserstein",
+        WassersteinBall,
+        ("radius", "norm", "order", "domain", "extra_support"),
+        "esfahani2018",
     ),
-    "chi2": Entry("χ²", ChiSquareBall, ("radius",)),
-    "kl": Entry("KL", KLBall, ("radius",)),
-    "pearson": Entry("Pearson's χ²", partial(ChiSquareBall, form="pearson"), ("radius",)),
-    "cvar": Entry("CVaR", CVaRBall, ("radius",)),
-    "tv": Entry("TV", TVBall, ("radius",)),
+    "chi2": Entry("χ²", ChiSquareBall, ("radius", "form"), "bental2013"),
+    "kl": Entry("KL", KLBall, ("radius",), "bental2013"),
+    "pearson": Entry(
+        "Pearson's χ²", partial(ChiSquareBall, form="pearson"), ("radius",), "bental2013"
+    ),
+    "cvar": Entry("CVaR", CVaRBall, ("radius",), "rockafellar2000"),
+    "tv": Entry("TV", TVBall, ("radius",), "bental2013"),
 }
 #: The first of each is the default.
 REGRESSION_LOSSES = {

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -15,12 +16,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="kerneldro", description=__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=kerneldro.__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("init", help=f"write {CONFIGURATION}, with every setting explained")
+    init = commands.add_parser("init", help=f"write {CONFIGURATION}, with every setting explained")
+    init.add_argument(
+        "--study", metavar="NAME", help=f"write NAME.py, and add it to {CONFIGURATION}"
+    )
     run = commands.add_parser(
         "run",
         help="run a target (Figure 2 by default)",
         usage="kerneldro run [TARGET ...] [--cores N] [--preset NAME] [snakemake arguments]",
-        description="Targets: figure2 (the default), theory, least_squares, own_data, arks. "
+        description="Targets: figure2 (the default), your studies, portfolio, quadratic, "
+        "newsvendor, theory, least_squares, own_data, arks. "
         f"Settings come from ./{CONFIGURATION}, then the preset, then --configfile. "
         "Other arguments go to Snakemake.",
         allow_abbrev=False,
@@ -31,17 +36,36 @@ def main() -> None:
         "--configfile", "--configfiles", nargs="+", action="extend", default=[], metavar="FILE"
     )
     run.add_argument("--profile", help="slurm, cluster-generic, or a profile of your own")
+    run.add_argument(
+        "--full-log", action="store_true", help="show Snakemake's log in place of the bar"
+    )
     options, others = parser.parse_known_args()
     if options.command == "run":
         command = [sys.executable, "-m", "snakemake", *_arguments(root, options, others)]
+        if os.name == "nt":  # There, exec splits an argument at its spaces, and does not wait.
+            sys.exit(subprocess.call(command))
         os.execv(sys.executable, command)
-    parser.parse_args()
+    _init(parser.parse_args().study)
+
+
+def _init(study: str | None) -> None:
+    import yaml
+
+    from kerneldro.runner import starting
+
     try:
-        with CONFIGURATION.open("xb") as file:
-            file.write((root / "config" / "config.yaml").read_bytes())
+        starting.write_study(study) if study is not None else starting.write_configuration()
     except OSError as error:
-        sys.exit(f"kerneldro did not write {CONFIGURATION}: {error.strerror}")
-    print(f"Wrote {CONFIGURATION}. Edit it, then run `kerneldro run --cores 2`.")
+        sys.exit(f"kerneldro did not write {error.filename}: {error.strerror}")
+    except (ValueError, yaml.YAMLError) as error:
+        sys.exit(f"kerneldro wrote nothing: {error}")
+    if study is None:
+        print(f"Wrote {CONFIGURATION}. Edit it, then run `kerneldro run --cores 2`.")
+    else:
+        print(
+            f"Wrote {study}.py, and its settings in {CONFIGURATION}. Run `kerneldro run {study} "
+            "--cores 2`."
+        )
 
 
 def _arguments(root: Path, options: argparse.Namespace, others: list[str]) -> list[str]:
@@ -54,4 +78,5 @@ def _arguments(root: Path, options: argparse.Namespace, others: list[str]) -> li
         shipped = root / "profiles" / options.profile
         use_shipped = shipped.is_dir() and not Path(options.profile).is_dir()
         arguments += ["--profile", str(shipped) if use_shipped else options.profile]
+    arguments += ["--printshellcmds"] * options.full_log
     return [*arguments, "--snakefile", str(root / "Snakefile"), *others]

@@ -24,6 +24,7 @@ class Solution:
     ----------
     theta : the decision. For a linear model: the coefficients, then the intercept.
     value : a bound on the worst-case expected loss of `theta`.
+    upper_bound_proved : False where `value` rests on a local search, and so is an estimate.
     lower_bound : the optimal value lies between this and `value`.
     lower_bound_proved : False where the lower bound rests on a numerical minimum of your own
         loss, or where a `PrecisionWarning` says so.
@@ -41,6 +42,7 @@ class Solution:
     support: Array | None = field(repr=False)
     weights: Array | None = field(repr=False)
     _majorant: Callable[[Array], Array] | None = field(default=None, repr=False)
+    upper_bound_proved: bool = True
 
     @property
     def gap(self) -> float:

@@ -11,7 +11,7 @@ from kerneldro.balls.base import Ball
 from kerneldro.losses.base import Loss
 
 #: Each of these once gave a false bound, or a false refusal.
-KEPT = [1313, 1629, 1813, 4300, 7147, 13769, 20370, 22391]
+KEPT = [101693, 105163, 111744, 122881, 110016, 1313, 1629, 1813, 4300, 7147, 13769, 20370, 22391]
 
 
 @pytest.mark.parametrize("share", range(3))

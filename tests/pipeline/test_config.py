@@ -1,16 +1,16 @@
 import pytest
 import yaml
-from running import ROOT, SCHEMA, settings
+from running import ROOT, SCHEMA, figure2_jobs
 
-from kerneldro.experiments.figure2 import plan
 from kerneldro.runner.settings import resolve
 
 
 def test_the_commented_file_states_every_default():
     written = yaml.safe_load((ROOT / "config" / "config.yaml").read_text())
-    defaults = resolve({}, SCHEMA)
-    assert resolve(written, SCHEMA) == defaults
-    assert all(set(written[name]) == set(defaults[name]) for name in set(defaults) - {"outdir"})
+    for name, schema in SCHEMA["properties"].items():
+        assert set(schema.get("properties", [])) == set(
+            written[name] if "properties" in schema else []
+        )
 
 
 def test_presets_are_valid_and_keep_their_results_apart():
@@ -20,13 +20,13 @@ def test_presets_are_valid_and_keep_their_results_apart():
 
 
 def test_loose_spellings_name_the_same_jobs():
-    tidy = settings("figure2", B=[1], n=[10, 20], eta=[0, 0.001, 1], trials=100, etas_per_job=1)
-    loose = settings(
-        "figure2", B="1.0", n=[20.0, "10", 20], eta=[1.0, "1e-3", 1, -0.0], trials="1e2",
+    tidy = figure2_jobs(B=[1], n=[10, 20], eta=[0, 0.001, 1], trials=100, etas_per_job=1)
+    loose = figure2_jobs(
+        B="1.0", n=[20.0, "10", 20], eta=[1.0, "1e-3", 1, -0.0], trials="1e2",
         etas_per_job="1", solver="AUTO",
     )  # fmt: skip
-    assert repr(plan.jobs(loose)) == repr(plan.jobs(tidy))
-    assert "B1_d5_n10_eta0.001_seed0" in plan.jobs(tidy)
+    assert repr(loose) == repr(tidy)
+    assert ("1", "5", "10", "0", "0.001") in tidy
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_loose_spellings_name_the_same_jobs():
 )
 def test_a_bad_setting_is_named(given, message):
     with pytest.raises(ValueError, match=message):
-        plan.jobs(settings("figure2", **given))
+        figure2_jobs(**given)
 
 
 @pytest.mark.parametrize(

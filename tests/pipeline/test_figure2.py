@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from running import ROOT, TINY, run_jobs, settings
+from running import ROOT, TINY, figure2_jobs, run_jobs, settings
 
 import kerneldro as kd
-from kerneldro.experiments.figure2 import claims, plan, plots, summary
+from kerneldro.experiments.figure2 import claims, plots, summary
 
 
 def tables(threads=1, **given):
-    jobs = plan.jobs(settings("figure2", **given)).values()
+    jobs = figure2_jobs(**given).values()
     return summary.summarise(run_jobs(jobs, threads))
 
 
@@ -66,7 +66,7 @@ def test_a_failed_solve_names_its_trial(monkeypatch):
     def fail(*_, **__):
         raise kd.SolverError("no luck")
 
-    monkeypatch.setattr(kd, "solve_path", fail)
+    monkeypatch.setattr("kerneldro.studies.loop.solve_path", fail)
     with pytest.raises(kd.SolverError, match=r"trial 0 of B=1\.0, d=5, n=10, seed=0: no luck"):
         tables(**TINY)
 
@@ -85,7 +85,7 @@ def test_any_grid_draws_its_values_inside_the_axes(grid):
     table = tables(**grid)["summary"]
     assert len(claims.compare(table)) == 6
     for plot in (plots.against_n, plots.against_radius):
-        assert plot(summary=table)["png"]
+        assert plot(style=settings("style"), summary=table)["png"]
         figure = plot.__wrapped__(table)
         logarithmic = [axes for axes in figure.axes if axes.get_yscale() == "log"]
         assert len(logarithmic) == table["d"].nunique()

@@ -30,7 +30,7 @@ def configured(content=CLEAN, **given):
 
 def prepare(content=CLEAN, **given):
     chosen = configured(content, **given)
-    plan.jobs(chosen)
+    plan.model(chosen)
     return dataset.prepare(**plan.reading(chosen).settings)
 
 
@@ -119,9 +119,10 @@ def test_size_limits(monkeypatch):
         prepare()
 
 
-def test_missing_values_are_counted_aloud(capsys):
+def test_missing_values_are_counted_aloud(caplog):
+    caplog.set_level("INFO")
     tables = prepare(CLEAN.replace("22.5", "NA", 2).replace("mill", "", 1))
-    assert "3 of 30 rows have missing values (hours: 2, sector: 1)" in capsys.readouterr().err
+    assert "3 of 30 rows have missing values (hours: 2, sector: 1)" in caplog.text
     assert "dropped" in set(tables["notes"]["topic"])
     assert tables["data"]["row"].tolist()[:3] == [1, 4, 5]
 
@@ -142,7 +143,7 @@ def test_a_test_file_may_order_its_columns_otherwise():
 
 def test_the_choice_never_sees_the_test_rows():
     data = prepare(split_column="part")["data"]
-    jobs = plan.jobs(configured(**QUICK, balls=["mmd", "kl"])).values()
+    jobs = [plan.job(configured(**QUICK), ball, "0") for ball in ("mmd", "kl")]
     first, second = (run_jobs(jobs, data=d) for d in (data, data.assign(y=data.y + 50 * data.test)))
     assert first[["validation_loss", "chosen"]].equals(second[["validation_loss", "chosen"]])
     assert (second["test_loss"] > 10 * first["test_loss"]).all()
@@ -171,7 +172,10 @@ def test_a_classification_end_to_end():
     given = {"target": "$\\won_$", "task": "classification", **QUICK}
     tables = prepare(content, **given)
     result = summary.summarise(
-        run_jobs(plan.jobs(configured(**given)).values(), data=tables["data"])
+        run_jobs(
+            [plan.job(configured(**given), ball, "0") for ball in configured()["balls"]],
+            data=tables["data"],
+        )
     )
     table = result["summary"]
     assert table["method"].tolist() == ["erm", "mmd", "wasserstein", "chi2", "kl"]
@@ -179,7 +183,9 @@ def test_a_classification_end_to_end():
     assert table["minus_erm"].tolist() == pytest.approx(
         table["mean_test_loss"] - table["mean_test_loss"][0]
     )
-    assert plots.against_radius(summary=table, by_radius=result["by_radius"], notes=tables["notes"])
+    assert plots.against_radius(
+        style=settings("style"), summary=table, by_radius=result["by_radius"], notes=tables["notes"]
+    )
 
 
 def test_through_snakemake_text_stays_text_and_a_changed_file_reruns(workflow):
@@ -194,4 +200,4 @@ def test_through_snakemake_text_stays_text_and_a_changed_file_reruns(workflow):
     assert not workflow.planned("own_data", own_data=given)
     (workflow.folder / name).write_text(CLEAN)
     os.utime(workflow.folder / name, (0, 0))
-    assert workflow.planned("own_data", own_data=given)["trials"] == 1
+    assert workflow.planned("own_data", own_data=given)["own_data_trials"] == 1

@@ -20,7 +20,7 @@ LAW = UniformBox(2, 0.9)
 
 
 def study(name, **given):
-    jobs = plan.jobs(settings("theory", **given))[name].values()
+    jobs = [job for key, job in plan.jobs(settings("theory", **given)).items() if key[0] == name]
     return summary.summarise(run_jobs(jobs), name)["summary"]
 
 
@@ -103,23 +103,26 @@ def test_the_bounds_hold_and_unmet_conditions_are_marked():
     dro = table.query("method == 'dro'")
     assert dro.query("ball == 'chi2'")["condition_met"].tolist() == [False, False, True]
     assert not dro.query("condition_met")["share_above_bound"].any()
-    assert plots.balls(balls=table)["png"]
+    assert plots.balls(style=settings("style"), balls=table)["png"]
     shifted = study("shift", trials=10, shift=[-1, -0.3, 0.5], delta=0.2)
     assert not shifted.query("method == 'dro'")["share_above_bound"].any()
     assert shifted.query("method == 'erm' and shift == -0.3")["share_above_bound"].all()
-    assert plots.shift(shift=shifted)["png"]
+    assert plots.shift(style=settings("style"), shift=shifted)["png"]
 
 
 def test_the_least_squares_test_loss_is_exact():
-    loss, theta = least_squares.make_loss(0), np.linspace(-1, 1, 10)
+    loss, theta = least_squares.UncertainLeastSquares().loss(), np.linspace(-1, 1, 10)
     midpoints = 3 * (np.arange(2000) + 0.5) / 2000 - 1.5
     exact = least_squares.shifted_losses(loss, theta, [2.0])
     assert exact == pytest.approx([loss(theta, midpoints).mean()], rel=1e-6)
 
 
 def test_least_squares_erm_and_the_order_under_shift():
-    jobs = least_squares_plan.jobs(settings("least_squares", trials=4, eta=0.1, shift=[0, 4]))
-    picture, trials = run_jobs([jobs["picture"]]), run_jobs([jobs["seed0"]])
+    chosen = settings("least_squares", trials=4, eta=0.1, shift=[0, 4])
+    picture, trials = (
+        run_jobs([least_squares_plan.picture(chosen)]),
+        run_jobs([least_squares_plan.job(chosen, "0")]),
+    )
     table = least_squares_summary.summarise(trials, pd.DataFrame())["summary"]
     losses = table.pivot(index="method", columns="shift", values="mean_test_loss")
     assert losses[4].sort_values().index.tolist() == ["worst_case", "kernel_dro", "erm"]
@@ -128,6 +131,7 @@ def test_least_squares_erm_and_the_order_under_shift():
     room = support["majorant"] - support["loss"]
     assert room.min() > -1e-8
     assert room @ support["weight"] < 1e-4
-    loss, (data, _) = least_squares.make_loss(0), least_squares.draw(0, 10, 50, 0)
+    study = least_squares.UncertainLeastSquares()
+    loss, data = study.loss(), study.sample(np.random.default_rng(0), 10)
     erm = minimize(lambda theta: loss(theta, data).mean(), np.zeros(10))
     assert kd.solve(loss, data).value == pytest.approx(erm.fun, rel=1e-5)

@@ -52,7 +52,7 @@ def test_cores_and_threads_change_no_bit(finished, workflow):
 )
 def test_a_change_of_settings_reruns_just_what_it_touches(finished, change, solved, summarised):
     planned = finished.planned(figure2=TINY | change)
-    assert (planned["trials"], planned["figure2_summary"]) == (solved, summarised)
+    assert (planned["figure2_trials"], planned["figure2_summary"]) == (solved, summarised)
     assert planned["plot"] == 2 * planned["record"] == 2 * summarised
 
 
@@ -65,7 +65,21 @@ def test_a_change_of_code_reruns_just_what_it_touches(finished, module, solved):
     path.write_text(original + "EDITED = True\n")
     planned = finished.planned(figure2=TINY)
     path.write_text(original)
-    assert (planned["trials"], planned["plot"]) == (solved, 2)
+    assert (planned["figure2_trials"], planned["plot"]) == (solved, 2)
+
+
+def test_a_comment_or_a_docstring_reruns_nothing(finished):
+    path = finished.root / "src" / "kerneldro" / "solvers" / "cone.py"
+    original = path.read_text()
+    path.write_text("# A comment.\n" + original.replace('"""', '"""Reworded. ', 1))
+    planned = finished.planned(figure2=TINY)
+    path.write_text(original)
+    assert not planned
+
+
+def test_a_new_style_only_draws_again(finished):
+    planned = finished.planned(figure2=TINY, style={"width": "one", "caption": False})
+    assert planned == {"plot": 2, "figure2": 1}
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from running import ROOT, SMOKE, Workflow, require, settings
-
-from kerneldro.experiments.figure2 import plan
+from running import ROOT, SMOKE, Workflow, figure2_jobs, require
 
 NAMESPACES = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
 TABLES = [f"runs/smoke/results/figure2/{name}.csv" for name in ("summary", "trials", "claims")]
@@ -66,7 +64,7 @@ def test_a_cluster_gives_the_local_tables_and_retries_with_more(profile, local, 
 
 def test_requests_grow_with_n_and_with_the_trials():
     def asks(**given):
-        (job,) = plan.jobs(settings("figure2", B=1, **given)).values()
+        (job,) = figure2_jobs(B=1, **given).values()
         return job.threads(), job.mem_mb(1, 1), job.minutes(1, 1)
 
     small = asks(n=50)
@@ -75,4 +73,6 @@ def test_requests_grow_with_n_and_with_the_trials():
 
 
 def test_the_cluster_preset_plans_its_jobs(workflow):
-    assert workflow.planned("--configfile", ROOT / "config" / "cluster.yaml")["trials"] == 1200
+    assert (
+        workflow.planned("--configfile", ROOT / "config" / "cluster.yaml")["figure2_trials"] == 1200
+    )

@@ -38,7 +38,7 @@ def assert_recovers(workflow, undisturbed, kept=()):
 def paused_in_second_job(workflow):
     """Yield Snakemake, its stopped second job, and the first job's table."""
     with open(workflow.folder / "first.log", "w") as log:
-        command = workflow.command(figure2=GRID, cores=1)
+        command = workflow.command(figure2=GRID, progress=False, cores=1)
         snakemake = psutil.Popen(command, cwd=workflow.folder, stdout=log, stderr=log)
     deadline, job = time.monotonic() + 300, None
     try:
@@ -62,7 +62,7 @@ def test_a_killed_job(workflow, undisturbed):
         job.kill()
         assert snakemake.wait(120) != 0
     assert not list(workflow.folder.glob("figures/*"))
-    assert workflow.planned(figure2=GRID)["trials"] == 2
+    assert workflow.planned(figure2=GRID)["figure2_trials"] == 2
     assert_recovers(workflow, undisturbed, finished)
 
 

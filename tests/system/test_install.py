@@ -49,6 +49,17 @@ def test_a_fresh_install_makes_figure_2(source, repository, tmp_path):
     assert read_table(work / SUMMARY)["trials"].tolist() == [8] * 6
     assert (work / "runs/smoke/figures/figure2b.pdf").exists()
 
+    (shop := tmp_path / "shop").mkdir()
+    call(kerneldro, "init", "--study", "shop", cwd=shop)
+    small = "studies={shop: {trials: 2, n: 10, parameters: {scale: 1}}}"
+    call(kerneldro, "run", "shop", "--cores", 2, "--config", small, cwd=shop)
+    assert set(read_table(shop / "results/shop/summary.csv")["method"]) == {
+        "erm",
+        "wasserstein",
+        "kl",
+    }
+    assert "@" in (shop / "results/shop/references.bib").read_text()
+
     call(kerneldro, "init", cwd=work)
     written = (work / "config.yaml").read_text()
     assert written == (ROOT / "config" / "config.yaml").read_text()

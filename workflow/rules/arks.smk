@@ -1,4 +1,3 @@
-from kerneldro.experiments.arks import plan as arks_plan
 from kerneldro.experiments.arks.sources import CHECKSUMS
 
 with configuration_errors():
@@ -6,17 +5,9 @@ with configuration_errors():
     EVALUATION = arks_plan.evaluation(SETTINGS["arks"])
 
 IMAGES = {name: f"{RESULTS}/arks/fashion-mnist/{name}" for name in CHECKSUMS}
-MODEL = f"{RESULTS}/arks/models/{{job}}.pt"
+MODELS = f"{RESULTS}/arks/models"
 GPUS = int(SETTINGS["arks"]["device"] == "cuda")
 SHOWN_MODEL, ILLUSTRATIONS = arks_plan.illustrations(SETTINGS["arks"])
-TABLES["arks"] = ["headline", "summary", "trials", "images", "smoothing"]
-for name, tables, caption in [
-    ("errors", ["summary"], "Error against attack size for ERM, ARKS, WRM and PGD training."),
-    ("certificate", ["summary"], "The estimated certificate beside the log loss under attack."),
-    ("images", ["images"], "Held-out images under each perturbation."),
-    ("smoothing", ["smoothing"], "A one-dimensional loss, smoothed at several bandwidths."),
-]:
-    PLOTS[f"arks/{name}"] = Plot(f"experiments.arks.plots.{name}", tables, caption)
 
 
 rule arks_images:
@@ -28,58 +19,62 @@ rule arks_images:
     conda:
         ENVIRONMENT
     params:
-        step=step(Job("experiments.arks.sources.gather", {"folder": SETTINGS["arks"]["data"]})),
+        call=lambda w: Job(
+            "experiments.arks.sources.gather", {"folder": SETTINGS["arks"]["data"]}
+        ).call(),
     script:
-        "../scripts/step.py"
+        "../scripts/prepare.py"
 
 
 rule arks_train:
     input:
         data=list(IMAGES.values()),
     output:
-        model=MODEL,
-        history=table("arks", "models/{job}"),
+        model=f"{MODELS}/{{model}}_seed{{seed}}.pt",
+        history=table("arks", "models/{model}_seed{seed}"),
     log:
-        log_file("arks", "train_{job}"),
+        *job_logs("arks", "train_{model}_seed{seed}"),
+    benchmark:
+        timing("arks", "train_{model}_seed{seed}")
     priority: 1
     conda:
         TORCH_ENVIRONMENT
     resources:
-        mem_mb=memory(lambda w: TRAINING[w.job]),
-        runtime=minutes(lambda w: TRAINING[w.job]),
+        **requests(arks_training_job),
         gpu=GPUS,
     params:
-        step=lambda w: step(TRAINING[w.job]),
+        call=lambda w: arks_training_job(w).call(),
     script:
-        "../scripts/step.py"
+        "../scripts/trials.py"
 
 
 rule arks_attack:
     input:
         data=list(IMAGES.values()),
-        model=MODEL,
-        source=lambda w: MODEL.format(job=arks_plan.source_of(w.job)),
+        model=f"{MODELS}/{{model}}_seed{{seed}}.pt",
+        source=f"{MODELS}/source_seed{{seed}}.pt",
     output:
-        table("arks", "attacks/{job}"),
+        table("arks", "attacks/{model}_seed{seed}"),
     log:
-        log_file("arks", "attack_{job}"),
+        *job_logs("arks", "attack_{model}_seed{seed}"),
+    benchmark:
+        timing("arks", "attack_{model}_seed{seed}")
     conda:
         TORCH_ENVIRONMENT
     resources:
-        mem_mb=memory(lambda w: EVALUATION[w.job]),
-        runtime=minutes(lambda w: EVALUATION[w.job]),
+        **requests(arks_attack_job),
         gpu=GPUS,
     params:
-        step=lambda w: step(EVALUATION[w.job]),
+        call=lambda w: arks_attack_job(w).call(),
     script:
-        "../scripts/step.py"
+        "../scripts/trials.py"
 
 
 rule arks_illustrations:
     input:
         data=list(IMAGES.values()),
-        model=MODEL.format(job=SHOWN_MODEL),
-        source=MODEL.format(job=arks_plan.source_of(SHOWN_MODEL)),
+        model=f"{MODELS}/{SHOWN_MODEL}.pt",
+        source=f"{MODELS}/{arks_plan.source_of(SHOWN_MODEL)}.pt",
     output:
         **{name: table("arks", name) for name in ["images", "smoothing"]},
     log:
@@ -88,14 +83,14 @@ rule arks_illustrations:
     conda:
         TORCH_ENVIRONMENT
     params:
-        step=step(ILLUSTRATIONS),
+        call=lambda w: ILLUSTRATIONS.call(),
     script:
-        "../scripts/step.py"
+        "../scripts/summarise.py"
 
 
 rule arks_summary:
     input:
-        jobs=[table("arks", f"attacks/{name}") for name in EVALUATION],
+        jobs=expand(table("arks", "attacks/{name}"), name=EVALUATION),
     output:
         **{name: table("arks", name) for name in ["headline", "summary", "trials"]},
     log:
@@ -104,6 +99,6 @@ rule arks_summary:
     conda:
         ENVIRONMENT
     params:
-        step=step(Job("experiments.arks.summary.summarise", {})),
+        call=lambda w: Job("experiments.arks.summary.summarise", {}).call(),
     script:
-        "../scripts/step.py"
+        "../scripts/summarise.py"

@@ -1,43 +1,41 @@
 # The checked settings, and the helpers that every experiment's rules share.
 
-import sys
-from contextlib import contextmanager
+from functools import cache
 
 from snakemake.settings.types import DeploymentMethod
 
-from kerneldro.runner.settings import load_schema, resolve
-from kerneldro.runner.interpreter import make_shell_safe
-from kerneldro.runner.planning import Job, Plot
-from kerneldro.runner.provenance import code_digest
+from kerneldro.experiments.arks import plan as arks_plan
+from kerneldro.experiments.figure2 import plan as figure2_plan
+from kerneldro.experiments.least_squares import plan as least_squares_plan
+from kerneldro.experiments.own_data import plan as own_data_plan
+from kerneldro.experiments.theory import plan as theory_plan
 from kerneldro.extras import require_torch
-
-
-@contextmanager
-def configuration_errors():
-    """Stop with the message alone, before any job starts."""
-    try:
-        yield
-    except (ValueError, ImportError) as error:
-        print(f"kerneldro cannot run this configuration:\n{error}", file=sys.stderr)
-        sys.exit(1)
-
+from kerneldro.reporting import terminal
+from kerneldro.runner import studies
+from kerneldro.runner.configuration import configuration_errors, configured
+from kerneldro.runner.interpreter import make_shell_safe
+from kerneldro.runner.overrides import share_overrides
+from kerneldro.runner.planning import Job
+from kerneldro.runner.submission import as_submitted
+from kerneldro.runner.targets import targets
 
 with configuration_errors():
-    SETTINGS = resolve(config, load_schema(ROOT / "workflow" / "schemas"))
+    SETTINGS = as_submitted(workflow, lambda: configured(config, ROOT))
 
 make_shell_safe()
 
+TARGETS = targets(SETTINGS)
+PLOTS = {path: (name, plot) for name in TARGETS for path, plot in TARGETS[name].plots.items()}
 OUTDIR = Path(SETTINGS["outdir"]).expanduser()
 RESULTS = str(OUTDIR / "results")
 FIGURES = str(OUTDIR / "figures")
 ENVIRONMENT = str(ROOT / "envs" / "kerneldro.yaml")
 TORCH_ENVIRONMENT = str(ROOT / "envs" / "arks.yaml")
 
-# Each experiment enters itself here, and the rules in steps.smk do the rest.
-JOBS = {}  # target -> job name -> Job
-JOB_INPUTS = {}  # target -> the named files that each of its jobs reads
-TABLES = {}  # target -> the names of its final tables
-PLOTS = {}  # path under figures/, less the suffix -> Plot
+
+wildcard_constraints:
+    seed=r"\d+",
+    n=r"\d+",
 
 
 def table(target, name):
@@ -48,37 +46,32 @@ def log_file(target, name):
     return f"{RESULTS}/{target}/logs/{name}.log"
 
 
-def job_tables(target, names):
-    return [table(target, f"jobs/{name}") for name in names]
+def job_logs(target, name):
+    """A job's messages, and the versions that it ran with."""
+    return [log_file(target, name), f"{RESULTS}/{target}/logs/{name}.versions.json"]
 
 
-def step(job):
-    """What a job's result depends on. Snakemake reruns the job when any of it changes."""
-    function = f"kerneldro.{job.function}"
-    code = code_digest(function.rpartition(".")[0])
-    return {"function": function, "settings": job.settings, "parallel": job.parallel, "code": code}
+def timing(target, name):
+    return f"{RESULTS}/{target}/benchmarks/{name}.tsv"
 
 
-def job_of(wildcards):
-    return JOBS[wildcards.target][wildcards.job]
+def requests(job):
+    """A rule's resources, from the function that gives its Job for some wildcards."""
+    return {
+        "mem_mb": lambda wildcards, threads, attempt: job(wildcards).mem_mb(threads, attempt),
+        "runtime": lambda wildcards, threads, attempt: job(wildcards).minutes(threads, attempt),
+        "seconds": lambda wildcards: round(job(wildcards).seconds),
+    }
 
 
-def memory(find_job):
-    return lambda wildcards, threads, attempt: find_job(wildcards).mem_mb(threads, attempt)
-
-
-def minutes(find_job):
-    return lambda wildcards, threads, attempt: find_job(wildcards).minutes(threads, attempt)
-
-
-def final_tables(target):
-    return [table(target, name) for name in TABLES[target]]
-
-
-def products(target):
-    figures = [f"{FIGURES}/{name}" for name, plot in PLOTS.items() if plot.target == target]
-    pictures = [f"{figure}.{kind}" for figure in figures for kind in ("pdf", "png")]
-    return [*pictures, *final_tables(target), f"{RESULTS}/{target}/config.yaml"]
+def products(name):
+    target = TARGETS[name]
+    return [
+        *expand(f"{FIGURES}/{{figure}}.{{kind}}", figure=target.plots, kind=["pdf", "png", "txt"]),
+        *expand(table(name, "{table}"), table=target.tables),
+        *expand(f"{RESULTS}/{name}/{{table}}.tex", table=target.summaries),
+        *expand(f"{RESULTS}/{name}/{{file}}", file=["config.yaml", "references.bib"]),
+    ]
 
 
 def torch_is_installed(wildcards):
@@ -87,3 +80,61 @@ def torch_is_installed(wildcards):
         with configuration_errors():
             require_torch()
     return []
+
+
+def rehearsal(study):
+    """An input of no files, so that a study is tried out only when it is asked for."""
+
+    @cache
+    def rehearse():
+        with configuration_errors():
+            studies.rehearse(SETTINGS["studies"][study], SETTINGS["inspected"][study])
+        return []
+
+    return lambda wildcards: rehearse()
+
+
+def figure2_job(wildcards):
+    return figure2_plan.job(SETTINGS["figure2"], **wildcards)
+
+
+def study_job(w):
+    return STUDY_JOBS[w.study][w.parameters, w.n, w.ball, w.seed]
+
+
+def study_summary_job(w):
+    return studies.summary(
+        SETTINGS["studies"][w.study], SETTINGS["inspected"][w.study], STUDY_JOBS[w.study]
+    )
+
+
+def theory_job(w):
+    return THEORY_JOBS[w.experiment, w.setting, w.seed]
+
+
+def least_squares_job(wildcards):
+    return least_squares_plan.job(SETTINGS["least_squares"], **wildcards)
+
+
+def own_data_job(wildcards):
+    return own_data_plan.job(SETTINGS["own_data"], **wildcards)
+
+
+def arks_training_job(w):
+    return TRAINING[f"{w.model}_seed{w.seed}"]
+
+
+def arks_attack_job(w):
+    return EVALUATION[f"{w.model}_seed{w.seed}"]
+
+
+def plot_job(w):
+    return Job(
+        PLOTS[w.figure][1].function, {"style": SETTINGS["style"]}, files=SETTINGS["style_files"]
+    )
+
+
+def record_job(w):
+    kind, *_, references, settings = TARGETS[w.target]
+    arguments = {"target": w.target, "kind": kind, "settings": settings, "references": references}
+    return Job("reporting.overview.record", arguments)

@@ -1,39 +1,44 @@
-from kerneldro.experiments.figure2 import plan as figure2_plan
-
 with configuration_errors():
-    JOBS["figure2"] = figure2_plan.jobs(SETTINGS["figure2"])
+    FIGURE2_GRID = figure2_plan.grid(SETTINGS["figure2"])
     if workflow.is_main_process:
         figure2_plan.check_solver(SETTINGS["figure2"])
 
-FIGURE2_SUMMARY = figure2_plan.summary(JOBS["figure2"])
-TABLES["figure2"] = ["claims", "summary", "trials"]
-PLOTS["figure2a"] = Plot(
-    "experiments.figure2.plots.against_n",
-    ["summary"],
-    "Figure 2(a) of Zeng and Lam (2022): the excess risk of ERM and MMD-DRO against sample size.",
-)
-PLOTS["figure2b"] = Plot(
-    "experiments.figure2.plots.against_radius",
-    ["summary"],
-    "Figure 2(b): the excess risk against the radius, and the share of trials at exactly zero.",
-)
+# A job solves all the radii of a sample, unless etas_per_job splits them.
+FIGURE2_JOB = "B{B}_d{d}_n{n}_eta{eta}_seed{seed}"
+
+
+rule figure2_trials:
+    output:
+        table("figure2", f"jobs/{FIGURE2_JOB}"),
+    log:
+        *job_logs("figure2", FIGURE2_JOB),
+    benchmark:
+        timing("figure2", FIGURE2_JOB)
+    conda:
+        ENVIRONMENT
+    threads: lambda w: figure2_job(w).threads()
+    resources:
+        **requests(figure2_job),
+    params:
+        call=lambda w: figure2_job(w).call(),
+    script:
+        "../scripts/trials.py"
 
 
 rule figure2_summary:
     input:
-        jobs=job_tables("figure2", JOBS["figure2"]),
+        jobs=expand(table("figure2", f"jobs/{FIGURE2_JOB}"), **FIGURE2_GRID),
     output:
-        trials=table("figure2", "trials"),
-        summary=table("figure2", "summary"),
-        claims=table("figure2", "claims"),
+        **{name: table("figure2", name) for name in TARGETS["figure2"].tables},
     log:
         log_file("figure2", "summary"),
+    benchmark:
+        timing("figure2", "summary")
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=memory(lambda _: FIGURE2_SUMMARY),
-        runtime=minutes(lambda _: FIGURE2_SUMMARY),
+        **requests(lambda w: figure2_plan.summary(SETTINGS["figure2"])),
     params:
-        step=step(FIGURE2_SUMMARY),
+        call=lambda w: figure2_plan.summary(SETTINGS["figure2"]).call(),
     script:
-        "../scripts/step.py"
+        "../scripts/summarise.py"

@@ -1,31 +1,53 @@
-from kerneldro.experiments.least_squares import plan as least_squares_plan
+LEAST_SQUARES_JOB = "seed{seed}"
 
-JOBS["least_squares"] = least_squares_plan.jobs(SETTINGS["least_squares"])
-TABLES["least_squares"] = ["summary", "trials", "picture"]
-PLOTS["least_squares/shift"] = Plot(
-    "experiments.least_squares.plots.against_shift",
-    ["summary"],
-    "Uncertain least squares: the test loss of ERM, Kernel DRO and the worst-case solution.",
-)
-PLOTS["least_squares/majorant"] = Plot(
-    "experiments.least_squares.plots.majorant",
-    ["picture"],
-    "The loss at one Kernel DRO solution, its kernel majorant, and the worst-case weights.",
-)
+
+rule least_squares_trials:
+    output:
+        table("least_squares", f"jobs/{LEAST_SQUARES_JOB}"),
+    log:
+        *job_logs("least_squares", LEAST_SQUARES_JOB),
+    benchmark:
+        timing("least_squares", LEAST_SQUARES_JOB)
+    conda:
+        ENVIRONMENT
+    threads: lambda w: least_squares_job(w).threads()
+    resources:
+        **requests(least_squares_job),
+    params:
+        call=lambda w: least_squares_job(w).call(),
+    script:
+        "../scripts/trials.py"
+
+
+rule least_squares_picture:
+    output:
+        table("least_squares", "jobs/picture"),
+    log:
+        *job_logs("least_squares", "picture"),
+    conda:
+        ENVIRONMENT
+    resources:
+        **requests(lambda w: least_squares_plan.picture(SETTINGS["least_squares"])),
+    params:
+        call=lambda w: least_squares_plan.picture(SETTINGS["least_squares"]).call(),
+    script:
+        "../scripts/trials.py"
 
 
 rule least_squares_summary:
     input:
-        jobs=job_tables("least_squares", [j for j in JOBS["least_squares"] if j != "picture"]),
-        picture=job_tables("least_squares", ["picture"]),
+        jobs=expand(
+            table("least_squares", "jobs/seed{seed}"), seed=SETTINGS["least_squares"]["seed"]
+        ),
+        picture=table("least_squares", "jobs/picture"),
     output:
-        **{name: table("least_squares", name) for name in TABLES["least_squares"]},
+        **{name: table("least_squares", name) for name in TARGETS["least_squares"].tables},
     log:
         log_file("least_squares", "summary"),
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        step=step(Job("experiments.least_squares.summary.summarise", {})),
+        call=lambda w: Job("experiments.least_squares.summary.summarise", {}).call(),
     script:
-        "../scripts/step.py"
+        "../scripts/summarise.py"

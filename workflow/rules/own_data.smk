@@ -1,16 +1,7 @@
-from kerneldro.experiments.own_data import plan as own_data_plan
-
 with configuration_errors():
-    JOBS["own_data"] = own_data_plan.jobs(SETTINGS["own_data"])
+    FINAL_FIT = own_data_plan.final_fit(SETTINGS["own_data"])
 
-FINAL_FIT = own_data_plan.final_fit(SETTINGS["own_data"])
-JOB_INPUTS["own_data"] = {"data": table("own_data", "data")}
-TABLES["own_data"] = ["notes", "summary", "by_radius", "coefficients", "worst_rows", "trials"]
-PLOTS["own_data/test_loss"] = Plot(
-    "experiments.own_data.plots.against_radius",
-    ["summary", "by_radius", "notes"],
-    "Test loss against the radius, and at the radius that each split chose on its training rows.",
-)
+OWN_DATA_JOB = "{ball}_seed{seed}"
 
 
 rule own_data_read:
@@ -22,10 +13,30 @@ rule own_data_read:
     conda:
         ENVIRONMENT
     params:
-        step=step(own_data_plan.reading(SETTINGS["own_data"])),
-        contents=lambda _: own_data_plan.fingerprints(SETTINGS["own_data"]),
+        call=lambda w: own_data_plan.reading(SETTINGS["own_data"]).call(),
+        contents=lambda w: own_data_plan.fingerprints(SETTINGS["own_data"]),
     script:
-        "../scripts/step.py"
+        "../scripts/prepare.py"
+
+
+rule own_data_trials:
+    input:
+        data=table("own_data", "data"),
+    output:
+        table("own_data", f"jobs/{OWN_DATA_JOB}"),
+    log:
+        *job_logs("own_data", OWN_DATA_JOB),
+    benchmark:
+        timing("own_data", OWN_DATA_JOB)
+    conda:
+        ENVIRONMENT
+    threads: lambda w: own_data_job(w).threads()
+    resources:
+        **requests(own_data_job),
+    params:
+        call=lambda w: own_data_job(w).call(),
+    script:
+        "../scripts/trials.py"
 
 
 rule own_data_fit:
@@ -35,21 +46,26 @@ rule own_data_fit:
     output:
         **{name: table("own_data", name) for name in ["coefficients", "worst_rows"]},
     log:
-        log_file("own_data", "fit"),
+        *job_logs("own_data", "fit"),
+    benchmark:
+        timing("own_data", "fit")
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=memory(lambda _: FINAL_FIT),
-        runtime=minutes(lambda _: FINAL_FIT),
+        **requests(lambda w: FINAL_FIT),
     params:
-        step=step(FINAL_FIT),
+        call=lambda w: FINAL_FIT.call(),
     script:
-        "../scripts/step.py"
+        "../scripts/trials.py"
 
 
 rule own_data_summary:
     input:
-        jobs=job_tables("own_data", JOBS["own_data"]),
+        jobs=expand(
+            table("own_data", f"jobs/{OWN_DATA_JOB}"),
+            ball=SETTINGS["own_data"]["balls"],
+            seed=SETTINGS["own_data"]["seed"],
+        ),
     output:
         **{name: table("own_data", name) for name in ["summary", "by_radius", "trials"]},
     log:
@@ -58,6 +74,6 @@ rule own_data_summary:
     conda:
         ENVIRONMENT
     params:
-        step=step(Job("experiments.own_data.summary.summarise", {})),
+        call=lambda w: Job("experiments.own_data.summary.summarise", {}).call(),
     script:
-        "../scripts/step.py"
+        "../scripts/summarise.py"

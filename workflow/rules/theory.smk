@@ -1,38 +1,53 @@
-from kerneldro.experiments.theory import plan as theory_plan
+from kerneldro.runner.targets import THEORY
 
 with configuration_errors():
-    STUDIES = theory_plan.jobs(SETTINGS["theory"])
+    THEORY_JOBS = theory_plan.jobs(SETTINGS["theory"])
 
-JOBS["theory"] = {name: job for jobs in STUDIES.values() for name, job in jobs.items()}
-TABLES["theory"] = [*STUDIES, *(f"{study}_trials" for study in STUDIES)]
-PLOTS["theory/coverage"] = Plot(
-    "experiments.theory.plots.coverage",
-    ["coverage", "terms"],
-    "How often the MMD ball holds the true law, what radius would do, and Theorem 3.1's two terms.",
-)
-for study, caption in {
-    "thesis": "ERM and MMD-DRO as the hypothesis class grows around a fixed best loss.",
-    "off_centre": "Where DRO loses: Figure 2(b) with the mean of z moved off zero.",
-    "balls": "The three balls against sample size, each beside its bound.",
-    "shift": "ERM and DRO as the test law moves, with the radius widened by the shift.",
-}.items():
-    PLOTS[f"theory/{study}"] = Plot(f"experiments.theory.plots.{study}", [study], caption)
+THEORY_JOB = "{experiment}_{setting}_seed{seed}"
+
+
+rule theory_trials:
+    output:
+        table("theory", f"jobs/{THEORY_JOB}"),
+    log:
+        *job_logs("theory", THEORY_JOB),
+    benchmark:
+        timing("theory", THEORY_JOB)
+    wildcard_constraints:
+        experiment="|".join(THEORY),
+    conda:
+        ENVIRONMENT
+    resources:
+        **requests(theory_job),
+    params:
+        call=lambda w: theory_job(w).call(),
+    script:
+        "../scripts/trials.py"
 
 
 rule theory_summary:
     input:
-        jobs=lambda w: job_tables("theory", STUDIES[w.study]),
+        jobs=lambda w: [
+            table(
+                "theory",
+                "jobs/" + THEORY_JOB.format(experiment=experiment, setting=setting, seed=seed),
+            )
+            for experiment, setting, seed in THEORY_JOBS
+            if experiment == w.experiment
+        ],
     output:
-        summary=table("theory", "{study}"),
-        trials=table("theory", "{study}_trials"),
+        summary=table("theory", "{experiment}"),
+        trials=table("theory", "{experiment}_trials"),
     log:
-        log_file("theory", "summary_{study}"),
+        log_file("theory", "summary_{experiment}"),
     wildcard_constraints:
-        study="|".join(STUDIES),
+        experiment="|".join(THEORY),
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        step=lambda w: step(Job("experiments.theory.summary.summarise", {"study": w.study})),
+        call=lambda w: Job(
+            "experiments.theory.summary.summarise", {"experiment": w.experiment}
+        ).call(),
     script:
-        "../scripts/step.py"
+        "../scripts/summarise.py"

@@ -107,7 +107,7 @@ def nudged(theta: Array, features: Array, excess: Array, free: Array) -> Array:
         row = int(np.abs(excess).argmax())
         grains = rows[row] * spacing
         second, first = np.abs(grains).argsort()[-2:]
-        if not grains[second]:
+        if not abs(grains[second]) > 1e-100 * abs(grains[first]):
             break
         wanted = -(excess[row] + steps * grains[first])
         others = np.round(wanted / grains[second])

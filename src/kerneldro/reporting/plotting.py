@@ -1,66 +1,30 @@
 """The figures' shared look, and a logarithmic axis that can show exact zeros."""
 
-import textwrap
-from collections.abc import Callable, Sequence
-from functools import wraps
-from io import BytesIO
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import ConnectionPatch
 from matplotlib.ticker import NullFormatter
 from numpy.typing import ArrayLike
 
-from kerneldro.catalogue import BALLS
+from kerneldro.reporting.labels import BALL_NAMES
 from kerneldro.reporting.statistics import Z_95, wilson_interval
+from kerneldro.reporting.style import caption, rendered
+
+__all__ = ["BALL_NAMES", "caption", "rendered"]
 
 # Okabe and Ito's colour-blind-safe palette.
 BLUE, VERMILLION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (
     "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
 )  # fmt: skip
 GREY = "#555555"
-BALL_NAMES = {name: entry.label for name, entry in BALLS.items()}
-BALL_COLOURS = dict(zip(BALL_NAMES, PALETTE, strict=False))
+BALL_COLOURS = dict(zip(BALL_NAMES, [*PALETTE, "#888888"], strict=True))
 ERM_LINE: dict[str, Any] = {"color": "black", "linestyle": "--"}
-
-STYLE: Any = {
-    "font.size": 9,
-    "axes.titlesize": 9.5,
-    "legend.fontsize": 8,
-    "legend.frameon": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#e6e6e6",
-    "grid.linewidth": 0.6,
-    "lines.linewidth": 1.4,
-    "lines.markersize": 4.5,
-    "figure.constrained_layout.use": True,
-    "savefig.dpi": 200,
-    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
-}
-
-
-def rendered(draw: Callable[..., Figure]) -> Callable[..., dict[str, bytes]]:
-    """Make a step of a function that draws: it runs in the shared style, and gives both files."""
-
-    @wraps(draw)
-    def render(**tables: pd.DataFrame) -> dict[str, bytes]:
-        pdf, png = BytesIO(), BytesIO()
-        with mpl.rc_context(STYLE):
-            figure = draw(**tables)
-            # With no date in it, the same results give the same file.
-            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-            figure.savefig(png, format="png")
-        return {"pdf": pdf.getvalue(), "png": png.getvalue()}
-
-    return render
 
 
 def colours(count: int) -> Sequence[Any]:
@@ -83,9 +47,9 @@ def trials_with_bands(summary: pd.DataFrame) -> str:
     return f"{summary['trials'].min():,} trials, with 95% bands"
 
 
-def footnote(figure: Figure, text: str) -> None:
-    wrapped = textwrap.fill(text, int(figure.get_figwidth() * 17.5))
-    figure.supxlabel(wrapped, fontsize=7.5, color=GREY, x=0.01, ha="left", parse_math=False)
+def literal(text: str) -> str:
+    """The user's text, safe from being read as mathematics."""
+    return text.replace("$", r"\$")
 
 
 def band(axes: Axes, x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: Any) -> None:
@@ -123,12 +87,17 @@ def log_x(axes: Axes, values: ArrayLike) -> None:
     else:
         axes.set_xscale("log")
         axes.set_xlim(ticks[0] / 1.2, ticks[-1] * 1.2)
+    decades = np.unique(10 ** np.round(np.log10(positive)))
+    decades = decades[(decades >= positive.min(initial=np.inf)) & (decades <= ticks[-1])]
+    if len(ticks) > 13 and len(decades) > 1:
+        ticks = np.concatenate([ticks[ticks == 0], decades])
     places = axes.xaxis.get_transform().transform(np.concatenate([axes.get_xlim(), ticks]))
-    spaced, last = [], np.inf
+    spaced, free = [], np.inf
     for tick, place in zip(ticks[::-1], places[:1:-1], strict=True):
-        if last - place > 0.1 * (places[1] - places[0]):
+        half_label = 0.018 * (len(f"{tick:g}") + 0.5) * (places[1] - places[0])
+        if place + half_label < free:
             spaced.append(tick)
-            last = place
+            free = place - half_label
     axes.set_xticks(spaced, [f"{tick:g}" for tick in spaced])
     axes.xaxis.set_minor_formatter(NullFormatter())
 
@@ -189,6 +158,15 @@ class RiskAxes:
         self.strip.set_ylim(-lanes + 0.1, 0.9)
         self.strip.set_yticks([(1 - lanes) / 2], ["exactly 0"])
         if not self._lanes:
-            self.strip.annotate(
-                "none", (0.5, 0.5), xycoords="axes fraction", ha="center", va="center", color=GREY
-            )
+            self._drop_strip()
+
+    def _drop_strip(self) -> None:
+        """With no zero to show, the strip shrinks to the x axis that it carries."""
+        place = self.strip.get_subplotspec()
+        assert place is not None
+        grid = place.get_gridspec()
+        ratios, row = np.asarray(grid.get_height_ratios()).tolist(), place.rowspan.start
+        self.strip.set(yticks=[], facecolor="none")
+        self.strip.spines["left"].set_visible(False)
+        if grid.ncols == 1:
+            grid.set_height_ratios([*ratios[:row], 1e-3, *ratios[row + 1 :]])

@@ -1,15 +1,22 @@
-"""What every Snakemake job does around its step: log, read, call, write."""
+"""What every Snakemake job does around its function: log, read, call, write."""
 
 import importlib
+import json
+import logging
+import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
+from functools import partial
+from pathlib import Path
 from typing import Any, TextIO
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from kerneldro.runner.planning import FAILURE, QUIET
+from kerneldro.runner.provenance import check_unchanged, package_versions
 from kerneldro.runner.tables import atomic, read_table, write_table
 from kerneldro.solution import SolverError
 
@@ -31,32 +38,45 @@ class _Tee:
 
 @contextmanager
 def _logged(path: str) -> Iterator[None]:
-    """Copy standard error to the log. For a fault that is not a bug, show the message alone."""
-    with open(path, "w", encoding="utf-8") as log, redirect_stderr(_Tee(sys.stderr, log)):
-        try:
-            yield
-        except Exception as error:
-            traceback.print_exc(file=log)
-            if isinstance(error, ValueError | SolverError | OSError):
-                sys.exit(f"kerneldro: {error}")
-            raise
+    """Send standard error to the log, which ends with the cause of any failure."""
+    with open(path, "w", encoding="utf-8") as log:
+        shown = [] if os.environ.get(QUIET) else [sys.stderr]
+        with redirect_stderr(_Tee(log, *shown)):
+            handler, logger = logging.StreamHandler(), logging.getLogger("kerneldro")
+            logger.addHandler(handler)
+            logger.setLevel(logging.INFO)
+            try:
+                yield
+            except Exception as error:
+                traceback.print_exc(file=log)
+                is_expected = isinstance(error, ValueError | SolverError | OSError)
+                logger.error("%s%s", FAILURE, error if is_expected else traceback.format_exc())
+                sys.exit(1)
 
 
-def run_step(snakemake: Any) -> None:
-    """Call the step's function with the job's inputs and settings, and write what it returns.
-
-    A named input's CSV files arrive as one table. Any other input arrives as paths.
-    """
-    step, inputs = snakemake.params.step, snakemake.input
+@contextmanager
+def running(snakemake: Any) -> Iterator[Callable[..., Any]]:
+    """Give the rule's function with its settings applied, and log what happens meanwhile."""
+    call = snakemake.params.call
     with _logged(snakemake.log[0]):
-        module, _, name = step["function"].rpartition(".")
-        function = getattr(importlib.import_module(module), name)
-        named = {key: _opened(paths) for key, paths in inputs.items()}
-        threads = {"threads": snakemake.threads} if step["parallel"] else {}
+        module, _, name = call["function"].rpartition(".")
+        function, settings = (
+            getattr(importlib.import_module(module), name),
+            json.loads(call["settings"]),
+        )
+        check_unchanged(json.loads(call.get("files", "{}")))
+        if call["parallel"]:
+            settings["threads"] = snakemake.threads
         # More BLAS threads would sum in another order, and change the last bits.
         with threadpool_limits(1):
-            result = function(*([] if named else inputs), **named, **step["settings"], **threads)
-        _write(result, snakemake.output)
+            yield partial(function, **settings)
+        if len(snakemake.log) > 1:
+            Path(snakemake.log[1]).write_text(json.dumps(package_versions()), encoding="utf-8")
+
+
+def read_inputs(inputs: Any) -> dict[str, pd.DataFrame | list[str]]:
+    """A named input's CSV files arrive as one table. Any other input arrives as paths."""
+    return {key: _opened(paths) for key, paths in inputs.items()}
 
 
 def _opened(paths: str | list[str]) -> pd.DataFrame | list[str]:
@@ -66,14 +86,16 @@ def _opened(paths: str | list[str]) -> pd.DataFrame | list[str]:
     return pd.concat(map(read_table, listed), ignore_index=True)
 
 
-def _write(result: Any, outputs: Any) -> None:
-    """Write a table to the only output, or a mapping of tables and bytes to the named outputs."""
-    if isinstance(result, pd.DataFrame):
-        write_table(result, outputs[0])
-        return
-    for name, path in outputs.items():
-        if isinstance(result[name], bytes):
+def write_outputs(result: Any, outputs: Any) -> None:
+    """Write a table or bytes to the only output, or a mapping of them to the named outputs."""
+    pairs = (
+        [(result[name], path) for name, path in outputs.items()]
+        if isinstance(result, dict)
+        else [(result, outputs[0])]
+    )
+    for content, path in pairs:
+        if isinstance(content, bytes):
             with atomic(path) as temporary:
-                temporary.write_bytes(result[name])
+                temporary.write_bytes(content)
         else:
-            write_table(result[name], path)
+            write_table(content, path)

@@ -1,14 +1,18 @@
 """What a job is, and what it asks of the machine. The Snakefile imports this, so it stays light."""
 
+import json
 import math
 from typing import NamedTuple
 
+from kerneldro.runner.provenance import code_digest
 from kerneldro.runner.settings import Settings
 
 MOST_JOBS = 50_000
 MOST_THREADS = 8
 #: Python with NumPy, SciPy, pandas and CVXPY loaded, and Snakemake's own process on a cluster.
 BASE_MEGABYTES = 350
+#: Set while a progress bar shows. It finds the cause of a failure in the log, after this prefix.
+QUIET, FAILURE = "KERNELDRO_QUIET", "kerneldro: "
 
 
 class Job(NamedTuple):
@@ -21,6 +25,19 @@ class Job(NamedTuple):
     megabytes: float = 0.0
     #: The function takes `threads`, and divides its trials among them.
     parallel: bool = False
+    #: The user's files that it runs or reads, with their digests.
+    files: dict[str, str] | None = None
+
+    def call(self) -> Settings:
+        """All that the result depends on. Snakemake runs the job again when any of it changes."""
+        function = f"kerneldro.{self.function}"
+        return {
+            "function": function,
+            "settings": _as_text(self.settings),
+            "parallel": self.parallel,
+            "code": code_digest(function.rpartition(".")[0]),
+            "files": _as_text(self.files or {}),
+        }
 
     def threads(self) -> int:
         # Starting a worker takes seconds, so short jobs get none.
@@ -34,16 +51,9 @@ class Job(NamedTuple):
         return attempt * (5 + math.ceil(2 * self.seconds / threads / 60))
 
 
-class Plot(NamedTuple):
-    """A function that draws one figure from its target's `tables`, which it takes by name."""
-
-    function: str
-    tables: list[str]
-    caption: str
-
-    @property
-    def target(self) -> str:
-        return self.function.split(".")[1]
+def _as_text(settings: Settings) -> str:
+    # Snakemake's report puts a job's params into a script block as they are.
+    return json.dumps(settings).replace("<", r"\u003c")
 
 
 def pooling(function: str, rows: int) -> Job:

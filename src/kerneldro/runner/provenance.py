@@ -2,7 +2,9 @@
 
 import ast
 import hashlib
+import json
 import platform
+from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -19,45 +21,125 @@ _PACKAGES = [
     "joblib",
     "cvxpy",
     "clarabel",
+    "highspy",
     "mosek",
     "scikit-learn",
     "torch",
 ]
 
 
-def _file(module: str) -> Path | None:
-    base = _SOURCE.joinpath(*module.split("."))
-    return next((p for p in (base.with_suffix(".py"), base / "__init__.py") if p.is_file()), None)
+def _file(root: Path, module: str) -> Path | None:
+    base = root.joinpath(*module.split("."))
+    return next((p for p in (Path(f"{base}.py"), base / "__init__.py") if p.is_file()), None)
 
 
 @cache
-def _imports(path: Path) -> set[Path]:
-    names = []
-    for node in ast.walk(ast.parse(path.read_bytes())):
+def _read(path: Path) -> tuple[str, list[str]]:
+    """A digest of what the code does, and the modules that it imports, dotted if relative."""
+    try:
+        tree, names = ast.parse(path.read_bytes()), []
+    except SyntaxError:  # Whatever imports it will say so.
+        return file_digest(path), []
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-    files = (_file(name) for name in names if name.split(".")[0] == "kerneldro")
+        elif isinstance(node, ast.ImportFrom):
+            module = "." * node.level + (node.module or "")
+            names += [
+                module,
+                *(f"{module}{'.' * bool(node.module)}{alias.name}" for alias in node.names),
+            ]
+        elif isinstance(getattr(node, "body", None), list):
+            # A bare string is a docstring, or does as little.
+            statements = vars(node)["body"]
+            statements[:] = [
+                each
+                for each in statements
+                if not (isinstance(each, ast.Expr) and isinstance(each.value, ast.Constant))
+            ]
+    return hashlib.sha256(ast.dump(tree).encode()).hexdigest()[:16], names
+
+
+def _closure(first: Path, root: Path, with_packages: bool) -> list[Path]:
+    """A file and all under `root` that it imports. Snakemake follows no imports itself."""
+    found, waiting = set(), {first}
+    while waiting:
+        found |= waiting
+        waiting = {file for path in waiting for file in _imports(path, root, with_packages)} - found
+    return sorted(found)
+
+
+@cache
+def _imports(path: Path, root: Path, with_packages: bool) -> set[Path]:
+    files = set()
+    for name in _read(path)[1]:
+        parts = name.lstrip(".").split(".")
+        dots = len(name) - len(name.lstrip("."))
+        if with_packages or parts[0] == "kerneldro":
+            base = path.parents[min(dots, len(path.parents)) - 1] if dots else root
+            files |= {
+                _file(base, ".".join(parts[:end]))
+                for end in range(1 if with_packages else len(parts), len(parts) + 1)
+            }
     return {file for file in files if file is not None}
 
 
 @cache
 def code_digest(module: str) -> str:
-    """Hash a module and all of kerneldro that it imports. Snakemake follows no imports itself."""
-    first = _file(module)
+    """Of one of our modules and all of ours that it imports, less comments and docstrings."""
+    first = _file(_SOURCE, module)
     if first is None:
         raise ValueError(f"there is no module {module}")
-    found, waiting = set(), {first}
-    while waiting:
-        found |= waiting
-        waiting = {file for path in waiting for file in _imports(path)} - found
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(found))).hexdigest()[:16]
+    digests = "".join(_read(path)[0] for path in _closure(first, _SOURCE, with_packages=False))
+    return hashlib.sha256(digests.encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def _digest(path: Path) -> str:
+    return _read(path.resolve())[0] if path.suffix == ".py" else file_digest(path)
+
+
+def users_files(study: Path | None, inputs: list[Path]) -> dict[str, str]:
+    """Digests of a study's file, the modules beside it that it imports, and its inputs."""
+    files = list(inputs)
+    if study is not None:
+        folder = study.resolve().parent
+        own = [
+            path
+            for path in _closure(study.resolve(), folder, with_packages=True)
+            if path.is_relative_to(folder)
+        ]
+        files += [
+            study if path == study.resolve() else study.parent / path.relative_to(folder)
+            for path in own
+        ]
+    return {str(path): _digest(path) for path in files}
+
+
+def check_unchanged(files: dict[str, str]) -> None:
+    for name, digest in files.items():
+        if not Path(name).is_file() or _digest(Path(name)) != digest:
+            raise ValueError(
+                f"{name} changed after this job was planned. Run again, to use it as it is now."
+            )
+
+
+def job_versions(folder: Path) -> list[dict[str, str]]:
+    """The versions that each of a target's jobs recorded beside its log."""
+    return [
+        json.loads(text)
+        for path in sorted(folder.glob("logs/**/*.versions.json"))
+        if (text := path.read_text(encoding="utf-8"))
+    ]
 
 
 def package_versions() -> dict[str, str]:
     versions = {"python": platform.python_version(), "kerneldro": kerneldro.__version__}
     for name in _PACKAGES:
-        for found in metadata.distributions(name=name):
-            versions.setdefault(name, found.version)
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
     return versions

@@ -34,30 +34,43 @@ _LIMITS = {
 }
 
 
-def load_schema(folder: Path) -> Settings:
-    """`config.schema.yaml`, with every other `NAME.schema.yaml` as its section NAME."""
+def load_schema(root: Path) -> Settings:
+    """`config.schema.yaml`, with every other `NAME.schema.yaml` as its section NAME.
+
+    Its `default` is the workflow's own config.yaml, the one place where defaults stand.
+    """
     schemas = {
-        path.name.split(".")[0]: yaml.safe_load(path.read_text(encoding="utf-8"))
-        for path in sorted(folder.glob("*.schema.yaml"))
+        path.name.split(".")[0]: _read(path)
+        for path in sorted(root.glob("workflow/schemas/*.schema.yaml"))
     }
     top: Settings = schemas.pop("config")
     top["properties"].update(schemas)
+    schemas["studies"]["additionalProperties"]["properties"] |= schemas["study_defaults"][
+        "properties"
+    ]
     _spell_out_names(top)
-    return top
+    return top | {"default": _read(root / "config" / "config.yaml")}
+
+
+def _read(path: Path) -> Any:
+    return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
 def _spell_out_names(schema: Settings) -> None:
     if "names" in schema:
         table = getattr(catalogue, schema.pop("names").upper())
         schema["enum"] = [*table, *[None] * ("null" in _types(schema))]
-    for inner in [*schema.get("properties", {}).values(), schema.get("items")]:
+    for inner in [
+        *schema.get("properties", {}).values(),
+        *map(schema.get, ("items", "additionalProperties", "propertyNames")),
+    ]:
         if inner:
             _spell_out_names(inner)
 
 
 def resolve(config: Mapping[str, Any], schema: Settings) -> Settings:
     """Return the configuration with defaults filled in, or raise ValueError with every fault."""
-    settings: Settings = _canonical(config, schema)
+    settings: Settings = _canonical(config, schema, schema.get("default"))
     errors = jsonschema.Draft202012Validator(schema).iter_errors(settings)
     faults = sorted({_describe(error) for error in errors})
     if faults:
@@ -70,15 +83,23 @@ def _types(schema: Settings) -> list[str]:
     return [kind] if isinstance(kind, str) else kind
 
 
-def _canonical(value: Any, schema: Settings) -> Any:
+def _canonical(value: Any, schema: Settings, default: Any = None) -> Any:
     """Undo what YAML and the command line do to values. What makes no sense is left to fail."""
     types = _types(schema)
     if "object" in types and (value is None or isinstance(value, Mapping)):
-        known = schema["properties"]
-        defaults = {key: entry.get("default") for key, entry in known.items()}
+        known, others = schema.get("properties", {}), schema.get("additionalProperties") or {}
+        defaults = dict(default or {}) if isinstance(default, Mapping) else {}
+        # A mapping with `partial` keeps the keys that it was given. Any other has them all.
+        given = {
+            **({} if schema.get("partial") else dict.fromkeys(known)),
+            **defaults,
+            **(value or {}),
+        }
         return {
-            str(key): _canonical(entry, known.get(key, {}))
-            for key, entry in {**defaults, **(value or {})}.items()
+            str(key).lower() if "propertyNames" in schema else str(key): _canonical(
+                entry, known.get(key, others), defaults.get(key)
+            )
+            for key, entry in given.items()
         }
     if "null" in types and value in (None, "null", "~"):
         return None
@@ -97,7 +118,7 @@ def _canonical(value: Any, schema: Settings) -> Any:
                 return int(value)
             number = float(value) + 0.0  # Adding zero turns -0.0 into 0.0.
             if not math.isfinite(number):
-                return str(value)
+                return str(number)
             return int(number) if "number" not in types and number.is_integer() else number
     if "boolean" in types:
         return {"true": True, "false": False}.get(str(value).lower(), value)

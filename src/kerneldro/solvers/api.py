@@ -77,6 +77,11 @@ def worst_case(
     return _solve(loss, fixed, data, ball, [_radius(ball)], solver, sample_weight, tol, progress)[0]
 
 
+def check_loss(loss: Loss) -> None:
+    if not isinstance(loss, Loss):
+        raise ValueError(f"loss must be a loss such as SquaredError(); got {loss!r}")
+
+
 def _check_ball(ball: Ball) -> None:
     if not isinstance(ball, Ball):
         raise ValueError(f"ball must be a ball such as MMDBall(0.1); got {ball!r}")
@@ -110,8 +115,7 @@ def _solve(
     tol: float,
     progress: bool,
 ) -> list[Solution]:
-    if not isinstance(loss, Loss):
-        raise ValueError(f"loss must be a loss such as SquaredError(); got {loss!r}")
+    check_loss(loss)
     backend, tol = _backend(solver), fraction("tol", tol)
     support = as_points("data", data)
     rows, columns = support.shape

@@ -27,8 +27,8 @@ class Problem:
         self, objective: Objective, region: Region, tol: float, radius: float = 0.0
     ) -> None:
         with np.errstate(all="ignore"):
-            erm = fit = minimise(Adversary(objective, region.centre))
-            if not _suits(objective, region.centre, erm):
+            erm = fit = minimise(plain := Adversary(objective, region.centre))
+            if not _suits(objective, plain, erm):
                 objective, fit = _recentred(objective, region, radius)
                 erm = minimise(Adversary(objective, region.centre)) if radius else fit
         if erm.lower_bound == -math.inf:
@@ -63,12 +63,12 @@ class Problem:
         return self.tol * self.scale_at(value)
 
 
-def _suits(objective: Objective, weights: Array, fit: Minimum) -> bool:
+def _suits(objective: Objective, fitted: Adversary, fit: Minimum) -> bool:
     if fit.lower_bound == -math.inf:
         return True
     if objective.is_constrained and np.abs(fit.x).max(initial=0) > MOST_MISMATCH:
         # Constraints can put the origin so far from the fit that it costs digits.
-        losses = objective.values(fit.x)
+        losses, weights = fitted.objective.values(fit.x), fitted.weights
         if (
             abs(weights @ losses - fit.lower_bound)
             > 2e-11 * (weights @ np.abs(losses)) + objective.least_gap
@@ -82,7 +82,7 @@ def _recentred(objective: Objective, region: Region, radius: float) -> tuple[Obj
     for rounds_left in range(4, -1, -1):
         stand_in = region.stand_in(objective, radius)
         fit = minimise(stand_in)
-        if not rounds_left or _suits(objective, stand_in.weights, fit):
+        if not rounds_left or _suits(objective, stand_in, fit):
             break
         objective = objective.recentred(fit.x)
     return objective, fit

@@ -90,7 +90,8 @@ def _rounded_with_care(
     by_row = 4 * objective.loss.round_off(theta, region.support[region.centre > 0])
     round_off = float(np.quantile(by_row, 0.75, method="lower"))
     if certificate.upper - objective.infimum <= 4 * round_off:
-        return fixed, certificate  # A perfect fit, to the last bits of the data.
+        # A perfect fit, to the last bits of the data.
+        return fixed, certificate._replace(lower=objective.infimum)
     if certificate.upper - objective.infimum <= min(by_row.max(), 1e6 * problem.floor):
         round_off = float(by_row.max())  # Or to those of a huge row.
     relative = certificate.gap / problem.scale_at(certificate.lower)

@@ -1,7 +1,7 @@
 """Attack one trained model, and estimate its certificate."""
 
+import logging
 import math
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -17,6 +17,8 @@ from kerneldro.arks.smoothing import RowLoss
 from kerneldro.experiments.arks import attacks, images, networks
 from kerneldro.experiments.arks.training import loss_of
 from kerneldro.studies.loop import Row
+
+LOG = logging.getLogger(__name__)
 
 BATCH = 125
 #: The bandwidths of the transport attack, as multiples of the model's own σ.
@@ -61,7 +63,7 @@ def evaluate(
     clean, results = measure(lambda _, z: z, target), []
     for name, attack in [("fgsm", attacks.fgsm), ("pgd", attacks.pgd)]:
         for access, attacker in attackers.items():
-            print(f"kerneldro: attacking {model[0]}: {name}, {access}", file=sys.stderr)
+            LOG.info(f"attacking {model[0]}: {name}, {access}")
             for size in sorted({0.0, *attack_size}):
                 found = measure(partial(attack, size=size), attacker) if size else clean
                 results.append({"attack": name, "access": access, "size": size, **found})

@@ -45,7 +45,7 @@ def errors(summary: pd.DataFrame) -> Figure:
         axes.set(xlabel="Attack size ($\\ell_\\infty$)", ylabel="Error (%)")
         axes.label_outer()
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside right center")
-    plotting.footnote(figure, f"Means of {_basis(summary)}. The 95% bands count seeds and images.")
+    plotting.caption(figure, f"Means of {_basis(summary)}. The 95% bands count seeds and images.")
     return figure
 
 
@@ -83,7 +83,7 @@ def certificate(summary: pd.DataFrame) -> Figure:
         axes.set(xlabel="Mean squared transport cost $\\rho$", ylabel="E ln $l$")
         axes.set_title(LABELS["arks"].format(sigma))
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
-    plotting.footnote(
+    plotting.caption(
         figure,
         f"An estimate, not a proof: on a network the supremum is found by local ascent. Means of "
         f"{_basis(summary)}; δ = {first['delta']:g}, and the loss is clipped at b = "
@@ -106,7 +106,7 @@ def images(images: pd.DataFrame) -> Figure:
             colour = VERMILLION if wrong else "black"
             axes.set_xlabel(CLASSES[row["predicted"]] + " ✗" * wrong, color=colour, labelpad=1)
         line[0].set_ylabel(str(view).replace(", ", ",\n"), rotation=0, ha="right", va="center")
-    plotting.footnote(
+    plotting.caption(
         figure, "The first held-out images, with the ARKS model's answers; ✗ marks a wrong one."
     )
     return figure
@@ -123,7 +123,7 @@ def smoothing(smoothing: pd.DataFrame) -> Figure:
     axes.set(xlabel="$x$", ylabel="Smoothed loss $f(x)$")
     dots = key("Found by\nlocal ascent", marker=".", linestyle="none")
     figure.legend(handles=[*axes.get_legend_handles_labels()[0], dots], loc="outside right center")
-    plotting.footnote(
+    plotting.caption(
         figure,
         "Lines are the supremum of l(z)·exp(−(z − x)²/σ) over a fine grid. Where a dot falls below "
         "its line, the ascent stopped at a local maximum.",

@@ -2,10 +2,12 @@
 
 import gzip
 import hashlib
-import sys
+import logging
 import zlib
 from pathlib import Path
 from urllib.request import urlopen
+
+LOG = logging.getLogger(__name__)
 
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 OFFICIAL_URL = "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion"
@@ -35,7 +37,7 @@ def _checked(name: str, folder: Path | None) -> bytes:
     origin: Path | str = f"{OFFICIAL_URL}/{name}.gz"
     try:
         if folder is None:
-            print(f"kerneldro: downloading {origin}", file=sys.stderr)
+            LOG.info(f"downloading {origin}")
             with urlopen(str(origin), timeout=60) as response:
                 content = gzip.decompress(response.read())
         elif (origin := folder / name).is_file():

@@ -1,7 +1,7 @@
 """Train one classifier."""
 
+import logging
 import math
-import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +14,8 @@ from kerneldro.arks import smoothed_loss
 from kerneldro.arks.smoothing import RowLoss
 from kerneldro.experiments.arks import attacks, images, networks
 from kerneldro.studies.loop import generator
+
+LOG = logging.getLogger(__name__)
 
 #: (loss, batch, the method's one setting, ascent, steps) → the objective of each row.
 OBJECTIVES: dict[str, Callable[[RowLoss, Tensor, float, str, int], Tensor]] = {
@@ -73,9 +75,8 @@ def train(
         if not math.isfinite(mean):
             raise ValueError(f"{method} diverged in epoch {epoch + 1}; lower arks.learning_rate")
         history.append({"epoch": epoch + 1, "objective": mean})
-        print(
-            f"kerneldro [{time.monotonic() - started:4.0f} s] {method} {setting:g}, seed {seed}: "
-            f"epoch {epoch + 1} of {epochs}, objective {mean:.4f}",
-            file=sys.stderr,
+        LOG.info(
+            f"[{time.monotonic() - started:4.0f} s] {method} {setting:g}, seed {seed}: "
+            f"epoch {epoch + 1} of {epochs}, objective {mean:.4f}"
         )
     return {"model": networks.to_bytes(model, network), "history": pd.DataFrame(history)}

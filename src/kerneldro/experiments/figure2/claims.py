@@ -5,9 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from kerneldro.experiments.figure2.best_radius import at_best_radius
-
-#: Our finding and whether it agrees, or None if the grid lacks the paper's setting.
-Finding = tuple[str, bool] | None
+from kerneldro.reporting.verdicts import Finding, compared
 
 # The paper calls this level "close to the machine accuracy of zero".
 PLATEAU = 1e-19
@@ -74,11 +72,6 @@ CLAIMS: list[tuple[str, str, Callable[[pd.DataFrame], Finding]]] = [
 
 
 def compare(summary: pd.DataFrame) -> pd.DataFrame:
-    rows = []
-    for claim, paper, measure in CLAIMS:
-        finding = measure(summary[summary["d"] == 5])
-        if finding is None:
-            rows.append((claim, paper, "not in this grid", "untested"))
-        else:
-            rows.append((claim, paper, finding[0], "agrees" if finding[1] else "differs"))
-    return pd.DataFrame(rows, columns=["claim", "paper", "ours", "verdict"])
+    return compared(
+        [(claim, paper, measure(summary[summary["d"] == 5])) for claim, paper, measure in CLAIMS]
+    )

@@ -1,6 +1,6 @@
 """Divide the grid into jobs."""
 
-from itertools import product
+import math
 
 from kerneldro.runner.planning import MOST_JOBS, Job, pooling, refuse_past
 from kerneldro.runner.settings import Settings, number_label
@@ -9,37 +9,48 @@ from kerneldro.solvers.cvxpy_bridge import require_backend
 MOST_SOLVES = 20_000_000
 
 
-def jobs(settings: Settings) -> dict[str, Job]:
-    """A job's name and settings ignore the other jobs, so that a wider grid reuses it."""
-    etas = settings["eta"]
-    width = len(etas) if settings["etas_per_job"] == "all" else settings["etas_per_job"]
+def _groups(settings: Settings) -> dict[str, list[float]]:
+    """The radii that share a job, by their name in its path."""
+    etas, width = settings["eta"], settings["etas_per_job"]
+    if width == "all":
+        return {"all": etas}
     groups = [etas[start : start + width] for start in range(0, len(etas), width)]
-    axes = [settings[name] for name in ("B", "d", "n", "seed")]
-    cells = len(axes[0]) * len(axes[1]) * len(axes[2]) * len(axes[3])
+    return {"-".join(number_label(eta) for eta in sorted({g[0], g[-1]})): g for g in groups}
+
+
+def grid(settings: Settings) -> dict[str, list[str]]:
+    """Each wildcard's values. A job ignores the other jobs, so that a wider grid reuses it."""
+    axes = {
+        name: [number_label(value) for value in settings[name]] for name in ("B", "d", "n", "seed")
+    }
+    cells, groups = math.prod(map(len, axes.values())), _groups(settings)
     refuse_past("figure2", "jobs", cells * len(groups), MOST_JOBS)
-    refuse_past("figure2", "solves", cells * len(etas) * settings["trials"], MOST_SOLVES)
-    plan = {}
-    for bound, d, n, seed, group in product(*axes, groups):
-        span = "-".join(number_label(eta) for eta in sorted({group[0], group[-1]}))
-        radii = "all" if settings["etas_per_job"] == "all" else span
-        job = {
-            "bound": bound,
-            "d": d,
-            "n": n,
-            "etas": group,
-            "seed": seed,
-            "trials": settings["trials"],
-            "solver": settings["solver"],
-        }
-        name = f"B{number_label(bound)}_d{d}_n{n}_eta{radii}_seed{seed}"
-        plan[name] = Job(
-            "experiments.figure2.trials.run", job, _seconds(job), _megabytes(job), parallel=True
-        )
-    return plan
+    refuse_past("figure2", "solves", cells * len(settings["eta"]) * settings["trials"], MOST_SOLVES)
+    return axes | {"eta": list(groups)}
 
 
-def summary(plan: dict[str, Job]) -> Job:
-    rows = sum(job.settings["trials"] * (len(job.settings["etas"]) + 1) for job in plan.values())
+def job(settings: Settings, B: str, d: str, n: str, eta: str, seed: str) -> Job:
+    arguments = {
+        "bound": float(B),
+        "d": int(d),
+        "n": int(n),
+        "etas": _groups(settings).get(eta) or [float(eta)],
+        "seed": int(seed),
+        "trials": settings["trials"],
+        "solver": settings["solver"],
+    }
+    return Job(
+        "experiments.figure2.trials.run",
+        arguments,
+        _seconds(arguments),
+        _megabytes(arguments),
+        parallel=True,
+    )
+
+
+def summary(settings: Settings) -> Job:
+    cells = math.prod(len(settings[name]) for name in ("B", "d", "n", "seed"))
+    rows = cells * settings["trials"] * (len(settings["eta"]) + len(_groups(settings)))
     return pooling("experiments.figure2.summary.summarise", rows)
 
 

@@ -63,7 +63,7 @@ def against_n(summary: pd.DataFrame) -> Figure:
         key("MMD-DRO, best $\\eta$", **BEST),
     ]
     figure.legend(handles=keys, loc="outside right center")
-    plotting.footnote(
+    plotting.caption(
         figure,
         f"Means of {trials_with_bands(summary)}. The best η is picked on true risk, as in the "
         "paper, which a learner cannot do. A point on the strip is exactly 0 in every trial.",
@@ -106,7 +106,7 @@ def against_radius(summary: pd.DataFrame) -> Figure:
     keys = [key(f"ERM, $n$ = {focus:g}", **ERM_LINE)]
     keys += [key(f"MMD-DRO, $n$ = {n:g}", **style) for n, style in styles.items()]
     figure.legend(handles=keys, loc="outside right center")
-    plotting.footnote(
+    plotting.caption(
         figure,
         f"Means of {trials_with_bands(summary)} for n = {focus:g}. A trial is exactly 0 only where "
         "a zero-mean distribution in the ball proves it.",

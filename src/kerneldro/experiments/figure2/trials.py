@@ -1,35 +1,20 @@
-"""Draw the samples of one job, and solve ERM and MMD-DRO on each."""
+"""Figure 2's jobs: the `quadratic` study, with the paper's names for its columns."""
 
 from collections.abc import Iterator
+from functools import partial
 
-import numpy as np
 import pandas as pd
 
-import kerneldro as kd
-from kerneldro.checks import Array
-from kerneldro.studies.loop import Row, generator, run_trials
+from kerneldro.studies.loop import Method, Row, Solved, run_study
+from kerneldro.studies.quadratic import Quadratic
 
 
-def draw(seed: int, bound: float, d: int, n: int, index: int) -> tuple[Array, Array]:
-    """A trial's n data points and n constraint points, all uniform on [−B, B]^d."""
-    data, extra = generator(seed, bound, d, n, index).uniform(-bound, bound, (2, n, d))
-    return data, extra
-
-
-def solve_sample(
-    data: Array, extra: Array, etas: list[float], solver: str = "auto", mean: float = 0.0
-) -> Iterator[Row]:
-    """ERM, then MMD-DRO at each radius, with the centred points moved by `mean`."""
-    # The loss and the excess risk depend on θ − v alone, so the paper's known v cancels. Taking
-    # v = 0 keeps a tiny θ − v from being rounded to a false zero.
-    loss, ball = kd.QuadraticLinear(np.zeros(data.shape[1])), kd.MMDBall(extra_support=extra + mean)
-    path = kd.solve_path(loss, data + mean, ball, [0, *etas], solver=solver, progress=False)
-    for index, solution in enumerate(path):
-        error = solution.theta + mean
+def excess_risks(study: Quadratic, solved: Solved) -> Iterator[Row]:
+    for place, solution in enumerate(solved.path):
         yield {
-            "method": "mmd_dro" if index else "erm",
+            "method": "mmd_dro" if place else "erm",
             "eta": solution.radius,
-            "excess_risk": error.dot(error) / 2,
+            "excess_risk": study.excess_risk(solution.theta),
             "gap": solution.gap,
             "solver": solution.solver,
         }
@@ -46,9 +31,15 @@ def run(
     solver: str,
     threads: int,
 ) -> pd.DataFrame:
-    return run_trials(
-        lambda index: solve_sample(*draw(seed, bound, d, n, index), etas, solver),
-        trials,
-        {"B": bound, "d": d, "n": n, "seed": seed},
-        threads,
+    study, labels = Quadratic(B=bound, d=d), {"B": bound, "d": d, "n": n, "seed": seed}
+    method, describe = Method("mmd", etas, solver=solver), partial(excess_risks, study)
+    return run_study(
+        study,
+        n,
+        method,
+        describe,
+        key=(seed, bound, d, n),
+        labels=labels,
+        trials=trials,
+        threads=threads,
     )

@@ -1,1 +1,1 @@
-"""Uncertain least squares (Zhu et al., 2021). It uses only the public API, as an example."""
+"""Uncertain least squares (Zhu et al., 2021), as a study."""

@@ -29,7 +29,7 @@ def against_shift(summary: pd.DataFrame) -> Figure:
     axes.yaxis.set_major_formatter(LogFormatter())
     axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 1)))
     figure.legend(loc="outside right center")
-    plotting.footnote(
+    plotting.caption(
         figure,
         f"Means of {summary['trials'].min():,} training samples from U[−½, ½], with 95% bands. The "
         "test loss is the exact mean over (1 + Δ)·U[−½, ½].",
@@ -60,7 +60,7 @@ def majorant(picture: pd.DataFrame) -> Figure:
     grid[1, 0].set_ylabel("Weight")
     handles = [handle for axes in grid[:, 0] for handle in axes.get_legend_handles_labels()[0]]
     figure.legend(handles=handles, loc="outside right center")
-    plotting.footnote(
+    plotting.caption(
         figure,
         "The first trial. The majorant lies above the loss on the support points only, and touches "
         "it where the worst case puts weight.",

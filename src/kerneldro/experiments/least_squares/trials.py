@@ -9,31 +9,39 @@ import pandas as pd
 
 import kerneldro as kd
 from kerneldro.checks import Array
-from kerneldro.studies.loop import Row, generator, run_trials
+from kerneldro.losses.base import Loss
+from kerneldro.studies.loop import Method, Row, Solved, draw, generator, run_study
 
 
-def make_loss(instance: int) -> kd.ConvexLoss:
-    """As in Kernel DRO's example: draw and scale 20 rows, then keep the first 10."""
-    rng = generator(instance)
-    left, _, right = np.linalg.svd(rng.normal(size=(20, 10)), full_matrices=False)
-    a, spread = left * np.logspace(-1, 1, 10) @ right, rng.normal(size=(20, 10))
-    a, spread, b = a[:10], spread[:10] / np.linalg.norm(spread, 2), rng.normal(size=20)[:10]
+class UncertainLeastSquares(kd.Study):
+    instance = 0
+    extra_points = 50
 
-    def losses(theta: Any, points: Array) -> Any:
-        xi = points[:, 0]
-        residuals = cp.outer(np.ones(len(xi)), a @ theta - b) + cp.outer(xi, spread @ theta)
-        return cp.sum(cp.square(residuals), axis=1)
+    def loss(self) -> kd.ConvexLoss:
+        """As in Kernel DRO's example: draw and scale 20 rows, then keep the first 10."""
+        rng = generator(self.instance)
+        left, _, right = np.linalg.svd(rng.normal(size=(20, 10)), full_matrices=False)
+        a, spread = left * np.logspace(-1, 1, 10) @ right, rng.normal(size=(20, 10))
+        a, spread, b = a[:10], spread[:10] / np.linalg.norm(spread, 2), rng.normal(size=20)[:10]
 
-    return kd.ConvexLoss(losses, size=10)
+        def losses(theta: Any, points: Array) -> Any:
+            xi = points[:, 0]
+            residuals = cp.outer(np.ones(len(xi)), a @ theta - b) + cp.outer(xi, spread @ theta)
+            return cp.sum(cp.square(residuals), axis=1)
+
+        return kd.ConvexLoss(losses, size=10)
+
+    def sample(self, rng: np.random.Generator, n: int) -> Array:
+        return rng.uniform(-0.5, 0.5, (n, 1))
+
+    def extra_support(self, rng: np.random.Generator, n: int) -> Array:
+        return rng.uniform(-1, 1, (self.extra_points, 1))
+
+    def domain(self) -> kd.Box:
+        return kd.Box(-1, 1)
 
 
-def draw(seed: int, n: int, extra_points: int, index: int) -> tuple[Array, kd.MMDBall]:
-    rng = generator(seed, n, index)
-    data = rng.uniform(-0.5, 0.5, (n, 1))
-    return data, kd.MMDBall(extra_support=rng.uniform(-1, 1, (extra_points, 1)))
-
-
-def shifted_losses(loss: kd.ConvexLoss, theta: Array, shifts: list[float]) -> Array:
+def shifted_losses(loss: Loss, theta: Array, shifts: list[float]) -> Array:
     """The exact mean over ξ ~ (1 + Δ)·U[−½, ½]: two Gauss nodes integrate a quadratic."""
     nodes = (1 + np.array(shifts)) / np.sqrt(12)
     return loss(theta, np.concatenate([-nodes, nodes])).reshape(2, -1).mean(axis=0)
@@ -50,29 +58,42 @@ def run(
     trials: int,
     threads: int,
 ) -> pd.DataFrame:
-    loss = make_loss(instance)
+    study = UncertainLeastSquares(instance=instance, extra_points=extra_points)
     # The loss is convex in ξ, so its worst case is at an end, and this ball reaches both.
-    robust = kd.solve(loss, [-1.0, 1.0], kd.WassersteinBall(2, domain="support"))
+    robust = kd.solve(study.loss(), [-1.0, 1.0], kd.WassersteinBall(2, domain="support"))
 
-    def trial(index: int) -> Iterator[Row]:
-        erm, *path = kd.solve_path(loss, *draw(seed, n, extra_points, index), [0, *eta])
+    def describe(solved: Solved) -> Iterator[Row]:
+        erm, *path = solved.path
         methods = [("erm", 0.0, erm), ("worst_case", np.inf, robust)]
         for method, radius, solution in methods + [("kernel_dro", s.radius, s) for s in path]:
             evidence = {"gap": solution.gap, "solver": solution.solver}
             for shift, value in zip(
-                shifts, shifted_losses(loss, solution.theta, shifts), strict=True
+                shifts, shifted_losses(solved.loss, solution.theta, shifts), strict=True
             ):
                 yield {"method": method, "eta": radius, "shift": shift, "loss": value, **evidence}
 
-    return run_trials(trial, trials, {"instance": instance, "n": n, "seed": seed}, threads)
+    labels = {"instance": instance, "n": n, "seed": seed}
+    return run_study(
+        study,
+        n,
+        Method("mmd", eta),
+        describe,
+        key=(seed, n),
+        labels=labels,
+        trials=trials,
+        threads=threads,
+    )
 
 
 def picture(
     *, instance: int, n: int, extra_points: int, eta: list[float], seed: int
 ) -> pd.DataFrame:
     """The first trial's loss, majorant and worst-case weights, on its support and on a grid."""
-    loss, grid, tables = make_loss(instance), np.linspace(-1.15, 1.15, 231), []
-    for solution in kd.solve_path(loss, *draw(seed, n, extra_points, 0), eta):
+    study = UncertainLeastSquares(instance=instance, extra_points=extra_points)
+    loss, grid, tables = study.loss(), np.linspace(-1.15, 1.15, 231), []
+    for solution in kd.solve_path(
+        loss, *draw(study, n, Method("mmd", eta), generator(seed, n, 0)), eta
+    ):
         assert solution.support is not None
         assert solution.weights is not None
         points = np.concatenate([solution.support[:, 0], grid])

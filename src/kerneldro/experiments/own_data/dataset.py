@@ -1,6 +1,6 @@
 """Make one numeric table of the user's files, and say everything that was done to them."""
 
-import sys
+import logging
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import pandas as pd
 
 from kerneldro.experiments.own_data.columns import parse
 from kerneldro.experiments.own_data.reading import find_column, folded, read_cells
+
+LOG = logging.getLogger(__name__)
 
 MOST_LEVELS, MOST_FEATURES = 50, 200
 LEAST_TRAINING_ROWS, LEAST_TEST_ROWS, LEAST_IN_CLASS = 12, 2, 5
@@ -72,7 +74,7 @@ def prepare(
     data = {"row": y.index.get_level_values(2), "test": is_test, "y": values}
     keys = [f"x{i}" for i in range(len(encoded))]
     for topic, note in notes:
-        print(f"kerneldro: {topic}: {note}", file=sys.stderr)
+        LOG.info(f"{topic}: {note}")
     return {
         "data": pd.DataFrame(data | {k: x for k, (_, x) in zip(keys, encoded, strict=True)}),
         "features": pd.DataFrame(

@@ -1,7 +1,6 @@
 """Check the settings that depend on each other, and make one job for each ball and seed."""
 
 import hashlib
-from itertools import product
 from pathlib import Path
 
 from kerneldro.catalogue import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
@@ -15,7 +14,7 @@ SOURCE = (
 )  # fmt: skip
 
 
-def _model(settings: Settings) -> Settings:
+def model(settings: Settings) -> Settings:
     path, task = settings["path"], settings["task"] or "regression"
     for name in ("target", "task"):
         if path is not None and settings[name] is None:
@@ -47,23 +46,17 @@ def _megabytes(settings: Settings) -> float:
     return float(500 + 6e-5 * (settings["most_train_rows"] + 1000) ** 2)
 
 
-def jobs(settings: Settings) -> dict[str, Job]:
-    model, splits = _model(settings), settings["splits"]
-    costs = splits * _seconds_a_split(settings), _megabytes(settings)
-    shared = {"model": model, "splits": splits, "test_share": settings["test_share"]}
-    return {
-        f"{ball}_seed{seed}": Job(
-            "experiments.own_data.trials.run",
-            {**shared, "ball": ball, "seed": seed},
-            *costs,
-            parallel=True,
-        )
-        for ball, seed in product(settings["balls"], settings["seed"])
-    }
+def job(settings: Settings, ball: str, seed: str) -> Job:
+    arguments = {name: settings[name] for name in ("splits", "test_share")}
+    arguments |= {"model": model(settings), "ball": ball, "seed": int(seed)}
+    seconds = settings["splits"] * _seconds_a_split(settings)
+    return Job(
+        "experiments.own_data.trials.run", arguments, seconds, _megabytes(settings), parallel=True
+    )
 
 
 def final_fit(settings: Settings) -> Job:
-    arguments = {"model": _model(settings), "balls": settings["balls"], "seed": settings["seed"][0]}
+    arguments = {"model": model(settings), "balls": settings["balls"], "seed": settings["seed"][0]}
     seconds = len(settings["balls"]) * _seconds_a_split(settings)
     return Job("experiments.own_data.trials.final_fit", arguments, seconds, _megabytes(settings))
 

@@ -19,7 +19,7 @@ def against_radius(summary: pd.DataFrame, by_radius: pd.DataFrame, notes: pd.Dat
     mean, half = erm["mean_test_loss"], Z_95 * erm["se"]
     level.axhline(mean, label="ERM, with its band", **ERM_LINE)
     level.axhspan(mean - half, mean + half, color="black", alpha=0.05, linewidth=0)
-    for place, (ball, marker) in enumerate(zip(balls.to_dict("records"), "os^Dv", strict=False)):
+    for place, (ball, marker) in enumerate(zip(balls.to_dict("records"), "os^DvPX", strict=False)):
         name = ball["method"]
         rows = by_radius[by_radius["method"] == name]
         style = {"color": BALL_COLOURS[name], "marker": marker}
@@ -37,7 +37,7 @@ def against_radius(summary: pd.DataFrame, by_radius: pd.DataFrame, notes: pd.Dat
     chosen.locator_params(axis="x", nbins=4)
     said = notes[notes["topic"].isin(["source", "target", "rows", "dropped"])]
     about = " ".join(f"{topic.capitalize()}: {note[:150]}." for topic, note in said.to_numpy())
-    plotting.footnote(
+    plotting.caption(
         figure,
         f"{about} Means of {erm['splits']} splits that train on {erm['train_rows']:,} rows. The "
         "95% bands count the splits' spread and the finite number of test rows. Below 0, DRO wins.",

@@ -1,6 +1,6 @@
 """Repeated splits, and the final fit."""
 
-import sys
+import logging
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +10,8 @@ from kerneldro.checks import Array
 from kerneldro.experiments.own_data.fitting import Model
 from kerneldro.runner.settings import Settings
 from kerneldro.studies.loop import Row, generator, run_trials
+
+LOG = logging.getLogger(__name__)
 
 
 def _rows(data: pd.DataFrame) -> Array:
@@ -38,7 +40,7 @@ def run(
         scores = fitter.validation_losses(ball, train, rng)
         path = fitter.path(ball, train, rng)
         erm = fitter.losses(path[0], test)
-        print(f"kerneldro: {ball}, seed {seed}: split {index + 1} of {splits}", file=sys.stderr)
+        LOG.info(f"{ball}, seed {seed}: split {index + 1} of {splits}")
         for place, fit in enumerate(path):
             losses = fitter.losses(fit, test)
             wrong = (test[:, :-1] @ fit.theta[:-1] + fit.theta[-1] > 0) != (test[:, -1] > 0)

@@ -1,4 +1,4 @@
-"""Divide each study into jobs."""
+"""Divide each experiment into jobs."""
 
 from itertools import product
 
@@ -9,8 +9,8 @@ from kerneldro.runner.settings import Settings, number_label
 TERMS_FEATURES = 1000
 
 
-def jobs(settings: Settings) -> dict[str, dict[str, Job]]:
-    """For each study, its jobs by name."""
+def jobs(settings: Settings) -> dict[tuple[str, ...], Job]:
+    """By (experiment, setting, seed), as its path spells them."""
     trials, delta, n = settings["trials"], settings["delta"], settings["n"]
     box = {"d": settings["d"], "bandwidth": settings["bandwidth"]}
     kernel_class = {**box, "n": n, "delta": delta, "norm": settings["norm"]}
@@ -58,14 +58,12 @@ def jobs(settings: Settings) -> dict[str, dict[str, Job]]:
     }
     refuse_past("theory", "jobs", len(settings["seed"]) * sum(map(len, parts.values())), MOST_JOBS)
     return {
-        study: {
-            f"{study}_{name}_seed{seed}": Job(
-                f"experiments.theory.{study}.run",
-                {**job, "seed": seed, "trials": trials},
-                cost * trials,
-                memory,
-            )
-            for (name, job, cost, memory), seed in product(listed, settings["seed"])
-        }
-        for study, listed in parts.items()
+        (experiment, name, str(seed)): Job(
+            f"experiments.theory.{experiment}.run",
+            {**job, "seed": seed, "trials": trials},
+            cost * trials,
+            memory,
+        )
+        for experiment, listed in parts.items()
+        for (name, job, cost, memory), seed in product(listed, settings["seed"])
     }

@@ -1,4 +1,4 @@
-"""One figure for each study."""
+"""One figure for each experiment."""
 
 from typing import Any
 
@@ -22,9 +22,13 @@ BOUND: dict[str, Any] = {"linestyle": "-.", "linewidth": 1.1}
 
 def _risk_panels(count: int, width: float) -> tuple[Figure, list[RiskAxes]]:
     figure = Figure(figsize=(width, 3.9))
-    grid = figure.subplots(2, count, sharex="col", height_ratios=[3, 0.3], squeeze=False)
-    grid[0, 0].set_ylabel("Excess risk")
-    return figure, [RiskAxes(*column) for column in grid.T]
+    columns = figure.add_gridspec(1, count)
+    stacks: list[Any] = [
+        column.subgridspec(2, 1, height_ratios=[3, 0.3], hspace=0).subplots(sharex=True)
+        for column in (columns[i] for i in range(count))
+    ]
+    stacks[0][0].set_ylabel("Excess risk")
+    return figure, [RiskAxes(*stack) for stack in stacks]
 
 
 @plotting.rendered
@@ -48,7 +52,7 @@ def coverage(coverage: pd.DataFrame, terms: pd.DataFrame) -> Figure:
     smaller.set(xlabel="$1-\\delta$", ylabel="Radius needed / theorem's", xlim=(0, 1), ylim=(0, 1))
     smaller.set_title("The radius that would just cover")
     _terms(split, terms)
-    plotting.footnote(
+    plotting.caption(
         figure,
         f"{trials_with_bands(coverage)}. P is uniform on a box, and the MMD is exact. Right: ε is "
         "Theorem 4.1's bound, on the growing class of the thesis figure, solved by equation (13).",
@@ -88,7 +92,7 @@ def thesis(thesis: pd.DataFrame) -> Figure:
     axes.main.set_title(f"$n$ = {dro['n'].iloc[0]}, $\\delta$ = {dro['delta'].iloc[0]:g}")
     axes.strip.set_xlabel("Size $m$ of the hypothesis class")
     figure.legend(loc="outside right center")
-    plotting.footnote(
+    plotting.caption(
         figure,
         f"Means of {trials_with_bands(thesis)}. The best loss is the same for every m. Equation "
         "(13) relaxes MMD-DRO to signed measures; the bound holds for it too.",
@@ -111,7 +115,7 @@ def off_centre(off_centre: pd.DataFrame) -> Figure:
     axes.main.set_title(f"$B$ = 1, $d$ = {dro['d'].iloc[0]}, $n$ = {dro['n'].iloc[0]}")
     axes.strip.set_xlabel("Radius $\\eta$")
     figure.legend(loc="outside right center")
-    plotting.footnote(
+    plotting.caption(
         figure,
         f"Means of {trials_with_bands(off_centre)}. Every coordinate of z has mean μ. A wide ball "
         "pulls θ to v, which is the best answer only at μ = 0.",
@@ -138,7 +142,7 @@ def _beside_bounds(
     if not summary["condition_met"].all():
         keys.append(key("Bound, but its\ncondition on $n$ fails", marker="D", mfc="white", **BOUND))
     figure.legend(handles=keys, loc="outside right center")
-    plotting.footnote(
+    plotting.caption(
         figure,
         f"Means of {trials_with_bands(summary)}. Figure 2's loss on the 8 corners of a cube, at "
         f"each theorem's radius for δ = {summary['delta'].iloc[0]:g}. The paper leaves "

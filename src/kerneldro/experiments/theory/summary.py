@@ -1,4 +1,4 @@
-"""Summarise each study's trials over seeds."""
+"""Summarise each experiment's trials over seeds."""
 
 import numpy as np
 import pandas as pd
@@ -83,5 +83,5 @@ SUMMARIES = {
 }
 
 
-def summarise(jobs: pd.DataFrame, study: str) -> dict[str, pd.DataFrame]:
-    return {"trials": jobs, "summary": SUMMARIES[study](jobs)}
+def summarise(jobs: pd.DataFrame, experiment: str) -> dict[str, pd.DataFrame]:
+    return {"trials": jobs, "summary": SUMMARIES[experiment](jobs)}

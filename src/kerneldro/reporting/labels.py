@@ -1,0 +1,41 @@
+"""Name the settings and the balls of a study's table, whose parameters come before `n`."""
+
+from typing import Any
+
+import pandas as pd
+
+from kerneldro.catalogue import BALLS
+
+BALL_NAMES = {name: entry.label for name, entry in BALLS.items()}
+
+
+def _spelt(row: dict[Any, Any], names: list[str]) -> list[str]:
+    known = [(name, row[name]) for name in names if pd.notna(row[name])]
+    return [
+        f"{name} = {value:g}" if isinstance(value, float) else f"{name} = {value}"
+        for name, value in known
+    ]
+
+
+def setting_labels(table: pd.DataFrame, with_n: bool = False) -> pd.Series:
+    """Only the parameters that vary."""
+    names = [name for name in table.columns[: list(table).index("n")] if table[name].nunique() > 1]
+    labels = [", ".join(_spelt(row, names + ["n"] * with_n)) for row in table.to_dict("records")]
+    return pd.Series(labels, table.index, dtype=object)
+
+
+def method_labels(table: pd.DataFrame) -> pd.Series:
+    """The ball, with those of its keywords that vary."""
+    columns = list(table)
+    options = columns[
+        columns.index("method") + 1 : columns.index("choose" if "choose" in table else "radius")
+    ]
+    varying = {
+        method: [name for name in options if rows[name].nunique() > 1]
+        for method, rows in table.groupby("method")
+    }
+    labels = [
+        ", ".join([BALL_NAMES.get(row["method"], "ERM"), *_spelt(row, varying[row["method"]])])
+        for row in table.to_dict("records")
+    ]
+    return pd.Series(labels, table.index, dtype=object)

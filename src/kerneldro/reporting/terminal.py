@@ -1,0 +1,122 @@
+"""One progress bar in place of Snakemake's log, then the result and where to find it."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from kerneldro.runner.planning import FAILURE, QUIET
+
+
+class ProgressBar(logging.Handler):
+    """Snakemake's log file is untouched. A job counts by its estimated `seconds`."""
+
+    def __init__(
+        self, logger: logging.Logger, replaced: logging.Handler, jobs: dict[int, Any]
+    ) -> None:
+        super().__init__()
+        self._replaced, self._jobs, self._done = replaced, jobs, 0
+        self._costs = {number: 2 + job.resources.get("seconds", 1) for number, job in jobs.items()}
+        self._said: set[str] = set()
+        self._bar = tqdm(
+            total=sum(self._costs.values()),
+            desc=f"0 of {len(jobs)} jobs",
+            bar_format="{desc} |{bar}| {elapsed} so far, {remaining} left",
+            smoothing=0,
+            # A file gets a line now and then, where a terminal gets one that is redrawn.
+            mininterval=0.2 if sys.stderr.isatty() else 30,
+            miniters=0,
+            dynamic_ncols=sys.stderr.isatty(),
+        )
+        os.environ[QUIET] = "1"
+        logger.removeHandler(replaced)
+        logger.addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        event, fields = str(getattr(record, "event", "")), vars(record)
+        if event == "job_finished" and fields["job_id"] in self._jobs:
+            self._done += 1
+            self._bar.set_description_str(f"{self._done} of {len(self._jobs)} jobs", refresh=False)
+            self._bar.update(self._costs[fields["job_id"]])
+            for line in _lines(self._jobs[fields["job_id"]]):
+                if "Warning: " in line:
+                    self._say(f"Warning: {line.partition('Warning: ')[2]}")
+        elif event == "job_error" and fields["jobid"] in self._jobs:
+            job = self._jobs[fields["jobid"]]
+            lines = _lines(job)
+            cause = [index for index, line in enumerate(lines) if line.startswith("Traceback")]
+            if not cause:
+                # It was killed, or never started, so only Snakemake knows anything.
+                self._say(self._replaced.format(record))
+                return
+            last = max(index for index, line in enumerate(lines) if line.startswith(FAILURE))
+            self._say("\n".join(lines[last:]), f"  (rule {job.rule.name}; its log is {job.log[0]})")
+        elif record.levelno >= logging.WARNING and not _is_about_a_job(record):
+            self._say(self._replaced.format(record))
+
+    def _say(self, text: str, *more: str) -> None:
+        if text.strip() and text not in self._said:
+            self._said.add(text)
+            self._bar.write("\n".join([text, *more]), file=sys.stderr)
+
+    def close(self) -> None:
+        self._bar.close()
+        super().close()
+
+
+def _lines(job: Any) -> list[str]:
+    path = Path(job.log[0]) if job.log else None
+    return (
+        path.read_text(encoding="utf-8", errors="replace").splitlines()
+        if path and path.is_file()
+        else []
+    )
+
+
+def _is_about_a_job(record: logging.LogRecord) -> bool:
+    """Snakemake's own account of a script that failed, which repeats nothing of the cause."""
+    text = str(record.msg)
+    return "returned non-zero exit status 1." in text or text.startswith(
+        ("Exiting because", "At least one job", "Will exit after", "Shutting down")
+    )
+
+
+def show_progress(workflow: Any, logger: logging.Logger) -> None:
+    """Unless the user asked Snakemake for more, for less, or for another logger."""
+    asked = workflow.output_settings
+    streams = [handler for handler in logger.handlers if handler.name == "DefaultStreamHandler"]
+    if streams and not (asked.verbose or asked.printshellcmds or asked.quiet):
+        ProgressBar(logger, streams[0], {job.jobid: job for job in workflow.dag.needrun_jobs()})
+
+
+def finish(logger: logging.Logger) -> None:
+    for handler in logger.handlers:
+        if isinstance(handler, ProgressBar):
+            handler.close()
+
+
+def show_results(workflow: Any, logger: logging.Logger) -> None:
+    finish(logger)
+    outputs = [Path(path) for job in workflow.dag.jobs for path in job.output]
+    for headline in sorted(path for path in outputs if path.name == "headline.txt"):
+        target = headline.parent.name
+        figures = sorted(
+            str(path)
+            for path in outputs
+            if path.suffix == ".pdf" and target in (path.parent.name, path.stem[:-1])
+        )
+        lines = [
+            *headline.read_text(encoding="utf-8").splitlines(),
+            "Figures:",
+            *(f"  {f}" for f in figures),
+        ]
+        lines.append(f"Tables, settings and versions: {headline.with_name('overview.html')}")
+        print(f"\n{target}", *(f"  {line}" for line in lines), sep="\n", file=sys.stderr)
+
+
+def show_failure(logger: logging.Logger, log: list[str]) -> None:
+    finish(logger)
+    print(f"The run failed. Snakemake's full log: {', '.join(log)}", file=sys.stderr)

@@ -1,0 +1,226 @@
+"""What each target leaves for a reader: its tables, its figures, and the papers to cite."""
+
+from typing import NamedTuple
+
+from kerneldro.catalogue import BALLS
+from kerneldro.runner.settings import Settings
+from kerneldro.studies.bundled import BUNDLED
+
+THEORY = ("coverage", "terms", "thesis", "off_centre", "balls", "shift")
+
+
+class Plot(NamedTuple):
+    """A function that draws one figure from its target's `tables`, which it takes by name."""
+
+    function: str
+    tables: list[str]
+    caption: str
+
+
+class Target(NamedTuple):
+    #: Its function in reporting/headlines.py.
+    kind: str
+    #: These come as LaTeX too.
+    summaries: list[str]
+    other_tables: list[str]
+    #: By their paths under figures/, less the suffix.
+    plots: dict[str, Plot]
+    references: list[str]
+    #: Its part of the configuration.
+    settings: Settings
+
+    @property
+    def tables(self) -> list[str]:
+        return [*self.summaries, *self.other_tables]
+
+
+def _plots(folder: str, module: str, *listed: tuple[str, str, str, str]) -> dict[str, Plot]:
+    return {
+        f"{folder}{name}": Plot(f"{module}.plots.{function}", tables.split(), caption)
+        for name, function, tables, caption in listed
+    }
+
+
+def _cited(balls: list[str]) -> list[str]:
+    return [str(BALLS[ball].reference) for ball in balls]
+
+
+def targets(settings: Settings) -> dict[str, Target]:
+    own_data, arks = settings["own_data"], settings["arks"]
+    described = {
+        "figure2": (
+            ["claims", "summary"],
+            ["trials"],
+            _plots(
+                "",
+                "experiments.figure2",
+                (
+                    "figure2a",
+                    "against_n",
+                    "summary",
+                    "Figure 2(a) of Zeng and Lam (2022): the excess risk of ERM and MMD-DRO "
+                    "against n.",
+                ),
+                (
+                    "figure2b",
+                    "against_radius",
+                    "summary",
+                    "Figure 2(b): the excess risk against the radius, and the share of exact "
+                    "zeros.",
+                ),
+            ),
+            ["zeng2022", "zhu2021"],
+        ),
+        "theory": (
+            list(THEORY),
+            [f"{name}_trials" for name in THEORY],
+            _plots(
+                "theory/",
+                "experiments.theory",
+                (
+                    "coverage",
+                    "coverage",
+                    "coverage terms",
+                    "How often the MMD ball holds the true law, and Theorem 3.1's two terms.",
+                ),
+                (
+                    "thesis",
+                    "thesis",
+                    "thesis",
+                    "ERM and MMD-DRO as the hypothesis class grows around a fixed best loss.",
+                ),
+                (
+                    "off_centre",
+                    "off_centre",
+                    "off_centre",
+                    "Where DRO loses: Figure 2(b) with the mean of z moved off zero.",
+                ),
+                (
+                    "balls",
+                    "balls",
+                    "balls",
+                    "The three balls against sample size, each beside its bound.",
+                ),
+                (
+                    "shift",
+                    "shift",
+                    "shift",
+                    "ERM and DRO as the test law moves, with the radius widened by the shift.",
+                ),
+            ),
+            ["zeng2022", *_cited(["mmd", "wasserstein", "chi2"])],
+        ),
+        "least_squares": (
+            ["summary"],
+            ["trials", "picture"],
+            _plots(
+                "least_squares/",
+                "experiments.least_squares",
+                (
+                    "shift",
+                    "against_shift",
+                    "summary",
+                    "Uncertain least squares: the test loss of ERM, Kernel DRO and the worst case.",
+                ),
+                (
+                    "majorant",
+                    "majorant",
+                    "picture",
+                    "The loss at one Kernel DRO solution, its majorant, and the worst-case "
+                    "weights.",
+                ),
+            ),
+            ["zhu2021"],
+        ),
+        "own_data": (
+            ["summary", "by_radius", "coefficients"],
+            ["notes", "worst_rows", "trials"],
+            _plots(
+                "own_data/",
+                "experiments.own_data",
+                (
+                    "test_loss",
+                    "against_radius",
+                    "summary by_radius notes",
+                    "Test loss against the radius, and at the radius that each split chose.",
+                ),
+            ),
+            _cited(own_data["balls"]) + ["efron2004"] * (own_data["path"] is None),
+        ),
+        "arks": (
+            ["headline", "summary"],
+            ["trials", "images", "smoothing"],
+            _plots(
+                "arks/",
+                "experiments.arks",
+                (
+                    "errors",
+                    "errors",
+                    "summary",
+                    "Error against attack size for each way of training.",
+                ),
+                (
+                    "certificate",
+                    "certificate",
+                    "summary",
+                    "The certificates beside what real attacks reach.",
+                ),
+                (
+                    "images",
+                    "images",
+                    "images",
+                    "Held-out images under each perturbation, with the model's answers.",
+                ),
+                (
+                    "smoothing",
+                    "smoothing",
+                    "smoothing",
+                    "A one-dimensional loss, smoothed at several bandwidths.",
+                ),
+            ),
+            ["zhu2022", "xiao2017", "madry2018"] + ["sinha2018"] * bool(arks["gamma"]),
+        ),
+    }
+    found = {
+        name: Target(name, *parts, {name: settings[name]}) for name, parts in described.items()
+    }
+    return found | {name: _study(name, study) for name, study in settings["studies"].items()}
+
+
+def _study(name: str, study: Settings) -> Target:
+    plots = _plots(
+        f"{name}/",
+        "studies",
+        (
+            "risk_by_radius",
+            "risk_by_radius",
+            "summary",
+            "The true risk and the reliability against the radius.",
+        ),
+        (
+            "risk_by_n",
+            "risk_by_n",
+            "summary chosen",
+            "The true risk against the sample size, by how the radius was chosen.",
+        ),
+        (
+            "value_by_risk",
+            "value_by_risk",
+            "summary",
+            "What the value promised, against the true risk.",
+        ),
+        (
+            "decision_by_radius",
+            "decision_by_radius",
+            "decisions",
+            "The mean decision against the radius, from ERM's on.",
+        ),
+    )
+    source = study["study"]
+    references = _cited(list(study["balls"])) + list(
+        BUNDLED[source].references if source in BUNDLED else ()
+    )
+    summaries = ["claims"] * (source == "portfolio") + ["summary", "chosen"]
+    return Target(
+        "study", summaries, ["decisions", "trials"], plots, references, {"studies": {name: study}}
+    )

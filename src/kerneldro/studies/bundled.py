@@ -1,0 +1,42 @@
+"""The studies that come with kerneldro, and the settings that each runs with unless told."""
+
+from typing import Any, NamedTuple
+
+from kerneldro.studies.base import Study
+from kerneldro.studies.newsvendor import ExponentialNewsvendor
+from kerneldro.studies.portfolio import Portfolio
+from kerneldro.studies.quadratic import Quadratic
+
+
+class Bundled(NamedTuple):
+    kind: type[Study]
+    settings: dict[str, Any]
+    references: tuple[str, ...] = ()
+
+
+_SMALL = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0]
+#: The paper's grid, with one more decade below it, and 1.
+_PAPERS = [float(f"{digit}e{power}") for power in range(-4, 0) for digit in range(1, 10)] + [1.0]
+
+BUNDLED = {
+    "quadratic": Bundled(
+        Quadratic, {"n": [10, 50, 200], "balls": {"mmd": {"radius": _SMALL}}}, ("zeng2022",)
+    ),
+    "newsvendor": Bundled(
+        ExponentialNewsvendor,
+        {"balls": {"wasserstein": {"radius": _SMALL, "norm": 1}, "kl": {"radius": _SMALL}}},
+    ),
+    "portfolio": Bundled(
+        Portfolio,
+        {
+            "n": [30, 300, 3000],
+            "choose": ["holdout"],
+            "balls": {
+                "wasserstein": {"radius": _PAPERS, "norm": 1},
+                "mmd": {"radius": _SMALL[:-1], "n": [30, 300]},
+                "kl": {"radius": _SMALL, "n": [30, 300]},
+            },
+        },
+        ("esfahani2018", "rockafellar2000"),
+    ),
+}

@@ -1,0 +1,207 @@
+"""A study's four figures. Rows of panels are its settings, and columns are its balls."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from kerneldro.reporting import plotting
+from kerneldro.reporting.labels import method_labels, setting_labels
+from kerneldro.reporting.plotting import ERM_LINE, GREY, RiskAxes, key, literal
+
+MOST_ROWS, MOST_COLUMNS, MOST_LINES = 8, 6, 12
+BEST: dict[str, Any] = {"color": GREY, "linestyle": ":", "linewidth": 1}
+
+
+class Panels:
+    """A grid for a table, with the caption that says what had no room."""
+
+    def __init__(self, table: pd.DataFrame, heights: list[float], by_n: bool = False) -> None:
+        settings = setting_labels(table, with_n=by_n)
+        self.table = table.assign(_setting=settings, _method=method_labels(table))
+        methods = self.table["_method"][table["method"] != "erm"].unique()
+        self.rows, self.columns = settings.unique()[:MOST_ROWS], methods[:MOST_COLUMNS]
+        is_cut = settings.nunique() > MOST_ROWS or len(methods) > MOST_COLUMNS
+        self.note = " Only the first settings and balls have room; the tables have all." * is_cut
+        self.heights = heights
+        self.figure = Figure(
+            figsize=(
+                max(1.6 + 2.7 * len(self.columns), 5.6),
+                0.7 + len(self.rows) * (sum(heights) + 0.6),
+            )
+        )
+
+    def __iter__(self) -> Iterator[tuple[pd.DataFrame, Any, bool]]:
+        """Each panel's rows after ERM's, its stack of axes, and whether it is the leftmost."""
+        grid = self.figure.add_gridspec(len(self.rows), len(self.columns))
+        for (i, setting), (j, method) in (
+            (a, b) for a in enumerate(self.rows) for b in enumerate(self.columns)
+        ):
+            cell = self.table[self.table["_setting"] == setting]
+            own = cell[cell["_method"] == method]
+            if own.empty:
+                continue
+            rows = pd.concat([cell[(cell["method"] == "erm") & cell["n"].isin(own["n"])], own])
+            stack = (
+                grid[i, j]
+                .subgridspec(len(self.heights), 1, height_ratios=self.heights)
+                .subplots(sharex=True, squeeze=False)[:, 0]
+            )
+            is_estimate = "bound" in rows and (rows["bound"] == "estimate").any()
+            stack[0].set_title(
+                literal(
+                    "\n".join(filter(None, [method + " (estimate)" * bool(is_estimate), setting]))
+                )
+            )
+            yield rows, stack, j == 0
+
+
+def _by_size(summary: pd.DataFrame) -> dict[int, Any]:
+    sizes = sorted(set(summary["n"]))
+    return dict(zip(sizes, plotting.colours(len(sizes)), strict=True))
+
+
+def _best_risk(rows: pd.DataFrame) -> float | None:
+    return (
+        float((rows["mean_risk"] - rows["mean_excess_risk"]).iloc[0])
+        if "mean_excess_risk" in rows
+        else None
+    )
+
+
+def _basis(summary: pd.DataFrame) -> str:
+    text = f"{summary['trials'].min():,} trials."
+    if "test_se" in summary:
+        error = summary["test_se"].max()
+        text += f" Risks come from one test sample, with a standard error of at most {error:.2g}."
+    if (summary["bound"] == "estimate").any():
+        text += " A value marked as an estimate rests on a local search, and is not proved."
+    return text
+
+
+@plotting.rendered
+def risk_by_radius(summary: pd.DataFrame) -> Figure:
+    panels, colours = Panels(summary, [2.0, 1.0]), _by_size(summary)
+    for rows, (risk, reliability), is_first in panels:
+        plotting.log_x(reliability, rows["radius"])
+        for n, line in rows.groupby("n"):
+            style = {"color": colours[n], "marker": "." if len(line) < 15 else None}
+            risk.plot(line["radius"], line["mean_risk"], **style)
+            plotting.band(risk, line["radius"], line["risk_q20"], line["risk_q80"], colours[n])
+            plotting.share_curve(
+                reliability, line["radius"], line["reliability"], line["trials"], **style
+            )
+        if (best := _best_risk(rows)) is not None:
+            risk.axhline(best, **BEST)
+        risk.set(ylabel="True risk" * is_first)
+        reliability.set(xlabel="Radius", ylabel="Reliability" * is_first, ylim=(-0.05, 1.05))
+    keys = [key(f"$n$ = {n:,}", color=colour) for n, colour in colours.items()]
+    keys += [key("Best risk", **BEST)] * ("mean_excess_risk" in summary)
+    panels.figure.legend(handles=keys, loc="outside right center")
+    plotting.caption(
+        panels.figure,
+        "The mean true risk, in a tube from its 20% to its 80% quantile. Radius 0 is ERM. The "
+        "reliability, with its 95% band, is the share of trials whose value is at least their true "
+        f"risk. {_basis(summary)}{panels.note}",
+    )
+    return panels.figure
+
+
+@plotting.rendered
+def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
+    erm = summary[summary["method"] == "erm"].assign(choose="erm")
+    table = pd.concat(
+        [chosen, erm.reindex(columns=[c for c in chosen if c in erm])], ignore_index=True
+    )
+    # A noisy or rounded risk can fall below the best, which a logarithm cannot show.
+    is_excess = "mean_excess_risk" in table and bool((table["mean_excess_risk"] >= 0).all())
+    panels, rules = Panels(table, [2.3, 0.25] if is_excess else [2.5]), chosen["choose"].unique()
+    styles = {"erm": {"marker": "s", **ERM_LINE}}
+    styles |= {
+        rule: {"color": colour, "marker": marker}
+        for rule, colour, marker in zip(rules, plotting.PALETTE, "o^Dv", strict=False)
+    }
+    for rows, stack, is_first in panels:
+        plotting.log_x(stack[-1], rows["n"])
+        excess = RiskAxes(*stack) if is_excess else None
+        stack[0].set_ylabel(("Excess risk" if is_excess else "True risk") * is_first)
+        stack[-1].set_xlabel("Sample size $n$")
+        for rule, line in rows.sort_values("n").groupby("choose"):
+            if excess is None:
+                plotting.curve(
+                    stack[0], line["n"], line["mean_risk"], line["se"], **styles[str(rule)]
+                )
+            else:
+                excess.risks(line, "n", **styles[str(rule)])
+        if excess is not None:
+            excess.finish()
+    names = {"erm": "ERM", "hindsight": "Best radius\nin hindsight", "cv": "Cross-validation"}
+    keys = [key(names.get(rule, rule.capitalize()), **style) for rule, style in styles.items()]
+    panels.figure.legend(handles=keys, loc="outside right center")
+    plotting.caption(
+        panels.figure,
+        "Means with 95% bands, by how the radius was chosen. Hindsight looks at the true risk, "
+        "which "
+        f"no learner can. {_basis(summary)}{panels.note}",
+    )
+    return panels.figure
+
+
+@plotting.rendered
+def value_by_risk(summary: pd.DataFrame) -> Figure:
+    panels, colours = Panels(summary, [2.5]), _by_size(summary)
+    for rows, (axes,), is_first in panels:
+        for n, line in rows.groupby("n"):
+            # Past the first radius that is always reliable, the value only runs away.
+            shown = line[
+                (line["reliability"] == 1).cumsum().shift(fill_value=0)
+                <= (line["radius"] == line["radius"].iloc[1])
+            ]
+            axes.plot(shown["mean_risk"], shown["mean_value"], color=colours[n], marker=".")
+            axes.plot(line["mean_risk"].iloc[0], line["mean_value"].iloc[0], "s", color=colours[n])
+        low, high = axes.get_xlim()
+        axes.plot([low, high], [low, high], **BEST)
+        axes.set(xlabel="Mean true risk", ylabel="Mean value" * is_first, xlim=(low, high))
+        axes.locator_params(axis="x", nbins=4)
+    keys = [key(f"$n$ = {n:,}", color=colour, marker=".") for n, colour in colours.items()]
+    keys += [key("ERM", marker="s", linestyle="none"), key("Value = risk", **BEST)]
+    panels.figure.legend(handles=keys, loc="outside right center")
+    plotting.caption(
+        panels.figure,
+        "Each curve starts at ERM and follows the radii, up to the first that is reliable in every "
+        f"trial. Below the dotted line the value promises too much. {_basis(summary)}{panels.note}",
+    )
+    return panels.figure
+
+
+@plotting.rendered
+def decision_by_radius(decisions: pd.DataFrame) -> Figure:
+    panels, entries = Panels(decisions, [1.7], by_n=True), decisions["entry"].unique()
+    colours = dict(
+        zip(entries[:MOST_LINES], plotting.colours(min(len(entries), MOST_LINES)), strict=True)
+    )
+    for rows, (axes,), is_first in panels:
+        plotting.log_x(axes, rows["radius"])
+        for entry, colour in colours.items():
+            line = rows[rows["entry"] == entry]
+            axes.plot(
+                line["radius"],
+                line["mean_entry"],
+                color=colour,
+                marker="." if len(line) < 15 else None,
+            )
+        axes.set(xlabel="Radius", ylabel="Mean decision" * is_first)
+        if np.ptp(rows["mean_entry"]) < 1e-6 * rows["mean_entry"].abs().max():
+            axes.set_ylim(
+                sorted([0.9 * rows["mean_entry"].mean(), 1.1 * rows["mean_entry"].mean()])
+            )
+    keys = [key(literal(str(entry)), color=colour) for entry, colour in colours.items()]
+    panels.figure.legend(handles=keys, loc="outside right center")
+    some = f" The first {MOST_LINES} entries are shown." * (len(entries) > MOST_LINES)
+    plotting.caption(
+        panels.figure,
+        f"The decision, as a mean over the trials. Radius 0 is ERM.{some}{panels.note}",
+    )
+    return panels.figure

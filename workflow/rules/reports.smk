@@ -1,0 +1,74 @@
+# What every target leaves for a reader.
+
+
+rule plot:
+    input:
+        unpack(
+            lambda w: {name: table(PLOTS[w.figure][0], name) for name in PLOTS[w.figure][1].tables}
+        ),
+    output:
+        pdf=f"{FIGURES}/{{figure}}.pdf",
+        caption=f"{FIGURES}/{{figure}}.txt",
+        png=report(
+            f"{FIGURES}/{{figure}}.png",
+            caption="../report/figure.rst",
+            category=lambda wildcards: PLOTS[wildcards.figure][0],
+            labels=lambda wildcards: {"result": wildcards.figure.split("/")[-1]},
+        ),
+    log:
+        f"{RESULTS}/logs/{{figure}}.log",
+    wildcard_constraints:
+        figure="|".join(PLOTS),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        call=lambda w: plot_job(w).call(),
+        caption=lambda w: PLOTS[w.figure][1].caption,
+    script:
+        "../scripts/plot.py"
+
+
+rule latex:
+    input:
+        table=table("{target}", "{table}"),
+    output:
+        f"{RESULTS}/{{target}}/{{table}}.tex",
+    log:
+        log_file("{target}", "latex_{table}"),
+    wildcard_constraints:
+        target="|".join(TARGETS),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        call=lambda w: Job("reporting.latex.tabular", {}).call(),
+    script:
+        "../scripts/summarise.py"
+
+
+rule record:
+    input:
+        lambda w: [table(w.target, name) for name in TARGETS[w.target].tables],
+    output:
+        config=f"{RESULTS}/{{target}}/config.yaml",
+        versions=f"{RESULTS}/{{target}}/versions.yaml",
+        references=f"{RESULTS}/{{target}}/references.bib",
+        headline=f"{RESULTS}/{{target}}/headline.txt",
+        overview=report(
+            f"{RESULTS}/{{target}}/overview.html",
+            caption="../report/overview.rst",
+            category="{target}",
+            labels={"result": "tables, settings, versions"},
+        ),
+    log:
+        log_file("{target}", "record"),
+    wildcard_constraints:
+        target="|".join(TARGETS),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        call=lambda w: record_job(w).call(),
+    script:
+        "../scripts/record.py"
