@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from soak import driver
+from soak import driver, whole_box
 
 HANG_SECONDS = 20
 
@@ -26,10 +26,16 @@ def main() -> None:
     parser.add_argument("solves", type=int, nargs="?", default=30_000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--cores", type=int, default=os.cpu_count())
+    parser.add_argument(
+        "--whole-box", action="store_true", help="those seeds that suit an MMD ball on a box"
+    )
     options = parser.parse_args()
     seeds, outcomes = range(options.first_seed, options.first_seed + options.solves), []
+    run = whole_box.run if options.whole_box else driver.run
     with Pool(options.cores, threadpool_limits, (1,)) as pool:
-        for outcome in pool.imap_unordered(driver.run, seeds, chunksize=20):
+        for outcome in pool.imap_unordered(
+            run, filter(whole_box.suits, seeds) if options.whole_box else seeds, chunksize=20
+        ):
             outcomes.append(outcome)
             if outcome.faults or outcome.ending == "SolverError" or outcome.seconds > HANG_SECONDS:
                 found = "; ".join(outcome.faults) or outcome.message

@@ -44,7 +44,7 @@ theory:
   delta: 0.05            # the bounds hold with probability 1 - delta
   d: 5                   # z is uniform on [-1, 1]^d, in coverage, thesis and off_centre
   n: 50                  # in thesis, off_centre and Theorem 3.1's terms
-  bandwidth: 1.8         # of the fixed Gaussian kernel, in coverage and thesis
+  bandwidth: 1.8         # of the fixed Gaussian kernel, in coverage, thesis and whole_box
   norm: 0.1              # the best loss's RKHS norm, M
   coverage_n: [10, 50, 200, 1000]
   thesis_m: [1, 3, 10, 30, 100, 300, 1000, 3000]  # sizes of the hypothesis class; up to 5000
@@ -54,6 +54,10 @@ theory:
   chi2_n: [1e8, 1e10, 1e12, 1e14, 1e15]    # more for chi-square, whose theorem needs 1.3e13
   shift: [-0.6, -0.45, -0.3, -0.15, 0, 0.15, 0.3, 0.45, 0.6]  # of the test mean; -1 to 1
   shift_n: 1000
+  whole_box_d: 3         # columns; the value is proved for up to 3, and often for 4
+  whole_box_n: [5, 10, 30]
+  whole_box_extra: [0, 10, 100, 1000]  # sampled points, beside the whole box
+  whole_box_trials: 40   # or `trials`, if that is fewer
 
 # Kernel DRO's uncertain least squares.
 least_squares:

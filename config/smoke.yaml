@@ -20,6 +20,8 @@ theory:
   balls_n: [10, 1000]
   chi2_n: [1e14]
   shift: [-0.3, 0, 0.3]
+  whole_box_n: [5]
+  whole_box_extra: [0, 10]
 
 least_squares:
   trials: 3

@@ -63,7 +63,7 @@ def affine(points: Array, slopes: Array, constants: Array) -> Array:
     """points @ slopes + constants, each entry right to 2e-13 of itself."""
     result = points @ slopes + constants
     cancelled = _cancelled(points, slopes, constants, result)
-    if cancelled.mean() > 0.25:
+    if 4 * np.count_nonzero(cancelled) > cancelled.size:
         # So much cancellation comes from offsets, and centring removes that at little cost.
         centre = middle(points)
         centred, at_centre = points - centre, _dots(centre[None], slopes.T, constants)

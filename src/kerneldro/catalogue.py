@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 
 BALLS = {
-    "mmd": Entry("MMD", MMDBall, ("radius", "kernel", "extra_support"), "zhu2021"),
+    "mmd": Entry("MMD", MMDBall, ("radius", "kernel", "domain", "extra_support"), "zhu2021"),
     "wasserstein": Entry(
         "Wasserstein",
         WassersteinBall,

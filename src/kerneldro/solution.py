@@ -52,8 +52,8 @@ class Solution:
     def majorant(self, z: ArrayLike) -> Array:
         """Evaluate the dual function f0 + f at each row of `z`.
 
-        It lies above the loss on the support. Wherever else it does, `value` would still be an
-        upper bound if those points joined the support.
+        It lies above the loss on the support, or on the ball's box. Wherever else it does, `value`
+        would still be an upper bound if those points joined the support.
         """
         if self._majorant is None or self.support is None:
             raise ValueError("only a solution for an MMDBall of positive radius has a majorant")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from soak import cases, checker, driver
+from soak import cases, checker, driver, whole_box
 
 import kerneldro as kd
 from kerneldro.balls.base import Ball
@@ -20,6 +20,12 @@ def test_no_bound_is_false(share):
     outcomes = [driver.run(seed) for seed in seeds]
     assert [(each.case, each.faults) for each in outcomes if each.faults] == []
     assert sum(each.ending == "SolverError" for each in outcomes) <= 1
+
+
+@pytest.mark.parametrize("seed", [145, 384, 871, 874, 878, 991, 998, 1237, 1238, 1359, 1362])
+def test_no_bound_on_a_whole_box_is_false(seed):
+    outcome = whole_box.run(seed)
+    assert (outcome.ending, outcome.faults) == ("exchange", [])
 
 
 def test_every_loss_and_ball_takes_part():

@@ -110,6 +110,15 @@ def test_the_bounds_hold_and_unmet_conditions_are_marked():
     assert plots.shift(style=settings("style"), shift=shifted)["png"]
 
 
+def test_only_on_the_box_does_a_ball_that_holds_the_law_bound_the_risk():
+    table = study("whole_box", trials=12, whole_box_d=2, whole_box_n=4, whole_box_extra=0)
+    failures = table.groupby("extra_points")["covered_yet_below_risk"].sum()
+    assert failures[np.inf] == 0 < failures[0]
+    assert set(table["bound"]) == {"proved"}
+    assert table.query("rule == 'theorem'")["coverage"].min() == 1
+    assert plots.whole_box(style=settings("style"), whole_box=table)["png"]
+
+
 def test_the_least_squares_test_loss_is_exact():
     loss, theta = least_squares.UncertainLeastSquares().loss(), np.linspace(-1, 1, 10)
     midpoints = 3 * (np.arange(2000) + 0.5) / 2000 - 1.5
@@ -125,9 +134,12 @@ def test_least_squares_erm_and_the_order_under_shift():
     )
     table = least_squares_summary.summarise(trials, pd.DataFrame())["summary"]
     losses = table.pivot(index="method", columns="shift", values="mean_test_loss")
-    assert losses[4].sort_values().index.tolist() == ["worst_case", "kernel_dro", "erm"]
+    assert losses[4]["worst_case"] < losses[4]["kernel_dro"] < losses[4]["erm"]
+    assert losses[4]["kernel_dro_box"] == pytest.approx(losses[4]["kernel_dro"], rel=0.1)
+    inside = picture.query("domain == 'box' and abs(xi) <= 1")
+    assert (inside["majorant"] >= inside["loss"]).all()
     assert losses[0].idxmax() == "worst_case"
-    support = picture.query("kind != 'grid'")
+    support = picture.query("kind != 'grid' and domain == 'support'")
     room = support["majorant"] - support["loss"]
     assert room.min() > -1e-8
     assert room @ support["weight"] < 1e-4

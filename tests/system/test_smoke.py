@@ -22,11 +22,11 @@ def smoke(tmp_path_factory, fashion_mnist):
 
 def test_every_target_leaves_its_figures_and_tables(smoke):
     out = smoke.folder / "runs" / "smoke"
-    for target, figures in {"theory": 5, "least_squares": 2, "own_data": 1, "arks": 4}.items():
+    for target, figures in {"theory": 6, "least_squares": 2, "own_data": 1, "arks": 4}.items():
         for kind in ("pdf", "png"):
             assert len(list(out.glob(f"figures/{target}/*.{kind}"))) == figures
         assert (out / "results" / target / "versions.yaml").exists()
-    assert len(smoke.table(out / "results/least_squares/summary.csv")) == 12
+    assert len(smoke.table(out / "results/least_squares/summary.csv")) == 18
     assert smoke.table(out / "results/own_data/summary.csv")["se"].gt(0).all()
     assert not smoke.planned(*TARGETS, "--configfile", SMOKE)
 
@@ -48,7 +48,7 @@ def test_the_report_opens_offline_in_a_browser(smoke):
     page = (smoke.folder / "report.html").read_text(encoding="utf-8")
     assert not re.search(r"""<(script|link|img)[^>]+(src|href)=["']https?:""", page)
     results = json.JSONDecoder().raw_decode(page.rpartition("var results = ")[2])[0].values()
-    assert len(results) == 14 + len(TARGETS)
+    assert len(results) == 15 + len(TARGETS)
     assert all(len(result["caption"]) > 40 for result in results)
     browser = shutil.which("chromium") or shutil.which("google-chrome")
     require(browser, "Chromium")

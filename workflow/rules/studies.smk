@@ -33,7 +33,7 @@ rule study_summary:
         jobs=lambda w: [
             table(
                 w.study,
-                "jobs/" + STUDY_JOB.format(parameters=parameters, n=n, ball=ball, seed=seed),
+                f"jobs/{STUDY_JOB}".format(parameters=parameters, n=n, ball=ball, seed=seed),
             )
             for parameters, n, ball, seed in STUDY_JOBS[w.study]
         ],

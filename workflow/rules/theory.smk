@@ -30,7 +30,7 @@ rule theory_summary:
         jobs=lambda w: [
             table(
                 "theory",
-                "jobs/" + THEORY_JOB.format(experiment=experiment, setting=setting, seed=seed),
+                f"jobs/{THEORY_JOB}".format(experiment=experiment, setting=setting, seed=seed),
             )
             for experiment, setting, seed in THEORY_JOBS
             if experiment == w.experiment

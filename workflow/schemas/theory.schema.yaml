@@ -47,3 +47,15 @@ properties:
     maxItems: 50
     items: {type: number, minimum: -1, maximum: 1}
   shift_n: {type: integer, minimum: 1, maximum: 100000000}
+  whole_box_d: {type: integer, minimum: 1, maximum: 10}
+  whole_box_n:
+    type: array
+    minItems: 1
+    maxItems: 12
+    items: {type: integer, minimum: 2, maximum: 1000}
+  whole_box_extra:
+    type: array
+    minItems: 1
+    maxItems: 12
+    items: {type: integer, minimum: 0, maximum: 10000}
+  whole_box_trials: {type: integer, minimum: 2, maximum: 20000}

@@ -1,4 +1,4 @@
-"""The ball in maximum mean discrepancy, on a finite support."""
+"""The ball in maximum mean discrepancy."""
 
 import math
 from collections.abc import Callable
@@ -11,13 +11,19 @@ from numpy.typing import ArrayLike
 from scipy.linalg import blas
 
 from kerneldro.balls.base import NO_CHOICE, Ball, ConicDual, Region, onto_simplex, within
-from kerneldro.checks import Array, Index
+from kerneldro.checks import Array, Index, one_of
+from kerneldro.domains import Box
 from kerneldro.kernels import Kernel, fit_kernel, kernel_sum
 from kerneldro.kernels.factor import Factor, plain_factor, wide_factor
 from kerneldro.kernels.radial import RadialKernel
-from kerneldro.losses.base import FixedTheta, Objective
+from kerneldro.kernels.sums import own_sums
+from kerneldro.losses.base import FixedTheta, Loss, Objective
 
-MOST_POINTS = 100_000
+MOST_POINTS = 2_000_000
+#: Up to here Kp is computed, at n² kernel values.
+MOST_EXACT_POINTS = 100_000
+#: Beyond that, a median bandwidth is that of this many rows.
+MEDIAN_ROWS = 10_000
 #: Up to here the whole Gram matrix is held: 200 MB.
 MOST_DENSE_POINTS = 5_000
 #: The error in an entry of K, relative to the largest.
@@ -27,15 +33,39 @@ RESOLUTION = 1e-5
 
 
 class MMDBall(Ball):
-    """The weights q on the support with (q − p)ᵀK(q − p) ≤ radius².
+    """The distributions within `radius` of the data in maximum mean discrepancy.
 
-    The support is the data, then the rows of `extra_support`; p is the data's weights and K the
-    support's Gram matrix. `kernel` is `GaussianKernel("median")` by default, or any function
-    k(x, y) that returns a (len(x), len(y)) matrix. A median bandwidth looks at the data rows of
-    positive weight only. The bounds hold for this support, not for the whole space.
+    By default they lie on the support, the data and then `extra_support`: they are the weights q
+    with (q − p)ᵀK(q − p) ≤ radius², for the data's weights p and the Gram matrix K. The bounds
+    then hold for that support alone.
 
+    Parameters
+    ----------
+    radius : at least 0. `solve_path` needs none.
+    kernel : `GaussianKernel("median")` by default, or any function k(x, y) that returns a
+        (len(x), len(y)) matrix. A median looks at the data rows of positive weight only.
+    extra_support : more points, of shape (m, d).
+    domain : "support", or a finite `Box`, for every distribution on it. The default `tol` is then
+        1e-4, and `Solution.upper_bound_proved` says whether the value is proved or an estimate.
+
+    Raises
+    ------
+    ValueError : for an infinite side, or when it is solved, for data outside the box.
+
+    Examples
+    --------
+    >>> import kerneldro as kd
+    >>> ball = MMDBall(2, domain=kd.Box(-3, 3))
+    >>> solution = kd.worst_case(kd.Newsvendor(1, 1), [0.0], [[-1.0], [1.0]], ball)
+    >>> round(solution.value, 3), solution.upper_bound_proved
+    (3.0, True)
+
+    References
+    ----------
     Zhu, Jitkrittum, Diehl and Schölkopf (2021), "Kernel Distributionally Robust Optimization".
     """
+
+    domain: Box | str = "support"
 
     def __init__(
         self,
@@ -43,9 +73,24 @@ class MMDBall(Ball):
         *,
         kernel: Kernel | None = None,
         extra_support: ArrayLike | None = None,
+        domain: Box | str = "support",
     ) -> None:
         super().__init__(radius, extra_support=extra_support)
         self.kernel = kernel
+        if not isinstance(domain, Box):
+            domain = one_of("an MMDBall's domain, if not a Box,", domain, ("support",))
+        elif not (np.isfinite(domain.low).all() and np.isfinite(domain.high).all()):
+            raise ValueError(
+                f"MMDBall needs a finite box; got {domain!r}. Moving a little mass any distance "
+                "costs "
+                "little MMD, so an infinite side makes the worst case of an unbounded loss "
+                "infinite."
+            )
+        self.domain = domain
+
+    def check(self, loss: Loss, name: str, points: Array) -> None:
+        if isinstance(self.domain, Box):
+            self.domain.sides(points, loss.has_labels, name)
 
     def bind(self, support: Array, centre: Array, data_rows: int) -> Region:
         if len(support) > MOST_POINTS:
@@ -53,7 +98,18 @@ class MMDBall(Ball):
                 f"MMDBall takes at most {MOST_POINTS:,} points, data and extra_support together; "
                 f"got {len(support):,}"
             )
-        return MMDRegion(support, centre, fit_kernel(self.kernel, support[centre > 0], support))
+        weighted = support[centre > 0]
+        if len(support) <= MOST_EXACT_POINTS:
+            return MMDRegion(support, centre, fit_kernel(self.kernel, weighted, support))
+        from kerneldro.balls.mmd_sketch import SketchedRegion
+
+        if isinstance(self.domain, Box):
+            raise ValueError(
+                f"an MMDBall on a box takes at most {MOST_EXACT_POINTS:,} points; got "
+                f"{len(support):,}"
+            )
+        some = weighted[np.random.default_rng(0).permutation(len(weighted))[:MEDIAN_ROWS]]
+        return SketchedRegion(support, centre, fit_kernel(self.kernel, some, support))
 
 
 class Expansion(NamedTuple):
@@ -89,12 +145,19 @@ class FactoredMajorant:
     w: Array
     offset: float
 
+    @property
+    def alpha(self) -> Array:
+        return self.factor.coefficients(self.w)
+
     def __call__(self, points: Array) -> Array:
         return self.offset + self.factor.features(points) @ self.w
 
 
 class MMDRegion(Region):
     """`primal` is the weights q. `dual` is the function f, or None for f = 0."""
+
+    #: Whether `centre_embedding` is affordable.
+    is_exact = True
 
     def __init__(self, support: Array, centre: Array, kernel: Kernel) -> None:
         super().__init__(support, centre)
@@ -145,7 +208,12 @@ class MMDRegion(Region):
 
     def block(self, rows: Index, columns: Index | slice) -> Array:
         if self.is_dense:
-            return self.gram[rows][:, columns]
+            band = self.gram.take(rows, 0, mode="clip")  # "clip" only skips the bounds checks.
+            return (
+                band[:, columns]
+                if isinstance(columns, slice)
+                else band.take(columns, 1, mode="clip")
+            )
         return self.kernel(self.support[rows], self.support[columns])
 
     def times_gram(self, vector: Array) -> Array:
@@ -156,6 +224,8 @@ class MMDRegion(Region):
         """Kp."""
         if self.is_dense:
             return self.times_gram(self.centre)
+        if 2 * np.count_nonzero(self.centre) > len(self.centre):
+            return own_sums(self.kernel, self.support, self.centre)
         return kernel_sum(self.kernel, self.support, self.support, self.centre)
 
     def evaluate(self, function: Expansion) -> tuple[Array, float]:
@@ -165,7 +235,8 @@ class MMDRegion(Region):
             values = self.times_gram(alpha)
         else:
             values = kernel_sum(self.kernel, self.support, self.support, function.coefficients)
-            values += function.centre_multiple * self.centre_embedding
+            if function.centre_multiple:
+                values += function.centre_multiple * self.centre_embedding
         noise = KERNEL_NOISE * self.kernel_bound * alpha.dot(alpha)
         return values, math.sqrt(abs(alpha.dot(values)) + noise)
 

@@ -29,7 +29,7 @@ class _LinearDRO(BaseEstimator):
     kernel: Any
     jitter: float
     solver: str
-    tol: float
+    tol: float | None
     random_state: Any
     # A model that was pickled without these has their defaults.
     fit_intercept, norm, order, domain = True, 2.0, 1, None
@@ -118,7 +118,8 @@ class DRORegressor(RegressorMixin, _LinearDRO):
     norm, order : for "wasserstein", as in `WassersteinBall`.
     domain : for "wasserstein": "space", "support", a `Box` in the data's units, or "box", which is
         the data's range widened by `jitter`. The default is "space", but "support" for the squared
-        loss of order 1, whose worst case is otherwise infinite.
+        loss of order 1, whose worst case is otherwise infinite. "mmd" takes all but "space",
+        and its default is "support".
     jitter : a finite support gets up to 1,000 copies of rows, with noise of this many standard
         deviations drawn from `random_state`. 0 adds none.
     solver, tol : as in `kerneldro.solve`.
@@ -155,7 +156,7 @@ class DRORegressor(RegressorMixin, _LinearDRO):
         domain: Any = None,
         jitter: float = 0.2,
         solver: str = "auto",
-        tol: float = 1e-8,
+        tol: float | None = None,
         random_state: Any = None,
     ) -> None:
         self._keep(locals())
@@ -211,7 +212,7 @@ class DROClassifier(ClassifierMixin, _LinearDRO):
         domain: Any = None,
         jitter: float = 0.2,
         solver: str = "auto",
-        tol: float = 1e-8,
+        tol: float | None = None,
         random_state: Any = None,
     ) -> None:
         self._keep(locals())

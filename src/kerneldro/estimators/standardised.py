@@ -70,6 +70,7 @@ class Standardised:
         """The named ball. Extra support is data rows plus noise of `jitter` standard deviations."""
         entry, extra, jitter = named("ball", name, BALLS), None, non_negative("jitter", jitter)
         if "domain" in entry.keywords:
+            domain = "support" if domain is None and "kernel" in entry.keywords else domain
             options["domain"] = self._domain(domain, jitter, options.get("order", 1))
         elif domain is not None:
             raise ValueError(

@@ -10,6 +10,9 @@ from kerneldro.kernels.distances import row_blocks
 from kerneldro.kernels.radial import Kernel, fit_kernel
 from kerneldro.progress import report
 
+#: A square of this side stays in the cache.
+TILE = 500
+
 
 def kernel_sum(kernel: Kernel, points: Array, centres: Array, coefficients: Array) -> Array:
     """Return Σ_j coefficients[j]·k(z, centres[j]) for each z in `points`, in bounded memory."""
@@ -19,6 +22,20 @@ def kernel_sum(kernel: Kernel, points: Array, centres: Array, coefficients: Arra
     for band in row_blocks(len(points) if len(used) else 0, len(used)):
         report(f"kernel sums: row {band.start:,} of {len(points):,}")
         total[band] = kernel(points[band], centres) @ coefficients
+    return total
+
+
+def own_sums(kernel: Kernel, points: Array, weights: Array) -> Array:
+    """`kernel_sum` of points with themselves. Symmetry halves the work."""
+    total = np.zeros(len(points))
+    tiles = [slice(start, start + TILE) for start in range(0, len(points), TILE)]
+    for place, rows in enumerate(tiles):
+        report(f"kernel sums: row {rows.start:,} of {len(points):,}")
+        for columns in tiles[place:]:
+            tile = kernel(points[rows], points[columns])
+            total[rows] += tile @ weights[columns]
+            if columns is not rows:
+                total[columns] += weights[rows] @ tile
     return total
 
 

@@ -40,6 +40,8 @@ class Loss(PrintsAsCall, ABC):
 
     #: True if the last column is a class label, which no ball moves continuously.
     has_labels = False
+    #: True if the loss is known to be convex in the other columns, for each θ.
+    convex_in_z = False
     #: No θ and z have a smaller loss.
     infimum = -math.inf
     #: Columns that are nearer to collinear than this count as collinear, with a warning.
@@ -50,6 +52,11 @@ class Loss(PrintsAsCall, ABC):
         rows = as_points("points", points)
         self.check("points", rows)
         return self.values(as_vector("theta", theta, self.theta_size(rows.shape[1])), rows)
+
+    @property
+    def labels(self) -> Array | None:
+        """The values that a label may take."""
+        return np.array([-1.0, 1.0]) if self.has_labels else None
 
     def why_unattained(self) -> str:
         return (
@@ -117,6 +124,8 @@ class Slopes(NamedTuple):
 
 class Lipschitz(Loss):
     """Convex in z, with a bounded gradient."""
+
+    convex_in_z = True
 
     @abstractmethod
     def steepest_slopes(self, points: Array, dual_norm: float) -> Slopes:

@@ -30,6 +30,7 @@ class ConvexLoss(Loss):
         expression with one entry a row.
     size : the length of θ.
     constraints : `constraints(theta)` returns a list of convex CVXPY constraints.
+    convex_in_z : True if the loss is convex in z too, for a proof with an MMD ball on a box.
 
     Raises
     ------
@@ -47,7 +48,10 @@ class ConvexLoss(Loss):
         fn: Callable[[Any, Array], Any],
         size: int,
         constraints: Callable[[Any], list[Any]] | None = None,
+        *,
+        convex_in_z: bool = False,
     ) -> None:
+        self.convex_in_z = bool(convex_in_z)
         if not callable(fn) or not (constraints is None or callable(constraints)):
             raise ValueError("fn(theta, points) and constraints(theta) must be functions")
         self.fn, self.size, self.constraints = fn, count("size", size), constraints

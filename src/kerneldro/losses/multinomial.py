@@ -68,6 +68,10 @@ class Multinomial(Constrained, Lipschitz):
                 f"{wrong[0]} has {points[wrong[0], -1]:g}"
             )
 
+    @property
+    def labels(self) -> Array:
+        return np.arange(float(self.classes))
+
     def theta_size(self, columns: int) -> int:
         return self.classes * columns
 

@@ -29,6 +29,7 @@ class SmoothLoss(Constrained):
     strong_convexity : an m for which every row's Hessian is at least m·I.
     bounds : (low, high), each a number for all of θ, or one for each entry.
     constraints : a `scipy.optimize.LinearConstraint` on θ, or a list of them.
+    convex_in_z : True if the loss is convex in z too, for a proof with an MMD ball on a box.
 
     Raises
     ------
@@ -56,7 +57,9 @@ class SmoothLoss(Constrained):
         strong_convexity: float = 0.0,
         bounds: Any = None,
         constraints: Any = None,
+        convex_in_z: bool = False,
     ) -> None:
+        self.convex_in_z = bool(convex_in_z)
         self._given_values, self.gradients, self.hessian = values, gradients, hessian
         self.size = count("size", size)
         self.strong_convexity = non_negative("strong_convexity", strong_convexity)

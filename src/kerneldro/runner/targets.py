@@ -6,7 +6,7 @@ from kerneldro.catalogue import BALLS
 from kerneldro.runner.settings import Settings
 from kerneldro.studies.bundled import BUNDLED
 
-THEORY = ("coverage", "terms", "thesis", "off_centre", "balls", "shift")
+THEORY = ("coverage", "terms", "thesis", "off_centre", "balls", "shift", "whole_box")
 
 
 class Plot(NamedTuple):
@@ -106,6 +106,12 @@ def targets(settings: Settings) -> dict[str, Target]:
                     "shift",
                     "shift",
                     "ERM and DRO as the test law moves, with the radius widened by the shift.",
+                ),
+                (
+                    "whole_box",
+                    "whole_box",
+                    "whole_box",
+                    "How often the value bounds the risk, on sampled points and on the whole box.",
                 ),
             ),
             ["zeng2022", *_cited(["mmd", "wasserstein", "chi2"])],

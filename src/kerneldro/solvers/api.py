@@ -6,13 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.balls.base import Ball, Centre, Region
+from kerneldro.balls.mmd import MMDRegion
+from kerneldro.balls.mmd_sketch import SketchedRegion
 from kerneldro.checks import as_distribution, as_points, as_vector, fraction, non_negative
+from kerneldro.domains import Box
 from kerneldro.losses.base import Loss
 from kerneldro.progress import showing_progress
 from kerneldro.solution import Solution
 from kerneldro.solvers.cvxpy_bridge import require_backend
 from kerneldro.solvers.dispatch import solve_rising
 from kerneldro.solvers.problem import Problem
+from kerneldro.solvers.whole_box.excess import Domain
+from kerneldro.solvers.whole_box.exchange import Exchange
+
+TOL, WHOLE_BOX_TOL = 1e-8, 1e-4
 
 
 def solve(
@@ -22,18 +29,33 @@ def solve(
     *,
     solver: str = "auto",
     sample_weight: ArrayLike | None = None,
-    tol: float = 1e-8,
+    tol: float | None = None,
     progress: bool = True,
 ) -> Solution:
     """Solve min over θ, max over Q in `ball`, of E_Q loss(θ, z). With no ball, this is ERM.
 
-    `data` is (n, d), and `sample_weight` (n,) makes the ball's centre non-uniform. `solver` is
-    "auto" or a CVXPY solver's name. The gap is at most `tol` times the mean size of the losses at
-    the ERM solution, or times the value if that is larger; a named solver or a `ConvexLoss` may
-    use 100 times that. Long solves report on standard error unless `progress` is False.
+    Parameters
+    ----------
+    loss, ball : such as `SquaredError()` and `MMDBall(0.1)`.
+    data : shape (n, d).
+    solver : "auto", or a CVXPY solver's name.
+    sample_weight : shape (n,). It makes the ball's centre non-uniform.
+    tol : the gap is at most this times the mean size of the losses at the ERM solution, or times
+        the value if that is larger; a named solver or a `ConvexLoss` may use 100 times that. The
+        default is 1e-8, or 1e-4 for an MMD ball on a box.
+    progress : whether a long solve reports on standard error.
 
-    Raises ValueError for bad input, and SolverError if the gap cannot be certified.
+    Returns
+    -------
+    Solution
 
+    Raises
+    ------
+    ValueError : for bad input.
+    SolverError : if the gap cannot be certified.
+
+    Examples
+    --------
     >>> import kerneldro as kd
     >>> loss, data = kd.QuadraticLinear([1.0]), [[-1.0], [0.5], [2.0]]
     >>> kd.solve(loss, data).theta
@@ -52,7 +74,7 @@ def solve_path(
     *,
     solver: str = "auto",
     sample_weight: ArrayLike | None = None,
-    tol: float = 1e-8,
+    tol: float | None = None,
     progress: bool = True,
 ) -> list[Solution]:
     """`solve` for each of `radii`, in the order given, sharing the work. Ignores `ball.radius`."""
@@ -69,7 +91,7 @@ def worst_case(
     *,
     solver: str = "auto",
     sample_weight: ArrayLike | None = None,
-    tol: float = 1e-8,
+    tol: float | None = None,
     progress: bool = True,
 ) -> Solution:
     """Solve max over Q in `ball` of E_Q loss(theta, z), for this `theta`. Options as in `solve`."""
@@ -112,11 +134,11 @@ def _solve(
     radii: Sequence[float],
     solver: str,
     sample_weight: ArrayLike | None,
-    tol: float,
+    tol: float | None,
     progress: bool,
 ) -> list[Solution]:
     check_loss(loss)
-    backend, tol = _backend(solver), fraction("tol", tol)
+    backend, tol = _backend(solver), None if tol is None else fraction("tol", tol)
     support = as_points("data", data)
     rows, columns = support.shape
     loss.check("data", support)
@@ -141,7 +163,16 @@ def _solve(
             stages.append((ball.bind(support, centre, rows), rising))
         fixed = None if theta is None else as_vector("theta", theta, loss.theta_size(columns))
         for region, stage in stages:
+            if isinstance(region, MMDRegion) and isinstance(
+                box := getattr(ball, "domain", None), Box
+            ):
+                domain = Domain(*box.sides(support, loss.has_labels), loss.labels)
+                exchange = Exchange(loss, fixed, region, domain, backend, tol or WHOLE_BOX_TOL)
+                solutions.update(zip(stage, exchange.solve_rising(stage), strict=True))
+                continue
+            if isinstance(region, SketchedRegion):
+                region.aim_for(tol or TOL, stage[0])
             objective = region.bind(loss, stage[0]) if fixed is None else region.fix(loss, fixed)
-            problem = Problem(objective, region, tol, stage[0])
+            problem = Problem(objective, region, tol or TOL, stage[0])
             solutions.update(zip(stage, solve_rising(problem, stage, backend), strict=True))
     return [solutions[radius] for radius in radii]

@@ -21,7 +21,9 @@ from kerneldro.solvers.conic import ConicSolver
 from kerneldro.solvers.divergence import DivergenceInteriorPoint
 from kerneldro.solvers.existence import is_attained
 from kerneldro.solvers.interior_point import FactoredInteriorPoint, InteriorPoint
+from kerneldro.solvers.landmarks import Landmarks
 from kerneldro.solvers.path import PathSolver
+from kerneldro.solvers.pivoting import Pivoting
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 from kerneldro.solvers.reporting import checked_solution, tol_advice
 from kerneldro.solvers.reweighting import CappedNewton, DivergenceNewton
@@ -42,6 +44,8 @@ AUTOMATIC: tuple[type[Solver], ...] = (
     BoxNewton,
     simplex.CappedSimplex,
     CappedNewton,
+    Landmarks,
+    Pivoting,
     WorkingSet,
     InteriorPoint,
     FactoredInteriorPoint,

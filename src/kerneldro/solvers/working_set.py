@@ -37,7 +37,7 @@ class WorkingSet(Solver):
     @staticmethod
     def suits(problem: Problem) -> bool:
         region: Any = problem.region
-        return len(region.centre) >= LEAST_POINTS
+        return bool(region.is_exact and len(region.centre) >= LEAST_POINTS)
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         self.failure_reason = (

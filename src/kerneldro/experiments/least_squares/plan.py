@@ -6,7 +6,7 @@ from kerneldro.runner.settings import Settings
 
 def picture(settings: Settings) -> Job:
     problem = {name: settings[name] for name in ("instance", "n", "extra_points", "eta")}
-    seconds = len(settings["eta"]) * (settings["n"] + settings["extra_points"] + 40) / 400
+    seconds = len(settings["eta"]) * (settings["n"] + settings["extra_points"] + 300) / 400
     return Job(
         "experiments.least_squares.trials.picture",
         {**problem, "seed": settings["seed"][0]},

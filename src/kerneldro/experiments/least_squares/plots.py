@@ -12,13 +12,22 @@ from kerneldro.reporting.plotting import BLUE, ERM_LINE, GREY, VERMILLION
 def against_shift(summary: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(6.6, 3.8))
     axes = figure.subplots()
-    colours = iter(plotting.colours(summary["eta"].nunique()))
+    radii = summary.loc[summary["method"] == "kernel_dro", "eta"].unique()
+    colours = dict(zip(radii, plotting.colours(len(radii)), strict=True))
     for (eta, method), rows in summary.groupby(["eta", "method"]):
         if method == "kernel_dro":
             style = {
                 "label": f"Kernel DRO, $\\eta$ = {eta:g}",
-                "color": next(colours),
+                "color": colours[eta],
                 "marker": "o",
+            }
+        elif method == "kernel_dro_box":
+            style = {
+                "label": "… on all of [−1, 1]",
+                "color": colours[eta],
+                "marker": "x",
+                "ms": 7,
+                "ls": "",
             }
         elif method == "erm":
             style = {"label": "ERM", "marker": "s", **ERM_LINE}
@@ -39,10 +48,13 @@ def against_shift(summary: pd.DataFrame) -> Figure:
 
 @plotting.rendered
 def majorant(picture: pd.DataFrame) -> Figure:
-    groups = picture.groupby("eta")
-    figure = Figure(figsize=(2 + 3.3 * len(groups), 4.4))
+    # Tables from before the box have no column for it.
+    groups = picture.assign(on_box=picture.get("domain", "support") == "box").groupby(
+        ["eta", "on_box"]
+    )
+    figure = Figure(figsize=(2 + 2.6 * len(groups), 4.4))
     grid = figure.subplots(2, len(groups), sharex=True, squeeze=False, height_ratios=[2, 1])
-    for (eta, rows), (curves, weights) in zip(groups, grid.T, strict=True):
+    for ((eta, on_box), rows), (curves, weights) in zip(groups, grid.T, strict=True):
         line, support = rows[rows["kind"] == "grid"], rows[rows["kind"] != "grid"]
         data = rows[rows["kind"] == "data"]
         curves.plot(line["xi"], line["loss"], color="black", label="Loss")
@@ -51,7 +63,8 @@ def majorant(picture: pd.DataFrame) -> Figure:
         low, high = curves.get_ylim()
         curves.plot(line["xi"], line["majorant"], "--", color=BLUE, label="Majorant $f_0 + f$")
         curves.set(
-            title=f"$\\eta$ = {eta:g}", ylim=(low, max(high, 1.02 * support["majorant"].max()))
+            title=f"$\\eta$ = {eta:g}, " + ("all of [−1, 1]" if on_box else "sampled points"),
+            ylim=(low, max(high, 1.02 * support["majorant"].max())),
         )
         weights.vlines(support["xi"], 0, support["weight"], VERMILLION, lw=2, label="Worst case")
         weights.plot(data["xi"], [1 / len(data)] * len(data), "kx", label="Data")
@@ -62,7 +75,8 @@ def majorant(picture: pd.DataFrame) -> Figure:
     figure.legend(handles=handles, loc="outside right center")
     plotting.caption(
         figure,
-        "The first trial. The majorant lies above the loss on the support points only, and touches "
-        "it where the worst case puts weight.",
+        "The first trial. The majorant lies above the loss on the sampled points, or provably "
+        "on the whole "
+        "interval, and touches it where the worst case puts weight.",
     )
     return figure

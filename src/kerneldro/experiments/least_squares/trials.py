@@ -29,7 +29,7 @@ class UncertainLeastSquares(kd.Study):
             residuals = cp.outer(np.ones(len(xi)), a @ theta - b) + cp.outer(xi, spread @ theta)
             return cp.sum(cp.square(residuals), axis=1)
 
-        return kd.ConvexLoss(losses, size=10)
+        return kd.ConvexLoss(losses, size=10, convex_in_z=True)
 
     def sample(self, rng: np.random.Generator, n: int) -> Array:
         return rng.uniform(-0.5, 0.5, (n, 1))
@@ -65,7 +65,11 @@ def run(
     def describe(solved: Solved) -> Iterator[Row]:
         erm, *path = solved.path
         methods = [("erm", 0.0, erm), ("worst_case", np.inf, robust)]
-        for method, radius, solution in methods + [("kernel_dro", s.radius, s) for s in path]:
+        methods += [("kernel_dro", s.radius, s) for s in path]
+        on_box = kd.solve_path(
+            solved.loss, solved.data, kd.MMDBall(domain=study.domain()), eta, progress=False
+        )
+        for method, radius, solution in methods + [("kernel_dro_box", s.radius, s) for s in on_box]:
             evidence = {"gap": solution.gap, "solver": solution.solver}
             for shift, value in zip(
                 shifts, shifted_losses(solved.loss, solution.theta, shifts), strict=True
@@ -91,19 +95,22 @@ def picture(
     """The first trial's loss, majorant and worst-case weights, on its support and on a grid."""
     study = UncertainLeastSquares(instance=instance, extra_points=extra_points)
     loss, grid, tables = study.loss(), np.linspace(-1.15, 1.15, 231), []
-    for solution in kd.solve_path(
-        loss, *draw(study, n, Method("mmd", eta), generator(seed, n, 0)), eta
-    ):
-        assert solution.support is not None
-        assert solution.weights is not None
-        points = np.concatenate([solution.support[:, 0], grid])
-        columns = {
-            "eta": solution.radius,
-            "kind": ["data"] * n + ["extra"] * extra_points + ["grid"] * len(grid),
-            "xi": points,
-            "loss": loss(solution.theta, points),
-            "majorant": solution.majorant(points),
-            "weight": np.pad(solution.weights, (0, len(grid))),
-        }
-        tables.append(pd.DataFrame(columns))
+    data, sampled = draw(study, n, Method("mmd", eta), generator(seed, n, 0))
+    for domain, ball in {"support": sampled, "box": kd.MMDBall(domain=study.domain())}.items():
+        for solution in kd.solve_path(loss, data, ball, eta):
+            assert solution.support is not None
+            assert solution.weights is not None
+            points = np.concatenate([solution.support[:, 0], grid])
+            columns = {
+                "eta": solution.radius,
+                "domain": domain,
+                "kind": ["data"] * n
+                + ["extra"] * (len(solution.support) - n)
+                + ["grid"] * len(grid),
+                "xi": points,
+                "loss": loss(solution.theta, points),
+                "majorant": solution.majorant(points),
+                "weight": np.pad(solution.weights, (0, len(grid))),
+            }
+            tables.append(pd.DataFrame(columns))
     return pd.concat(tables)

@@ -47,6 +47,23 @@ def jobs(settings: Settings) -> dict[tuple[str, ...], Job]:
                 ("chi2", sorted({*settings["balls_n"], *settings["chi2_n"]})),
             ]
         ],
+        "whole_box": [
+            (
+                f"n{size}",
+                {
+                    **box,
+                    "d": settings["whole_box_d"],
+                    "n": size,
+                    "extra": settings["whole_box_extra"],
+                    "delta": delta,
+                    "trials": min(trials, settings["whole_box_trials"]),
+                },
+                4.0 ** (min(settings["whole_box_d"], 5) - 2)
+                * min(1, settings["whole_box_trials"] / trials),
+                300,
+            )
+            for size in settings["whole_box_n"]
+        ],
         "shift": [
             (
                 "all",
@@ -60,7 +77,7 @@ def jobs(settings: Settings) -> dict[tuple[str, ...], Job]:
     return {
         (experiment, name, str(seed)): Job(
             f"experiments.theory.{experiment}.run",
-            {**job, "seed": seed, "trials": trials},
+            {"trials": trials, **job, "seed": seed},
             cost * trials,
             memory,
         )

@@ -170,3 +170,42 @@ def shift(shift: pd.DataFrame) -> Figure:
     for axes in panels:
         axes.strip.set_xlabel("Shift of the test law's mean")
     return figure
+
+
+@plotting.rendered
+def whole_box(whole_box: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(8.9, 5.2))
+    grid = figure.subplots(2, 2, sharex=True, sharey="row")
+    counts = np.unique(whole_box["extra_points"])
+    on_box = "Box" if (whole_box["bound"] == "proved").all() else "Box\n(estimate)"
+    titles = {"theorem": "Theorem 4.1's radius", "bootstrap": "The bootstrap's radius"}
+    for (often, share), (rule, title) in zip(grid.T, titles.items(), strict=True):
+        groups = whole_box[whole_box["rule"] == rule].groupby("n")
+        sizes = np.linspace(12, 5, len(groups))  # Curves that coincide must all show.
+        for (n, rows), colour, size in zip(
+            groups, plotting.colours(len(groups)), sizes, strict=True
+        ):
+            x, style = (
+                counts.searchsorted(rows["extra_points"]),
+                {"color": colour, "marker": ".", "ms": size},
+            )
+            label = f"$n$ = {n}" if rule == "theorem" else None
+            plotting.share_curve(
+                often, x, rows["reliability"], rows["trials"], label=label, **style
+            )
+            often.plot(x[-1] + 0.3, rows["coverage"].iloc[-1], "<", color=colour, ms=size / 1.5)
+            plotting.curve(share, x, rows["share_of_box_value"], rows["se"], **style)
+        often.set(title=title, ylim=(-0.04, 1.06))
+        share.set_xticks(range(len(counts)), [*(f"{count:,.0f}" for count in counts[:-1]), on_box])
+        share.set_xlabel("Extra points in the support")
+    grid[0, 0].plot([], [], "<", color=plotting.GREY, label="The ball holds $P$")
+    grid[0, 0].set_ylabel("Share with value ≥ true risk")
+    grid[1, 0].set(ylabel="Value / value on the box", ylim=(0, 1.06))
+    figure.legend(loc="outside right center")
+    plotting.caption(
+        figure,
+        f"{trials_with_bands(whole_box)}. The squared error on {whole_box['d'].iloc[0]} uniform "
+        "columns, "
+        "with a fixed kernel. Only on the box does a ball that holds P make the value a bound.",
+    )
+    return figure

@@ -73,7 +73,28 @@ def _shift(jobs: pd.DataFrame) -> pd.DataFrame:
     return _beside_bound(jobs, ["ball", "method", "n", "shift", *GUARANTEE])
 
 
+def _whole_box(jobs: pd.DataFrame) -> pd.DataFrame:
+    bounded = jobs["value"] >= jobs["risk"]
+    groups = jobs.assign(bounded=bounded, broken=jobs["covered"] & ~bounded).groupby(
+        ["d", "n", "rule", "extra_points"]
+    )
+    table = groups.agg(
+        trials=("risk", "size"),
+        mean_eta=("eta", "mean"),
+        coverage=("covered", "mean"),
+        reliability=("bounded", "mean"),
+        covered_yet_below_risk=("broken", "sum"),
+        mean_risk=("risk", "mean"),
+        mean_value=("value", "mean"),
+        share_of_box_value=("share_of_box_value", "mean"),
+        se=("share_of_box_value", "sem"),
+        bound=("proved", lambda proved: "proved" if proved.all() else "estimate"),
+    )
+    return table.reset_index()
+
+
 SUMMARIES = {
+    "whole_box": _whole_box,
     "coverage": _coverage,
     "terms": _terms,
     "thesis": _thesis,

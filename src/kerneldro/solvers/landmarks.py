@@ -1,0 +1,39 @@
+"""Solve around the centre's projection on landmarks, and offer the answer for the true ball."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from kerneldro.balls.mmd import Expansion
+from kerneldro.balls.mmd_sketch import SketchedRegion
+from kerneldro.losses.base import Differentiable
+from kerneldro.parts import methods
+from kerneldro.solvers.pivoting import Pivoting
+from kerneldro.solvers.problem import Candidate, Problem, Solver
+from kerneldro.solvers.working_set import WorkingSet
+
+
+class Landmarks(Solver):
+    name = "landmarks"
+    loss_needs, ball_needs = methods(Differentiable), ("around_projection",)
+    region: SketchedRegion
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.nearby = copy.copy(problem)
+        self.nearby.region, self.nearby.tol = self.region.around_projection(), problem.tol / 10
+        self.solvers = [
+            kind(self.nearby) for kind in (Pivoting, WorkingSet) if kind.suits(self.nearby)
+        ]
+
+    def candidates(self, radius: float) -> Iterator[Candidate]:
+        for solver in self.solvers:
+            with suppress(np.linalg.LinAlgError):
+                for found in solver.candidates(radius):
+                    alpha = (
+                        found.dual.coefficients
+                        + found.dual.centre_multiple * self.nearby.region.centre
+                    )
+                    yield Candidate(found.x, found.primal, Expansion(alpha))
