@@ -30,10 +30,18 @@ with tempfile.TemporaryDirectory() as name:
     attack = next(iter(plan.evaluation(settings("arks", **SHORT)).values()))
     for seed in SEEDS:
         _, source = train(folder, data, seed, "source")
+        options = plan.transfer(settings("arks", **SHORT)).settings
+        (folder / "transferred").write_bytes(
+            evaluation.transfer(data=data, source=[source], **options)
+        )
         for ascent, given in [("pipeline", {}), ("authors", {"ascent": "amsgrad", "steps": 15})]:
             seconds, model = train(folder, data, seed, "arks", **given)
             table = evaluation.evaluate(
-                data=data, model=[model], source=[source], **attack.settings
+                data=data,
+                model=[model],
+                source=[source],
+                transferred=[str(folder / "transferred")],
+                **attack.settings,
             )
             errors = 100 * table[table["attack"] == "pgd"]["error"].to_numpy()
             times[ascent] += seconds

@@ -73,27 +73,34 @@ least_squares:
 own_data:
   path: null             # relative to the folder that you run in
   target: null           # the column to predict, in any letter case
-  task: null             # regression, or classification into two classes
+  task: null             # regression, or classification
   features: null         # a list of columns; null takes all the others
   categorical: []        # columns that are categories though they look like numbers
   test_path: null        # a file of shifted test rows, or else:
   split_column: null     # a column that marks them,
   test_values: [test]    # by one of these values
+  group_column: null     # report the loss in each of its groups, and the worst
   missing: drop          # drop such rows, and say how many; or refuse
   separator: null        # null takes whichever of , ; | or tab is in the header
-  decimal: "."           # or ","
+  decimal: null          # "." or ","; null takes the one that the numbers show
   encoding: utf-8        # such as cp1252 or utf-16
-  skip_rows: 0           # lines above the header
+  skip_rows: 0           # lines to ignore; a title above the header needs none
   loss: null             # squared (default), absolute, pinball, huber; logistic (default), hinge
   quantile: 0.5          # for pinball
+  delta: 1.0             # for huber, in standard deviations of the target
   l2: null               # on standardised coefficients; null is 0, or 0.01 in classification
   balls: [mmd, wasserstein, chi2, kl]  # also pearson, cvar, tv
   radius: [0.003, 0.01, 0.03, 0.1, 0.3, 1.0]  # to choose among, with 0
+  choose_by: mean        # or the loss of the worst_tenth of rows, or of the worst_group
+  kernel: gaussian       # for mmd; or laplace, matern
+  bandwidth: median      # or a number, on standardised columns
+  domain: null           # box: mmd takes every distribution on a box around the data; slow past 5 columns
+  order: null            # of wasserstein; null is 2 for the squared loss, and otherwise 1
   seed: [0]
-  splits: 20             # per seed
+  splits: null           # per seed; null is 20, 10 above 500 rows, and 5 above 2000
   test_share: 0.2        # of the training rows, held out in each split
   folds: 3               # of the cross-validation that chooses the radius
-  most_train_rows: 500   # a fit draws at most this many; up to 4000, and time grows as its cube
+  most_train_rows: 1000  # for mmd, and the squared loss with wasserstein of order 1; others use all
 
 # Robust training on Fashion-MNIST. Needs PyTorch.
 arks:
@@ -112,8 +119,11 @@ arks:
   gamma: [0.5]           # WRM's penalty; [] for none
   pgd_size: [0.1]        # PGD training's attack size; [] for none
   pgd_steps: 4           # with too few, the model learns to blunt just that attack
+  lipschitz_sigma: [1.0] # ARKS on a Lipschitz network, whose certificate is proved; [] for none
+  lipschitz_learning_rate: 0.01
   split: test            # validation, while you choose settings
   test_images: 2500      # the first of that split
   attack_size: [0, 0.025, 0.05, 0.1, 0.2, 0.3]
+  l2_size: [0.1, 0.25, 0.5, 1.0]  # of the Euclidean attacks on the two ARKS models
   loss_bound: 5          # the certificate clips the loss here
   delta: 0.05            # and holds with probability 1 - delta

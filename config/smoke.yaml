@@ -40,3 +40,4 @@ arks:
   batch_size: 64
   test_images: 100
   attack_size: [0, 0.1]
+  l2_size: [0.5]

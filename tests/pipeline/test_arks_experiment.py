@@ -10,6 +10,7 @@ import torch
 from running import settings
 
 from kerneldro import extras
+from kerneldro.arks import smoothed_bound, smoothed_loss
 from kerneldro.experiments.arks import attacks, images, networks, plan, sources, summary, training
 
 
@@ -94,6 +95,19 @@ def test_the_authors_network_trains_with_their_ascent(data):
     for name in ("arks1_seed0", "wrm0.5_seed0"):
         history = training.train(data=data, **jobs[name].settings)["history"]
         assert history["objective"].is_monotonic_decreasing
+
+
+def test_on_real_images_the_proof_lies_above_the_ascent(data, tmp_path):
+    job = plan.training(settings("arks", train_images=4000, epochs=2))["lipschitz1_seed0"]
+    (tmp_path / "model.pt").write_bytes(training.train(data=data, **job.settings)["model"])
+    model = networks.load(str(tmp_path / "model.pt"), torch.device("cpu"))
+    x, y = map(torch.from_numpy, images.load(data, "validation", 300))
+    climbed, bound = (
+        smoothed_loss(training.loss_of(model, y), x, 1.0),
+        smoothed_bound(model, x, y, 1.0),
+    )
+    assert (climbed <= bound * (1 + 1e-4)).all()
+    assert bound.mean() < 1.5 * climbed.mean()
 
 
 def test_validation_images_are_never_trained_on():

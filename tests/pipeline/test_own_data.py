@@ -60,6 +60,12 @@ def test_a_clean_file():
         (CLEAN.replace("farm", "Farm ", 3), {"target": " WAGE"}),
         (SEMICOLONS.replace(".", ","), {"decimal": ","}),
         ("Pay in 2020\n\n" + CLEAN, {"skip_rows": 1}),
+        ('Pay "in 2020\n\n' + CLEAN, {}),
+        ("wage, by sector\n" + CLEAN, {}),
+        ("Wage,,\n" + CLEAN, {}),
+        ("sep=;\n" + SEMICOLONS.replace(".", ","), {}),
+        (CLEAN.replace("hours", '"paid\nhours"'), {}),
+        (CLEAN.replace("\n", ",\n").replace("part,", "part"), {}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
         (CLEAN.replace("hours", "durée").encode("cp1252"), {"encoding": "cp1252"}),
         ("".join(f"{i or ''},{row}\n" for i, row in enumerate(CLEAN.split())), {}),
@@ -72,13 +78,22 @@ def test_other_ways_to_save_it_change_nothing(content, given):
 @pytest.mark.parametrize(
     ("content", "given", "message"),
     [
-        (SEMICOLONS.replace(".", ","), {}, "line 2: column 'wage' has '9,25'.*own_data.decimal"),
+        (SEMICOLONS.replace(".", ","), {"decimal": "."}, "line 2: column 'wage' has '9,25'"),
+        ("x;wage\n" + "1;990\n2;1.000\n3;1.010\n" * 5, {}, "line 3.*group thousands"),
+        ("x;wage\n" + "1;990\n2;1,000\n3;1,010\n" * 5, {}, "line 3.*group thousands"),
+        (CLEAN.replace("train", '"', 2), {}, "line 2: a quote opens a cell that runs to line 3"),
+        (CLEAN.replace("train", '"', 1).replace("test", '5" nail', 1), {}, "runs to line 26"),
+        (CLEAN.replace("farm", "fa\0rm", 1), {}, "line 2 has a NUL byte"),
+        (
+            CLEAN.replace("hours", '"paid\nhours"').replace("22.5", "x", 1),
+            {},
+            "line 4: column 'paid hours'",
+        ),
+        ("wage\n" + "1\n" * 20, {}, "its only column"),
+        (CLEAN, {"split_column": "part", "test_values": 202010}, "in quotes"),
+        (CLEAN, {"choose_by": "worst_group"}, "group_column must be set"),
         (SEMICOLONS, {"decimal": ","}, "own_data.decimal to '.'"),
         (CLEAN.replace(".", ","), {}, "decimal comma"),
-        ("Pay in 2020\n\n" + CLEAN, {}, "skip_rows to 2"),
-        ("wage, by sector\n" + CLEAN, {}, "skip_rows"),
-        ("Wage,,\n" + CLEAN, {}, "skip_rows to 1"),
-        ('"Wage";;\n' + SEMICOLONS, {}, "skip_rows to 1"),
         (CLEAN.encode("utf-16"), {}, "own_data.encoding"),
         (CLEAN.encode("utf-16-le"), {}, "own_data.encoding"),
         (CLEAN.replace("farm", "café").encode("cp1252"), {}, "own_data.encoding"),
@@ -91,7 +106,7 @@ def test_other_ways_to_save_it_change_nothing(content, given):
         (CLEAN.replace("sector", "hours"), {}, "2 columns named 'hours'"),
         (CLEAN, {"target": "pay"}, "no column 'pay'.*hours,sector"),
         (CLEAN, {"target": "sector"}, "own_data.task to classification"),
-        (CLEAN, {"target": "sector", "task": "classification"}, "exactly two classes"),
+        (CLEAN, {"target": "hours", "task": "classification"}, "needs 5 training rows"),
         (CLEAN, {"features": ["hours", "Wage"]}, "the target or split column"),
         (CLEAN, {"features": "age"}, r"no column 'age' \(own_data.features\)"),
         (CLEAN, {"split_column": "sector"}, "test_values.*'farm'"),
@@ -173,12 +188,15 @@ def test_a_classification_end_to_end():
     tables = prepare(content, **given)
     result = summary.summarise(
         run_jobs(
-            [plan.job(configured(**given), ball, "0") for ball in configured()["balls"]],
+            [
+                plan.job(configured(**given), ball, "0")
+                for ball in ["ridge", *configured()["balls"]]
+            ],
             data=tables["data"],
         )
     )
     table = result["summary"]
-    assert table["method"].tolist() == ["erm", "mmd", "wasserstein", "chi2", "kl"]
+    assert table["method"].tolist() == ["erm", "ridge", "mmd", "wasserstein", "chi2", "kl"]
     assert (table["error_rate"] < 0.25).all()
     assert table["minus_erm"].tolist() == pytest.approx(
         table["mean_test_loss"] - table["mean_test_loss"][0]
@@ -186,6 +204,74 @@ def test_a_classification_end_to_end():
     assert plots.against_radius(
         style=settings("style"), summary=table, by_radius=result["by_radius"], notes=tables["notes"]
     )
+
+
+def test_doubtful_columns_get_a_note_and_labels_keep_their_case():
+    table = pd.read_csv(configured()["path"]).assign(id=range(30), late=[0] * 24 + [1] * 6)
+    table["sector"] = ["EU", "NA", "AS"] * 10
+    table["hours"] = table["hours"].astype(object).where(table["id"] != 0, "<NA>")
+    tables = prepare(table.to_csv(index=False), split_column="part")
+    notes = " ".join(tables["notes"]["note"])
+    for part in ["'NA' counts as missing", "id seems to number", "late is constant", "hours: 1"]:
+        assert part in notes
+    assert "sector = EU" in set(tables["features"]["feature"])
+
+
+def test_only_mmd_uses_fewer_rows_and_everything_says_so():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 2))
+    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "wage": x @ [1, -2] + rng.normal(size=3000)})
+    given = {**QUICK, "most_train_rows": 150, "balls": ["mmd", "wasserstein"]}
+    tables = prepare(table.to_csv(index=False), **given)
+    found = trials.final_fit(
+        data=tables["data"],
+        features=tables["features"],
+        **plan.final_fit(configured(**given)).settings,
+    )
+    by_method = found["coefficients"].groupby("method")
+    assert by_method["train_rows"].first().to_dict() == {
+        "erm": 3000,
+        "ridge": 3000,
+        "wasserstein": 3000,
+        "mmd": 150,
+    }
+    exact = np.linalg.lstsq(np.column_stack([x, np.ones(3000)]), table["wage"])[0]
+    assert by_method.get_group("erm")["coefficient"].tolist() == pytest.approx(exact, rel=1e-9)
+    assert "at most 150 rows" in " ".join(tables["notes"]["note"])
+    worst = found["worst_rows"].query("method == 'mmd'")
+    assert (worst["loss"].head(3) > worst["loss"].mean()).all()
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"loss": "huber", "kernel": "laplace", "bandwidth": 2},
+        {"target": "sector", "task": "classification"},
+    ],
+)
+def test_groups_and_the_worst_tenth(given):
+    given = {
+        **QUICK,
+        **given,
+        "group_column": "part",
+        "choose_by": "worst_group",
+        "test_path": "w.csv",
+        "features": "hours",
+    }
+    tables = prepare(**given)
+    jobs = [plan.job(configured(**given), ball, "0") for ball in ("ridge", "mmd", "cvar")]
+    result = summary.summarise(run_jobs(jobs, data=tables["data"]))
+    table, groups = (
+        result["summary"].set_index("method"),
+        result["groups"].pivot(index="method", columns="group", values="mean_test_loss"),
+    )
+    pooled = 0.8 * groups["part = train"] + 0.2 * groups["part = test"]
+    assert pooled[table.index].tolist() == pytest.approx(table["mean_test_loss"])
+    assert (table["mean_test_loss"] < table["worst_group"]).all()
+    assert (table["worst_group"] < table["worst_tenth"]).all()
+    fit = plan.final_fit(configured(**given, balls="cvar"))
+    found = trials.final_fit(data=tables["data"], features=tables["features"], **fit.settings)
+    assert len(found["coefficients"]) == 3 * 2 * (3 if "task" in given else 1)
 
 
 def test_through_snakemake_text_stays_text_and_a_changed_file_reruns(workflow):

@@ -33,7 +33,7 @@ def test_every_target_leaves_its_figures_and_tables(smoke):
 
 def test_arks_learns_and_stays_under_its_certificate(smoke):
     headline = smoke.table("runs/smoke/results/arks/headline.csv")
-    assert headline["method"].tolist() == ["erm", "arks", "wrm", "pgd"]
+    assert headline["method"].tolist() == ["erm", "arks", "wrm", "pgd", "lipschitz"]
     assert (headline["clean"] < 0.5).all()
     assert (headline["white_box"] > headline["clean"]).all()
     arks = smoke.table("runs/smoke/results/arks/summary.csv").query("method == 'arks'")
@@ -41,6 +41,15 @@ def test_arks_learns_and_stays_under_its_certificate(smoke):
     assert (
         arks["mean_log_loss"] < np.log(arks["mean_smoothed"]) + arks["rho"] / arks["setting"]
     ).all()
+
+
+def test_no_attack_beats_a_proof(smoke):
+    rows = smoke.table("runs/smoke/results/arks/summary.csv").query("certificate == 'proved'")
+    assert set(rows["method"]) == {"lipschitz"}
+    assert (rows["error"] <= rows["error_bound"]).all()
+    sized = rows.dropna(subset="proved_error")
+    assert set(sized["attack"]) == {"pgd_l2", "foolbox_l2"}
+    assert ((sized["error"] <= sized["proved_error"]) & (sized["proved_error"] < 1)).all()
 
 
 def test_the_report_opens_offline_in_a_browser(smoke):

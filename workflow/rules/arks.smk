@@ -6,6 +6,8 @@ with configuration_errors():
 
 IMAGES = {name: f"{RESULTS}/arks/fashion-mnist/{name}" for name in CHECKSUMS}
 MODELS = f"{RESULTS}/arks/models"
+TRANSFERRED = f"{RESULTS}/arks/attacks/transferred_seed{{seed}}.pt"
+TRANSFER = arks_plan.transfer(SETTINGS["arks"])
 GPUS = int(SETTINGS["arks"]["device"] == "cuda")
 SHOWN_MODEL, ILLUSTRATIONS = arks_plan.illustrations(SETTINGS["arks"])
 
@@ -48,11 +50,34 @@ rule arks_train:
         "../scripts/trials.py"
 
 
+rule arks_transfer:
+    input:
+        data=list(IMAGES.values()),
+        source=f"{MODELS}/source_seed{{seed}}.pt",
+    output:
+        TRANSFERRED,
+    log:
+        *job_logs("arks", "transfer_seed{seed}"),
+    benchmark:
+        timing("arks", "transfer_seed{seed}")
+    conda:
+        TORCH_ENVIRONMENT
+    resources:
+        **requests(lambda w: TRANSFER),
+        gpu=GPUS,
+    params:
+        call=lambda w: TRANSFER.call(),
+    script:
+        "../scripts/trials.py"
+
+
 rule arks_attack:
     input:
         data=list(IMAGES.values()),
         model=f"{MODELS}/{{model}}_seed{{seed}}.pt",
         source=f"{MODELS}/source_seed{{seed}}.pt",
+        # It follows from the source, so making it again outdates nothing.
+        transferred=ancient(TRANSFERRED),
     output:
         table("arks", "attacks/{model}_seed{seed}"),
     log:

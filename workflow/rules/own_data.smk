@@ -63,11 +63,11 @@ rule own_data_summary:
     input:
         jobs=expand(
             table("own_data", f"jobs/{OWN_DATA_JOB}"),
-            ball=SETTINGS["own_data"]["balls"],
+            ball=["ridge", *SETTINGS["own_data"]["balls"]],
             seed=SETTINGS["own_data"]["seed"],
         ),
     output:
-        **{name: table("own_data", name) for name in ["summary", "by_radius", "trials"]},
+        **{name: table("own_data", name) for name in ["summary", "by_radius", "groups", "trials"]},
     log:
         log_file("own_data", "summary"),
     localrule: True

@@ -38,3 +38,12 @@ properties:
     items: {type: number, minimum: 0, maximum: 0.45}
   loss_bound: {type: number, exclusiveMinimum: 0, maximum: 1000}
   delta: {type: number, exclusiveMinimum: 0, exclusiveMaximum: 1}
+  lipschitz_sigma:
+    type: array
+    maxItems: 8
+    items: {type: number, minimum: 0.0001, maximum: 10000}
+  lipschitz_learning_rate: {type: number, exclusiveMinimum: 0, maximum: 1}
+  l2_size:
+    type: array
+    maxItems: 30
+    items: {type: number, minimum: 0, maximum: 28}

@@ -14,7 +14,7 @@ properties:
     type: [string, "null"]
     pattern: '^([^\w"\r\n]|\\t)$'
     expected: one punctuation mark or space, or \t for a tab
-  decimal: {type: string, pattern: "^[.,]$", expected: "'.' or ','"}
+  decimal: {type: [string, "null"], pattern: "^[.,]$", expected: "'.' or ','"}
   encoding: {type: string}
   skip_rows: {type: integer, minimum: 0}
   loss: {type: [string, "null"], names: losses}
@@ -34,7 +34,19 @@ properties:
     type: array
     minItems: 1
     items: {type: integer, minimum: 0, maximum: 4294967295}
-  splits: {type: integer, minimum: 2, maximum: 1000}
+  splits: {type: [integer, "null"], minimum: 2, maximum: 1000}
   test_share: {type: number, minimum: 0.01, maximum: 0.5}
   folds: {type: integer, minimum: 2, maximum: 20}
-  most_train_rows: {type: integer, minimum: 10, maximum: 4000}
+  most_train_rows: {type: integer, minimum: 10, maximum: 100000}
+  group_column: {type: [string, "null"], minLength: 1}
+  choose_by: {enum: [mean, worst_tenth, worst_group]}
+  delta: {type: number, exclusiveMinimum: 0}
+  kernel: {names: kernels}
+  bandwidth:
+    type: [number, string]
+    keywords: true
+    exclusiveMinimum: 0
+    pattern: ^median$
+    expected: median, or a positive number
+  order: {type: [integer, "null"], minimum: 1, maximum: 2}
+  domain: {type: [string, "null"], enum: [support, box, null]}

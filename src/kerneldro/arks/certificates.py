@@ -66,11 +66,12 @@ def certificate(
     The loss is clipped at `loss_bound`. The other arguments are those of `smoothed_loss`.
     """
     ceiling, delta = positive("loss_bound", loss_bound), fraction("delta", delta)
-    with torch.no_grad():
+    # cuDNN gives no gradient of a recurrent layer in eval mode.
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=False):
         values = smoothed_loss(
             lambda z: loss_fn(z).clamp(max=ceiling), x, sigma, steps=steps, box=box, cost=cost
         )
-    return Certificate(float(values.double().mean()), len(x), sigma, ceiling, delta, True)
+    return Certificate(float(values.cpu().double().mean()), len(x), sigma, ceiling, delta, True)
 
 
 def linear_certificate(
@@ -90,7 +91,9 @@ def linear_certificate(
     where branch and bound encloses it from above.
     """
     if not isinstance(model, nn.Linear) or model.out_features != 1:
-        raise ValueError("model must be a torch.nn.Linear with one output; else use certificate()")
+        raise ValueError(
+            "model must be a torch.nn.Linear with one output; see lipschitz_certificate"
+        )
     check_batch(x)
     if x.shape[1:] != (model.in_features,) or y.numel() != len(x):
         raise ValueError(

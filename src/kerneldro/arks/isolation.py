@@ -38,6 +38,11 @@ def leaving_no_trace(device: torch.device) -> Iterator[None]:
             return
         for part in module.modules():
             for name, buffer in list(part.named_buffers(recurse=False)):
+                if nn.parameter.is_lazy(buffer):
+                    raise ValueError(
+                        f"{type(part).__name__} has no shape yet; run one batch through the "
+                        "model first"
+                    )
                 if part.training and (part, name) not in kept:
                     kept[part, name] = buffer
                     setattr(part, name, buffer.clone())

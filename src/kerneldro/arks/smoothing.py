@@ -88,9 +88,18 @@ class InnerProblem:
         steps = count("steps", steps, least=0)
         with torch.inference_mode(False), torch.no_grad():
             self.x = self.x.clone()  # An inference tensor can take no part in a gradient.
+            height = self._product if is_authors else self._logarithm
+            # A slope's square overflows half precision, so the steps are taken in single.
+            wide = torch.promote_types(self.x.dtype, torch.float32)
+            start, box = self.x.to(wide), self.box and Box(*(wall.to(wide) for wall in self.box))
+
+            def oracle(z: Tensor, with_slope: bool) -> tuple[Tensor, Tensor]:
+                heights, slope = height(z.to(self.x.dtype), with_slope)
+                return heights, slope.to(wide)
+
             if is_authors:
-                return ascents.amsgrad(self._product, self.x, steps, self.box)
-            return ascents.safeguarded(self._logarithm, self.x, self.sigma, steps, self.box)
+                return ascents.amsgrad(oracle, start, steps, box).to(self.x.dtype)
+            return ascents.safeguarded(oracle, start, self.sigma, steps, box).to(self.x.dtype)
 
     def never_below_plain(self, z: Tensor, x: Tensor) -> Tensor:
         """l·k at z, from the one forward pass that the model may remember."""
@@ -119,7 +128,15 @@ class InnerProblem:
             if not losses.requires_grad:
                 raise ValueError("loss_fn must be differentiable in its argument; it is detached")
             # Retained, since the loss may close over a graph that the caller still needs.
-            (slope,) = torch.autograd.grad(weigh(losses, costs).sum(), z, retain_graph=True)
+            try:
+                (slope,) = torch.autograd.grad(weigh(losses, costs).sum(), z, retain_graph=True)
+            except RuntimeError as error:
+                if "use_reentrant" not in str(error):
+                    raise
+                raise ValueError(
+                    "reentrant checkpointing gives no gradient in the input alone; pass "
+                    "use_reentrant=False"
+                ) from error
         return losses.detach(), costs.detach(), slope.nan_to_num(0, 0, 0)
 
     def _product(self, z: Tensor, with_slope: bool) -> tuple[Tensor, Tensor]:
@@ -131,7 +148,7 @@ class InnerProblem:
 
     def _logarithm(self, z: Tensor, with_slope: bool) -> tuple[Tensor, Tensor]:
         """ln(l·k), whose slope does not fade where the model is confident."""
-        floor = torch.finfo(torch.promote_types(z.dtype, torch.float32)).tiny ** 0.4
+        floor = torch.finfo(z.dtype).tiny ** (1 if z.dtype == torch.float16 else 0.4)
 
         def tangent(losses: Tensor, costs: Tensor) -> Tensor:
             return losses / losses.detach().clamp(min=floor) - costs / self.sigma * (losses > floor)

@@ -19,8 +19,8 @@ from kerneldro.kernels.sums import own_sums
 from kerneldro.progress import report, showing_progress
 
 LANDMARKS = 1000
-#: Rows in a block. Twice as many cost twice the time, and halve the gap.
-BLOCKS = (500, 1000, 2000, 4000, 8000, 16000)
+#: Rows in a block. Twice as many cost twice the time, and narrow the gap.
+BLOCKS = (500, 1000, 2000, 4000, 8000)
 
 
 class SketchedRegion(MMDRegion):
@@ -61,11 +61,15 @@ class SketchedRegion(MMDRegion):
         )
 
     def aim_for(self, tol: float, radius: float) -> None:
-        """Choose the blocks. Shrinking the weights into the ball costs (rest/radius)²/2 at most."""
-        tried = self._order[: 20 * BLOCKS[0]]
-        parts = np.array_split(tried, math.ceil(len(tried) / BLOCKS[0]))
-        rest = sum(self._split(rows)[1] for rows in parts) / self.centre[tried].sum()
-        gaps = [0.75 * rest**2 * BLOCKS[0] / block / radius**2 for block in BLOCKS]
+        """Choose the blocks, from a forecast of the relative gap that each size would leave."""
+        tried, squares = self._order[: BLOCKS[-1]], []
+        for block in BLOCKS:
+            parts = np.array_split(tried, math.ceil(len(tried) / block))
+            squares.append(
+                (sum(self._split(rows)[1] for rows in parts) / self.centre[tried].sum()) ** 2
+            )
+        # The weights must shrink into the ball, and the dual was fitted around the projection.
+        gaps = [(0.6 * square + 2 * squares[-1]) / radius**2 for square in squares]
         if tol < gaps[-1]:
             advice = f"Use tol={1.1 * gaps[2]:.2g}, or " if gaps[2] < 0.5 else "Use "
             raise ValueError(

@@ -44,7 +44,9 @@ def least_squares(folder: Path) -> Iterator[str]:
 def own_data(folder: Path) -> Iterator[str]:
     yield from (f"{topic}: {note}" for topic, note in read_table(folder / "notes.csv").to_numpy())
     for row in read_table(folder / "summary.csv").itertuples():
-        name = BALL_NAMES.get(row.method, row.method.upper())
+        name = {"erm": "ERM", **BALL_NAMES}.get(
+            row.method, "Ridge"
+        ) + f" on {row.train_rows:,} rows"
         gain = f"; less ERM's {row.minus_erm:+.3g} ± {row.minus_erm_se:.2g}" * (row.method != "erm")
         yield f"{name}: test loss {row.mean_test_loss:.4g} ± {row.se:.2g}{gain}"
 

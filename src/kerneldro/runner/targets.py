@@ -139,7 +139,7 @@ def targets(settings: Settings) -> dict[str, Target]:
             ["zhu2021"],
         ),
         "own_data": (
-            ["summary", "by_radius", "coefficients"],
+            ["summary", "by_radius", "groups", "coefficients"],
             ["notes", "worst_rows", "trials"],
             _plots(
                 "own_data/",

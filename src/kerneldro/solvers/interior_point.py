@@ -156,7 +156,7 @@ class InteriorPoint(Solver):
     @staticmethod
     def suits(problem: Problem) -> bool:
         region: Any = problem.region
-        return bool(region.is_dense)
+        return bool(region.is_dense and region.is_exact)
 
     @cached_property
     def start(self) -> tuple[Array, Array]:

@@ -99,7 +99,7 @@ def descend(
 
     Round-off is judged by the value, or by `unit` if the value comes from larger terms.
     """
-    here, blind_steps, evaluations, last = evaluate(x), 0, 1, math.inf
+    here, blind_steps, stalls, evaluations, last = evaluate(x), 0, 0, 1, math.inf
     while True:
         gradient, root, extra = here.expand()
         step = -NormalEquations(root, damping).solve(gradient)
@@ -110,7 +110,12 @@ def descend(
             blind_steps + (0.75 * last < decrement < 10 * noise),
             min(last, decrement),
         )
-        if not decrement > accuracy or blind_steps > 2 or evaluations > MOST_AT_ONE_LEVEL:
+        if (
+            not decrement > accuracy
+            or blind_steps > 2
+            or stalls > 3
+            or evaluations > MOST_AT_ONE_LEVEL
+        ):
             break
         length = 1.0
         while length > 1e-18:
@@ -120,6 +125,8 @@ def descend(
             length *= 0.4 if length > 0.01 else 0.1
         else:
             break
+        # Among many rows' kinks, a step that must be cut short and gains nothing will recur.
+        stalls += length < 0.01 and here.value - there.value < noise
         x, here = x + length * step, there
     return Centred(x, step, decrement, mu, extra, evaluations)
 

@@ -118,7 +118,8 @@ class Pivoting(Solver):
             excess = is_in_ball * self.objective.values(worst.x) - self.region.evaluate(dual)[0]
             excess -= excess[face.rows].max()
             entering = np.flatnonzero(excess > is_in_ball * 0.1 * self.problem.allowed_gap(0.0))
-            faults = len(entering) + np.count_nonzero(weights < 0)
+            negative = int(np.count_nonzero(weights < 0))
+            faults = len(entering) + negative
             report(f"pivoting: {len(weights):,} points, {len(entering):,} above the majorant")
             if not faults:
                 if not is_in_ball:
@@ -131,7 +132,7 @@ class Pivoting(Solver):
                 (faults, patience) if faults < 0.9 * fewest else (fewest, patience - 1)
             )
             # Neighbours share the blame for a negative weight, so not all of them leave at once.
-            leaving = min(np.count_nonzero(weights < 0), max(5, int(0.35 * len(weights))))
+            leaving = min(negative, max(5, int(0.35 * len(weights))))
             kept = (-weights).argsort()[: len(weights) - leaving * is_in_ball]
             face = self._face(face.rows[kept], entering, excess[entering])
             if patience <= 0:

@@ -1,7 +1,7 @@
 """Perturb images to raise a loss. Pixels stay in [0, 1]."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from kerneldro.arks import ascent
 from kerneldro.arks.smoothing import InnerProblem, RowLoss
@@ -34,6 +34,28 @@ def training_pgd(loss: RowLoss, x: Tensor, size: float, steps: int) -> Tensor:
     """From a random start, with steps that together just cross the ball."""
     start = (x + size * (2 * torch.rand_like(x) - 1)).clamp(*PIXELS)
     return _signed_ascent(loss, x, start, size, steps, size * min(1, 2 / steps))
+
+
+def pgd_l2(loss: RowLoss, x: Tensor, size: float, steps: int = 10) -> Tensor:
+    """In the Euclidean norm, which is the certificate's."""
+    z = x
+    for _ in range(steps):
+        z = z.detach().requires_grad_()
+        (slope,) = torch.autograd.grad(loss(z).clamp(min=1e-30).log().sum(), z)
+        # Pixels that cannot move must not use up the step.
+        slope = slope * torch.where(slope > 0, z < PIXELS[1], z > PIXELS[0])
+        slope = nn.functional.normalize(slope.flatten(1), eps=1e-30).view_as(x)
+        z = (x + (z.detach() + 2.5 * size / steps * slope - x).renorm(2, 0, size)).clamp(*PIXELS)
+    return z
+
+
+def foolbox_l2(model: nn.Module, labels: Tensor, x: Tensor, size: float) -> Tensor:
+    """The same kind of attack from Foolbox (Rauber et al., 2020), as an outside check."""
+    import foolbox
+
+    attack = foolbox.attacks.L2PGD(rel_stepsize=0.25, steps=10, random_start=False)
+    wrapped = foolbox.PyTorchModel(model, bounds=PIXELS, device=x.device)
+    return torch.as_tensor(attack(wrapped, x, labels, epsilons=size)[1])
 
 
 def transport(loss: RowLoss, x: Tensor, sigma: float) -> Tensor:

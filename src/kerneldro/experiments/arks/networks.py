@@ -6,6 +6,7 @@ import pickle
 import torch
 from torch import Tensor, nn
 
+from kerneldro.arks import LipschitzNetwork
 from kerneldro.runner.tables import FORMAT_VERSION, check_version, damaged
 
 
@@ -20,6 +21,8 @@ def use_device(name: str) -> torch.device:
 
 
 def build(network: str) -> nn.Module:
+    if network == "lipschitz":
+        return LipschitzNetwork([784, 192, 192, 192, 10])
     features: list[nn.Module]
     if network == "authors":
         features = [nn.Conv2d(1, 32, 3, padding=1), nn.ELU(), nn.MaxPool2d(2)]

@@ -8,7 +8,7 @@ from kerneldro.runner.planning import Job, refuse_past
 from kerneldro.runner.settings import Settings, number_label
 
 #: Each method's one setting.
-SETTING = {"arks": "sigma", "wrm": "gamma", "pgd": "pgd_size"}
+SETTING = {"arks": "sigma", "wrm": "gamma", "pgd": "pgd_size", "lipschitz": "lipschitz_sigma"}
 TRAINING = (
     "network", "train_images", "epochs", "batch_size", "learning_rate", "schedule", "device",
 )  # fmt: skip
@@ -38,6 +38,11 @@ def training(settings: Settings) -> dict[str, Job]:
             own = {"method": method, "setting": value}
             if method == "pgd":
                 own["steps"] = settings["pgd_steps"]
+            elif method == "lipschitz":
+                own |= {
+                    "network": "lipschitz",
+                    "learning_rate": settings["lipschitz_learning_rate"],
+                }
             else:
                 own |= {"ascent": settings["ascent"], "steps": settings["steps"]}
             kinds[f"{method}{number_label(value)}"] = own
@@ -46,7 +51,7 @@ def training(settings: Settings) -> dict[str, Job]:
     return {
         f"{kind}_seed{seed}": Job(
             "experiments.arks.training.train",
-            {**own, **shared, "seed": seed},
+            {**shared, **own, "seed": seed},
             _seconds(settings, settings["epochs"] * images * (1 + own.get("steps", 0))),
             MEGABYTES,
         )
@@ -54,16 +59,26 @@ def training(settings: Settings) -> dict[str, Job]:
     }
 
 
+def transfer(settings: Settings) -> Job:
+    """The attacks on one seed's source model, which all its models are then tested on."""
+    shared = {name: settings[name] for name in ("split", "test_images", "attack_size", "device")}
+    seconds = _seconds(settings, settings["test_images"] * 16 * len(settings["attack_size"]))
+    return Job("experiments.arks.evaluation.transfer", shared, seconds, MEGABYTES)
+
+
 def evaluation(settings: Settings) -> dict[str, Job]:
     shared = {name: settings[name] for name in ("split", "test_images", "attack_size", "device")}
     seconds = _seconds(
-        settings, settings["test_images"] * (32 * len(settings["attack_size"]) + 200)
+        settings,
+        settings["test_images"]
+        * (16 * len(settings["attack_size"]) + 30 * len(settings["l2_size"]) + 200),
     )
     return {
         name: Job(
             "experiments.arks.evaluation.evaluate",
             {
                 "labels": {key: job.settings[key] for key in ("method", "setting", "seed")},
+                "l2_size": settings["l2_size"],
                 "loss_bound": settings["loss_bound"],
                 "delta": settings["delta"],
                 **shared,

@@ -1,9 +1,11 @@
 """Error under attack, the certificate, perturbed images, and smoothing in one dimension."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from kerneldro.experiments.arks.images import CLASSES
@@ -15,8 +17,9 @@ LABELS = {
     "arks": "ARKS, $\\sigma$ = {:g}",
     "wrm": "WRM, $\\gamma$ = {:g}",
     "pgd": "PGD training, {:g}",
+    "lipschitz": "Lipschitz ARKS, $\\sigma$ = {:g}",
 }
-MARKERS = {"arks": "o", "wrm": "^", "pgd": "D"}
+MARKERS = {"arks": "o", "wrm": "^", "pgd": "D", "lipschitz": "v"}
 ACCESS = {"transferred": "transferred from another ERM model", "white_box": "white-box"}
 
 
@@ -49,47 +52,74 @@ def errors(summary: pd.DataFrame) -> Figure:
     return figure
 
 
+MEASURED: dict[str, dict[str, Any]] = {
+    "transport": {"label": "Measured: transport attack", "color": VERMILLION, "marker": "o"},
+    "pgd_l2": {"label": "Measured: PGD in $\\ell_2$", "color": GREEN, "marker": "s"},
+    "foolbox_l2": {"label": "Measured: Foolbox's PGD", "color": PURPLE, "marker": "x", "ms": 8},
+}
+
+
 @plotting.rendered
 def certificate(summary: pd.DataFrame) -> Figure:
-    groups = summary[summary["method"] == "arks"].groupby("setting")
-    figure = Figure(figsize=(3 + 4 * len(groups), 4))
-    for (sigma, rows), axes in zip(
-        groups, figure.subplots(1, len(groups), squeeze=False)[0], strict=True
-    ):
-        first, widest = rows.iloc[0], max(rows["rho"].max(), 10 * sigma)
-        rho = np.append(0, np.geomspace(sigma / 1000, widest, 200))
-        with_term = np.log(first["mean_smoothed"] + first["confidence_term"]) + rho / sigma
-        axes.plot(rho, with_term, color=BLUE, label=f"Certificate ({first['certificate']})")
-        bare = np.log(first["mean_smoothed"]) + rho / sigma
-        axes.plot(rho, bare, ":", color=BLUE, label="Without its confidence term")
-        ceiling = np.log(first["loss_bound"])
-        axes.axhline(
-            ceiling, color=GREY, linestyle="-.", linewidth=1, label="Trivial bound: ln $b$"
+    groups = summary[summary["certificate"].notna()].groupby(["method", "setting"], sort=False)
+    figure = Figure(figsize=(11.5, 0.6 + 2.9 * len(groups)))
+    grid = figure.subplots(len(groups), 3, squeeze=False, sharex="col", sharey="col")
+    for ((method, sigma), rows), (log_loss, by_size, by_cost) in zip(groups, grid, strict=True):
+        first = rows.iloc[0]
+        _log_loss(log_loss, rows)
+        for attack, style in MEASURED.items():
+            hit = rows[rows["attack"] == attack]
+            if len(hit):
+                log_loss.errorbar(
+                    hit["rho"], hit["mean_log_loss"], Z_95 * hit["log_loss_se"], ls="", **style
+                )
+                by_cost.plot(hit["rho"], 100 * hit["error"], ls="", **style)
+                if attack != "transport":
+                    by_size.errorbar(
+                        hit["size"], 100 * hit["error"], 100 * Z_95 * hit["se"], ls="", **style
+                    )
+        if first["certificate"] == "proved":
+            sized, costed = rows[rows["attack"] == "pgd_l2"], rows.sort_values("rho")
+            by_size.plot(sized["size"], 100 * sized["proved_error"], ".-", color=BLUE)
+            by_cost.plot(costed["rho"], 100 * costed["error_bound"], color=BLUE)
+        kind = "proved" if first["certificate"] == "proved" else "an estimate"
+        log_loss.set_title(f"{LABELS[method].format(sigma)}: {kind}")
+        by_size.set(
+            xlabel="Attack size ($\\ell_2$)",
+            ylabel="Error (%)",
+            ylim=(0, 102),
+            title="Each image moves this far",
         )
-        for attack, label, colour, marker in [
-            ("transport", "Measured: transport attack", VERMILLION, "o"),
-            ("pgd", "Measured: PGD", GREEN, "s"),
-            ("fgsm", "Measured: FGSM", PURPLE, "^"),
-        ]:
-            hit = rows[(rows["attack"] == attack) & (rows["access"] == "white_box")]
-            bars = Z_95 * hit["log_loss_se"]
-            axes.errorbar(
-                hit["rho"], hit["mean_log_loss"], bars, color=colour, fmt=marker, label=label
+        by_cost.set(ylabel="Error (%)", ylim=(0, 102), title="Any law within this cost")
+        for axes in (log_loss, by_cost):
+            axes.set_xscale("symlog", linthresh=0.01, linscale=0.5)
+            axes.set(
+                xlim=(-0.002, 3 * groups["setting"].max().max()), xlabel="Mean squared cost $\\rho$"
             )
-        axes.set_xscale("symlog", linthresh=0.01, linscale=0.5)
-        axes.set(
-            xlim=(-0.002, 1.2 * widest), ylim=(rows["mean_log_loss"].min() - 0.6, ceiling + 1.5)
-        )
-        axes.set(xlabel="Mean squared transport cost $\\rho$", ylabel="E ln $l$")
-        axes.set_title(LABELS["arks"].format(sigma))
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
+    handles = {h.get_label(): h for axes in grid[:, 0] for h in axes.get_legend_handles_labels()[0]}
+    figure.legend(handles=list(handles.values()), loc="outside right center")
     plotting.caption(
         figure,
-        f"An estimate, not a proof: on a network the supremum is found by local ascent. Means of "
-        f"{_basis(summary)}; δ = {first['delta']:g}, and the loss is clipped at b = "
-        f"{first['loss_bound']:g}. It bounds E ln l, not the error rate. Attacks are white-box.",
+        "An estimate rests on a local ascent, and bounds no error rate. The middle proof is for "
+        "these "
+        f"images; the outer ones are for their law, at δ = {first['delta']:g}. Means of "
+        f"{_basis(summary)}. "
+        f"The loss is clipped at b = {first['loss_bound']:g}, and attacks are white-box.",
     )
     return figure
+
+
+def _log_loss(axes: Axes, rows: pd.DataFrame) -> None:
+    first = rows.iloc[0]
+    rho, ceiling = (
+        np.append(0, first["setting"] * np.geomspace(1e-3, 5, 200)),
+        np.log(first["loss_bound"]),
+    )
+    bound = np.log(first["mean_smoothed"] + first["confidence_term"]) + rho / first["setting"]
+    label, line = ("Proved bound", "-") if first["certificate"] == "proved" else ("Estimate", "--")
+    axes.plot(rho, np.minimum(bound, ceiling), line, color=BLUE, label=label)
+    axes.axhline(ceiling, color=GREY, linestyle="-.", linewidth=1, label="Trivial bound: ln $b$")
+    axes.set_ylabel("E ln $l$")
 
 
 @plotting.rendered

@@ -5,11 +5,12 @@ import pandas as pd
 
 from kerneldro.experiments.arks.plan import headline_size
 
-ORDER = ["erm", "arks", "wrm", "pgd"]
+ORDER = ["erm", "arks", "wrm", "pgd", "lipschitz"]
 
 
 def summarise(jobs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     keys = ["method", "setting", "attack", "access", "size"]
+    proved = {name: (name, "mean") for name in ("proved_error", "error_bound") if name in jobs}
     summary = jobs.groupby(keys).agg(
         split=("split", "first"),
         seeds=("seed", "size"),
@@ -24,6 +25,7 @@ def summarise(jobs: pd.DataFrame) -> dict[str, pd.DataFrame]:
         loss_bound=("loss_bound", "first"),
         delta=("delta", "first"),
         certificate=("certificate", "first"),
+        **proved,
     )
     # Every seed is tested on the same images, so their noise does not average out.
     from_images = summary["error"] * (1 - summary["error"]) / summary["images"]

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from kerneldro.arks import smoothed_loss
+from kerneldro.arks import smoothed_bound, smoothed_loss
 from kerneldro.arks.smoothing import RowLoss
 from kerneldro.experiments.arks import attacks, images, networks
 from kerneldro.studies.loop import generator
@@ -55,7 +55,14 @@ def train(
     rng = generator(seed, method == "source")
     torch.manual_seed(int(rng.integers(2**63)))
     model = networks.build(network).to(place)
-    objective = OBJECTIVES["erm" if method == "source" else method]
+
+    def objective(batch: Tensor, labels: Tensor) -> Tensor:
+        if method == "lipschitz":
+            return smoothed_bound(model, batch, labels, setting)
+        return OBJECTIVES["erm" if method == "source" else method](
+            loss_of(model, labels), batch, setting, ascent, steps
+        )
+
     optimiser = torch.optim.Adam(model.parameters(), learning_rate, amsgrad=True, fused=True)
     batches = math.ceil(len(x) / batch_size)
     history, started = [], time.monotonic()
@@ -66,7 +73,7 @@ def train(
             if schedule == "triangle":
                 done = (epoch + (index + 0.5) / batches) / epochs
                 optimiser.param_groups[0]["lr"] = learning_rate * min(done / 0.2, (1 - done) / 0.8)
-            losses = objective(loss_of(model, y[rows]), x[rows], setting, ascent, steps)
+            losses = objective(x[rows], y[rows])
             optimiser.zero_grad()
             losses.mean().backward()
             optimiser.step()

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from kerneldro.checks import LARGEST_ENTRY
-from kerneldro.experiments.own_data.reading import folded
+from kerneldro.experiments.own_data.reading import Notes, folded
 
-MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "?"]
+MISSING = ["", "na", "<na>", "n/a", "#n/a", "nan", "null", "?"]
 #: Beside numbers these mean missing too. Beside words they may well be a category.
 MISSING_NUMBER = [*MISSING, "none", "-", "–", "."]
 # A number dressed with a currency, a unit or digit groups. Ordinals and ranges are words.
@@ -27,14 +27,38 @@ def _plain(words: pd.Series, decimal: str) -> pd.Series:
     return words.str.fullmatch(rf"[-+−]?([0-9]+{mark}?[0-9]*|{mark}[0-9]+)(e[-+−]?[0-9]+)?")
 
 
+def decimal_mark(columns: list[pd.Series], separator: str, notes: Notes) -> str:
+    """The mark that the numbers show. One with three digits after it may group thousands."""
+    marked: dict[str, list[pd.Series]] = {".": [], ",": []}
+    for cells in columns:
+        words = cells.str.casefold()
+        for mark, found in marked.items():
+            has_mark = words.str.contains(mark, regex=False)
+            if has_mark.any() and _plain(words[~words.isin(MISSING_NUMBER)], mark).all():
+                found.append(cells[has_mark])
+    for mark, found in marked.items():
+        if any(not cells.str.fullmatch(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}").all() for cells in found):
+            if mark == ",":
+                notes.append(("numbers", f"read with a decimal comma, as in {found[0].iloc[0]!r}"))
+            return mark
+    # Semicolons come from places where a point groups thousands.
+    for cells in marked[","] + marked["."] * (separator == ";"):
+        raise ValueError(
+            f"{_place(cells, cells.notna())}, where the mark may be a decimal mark or group "
+            "thousands. If it is "
+            "a decimal mark, set own_data.decimal to it. Otherwise save the numbers without it."
+        )
+    return "."
+
+
 def parse(cells: pd.Series, decimal: str, *, wanted: str = "either") -> pd.Series:
-    """Floats or folded text, with NaN where a cell is missing.
+    """Floats or text, with NaN where a cell is missing.
 
     `wanted` is "numbers", "categories", "labels" (numbers if all are) or "either".
     """
     words = cells.map({cell: folded(cell) for cell in cells.unique()}).astype(object)
     if wanted == "categories":
-        return words.where(words != "")
+        return _as_written(cells, words).where(words != "")
     given, plain = ~words.isin(MISSING_NUMBER), _plain(words, decimal)
     odd = given & ~plain
     if not odd.any():
@@ -62,4 +86,9 @@ def parse(cells: pd.Series, decimal: str, *, wanted: str = "either") -> pd.Serie
             "Correct it, list the column in own_data.categorical, or leave it out of "
             "own_data.features."
         )
-    return words.where(~words.isin(MISSING))
+    return _as_written(cells, words).where(~words.isin(MISSING))
+
+
+def _as_written(cells: pd.Series, words: pd.Series) -> pd.Series:
+    """Each text in the spelling that it first has."""
+    return cells.astype(object).groupby(words.to_numpy()).transform("first").astype(object)

@@ -8,9 +8,11 @@ from kerneldro.runner.planning import Job
 from kerneldro.runner.settings import Settings
 
 MOST_BYTES = 50_000_000
+#: Starts the name of a column that holds one group's loss.
+GROUP = "loss where "
 SOURCE = (
     "path", "target", "task", "features", "categorical", "test_path", "split_column", "test_values",
-    "missing", "separator", "decimal", "encoding", "skip_rows",
+    "missing", "separator", "decimal", "encoding", "skip_rows", "group_column", "most_train_rows",
 )  # fmt: skip
 
 
@@ -33,7 +35,25 @@ def model(settings: Settings) -> Settings:
             f"own_data.loss must be one of {', '.join(losses)} for {task}; got {loss!r}."
         )
     l2 = 0.01 * (task == "classification") if settings["l2"] is None else settings["l2"]
-    shared = {name: settings[name] for name in ("quantile", "folds", "most_train_rows")}
+    if settings["choose_by"] == "worst_group" and settings["group_column"] is None:
+        raise ValueError(
+            "own_data.group_column must be set, since own_data.choose_by is worst_group."
+        )
+    if settings["order"] == 2 and loss != "squared":
+        raise ValueError(f"own_data.order can be 2 for the squared loss only; the loss is {loss}.")
+    names = (
+        "quantile",
+        "delta",
+        "folds",
+        "choose_by",
+        "most_train_rows",
+        "kernel",
+        "bandwidth",
+        "domain",
+    )
+    shared = {name: settings[name] for name in names} | {
+        "order": settings["order"] or 1 + (loss == "squared")
+    }
     return {"loss": loss, "l2": l2, "radii": settings["radius"], **shared}
 
 
@@ -43,13 +63,13 @@ def _seconds_a_split(settings: Settings) -> float:
 
 
 def _megabytes(settings: Settings) -> float:
-    return float(500 + 6e-5 * (settings["most_train_rows"] + 1000) ** 2)
+    return float(1500 + 6e-5 * (settings["most_train_rows"] + 1000) ** 2)
 
 
 def job(settings: Settings, ball: str, seed: str) -> Job:
     arguments = {name: settings[name] for name in ("splits", "test_share")}
     arguments |= {"model": model(settings), "ball": ball, "seed": int(seed)}
-    seconds = settings["splits"] * _seconds_a_split(settings)
+    seconds = (settings["splits"] or 10) * _seconds_a_split(settings)
     return Job(
         "experiments.own_data.trials.run", arguments, seconds, _megabytes(settings), parallel=True
     )

@@ -1,41 +1,62 @@
 """Test loss against radius, and what the chosen radius gains over ERM."""
 
+from itertools import cycle
+from typing import Any
+
 import pandas as pd
 from matplotlib.figure import Figure
 
 from kerneldro.reporting import plotting
-from kerneldro.reporting.plotting import BALL_COLOURS, BALL_NAMES, ERM_LINE
+from kerneldro.reporting.plotting import BALL_COLOURS, BALL_NAMES, ERM_LINE, GREY
 from kerneldro.reporting.statistics import Z_95
+
+GAINS = {
+    "minus_erm": "Mean loss",
+    "worst_tenth_minus_erm": "The worst tenth of rows",
+    "worst_group_minus_erm": "The worst group",
+}
 
 
 @plotting.rendered
 def against_radius(summary: pd.DataFrame, by_radius: pd.DataFrame, notes: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(10.5, 3.9))
-    level, gain, chosen = figure.subplots(1, 3, width_ratios=[3, 3, 2.2])
-    erm, balls = summary.iloc[0], summary.iloc[1:]
+    figure = Figure(figsize=(9.5, 6.0))
+    gains = {
+        name: title
+        for name, title in GAINS.items()
+        if name in summary and summary[name].notna().any()
+    }
+    bands = figure.add_gridspec(2, 1, height_ratios=[3, 2])
+    level, gain = (figure.add_subplot(place) for place in bands[0].subgridspec(1, 2))
+    chosen = [figure.add_subplot(place) for place in bands[1].subgridspec(1, len(gains))]
+    erm, methods, labels = summary.iloc[0], summary.iloc[1:], []
     for axes in (level, gain):
         plotting.log_x(axes, by_radius["radius"])
         axes.set_xlabel("Radius")
     mean, half = erm["mean_test_loss"], Z_95 * erm["se"]
     level.axhline(mean, label="ERM, with its band", **ERM_LINE)
     level.axhspan(mean - half, mean + half, color="black", alpha=0.05, linewidth=0)
-    for place, (ball, marker) in enumerate(zip(balls.to_dict("records"), "os^DvPX", strict=False)):
-        name = ball["method"]
+    for place, (method, marker) in enumerate(zip(methods.to_dict("records"), cycle("*os^DvPX"))):
+        name, fewer = method["method"], bool(method["train_rows"] < erm["train_rows"])
+        labels.append(BALL_NAMES.get(name, "Ridge") + f", {method['train_rows']:,} rows" * fewer)
         rows = by_radius[by_radius["method"] == name]
-        style = {"color": BALL_COLOURS[name], "marker": marker}
-        level.plot(rows["radius"], rows["mean_test_loss"], label=BALL_NAMES[name], **style)
-        plotting.curve(gain, rows["radius"], rows["minus_erm"], rows["minus_erm_se"], **style)
-        chosen.errorbar(ball["minus_erm"], -place, xerr=Z_95 * ball["minus_erm_se"], **style)
+        style: dict[str, Any] = {"color": BALL_COLOURS.get(name, GREY), "marker": marker}
+        if len(rows):
+            level.plot(rows["radius"], rows["mean_test_loss"], label=labels[-1], **style)
+            plotting.curve(gain, rows["radius"], rows["minus_erm"], rows["minus_erm_se"], **style)
+        for axes, column in zip(chosen, gains, strict=True):
+            axes.errorbar(method[column], -place, xerr=Z_95 * method[f"{column}_se"], **style)
     level.set(title="Test loss", ylabel=f"Mean {erm['loss']} loss")
     level.legend()
     gain.axhline(0, **ERM_LINE)
     gain.set_title("Test loss less ERM's, on the same rows")
-    chosen.axvline(0, **ERM_LINE)
-    chosen.set_yticks([-i for i in range(len(balls))], [BALL_NAMES[b] for b in balls["method"]])
-    chosen.set(title="Radius chosen on training rows", xlabel="Test loss less ERM's")
-    chosen.set_ylim(0.5 - len(balls), 0.5)
-    chosen.locator_params(axis="x", nbins=4)
-    said = notes[notes["topic"].isin(["source", "target", "rows", "dropped"])]
+    for axes, title in zip(chosen, gains.values(), strict=True):
+        axes.axvline(0, **ERM_LINE)
+        axes.set_yticks([-i for i in range(len(labels))], labels if axes is chosen[0] else [])
+        axes.set(
+            title=title, xlabel="Less ERM's, at the chosen radius", ylim=(0.5 - len(labels), 0.5)
+        )
+        axes.locator_params(axis="x", nbins=4)
+    said = notes[notes["topic"].isin(["source", "target", "rows", "dropped", "fewer rows"])]
     about = " ".join(f"{topic.capitalize()}: {note[:150]}." for topic, note in said.to_numpy())
     plotting.caption(
         figure,

@@ -1,7 +1,10 @@
 """Read the user's CSV file as text cells."""
 
-import io
+import csv
+import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +14,9 @@ from kerneldro.experiments.own_data.plan import MOST_BYTES
 SEPARATORS = ",;\t|"
 MOST_ROWS = 200_000
 
+#: (topic, note), for all that was done to the user's files.
+Notes = list[tuple[str, str]]
+
 
 def folded(text: str) -> str:
     """One spelling for names and labels that differ only in letter case or spacing."""
@@ -18,87 +24,117 @@ def folded(text: str) -> str:
 
 
 def read_cells(
-    path: str, target: str, separator: str | None, encoding: str, skip_rows: int
+    path: str, target: str, notes: Notes, separator: str | None, encoding: str, skip_rows: int
 ) -> pd.DataFrame:
     """The rows that hold anything, under the header's names, indexed by (file, line, row)."""
+    lines = _lines(path, encoding)
+    separators = SEPARATORS if separator is None else separator.replace("\\t", "\t")
+    start, separator = _header(path, lines, skip_rows, target, separators)
+    if title := "".join(lines[skip_rows:start]).strip(separators + ' "\n'):
+        notes.append(
+            ("skipped", f"{path} has its header on line {start + 1}, under {title[:60]!r}")
+        )
+    records = _records(path, lines, start, separator)
+    (_, names), rows, places = next(records), [], []
+    for line, cells in records:
+        if any(cells[len(names) :]):
+            raise ValueError(
+                f"{path}, line {line}: {len(cells)} cells, but the header has {len(names)}. "
+                "Quote any "
+                f"cell that holds {separator!r} (a decimal comma too), or set own_data.separator."
+            )
+        rows.append((cells + [""] * len(names))[: len(names)])
+        places.append((path, line, len(rows)))
+        if len(rows) > MOST_ROWS:
+            raise ValueError(f"{path} has more rows than the limit of {MOST_ROWS:,}")
+    if not rows:
+        raise ValueError(f"{path} has a header but no rows")
+    table = pd.DataFrame(
+        rows, pd.MultiIndex.from_tuples(places), [" ".join(name.split("\n")) for name in names]
+    )
+    table.attrs["separator"] = separator
+    return table
+
+
+def _lines(path: str, encoding: str) -> list[str]:
     file = Path(path).expanduser()
     if not file.is_file():
         raise ValueError(f"own_data cannot find the file {file.absolute()}")
     if file.stat().st_size > MOST_BYTES:
         raise ValueError(f"{path} is larger than the limit of {MOST_BYTES // 10**6} MB")
+    advice = "Save it as CSV in UTF-8, or set own_data.encoding, such as to cp1252 or utf-16."
     try:
-        lines = file.read_text(encoding=encoding).removeprefix("\ufeff").split("\n")
+        text = file.read_text(encoding=encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
         raise ValueError(
-            f"{path} is not a text file in the encoding {encoding} ({error}). Save it as CSV in "
-            "UTF-8, or set own_data.encoding, such as to cp1252 or utf-16."
+            f"{path} is not a text file in the encoding {encoding} ({error}). {advice}"
         ) from None
-    separators = SEPARATORS if separator is None else separator.replace("\\t", "\t")
-    start, separator = _header(path, lines, skip_rows, target, separators)
-    try:
-        cells = pd.read_csv(
-            io.StringIO("\n".join(lines[start:])),
-            sep=separator,
-            header=None,
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=separator != "\t",
-            nrows=2 * MOST_ROWS + 2,
-        )
-    except pd.errors.ParserError as error:
+    if "\0" in text:
+        line = 1 + text.count("\n", 0, text.index("\0"))
         raise ValueError(
-            f"{path} is not a table with the separator {separator!r}, counting the header as line "
-            f"1: {str(error).split('C error: ')[-1].strip()}. Quote any cell that holds the "
-            "separator (a decimal comma too: see own_data.decimal), or set own_data.separator; "
-            "own_data.skip_rows skips a title."
-        ) from None
-    cells = cells.fillna("").apply(lambda column: column.str.strip())
-    rows = cells.iloc[1:].set_axis(list(cells.iloc[0]), axis=1)
-    rows = rows[(rows != "").any(axis=1)]
-    if len(rows) > MOST_ROWS or len(cells) > 2 * MOST_ROWS + 1:
-        raise ValueError(f"{path} has more rows than the limit of {MOST_ROWS:,}")
-    if rows.empty:
-        raise ValueError(f"{path} has a header but no rows")
-    places = [[path] * len(rows), rows.index + start + 1, range(1, len(rows) + 1)]
-    return rows.set_axis(pd.MultiIndex.from_arrays(places))
+            f"{path}, line {line} has a NUL byte, so the file is damaged or not text. {advice}"
+        )
+    return [f"{line}\n" for line in text.split("\n")]
+
+
+def _records(
+    path: str, lines: list[str], start: int, separator: str
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row that holds anything, with the number of its first line."""
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=separator != "\t")
+    first, width = start, 0
+    advice = 'Remove the stray quote, or write it as "" inside a quoted cell.'
+    try:
+        for cells in reader:
+            spanned = lines[first : start + reader.line_num]
+            # A stray quote swallows whole rows, which a cell's own lines do not look like.
+            if width and sum(line.count(separator) >= width - 1 for line in spanned) > 1:
+                raise ValueError(
+                    f"{path}, line {first + 1}: a quote opens a cell that runs to line "
+                    f"{first + len(spanned)}, over what look like rows. {advice}"
+                )
+            if any(stripped := [cell.strip() for cell in cells]):
+                width = width or 1 + max(i for i, cell in enumerate(stripped) if cell)
+                yield first + 1, stripped
+            first += len(spanned)
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {first + 1}: {error}. {advice}") from None
 
 
 def _header(
     path: str, lines: list[str], skip_rows: int, target: str, separators: str
 ) -> tuple[int, str]:
-    """The first line with any text, and the separator that makes the target one of its names."""
-    filled = [i for i, line in enumerate(lines[: skip_rows + 100]) if line.strip(separators + ' "')]
-    filled = [i for i in filled if i >= skip_rows]
+    """The line and the separator that make the target one of several names."""
+    head = lines[skip_rows : skip_rows + 100]
+    filled = [line for line in head if line.strip(separators + ' "\n')]
     if not filled:
         raise ValueError(
             f"{path} is empty" + f" after own_data.skip_rows = {skip_rows}" * bool(skip_rows)
         )
-    for index in filled:
-        line = lines[index]
-        # Of those that fit, the commonest in the next lines: a name may hold another by chance.
-        for separator in sorted(
-            separators, key="".join(lines[index : index + 20]).count, reverse=True
-        ):
-            padded, name = (_bare(f"{separator}{text}{separator}") for text in (line, target))
-            # A spreadsheet pads a title with separators, and the title may be the target's name.
-            if name not in padded or padded.strip(separator) == name.strip(separator):
-                continue
-            if index == filled[0]:
-                return index, separator
-            raise ValueError(
-                f"{path} seems to have a title above its header, which is on line {index + 1}. "
-                f"Set own_data.skip_rows to {index}."
-            )
+    # Of those that fit, the commonest: a name may hold another by chance.
+    for separator in sorted(separators, key="".join(head).count, reverse=True):
+        found: list[tuple[int, int]] = []
+        for index, line in enumerate(head):
+            # A quoted name may hold a line break. A title's stray quote must hide nothing.
+            text = head[index : index + 5] if line.strip() else [line]
+            with suppress(csv.Error):
+                cells = next(csv.reader(text, delimiter=separator, skipinitialspace=True))
+                names = [folded(cell) for cell in cells if cell.strip()]
+                is_data = found and any(re.fullmatch(r"[-+\d.,]+", name) for name in names)
+                if folded(target) in names and len(names) > 1 and not is_data:
+                    found.append((-len(names), index))
+        # A title may name the target too, but among fewer cells.
+        if found:
+            return skip_rows + min(found)[1], separator
+    if any(folded(line.strip(separators + ' "\n')) == folded(target) for line in filled[:2]):
+        raise ValueError(
+            f"{path} has {target!r} as its only column, so there is nothing to predict it from"
+        )
     raise ValueError(
         f"{path} has no column {target!r} (own_data.target) beside others in its header, "
-        f"{lines[filled[0]][:200]!r}. If that line looks wrong, set own_data.separator, "
+        f"{filled[0].strip()[:200]!r}. If that line looks wrong, set own_data.separator, "
         "own_data.encoding or own_data.skip_rows."
     )
-
-
-def _bare(text: str) -> str:
-    return "\t".join(folded(part) for part in text.replace('"', "").split("\t")).replace(" ", "")
 
 
 def find_column(cells: pd.DataFrame, name: str, setting: str) -> pd.Series:

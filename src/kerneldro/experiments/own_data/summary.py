@@ -3,12 +3,19 @@
 import numpy as np
 import pandas as pd
 
+from kerneldro.experiments.own_data.plan import GROUP
+
 MEASURES = {"test_loss": ("mean_test_loss", "se"), "minus_erm": ("minus_erm", "minus_erm_se")}
+MEASURES |= {
+    name: (name, f"{name}_se") for name in ("worst_tenth_minus_erm", "worst_group_minus_erm")
+}
 
 
 def _pooled(splits: pd.DataFrame) -> pd.Series:
     row = {"splits": len(splits), "train_rows": splits["train_rows"].iloc[0]}
     for measure, (mean, se) in MEASURES.items():
+        if (level := measure.removesuffix("_minus_erm")) != measure:
+            row[level] = splits[level].mean()
         row[mean] = splits[measure].mean()
         row[se] = np.sqrt(splits[measure].sem() ** 2 + (splits[f"{measure}_row_se"] ** 2).mean())
     row |= {"error_rate": splits["error_rate"].mean(), "max_gap": splits["gap"].max()}
@@ -17,15 +24,32 @@ def _pooled(splits: pd.DataFrame) -> pd.Series:
 
 def summarise(jobs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     trials = jobs.rename(columns={"ball": "method"})
-    # Every ball sees the same splits, and so solves the same ERM.
-    erm = trials[trials["radius"] == 0].drop_duplicates(["seed", "trial"]).assign(method="erm")
+    # The baseline's path starts at ERM, on all the rows.
+    erm = (
+        trials[trials["method"] == "ridge"].drop_duplicates(["seed", "trial"]).assign(method="erm")
+    )
     chosen = pd.concat([erm, trials[trials["chosen"]]]).groupby(["method", "loss"], sort=False)
     summary = chosen[list(trials)].apply(_pooled).infer_objects()
     summary["median_radius"] = chosen["radius"].quantile(0.5, interpolation="lower")
     summary["share_radius_0"] = chosen["radius"].agg(lambda radii: (radii == 0).mean())
-    by_radius = trials.groupby(["method", "radius"])[list(trials)].apply(_pooled).infer_objects()
+    summary["median_l2"] = chosen["l2"].quantile(0.5, interpolation="lower")
+    by_radius = (
+        trials[trials["method"] != "ridge"]
+        .groupby(["method", "radius"])[list(trials)]
+        .apply(_pooled)
+    )
+    groups = [
+        (method, name.removeprefix(GROUP), splits[name].count(), splits[name].mean())
+        for (method, _), splits in chosen
+        for name in sorted(trials)
+        if name.startswith(GROUP)
+    ] or [
+        (method, "all rows", len(splits), splits["test_loss"].mean())
+        for (method, _), splits in chosen
+    ]
     return {
         "trials": trials,
         "summary": summary.reset_index(),
-        "by_radius": by_radius.reset_index(),
+        "by_radius": by_radius.infer_objects().reset_index(),
+        "groups": pd.DataFrame(groups, columns=["method", "group", "splits", "mean_test_loss"]),
     }

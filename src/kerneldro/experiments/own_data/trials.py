@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from kerneldro.checks import Array
-from kerneldro.experiments.own_data.fitting import Model
+from kerneldro.experiments.own_data.fitting import Model, group_means, measures
+from kerneldro.experiments.own_data.plan import GROUP
 from kerneldro.runner.settings import Settings
 from kerneldro.studies.loop import Row, generator, run_trials
 
@@ -18,72 +20,114 @@ def _rows(data: pd.DataFrame) -> Array:
     return np.column_stack([data.filter(regex="^x"), data["y"]])
 
 
+def _groups(data: pd.DataFrame) -> Any:
+    return data["group"].to_numpy() if "group" in data else None
+
+
+def splits_for(rows: int) -> int:
+    """With many rows, splits differ little."""
+    return 20 if rows <= 500 else 10 if rows <= 2000 else 5
+
+
 def run(
     *,
     data: pd.DataFrame,
     model: Settings,
     ball: str,
-    splits: int,
+    splits: int | None,
     test_share: float,
     seed: int,
     threads: int,
 ) -> pd.DataFrame:
     """Each split holds out `test_share`, and tests on that unless test rows are set apart."""
-    fitter, rows, shifted = Model(**model), _rows(data[~data["test"]]), _rows(data[data["test"]])
-    held = max(2, round(test_share * len(rows)))
+    training, shifted = data[~data["test"]], data[data["test"]]
+    fitter, count = Model(training["y"].to_numpy(), **model), splits or splits_for(len(training))
+    held = max(2, round(test_share * len(training)))
 
     def trial(index: int) -> Iterator[Row]:
         rng = generator(seed, index)
-        mixed = rows[fitter.shuffled(rows, rng)]
-        train = mixed[held:][: fitter.most_train_rows]
-        test, pool = (shifted, len(shifted)) if len(shifted) else (mixed[:held], len(rows))
-        scores = fitter.validation_losses(ball, train, rng)
-        path = fitter.path(ball, train, rng)
+        mixed = training.iloc[fitter.shuffled(_rows(training), rng)]
+        train = mixed.iloc[held:].iloc[: fitter.most_rows(ball)]
+        tested, pool = (
+            (shifted, len(shifted)) if len(shifted) else (mixed.iloc[:held], len(training))
+        )
+        test, groups = _rows(tested), _groups(tested)
+        scores = fitter.validation_losses(ball, _rows(train), _groups(train), rng)
+        path = fitter.path(ball, _rows(train), rng)
         erm = fitter.losses(path[0], test)
-        LOG.info(f"{ball}, seed {seed}: split {index + 1} of {splits}")
+        LOG.info(f"{ball}, seed {seed}: split {index + 1} of {count}")
         for place, fit in enumerate(path):
             losses = fitter.losses(fit, test)
-            wrong = (test[:, :-1] @ fit.theta[:-1] + fit.theta[-1] > 0) != (test[:, -1] > 0)
-            yield {
+            found, baseline = measures(losses, groups), measures(erm, groups)
+            row = {
                 "radius": fit.solution.radius,
+                "l2": fit.l2,
                 "chosen": place == scores.argmin(),
                 "train_rows": len(train),
                 "validation_loss": scores[place],
                 "test_loss": losses.mean(),
                 "minus_erm": (losses - erm).mean(),
-                "error_rate": wrong.mean() if fitter.classifies else np.nan,
+                "error_rate": fitter.error_rate(fit, test),
                 # What more splits cannot average away: all draw on the same few rows.
                 "test_loss_row_se": losses.std(ddof=1) / np.sqrt(pool),
                 "minus_erm_row_se": (losses - erm).std(ddof=1) / np.sqrt(pool),
                 "gap": fit.solution.gap,
                 "solver": fit.solution.solver,
             }
+            for name in ("worst_tenth", "worst_group"):
+                change = _influence(name, losses, groups) - _influence(name, erm, groups)
+                row[name], row[f"{name}_minus_erm"] = found[name], found[name] - baseline[name]
+                row[f"{name}_minus_erm_row_se"] = change.std(ddof=1) / np.sqrt(pool)
+            by_group = {} if groups is None else group_means(losses, groups)
+            yield row | {f"{GROUP}{name}": mean for name, mean in by_group.items()}
 
-    return run_trials(trial, splits, {"ball": ball, "loss": fitter.loss, "seed": seed}, threads)
+    return run_trials(trial, count, {"ball": ball, "loss": fitter.loss, "seed": seed}, threads)
+
+
+def _influence(measure: str, losses: Array, groups: Any) -> Array:
+    """Each row's first-order effect on the measure, whose spread gives its standard error."""
+    if measure == "worst_tenth":
+        return 10 * np.maximum(losses - np.quantile(losses, 0.9), 0)
+    if groups is None:
+        return np.full(len(losses), np.nan)
+    name, mean = max(group_means(losses, groups).items(), key=lambda pair: pair[1])
+    return (groups == name) * (losses - mean) / np.mean(groups == name)
 
 
 def final_fit(
     *, data: pd.DataFrame, features: pd.DataFrame, model: Settings, balls: list[str], seed: int
 ) -> dict[str, pd.DataFrame]:
-    """Each ball's model of all the training rows, and the rows that its worst case leans on."""
-    fitter, training = Model(**model), data[~data["test"]]
-    used = fitter.shuffled(_rows(training), generator(seed))[: fitter.most_train_rows]
-    training = training.iloc[used]
-    rows, coefficients, leaning = _rows(training), {}, []
-    for ball in balls:
-        rng = generator(seed)
-        scores, path = fitter.validation_losses(ball, rows, rng), fitter.path(ball, rows, rng)
-        for method, fit in [("erm", path[0]), (ball, path[scores.argmin()])]:
-            evidence = {"radius": fit.solution.radius, "gap": fit.solution.gap}
-            columns = {"method": method, "feature": features["feature"], "coefficient": fit.theta}
-            coefficients[method] = pd.DataFrame(columns | evidence)
+    """Each method's model with nothing held out, and the rows that its worst case leans on."""
+    training = data[~data["test"]]
+    fitter, coefficients, leaning = Model(training["y"].to_numpy(), **model), [], []
+    training = training.iloc[fitter.shuffled(_rows(training), generator(seed))]
+    names = features.filter(["class", "feature"])
+    for ball in ["ridge", *balls]:
+        rng, used = generator(seed), training.iloc[: fitter.most_rows(ball)]
+        rows = _rows(used)
+        scores, path = (
+            fitter.validation_losses(ball, rows, _groups(used), rng),
+            fitter.path(ball, rows, rng),
+        )
+        for method, fit in [("erm", path[0])] * (ball == "ridge") + [(ball, path[scores.argmin()])]:
+            evidence = {
+                "radius": fit.solution.radius,
+                "l2": fit.l2,
+                "train_rows": len(rows),
+                "gap": fit.solution.gap,
+            }
+            coefficients.append(
+                pd.DataFrame({"method": method, **names, "coefficient": fit.theta} | evidence)
+            )
+        if ball == "ridge":
+            continue
         # Radius 0 leans on no row, so this is the best of the others.
         fit = path[1 + scores[1:].argmin()]
-        table = pd.DataFrame(
-            {"method": ball, "radius": fit.solution.radius, "row": training["row"]}
-        )
+        table = pd.DataFrame({"method": ball, "radius": fit.solution.radius, "row": used["row"]})
         table["weight"] = np.nan if fit.row_weights is None else fit.row_weights
         table["times_uniform"] = table["weight"] * len(rows)
         table["loss"] = fitter.losses(fit, rows)
-        leaning.append(table.sort_values(["weight", "loss"], ascending=False))
-    return {"coefficients": pd.concat(coefficients.values()), "worst_rows": pd.concat(leaning)}
+        # MMD puts weight on well-fitted rows too, to stand in for their neighbours.
+        table["added"] = table["weight"] * (table["loss"] - table["loss"].mean())
+        leaning.append(table.sort_values(["added", "loss"], ascending=False))
+    return {"coefficients": pd.concat(coefficients), "worst_rows": pd.concat(leaning)}

@@ -45,7 +45,7 @@ def can_prove(excess: Excess) -> bool:
 def prove(excess: Excess, level: float, refuted_at: float, most_cells: float) -> Outcome:
     """Show that the excess stays under `level`, or find where it passes the lower `refuted_at`."""
     domain, bound = excess.domain, -math.inf
-    ends = [[]] if domain.labels is None else domain.labels[:, None]
+    ends = np.zeros((1, 0)) if domain.labels is None else domain.labels[:, None]
     for end in ends:
         outcome = _Slice(excess, np.append(domain.low, end)).search(
             level, refuted_at, most_cells / len(ends)
