@@ -4,15 +4,20 @@ CORES ?= all
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: figures arks test lint format pins
+.PHONY: figures arks test docs lint format pins
 figures: .venv/installed
 	$(BIN)/snakemake --cores $(CORES)
 
 arks: .venv/installed-arks
 	$(BIN)/snakemake arks --cores $(CORES)
 
+# Slurm, conda and fresh installs are slow, so they wait for KERNELDRO_TEST_ALL=1, as in .ci/run.
+SLOW := --ignore tests/system/test_cluster.py --ignore tests/system/test_install.py
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --dist loadfile
+	$(BIN)/pytest --numprocesses auto --dist loadfile $(if $(KERNELDRO_TEST_ALL),,$(SLOW))
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -36,7 +41,7 @@ pins:
 
 .venv/installed: envs/requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "kerneldro needs Python 3.11 or newer: run make PYTHON=python3.11")'
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip --version > /dev/null 2>&1 || $(PYTHON) -m venv .venv
 	$(PIP) -r envs/requirements.txt
 	$(PIP) --no-deps --editable .
 	touch $@

@@ -1,6 +1,7 @@
 # Written by `make pins`.
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - python=3.11
   - clarabel==0.11.1

@@ -18,7 +18,13 @@ SOURCES = {
 
 
 def environment(name: str) -> str:
-    lines = ["# Written by `make pins`.", "channels:", "  - conda-forge", "dependencies:"]
+    lines = [
+        "# Written by `make pins`.",
+        "channels:",
+        "  - conda-forge",
+        "  - nodefaults",
+        "dependencies:",
+    ]
     lines.append(f"  - python={PYTHON}")
     for source in SOURCES[name]:
         for line in (ENVS / source).read_text(encoding="utf-8").splitlines():

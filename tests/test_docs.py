@@ -9,7 +9,15 @@ PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[crf]*/
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/library.md", "docs/arks.md", "docs/extending.md", "docs/studies.md"]
+    "page",
+    [
+        "README.md",
+        "docs/library.md",
+        "docs/arks.md",
+        "docs/extending.md",
+        "docs/studies.md",
+        "docs/tutorial.md",
+    ],
 )
 def test_the_examples_run(page):
     blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text("utf-8"))

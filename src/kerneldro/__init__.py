@@ -29,7 +29,7 @@ from kerneldro.solution import PrecisionWarning, Solution, SolverError
 from kerneldro.solvers.api import solve, solve_path, worst_case
 from kerneldro.studies.base import Study
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AbsoluteError",

@@ -38,7 +38,12 @@ def daemons():
 @pytest.mark.parametrize("profile", ["slurm", "cluster-generic"])
 def test_a_cluster_gives_the_local_tables_and_retries_with_more(profile, local, tmp_path):
     workflow, before = Workflow(tmp_path / "my rün"), daemons()
-    arguments = ["--configfile", SMOKE, "--profile", ROOT / "profiles" / profile]
+    arguments = [
+        "--configfile",
+        SMOKE,
+        "--profile",
+        shutil.copytree(ROOT / "profiles" / profile, tmp_path / "my profile"),
+    ]
     arguments += ["--seconds-between-status-checks", 1]
     arguments += ["--slurm-init-seconds-before-status-checks", 2]
     script = Path(__file__).with_name("with_slurm.sh")

@@ -114,3 +114,8 @@ def test_truncated_tables(workflow, undisturbed):
         assert not figure.exists() or figure.read_bytes() == undisturbed[2]
         path.unlink()
         assert_recovers(workflow, undisturbed, others)
+    for figure in workflow.folder.glob("figures/figure2b.p*"):
+        whole = figure.read_bytes()
+        figure.write_bytes(whole[:-100])
+        assert f"{figure.name} is damaged" in workflow.run(figure2=GRID, ok=False)
+        figure.write_bytes(whole)

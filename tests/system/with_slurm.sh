@@ -31,6 +31,8 @@ SlurmdParameters=config_overrides
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000
 PartitionName=main Nodes=ALL Default=YES State=UP
 CONF
+# No cgroup is used, but under version 2 slurmd would still ask for the D-Bus that is hidden below.
+echo CgroupPlugin=cgroup/v1 > "$folder/etc/cgroup.conf"
 # Slurm's plugin drops SLURM_CONF inside jobs, so the file must be at its default place.
 mount --bind "$folder/etc" /etc/slurm
 mount -t tmpfs -o mode=755 tmpfs /run

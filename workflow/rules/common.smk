@@ -17,6 +17,7 @@ from kerneldro.runner.interpreter import make_shell_safe
 from kerneldro.runner.overrides import share_overrides
 from kerneldro.runner.planning import Job
 from kerneldro.runner.submission import as_submitted
+from kerneldro.runner.tables import check_figures
 from kerneldro.runner.targets import targets
 
 with configuration_errors():
@@ -31,6 +32,10 @@ RESULTS = str(OUTDIR / "results")
 FIGURES = str(OUTDIR / "figures")
 ENVIRONMENT = str(ROOT / "envs" / "kerneldro.yaml")
 TORCH_ENVIRONMENT = str(ROOT / "envs" / "arks.yaml")
+
+if workflow.is_main_process:
+    with configuration_errors():
+        check_figures(Path(FIGURES), PLOTS)
 
 
 wildcard_constraints:

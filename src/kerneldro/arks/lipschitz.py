@@ -78,7 +78,7 @@ class LipschitzNetwork(nn.Sequential):
             for pair in pairwise(widths[:-1])
             for layer in (OrthogonalLinear(*pair), SortedPairs())
         ]
-        super().__init__(nn.Flatten(), *hidden, nn.Linear(*widths[-2:]))
+        super().__init__(nn.Flatten(), *hidden, nn.Linear(widths[-2], widths[-1]))
 
     def __getitem__(self, index: Any) -> Any:
         return nn.Sequential(*self)[index]  # A slice would call this class with layers for sizes.

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,15 @@ def write_table(table: pd.DataFrame, path: str | Path) -> None:
     )
     with atomic(path) as temporary:
         sealed.to_csv(temporary, index=False, lineterminator="\n")
+
+
+def check_figures(folder: Path, names: Iterable[str]) -> None:
+    """Snakemake would take a figure that was cut short for a finished one."""
+    for name in names:
+        for suffix, ending in {"pdf": b"%%EOF", "png": b"IEND"}.items():
+            path = folder / f"{name}.{suffix}"
+            if path.is_file() and ending not in path.read_bytes()[-16:]:
+                raise damaged(str(path))
 
 
 def damaged(path: str | Path) -> ValueError:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerneldro.losses.convex import quiet_sums
+from kerneldro.solution import SolverError
 
 
 def attempts(backend: str) -> list[dict[str, Any]]:
@@ -31,6 +32,14 @@ def conic_losses(objective: Any, x: Any) -> tuple[Any, list[Any]]:
     return losses, constraints + ([matrix @ x <= limits] if len(limits) else [])
 
 
+def _settings(backend: str, options: dict[str, Any], **mosek: Any) -> dict[str, Any]:
+    """Trials run side by side, so a solve gets one thread. The certificate judges any iterate."""
+    if backend == "mosek":
+        parameters = {"MSK_IPAR_NUM_THREADS": 1, **options.get("mosek_params", {}), **mosek}
+        return {"accept_unknown": True, "mosek_params": parameters}
+    return {"max_threads": 1, **options} if backend == "clarabel" else options
+
+
 def run(program: Any, backend: str, options: dict[str, Any]) -> str:
     """Solve, and return CVXPY's status. The solver is always named: the default may be MOSEK."""
     import cvxpy as cp
@@ -39,9 +48,15 @@ def run(program: Any, backend: str, options: dict[str, Any]) -> str:
         # The certificate judges accuracy, not the solver.
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         try:
-            program.solve(solver=backend.upper(), warm_start=False, **options)
+            program.solve(solver=backend.upper(), warm_start=False, **_settings(backend, options))
         except cp.SolverError:
             return str(cp.SOLVER_ERROR)
+        except Exception as error:
+            if type(error).__module__.split(".")[0] != "mosek":
+                raise
+            raise SolverError(
+                f"MOSEK stopped: {error}. Check its licence, or use solver 'auto'."
+            ) from error
     return str(program.status)
 
 
@@ -58,9 +73,10 @@ def require_backend(backend: str) -> None:
             )
         names = ", ".join(name.lower() for name in cp.installed_solvers())
         raise ValueError(f"solver must be 'auto' or one of CVXPY's ({names}); got {backend!r}")
-    x = cp.Variable(2)
+    # The process that only checks must not keep a floating licence from the jobs.
+    x, settings = cp.Variable(2), _settings(backend, {}, MSK_IPAR_CACHE_LICENSE=0)
     try:
-        cp.Problem(cp.Minimize(cp.norm(x - 1)), [x <= 0]).solve(solver=backend.upper())
+        cp.Problem(cp.Minimize(cp.norm(x - 1)), [x <= 0]).solve(solver=backend.upper(), **settings)
     except Exception as error:  # Each solver raises its own kind for a missing licence.
         reason = str(error).splitlines()[0]
         cause = (

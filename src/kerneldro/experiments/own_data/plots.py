@@ -26,8 +26,9 @@ def against_radius(summary: pd.DataFrame, by_radius: pd.DataFrame, notes: pd.Dat
         if name in summary and summary[name].notna().any()
     }
     bands = figure.add_gridspec(2, 1, height_ratios=[3, 2])
-    level, gain = (figure.add_subplot(place) for place in bands[0].subgridspec(1, 2))
-    chosen = [figure.add_subplot(place) for place in bands[1].subgridspec(1, len(gains))]
+    above, below = bands[0].subgridspec(1, 2), bands[1].subgridspec(1, len(gains))
+    level, gain = figure.add_subplot(above[0]), figure.add_subplot(above[1])
+    chosen = [figure.add_subplot(below[i]) for i in range(len(gains))]
     erm, methods, labels = summary.iloc[0], summary.iloc[1:], []
     for axes in (level, gain):
         plotting.log_x(axes, by_radius["radius"])

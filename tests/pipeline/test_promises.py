@@ -1,0 +1,30 @@
+"""What was written against the first release, or by it, still works."""
+
+import json
+import runpy
+import shutil
+
+import pytest
+import yaml
+from running import ROOT, TINY
+
+import kerneldro as kd
+
+FIRST = ROOT / "tests" / "data" / "format_1"
+
+
+def test_an_old_program_gives_the_same_answers():
+    expected = json.loads((FIRST / "answers.json").read_text())
+    assert runpy.run_path(FIRST / "program.py")["answers"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_an_old_results_folder_is_reused_with_nothing_solved_again(workflow):
+    jobs = shutil.copytree(FIRST / "jobs", workflow.folder / "results" / "figure2" / "jobs")
+    stamps = {path: path.stat().st_mtime_ns for path in jobs.iterdir()}
+    workflow.run("--rerun-triggers", "mtime", figure2=TINY)
+    assert {path: path.stat().st_mtime_ns for path in jobs.iterdir()} == stamps
+    assert workflow.table("results/figure2/summary.csv")["trials"].tolist() == [6] * 6
+
+
+def test_the_citation_has_the_packages_version():
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text("utf-8"))["version"] == kd.__version__
