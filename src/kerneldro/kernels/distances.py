@@ -10,6 +10,8 @@ from kerneldro.progress import report
 
 BLOCK_ENTRIES = 2_000_000
 MOST_ROWS_AT_ONCE = 3_000
+#: A square of this side stays in the cache.
+TILE = 500
 
 
 def row_blocks(rows: int, columns: int) -> Iterator[slice]:
@@ -57,20 +59,44 @@ def _ranked_squares(points: Array, ranks: np.ndarray, pairs: int) -> Array:
         low = np.quantile(sample, level - width) * (1 - 1e-12) if level > width else 0.0
         high = np.quantile(sample, level + width) * (1 + 1e-12) if level + width < 1 else np.inf
         below, values, counts = 0, [], []
-        for band in row_blocks(size, size):
-            report(f"median bandwidth: row {band.start:,} of {size:,}")
-            within = pdist(points[band], "sqeuclidean")
-            across = cdist(points[band], points[band.stop :], "sqeuclidean")
-            for squares in (within, across):
-                reached = squares >= low
-                below += squares.size - int(np.count_nonzero(reached))
-                # Discrete data can tie billions of pairs, so keep counts and not copies.
-                found = np.unique(squares[reached & (squares <= high)], return_counts=True)
-                values.append(found[0])
-                counts.append(found[1])
+        for surely_below, squares in _near(points, low, high):
+            below += surely_below + int(np.count_nonzero(squares < low))
+            # Discrete data can tie billions of pairs, so keep counts and not copies.
+            found = np.unique(squares[(squares >= low) & (squares <= high)], return_counts=True)
+            values.append(found[0])
+            counts.append(found[1])
         inside = np.concatenate(values)
         order = inside.argsort()
         places = np.searchsorted(below + np.concatenate(counts)[order].cumsum(), ranks, "right")
         if below <= ranks[0] and places[-1] < len(order):
             return inside[order[places]]
         width *= 4
+
+
+def _near(points: Array, low: float, high: float) -> Iterator[tuple[int, Array]]:
+    """For each tile of pairs: how many lie surely below `low`, and those that may be in range.
+
+    A matrix product screens the pairs, several times faster than their differences would.
+    """
+    centred, ones = points - np.median(points, axis=0), np.ones(len(points))
+    norms = np.einsum("ij,ij->i", centred, centred)
+    left, right = (
+        np.column_stack([-2 * centred, norms, ones]),
+        np.column_stack([centred, ones, norms]),
+    )
+    tiles = [slice(start, start + TILE) for start in range(0, len(points), TILE)]
+    for place, rows in enumerate(tiles):
+        report(f"median bandwidth: row {rows.start:,} of {len(points):,}")
+        yield 0, pdist(points[rows], "sqeuclidean")
+        for columns in tiles[place + 1 :]:
+            rough = left[rows] @ right[columns].T
+            error = 1e-14 * left.shape[1] * (norms[rows].max() + norms[columns].max())
+            below = rough < low - error
+            i, j = np.divmod(np.flatnonzero(below ^ (rough <= high + error)), rough.shape[1])
+            if len(i) > rough.size // 20:
+                yield 0, cdist(points[rows], points[columns], "sqeuclidean")
+            else:
+                yield (
+                    int(np.count_nonzero(below)),
+                    np.sum((points[rows][i] - points[columns][j]) ** 2, axis=1),
+                )

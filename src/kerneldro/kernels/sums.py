@@ -6,12 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, as_points
-from kerneldro.kernels.distances import row_blocks
+from kerneldro.kernels.distances import TILE, row_blocks
 from kerneldro.kernels.radial import Kernel, fit_kernel
 from kerneldro.progress import report
-
-#: A square of this side stays in the cache.
-TILE = 500
 
 
 def kernel_sum(kernel: Kernel, points: Array, centres: Array, coefficients: Array) -> Array:

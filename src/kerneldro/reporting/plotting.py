@@ -94,7 +94,7 @@ def log_x(axes: Axes, values: ArrayLike) -> None:
     places = axes.xaxis.get_transform().transform(np.concatenate([axes.get_xlim(), ticks]))
     spaced, free = [], np.inf
     for tick, place in zip(ticks[::-1], places[:1:-1], strict=True):
-        half_label = 0.018 * (len(f"{tick:g}") + 0.5) * (places[1] - places[0])
+        half_label = 0.021 * (len(f"{tick:g}") + 0.5) * (places[1] - places[0])
         if place + half_label < free:
             spaced.append(tick)
             free = place - half_label

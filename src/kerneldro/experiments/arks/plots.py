@@ -79,9 +79,11 @@ def certificate(summary: pd.DataFrame) -> Figure:
                         hit["size"], 100 * hit["error"], 100 * Z_95 * hit["se"], ls="", **style
                     )
         if first["certificate"] == "proved":
+            # A straight line between two bounds need not be one.
+            steps = {"color": BLUE, "marker": ".", "drawstyle": "steps-pre"}
             sized, costed = rows[rows["attack"] == "pgd_l2"], rows.sort_values("rho")
-            by_size.plot(sized["size"], 100 * sized["proved_error"], ".-", color=BLUE)
-            by_cost.plot(costed["rho"], 100 * costed["error_bound"], color=BLUE)
+            by_size.plot(sized["size"], 100 * sized["proved_error"], **steps)
+            by_cost.plot(costed["rho"], 100 * costed["error_bound"], **steps)
         kind = "proved" if first["certificate"] == "proved" else "an estimate"
         log_loss.set_title(f"{LABELS[method].format(sigma)}: {kind}")
         by_size.set(

@@ -77,7 +77,8 @@ def parse(cells: pd.Series, decimal: str, *, wanted: str = "either") -> pd.Serie
         )
     if wanted == "numbers":
         raise ValueError(
-            f"{_place(cells, odd)}, which is not a plain number. For labels, set own_data.task to "
+            f"{_place(cells, odd)}, which is not a plain number. Save it without units or digit "
+            "groups; or for labels, set own_data.task to "
             "classification."
         )
     if wanted == "either" and (plain.any() or words[given].str.fullmatch(_DRESSED).mean() >= 0.5):
