@@ -82,8 +82,7 @@ class MMDBall(Ball):
         elif not (np.isfinite(domain.low).all() and np.isfinite(domain.high).all()):
             raise ValueError(
                 f"MMDBall needs a finite box; got {domain!r}. Moving a little mass any distance "
-                "costs "
-                "little MMD, so an infinite side makes the worst case of an unbounded loss "
+                "costs little MMD, so an infinite side makes the worst case of an unbounded loss "
                 "infinite."
             )
         self.domain = domain

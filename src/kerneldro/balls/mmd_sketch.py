@@ -18,7 +18,7 @@ from kerneldro.kernels import Kernel, kernel_sum
 from kerneldro.kernels.sums import own_sums
 from kerneldro.progress import report, showing_progress
 
-LANDMARKS = 1000
+LANDMARKS = 1500
 #: Rows in a block. Twice as many cost twice the time, and narrow the gap.
 BLOCKS = (500, 1000, 2000, 4000, 8000)
 
@@ -68,14 +68,13 @@ class SketchedRegion(MMDRegion):
             squares.append(
                 (sum(self._split(rows)[1] for rows in parts) / self.centre[tried].sum()) ** 2
             )
-        # The weights must shrink into the ball, and the dual was fitted around the projection.
-        gaps = [(0.6 * square + 2 * squares[-1]) / radius**2 for square in squares]
+        # The weights must shrink into the ball, or else the dual is off by what landmarks miss.
+        gaps = [max(0.6 * square, 1.3 * squares[-1]) / radius**2 for square in squares]
         if tol < gaps[-1]:
             advice = f"Use tol={1.1 * gaps[2]:.2g}, or " if gaps[2] < 0.5 else "Use "
             raise ValueError(
                 f"with {len(self.centre):,} points, tol={tol:g} is out of reach for an MMD ball "
-                "of radius "
-                f"{radius:g}. {advice}a larger radius, or at most 100,000 points."
+                f"of radius {radius:g}. {advice}a larger radius, or at most 100,000 points."
             )
         self._block = next(block for block, gap in zip(BLOCKS, gaps, strict=True) if gap <= tol)
 

@@ -96,11 +96,10 @@ class WholeSpace(Moving):
     def loss_slopes(self, loss: Any) -> Slopes:
         if not has(loss, Lipschitz):
             raise ValueError(
-                f"WassersteinBall on the whole space needs the loss's Lipschitz constant in z, "
+                "WassersteinBall on the whole space needs the loss's Lipschitz constant in z, "
                 f"which {type(loss).__name__} does not know. If the loss is a maximum of affine "
                 "pieces, write it as a PiecewiseLinear. Otherwise domain='support' solves a "
-                "smaller "
-                "ball, on the data and any extra_support."
+                "smaller ball, on the data and any extra_support."
             )
         return loss.steepest_slopes(self.support, self.dual_norm)
 

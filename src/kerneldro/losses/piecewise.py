@@ -165,8 +165,8 @@ def _combinations(terms: list[Array], advice: str) -> Array:
     if total > MOST_COMBINATIONS and len(terms) > 1:
         raise ValueError(
             "this Wasserstein ball must list every way to pick one piece from each term, and "
-            "takes "
-            f"at most {MOST_COMBINATIONS}; the loss has {total:,}. Use WassersteinBall({advice})."
+            f"takes at most {MOST_COMBINATIONS}; the loss has {total:,}. Use "
+            f"WassersteinBall({advice})."
         )
     return np.array([sum(picked) for picked in product(*terms)])
 

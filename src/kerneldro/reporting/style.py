@@ -58,9 +58,9 @@ def check(style: Settings) -> None:
                 pass
         except OSError:
             raise ValueError(
-                f"style.matplotlib must be a .mplstyle file, or one of "
-                f"{', '.join(name for name in matplotlib.style.available if name[0] != '_')}; "
-                f"got {style['matplotlib']!r}."
+                "style.matplotlib must be a .mplstyle file, or one of "
+                f"{', '.join(name for name in matplotlib.style.available if name[0] != '_')}; got "
+                f"{style['matplotlib']!r}."
             ) from None
 
 

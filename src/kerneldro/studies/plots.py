@@ -143,8 +143,7 @@ def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
     plotting.caption(
         panels.figure,
         "Means with 95% bands, by how the radius was chosen. Hindsight looks at the true risk, "
-        "which "
-        f"no learner can. {_basis(summary)}{panels.note}",
+        f"which no learner can. {_basis(summary)}{panels.note}",
     )
     return panels.figure
 

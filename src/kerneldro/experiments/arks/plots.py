@@ -103,10 +103,9 @@ def certificate(summary: pd.DataFrame) -> Figure:
     plotting.caption(
         figure,
         "An estimate rests on a local ascent, and bounds no error rate. The middle proof is for "
-        "these "
-        f"images; the outer ones are for their law, at δ = {first['delta']:g}. Means of "
-        f"{_basis(summary)}. "
-        f"The loss is clipped at b = {first['loss_bound']:g}, and attacks are white-box.",
+        f"these images; the outer ones are for their law, at δ = {first['delta']:g}. Means of "
+        f"{_basis(summary)}. The loss is clipped at b = {first['loss_bound']:g}, and attacks are "
+        "white-box.",
     )
     return figure
 

@@ -75,8 +75,7 @@ def majorant(picture: pd.DataFrame) -> Figure:
     figure.legend(handles=handles, loc="outside right center")
     plotting.caption(
         figure,
-        "The first trial. The majorant lies above the loss on the sampled points, or provably "
-        "on the whole "
-        "interval, and touches it where the worst case puts weight.",
+        "The first trial. The majorant lies above the loss on the sampled points, or provably on "
+        "the whole interval, and touches it where the worst case puts weight.",
     )
     return figure

@@ -45,8 +45,8 @@ def decimal_mark(columns: list[pd.Series], separator: str, notes: Notes) -> str:
     for cells in marked[","] + marked["."] * (separator == ";"):
         raise ValueError(
             f"{_place(cells, cells.notna())}, where the mark may be a decimal mark or group "
-            "thousands. If it is "
-            "a decimal mark, set own_data.decimal to it. Otherwise save the numbers without it."
+            "thousands. If it is a decimal mark, set own_data.decimal to it. Otherwise save the "
+            "numbers without it."
         )
     return "."
 
@@ -78,8 +78,7 @@ def parse(cells: pd.Series, decimal: str, *, wanted: str = "either") -> pd.Serie
     if wanted == "numbers":
         raise ValueError(
             f"{_place(cells, odd)}, which is not a plain number. Save it without units or digit "
-            "groups; or for labels, set own_data.task to "
-            "classification."
+            "groups; or for labels, set own_data.task to classification."
         )
     if wanted == "either" and (plain.any() or words[given].str.fullmatch(_DRESSED).mean() >= 0.5):
         raise ValueError(

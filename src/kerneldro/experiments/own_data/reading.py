@@ -39,9 +39,9 @@ def read_cells(
     for line, cells in records:
         if any(cells[len(names) :]):
             raise ValueError(
-                f"{path}, line {line}: {len(cells)} cells, but the header has {len(names)}. "
-                "Quote any "
-                f"cell that holds {separator!r} (a decimal comma too), or set own_data.separator."
+                f"{path}, line {line}: {len(cells)} cells, but the header has {len(names)}. Quote "
+                f"any cell that holds {separator!r} (a decimal comma too), or set "
+                "own_data.separator."
             )
         rows.append((cells + [""] * len(names))[: len(names)])
         places.append((path, line, len(rows)))

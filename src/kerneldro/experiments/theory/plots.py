@@ -205,7 +205,7 @@ def whole_box(whole_box: pd.DataFrame) -> Figure:
     plotting.caption(
         figure,
         f"{trials_with_bands(whole_box)}. The squared error on {whole_box['d'].iloc[0]} uniform "
-        "columns, "
-        "with a fixed kernel. Only on the box does a ball that holds P make the value a bound.",
+        "columns, with a fixed kernel. Only on the box does a ball that holds P make the value a "
+        "bound.",
     )
     return figure

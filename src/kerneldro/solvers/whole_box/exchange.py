@@ -25,9 +25,9 @@ from kerneldro.solvers.whole_box.excess import Domain, Excess
 from kerneldro.solvers.whole_box.peaks import peaks
 from kerneldro.solvers.whole_box.proof import MOST_COLUMNS, can_prove, prove
 
-#: For one radius. The round in progress is finished first.
-MOST_SECONDS = 120.0
-MOST_ADDED = 3000
+#: Of processor time, so that a busy machine gives the same result. Each radius has its own.
+MOST_SECONDS = 300.0
+MOST_ADDED = 4000
 #: Up to this many columns, a proof that is too large is an error. With more, it is an estimate.
 PROMISED_COLUMNS = 3
 #: Cells times kernels: about a minute and a half, and about 20 seconds.
@@ -66,7 +66,7 @@ class Exchange:
         return map(self._solution, radii)
 
     def _solution(self, radius: float) -> Solution:
-        deadline, kept = time.monotonic() + MOST_SECONDS, len(self.given.support)
+        deadline, kept = time.thread_time() + MOST_SECONDS, len(self.given.support)
         idle = np.zeros(len(self.added))
         while True:
             problem, finite = self._finite(radius)
@@ -76,11 +76,13 @@ class Exchange:
             # The excess at which the gap would be 0.
             base = finite.lower_bound - rest
             points, heights = self._search(excess, finite.weights, allowed, 1)
-            if heights[0] <= base + 0.4 * allowed and not can_prove(excess):
+            # A proof needs part of the tolerance for itself.
+            aim = allowed * (0.4 if can_prove(excess) else 0.99)
+            if heights[0] <= base + aim and not can_prove(excess):
                 points, heights = self._search(excess, finite.weights, allowed, 10)
             gap = heights[0] - base
             report(f"whole box: {len(self.added):,} points added, gap {gap:.1e}")
-            if gap <= 0.4 * allowed:
+            if gap <= aim:
                 bound, above = self._proof(excess, base, allowed, finite)
                 if bound is not None or not len(above):
                     top = (
@@ -97,12 +99,11 @@ class Exchange:
                     )
                 points, heights = peaks(excess, above[:1000], 1e-3 * allowed)
                 gap = heights[0] - base
-            if time.monotonic() > deadline or len(self.added) > MOST_ADDED:
+            if time.thread_time() > deadline or len(self.added) > MOST_ADDED:
                 raise SolverError(
                     f"the MMD ball on this box did not finish at radius {radius:g} within "
-                    f"{MOST_SECONDS:g} seconds and {MOST_ADDED:,} added points. The optimal "
-                    "value is at "
-                    f"least {finite.lower_bound:.6g}, and by a local search at most "
+                    f"{MOST_SECONDS:g} seconds and {MOST_ADDED:,} added points. The optimal value "
+                    f"is at least {finite.lower_bound:.6g}, and by a local search at most "
                     f"{finite.lower_bound + gap:.6g}.{tol_advice(self.tol * gap / allowed)}"
                 )
             slack = (base - excess(self.added)) / (allowed / self.tol)
@@ -163,12 +164,10 @@ class Exchange:
         if promised and bound is None and not len(above):
             raise SolverError(
                 f"proving the bound on this box to tol={self.tol:g} at radius {finite.radius:g} "
-                "takes more "
-                f"than {math.ceil(cells):,} cells. The optimal value is at least "
-                f"{finite.lower_bound:.6g}, and "
-                f"by a local search at most {finite.lower_bound + allowed:.6g}. A larger tol, "
-                "radius or "
-                "bandwidth needs fewer."
+                f"takes more than {math.ceil(cells):,} cells. The optimal value is at least "
+                f"{finite.lower_bound:.6g}, and by a local search at most "
+                f"{finite.lower_bound + allowed:.6g}. A larger tol, radius or bandwidth needs "
+                "fewer."
             )
         return bound, above
 
