@@ -1,5 +1,6 @@
 site_name: kerneldro
 theme: {name: readthedocs, highlightjs: false}  # Its highlighter would load from the network.
+extra_css: [tables.css]
 use_directory_urls: false
 hooks: [docs/hooks.py]
 exclude_docs: |

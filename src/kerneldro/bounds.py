@@ -54,6 +54,11 @@ def mmd_radius(n: int, delta: float, *, kernel_bound: float = 1.0, shift: float 
 
     `kernel_bound` is K = sup sqrt(k(z, z)), which is 1 for the built-in kernels. `shift` is the MMD
     from the training law to the test law. The kernel must be fixed before the data is seen.
+
+    Examples
+    --------
+    >>> round(mmd_radius(n=100, delta=0.05), 3)
+    0.345
     """
     spread = 1 + math.sqrt(-2 * math.log(fraction("delta", delta)))
     sampling = positive("kernel_bound", kernel_bound) * spread / math.sqrt(_size(n))
@@ -102,7 +107,13 @@ def bootstrap_mmd_radius(
 def mmd_bound(
     n: int, delta: float, *, norm: float, kernel_bound: float = 1.0, shift: float = 0.0
 ) -> float:
-    """Theorems 4.1 and E.2: 2·M·η, where M = `norm` is the RKHS norm of the best (test) loss."""
+    """Theorems 4.1 and E.2: 2·M·η, where M = `norm` is the RKHS norm of the best (test) loss.
+
+    Examples
+    --------
+    >>> round(mmd_bound(n=100, delta=0.05, norm=0.5), 3)
+    0.345
+    """
     radius = mmd_radius(n, delta, kernel_bound=kernel_bound, shift=shift)
     return 2 * non_negative("norm", norm) * radius
 

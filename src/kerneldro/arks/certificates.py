@@ -64,6 +64,12 @@ def certificate(
     """Estimate the certificate of any model, in eval mode, on held-out rows `x`.
 
     The loss is clipped at `loss_bound`. The other arguments are those of `smoothed_loss`.
+
+    Examples
+    --------
+    >>> found = certificate(lambda z: z**2, torch.zeros(100), 2.0, loss_bound=5)
+    >>> round(found.mean_smoothed, 3), found.is_estimate  # 2/e
+    (0.736, True)
     """
     ceiling, delta = positive("loss_bound", loss_bound), fraction("delta", delta)
     # cuDNN gives no gradient of a recurrent layer in eval mode.
@@ -89,6 +95,13 @@ def linear_certificate(
     `loss(predictions, y)` acts entry by entry, and is convex in the prediction. It is clipped at
     `loss_bound`. The cost is ‖z − x‖², and `y` does not move. The supremum lies along the weights,
     where branch and bound encloses it from above.
+
+    Examples
+    --------
+    >>> x, y = torch.zeros(9, 2), torch.ones(9)
+    >>> squared = nn.MSELoss(reduction="none")
+    >>> linear_certificate(nn.Linear(2, 1), squared, x, y, 1.0, loss_bound=5).is_estimate
+    False
     """
     if not isinstance(model, nn.Linear) or model.out_features != 1:
         raise ValueError(

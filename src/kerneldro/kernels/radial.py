@@ -69,7 +69,17 @@ class RadialKernel(PrintsAsCall, ABC):
 
 
 class GaussianKernel(RadialKernel):
-    """k(z, z') = exp(−‖z − z'‖² / bandwidth²), with no factor 2, as in Zeng and Lam (2022)."""
+    """k(z, z') = exp(−‖z − z'‖² / bandwidth²), with no factor 2, as in Zeng and Lam (2022).
+
+    Parameters
+    ----------
+    bandwidth : a positive number, or "median" for the median distance between data rows.
+
+    Examples
+    --------
+    >>> GaussianKernel(1.0)(np.zeros((1, 1)), np.full((1, 1), 2.0)).round(3)
+    array([[0.018]])
+    """
 
     def _minus_r_squared(self, x: Array, y: Array, bandwidth: float) -> Array:
         middle = np.mean(x, axis=0)
@@ -92,7 +102,17 @@ class GaussianKernel(RadialKernel):
 
 
 class LaplaceKernel(RadialKernel):
-    """k(z, z') = exp(−‖z − z'‖ / bandwidth), with the Euclidean norm."""
+    """k(z, z') = exp(−‖z − z'‖ / bandwidth), with the Euclidean norm.
+
+    Parameters
+    ----------
+    bandwidth : a positive number, or "median" for the median distance between data rows.
+
+    Examples
+    --------
+    >>> LaplaceKernel(1.0)(np.zeros((1, 1)), np.full((1, 1), 2.0)).round(3)
+    array([[0.135]])
+    """
 
     def _profile(self, minus_r_squared: Array) -> Array:
         return np.exp(-np.sqrt(-minus_r_squared))
@@ -106,6 +126,15 @@ class MaternKernel(RadialKernel):
     """The Matérn kernel of smoothness `nu`, with s = sqrt(2·nu)·‖z − z'‖ / bandwidth.
 
     It is exp(−s) for nu = 0.5, (1 + s)·exp(−s) for 1.5, and (1 + s + s²/3)·exp(−s) for 2.5.
+
+    Parameters
+    ----------
+    bandwidth : a positive number, or "median" for the median distance between data rows.
+
+    Examples
+    --------
+    >>> MaternKernel(1.0)(np.zeros((1, 1)), np.full((1, 1), 2.0)).round(3)
+    array([[0.14]])
     """
 
     nu: float = 1.5

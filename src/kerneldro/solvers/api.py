@@ -77,7 +77,19 @@ def solve_path(
     tol: float | None = None,
     progress: bool = True,
 ) -> list[Solution]:
-    """`solve` for each of `radii`, in the order given, sharing the work. Ignores `ball.radius`."""
+    """`solve` for each of `radii`, in the order given, sharing the work. Ignores `ball.radius`.
+
+    Returns
+    -------
+    A list of `Solution`, one for each radius. The parameters and errors are those of `solve`.
+
+    Examples
+    --------
+    >>> import kerneldro as kd
+    >>> path = solve_path(kd.QuadraticLinear([0.0]), [[1.0], [3.0]], kd.TVBall(), [0, 0.25])
+    >>> [round(each.value, 3) for each in path]
+    [-2.0, -1.125]
+    """
     _check_ball(ball)
     checked = [non_negative("each radius in radii", r) for r in as_vector("radii", radii).tolist()]
     return _solve(loss, None, data, ball, checked, solver, sample_weight, tol, progress)
@@ -94,7 +106,18 @@ def worst_case(
     tol: float | None = None,
     progress: bool = True,
 ) -> Solution:
-    """Solve max over Q in `ball` of E_Q loss(theta, z), for this `theta`. Options as in `solve`."""
+    """Solve max over Q in `ball` of E_Q loss(theta, z), for this `theta`. Options as in `solve`.
+
+    Returns
+    -------
+    A `Solution` whose `theta` is the given one.
+
+    Examples
+    --------
+    >>> import kerneldro as kd
+    >>> round(worst_case(kd.Newsvendor(1, 4), [1.0], [[0.0], [2.0]], kd.CVaRBall(1)).value, 6)
+    4.0
+    """
     fixed = as_vector("theta", theta)
     return _solve(loss, fixed, data, ball, [_radius(ball)], solver, sample_weight, tol, progress)[0]
 
