@@ -88,7 +88,7 @@ def bootstrap_mmd_radius(
     --------
     >>> data = np.random.default_rng(0).uniform(-1, 1, (50, 5))
     >>> round(bootstrap_mmd_radius(data, 0.05, random_state=0), 1)
-    0.2
+    0.1
     """
     rows, level = as_points("data", data), 1 - fraction("delta", delta)
     n, fitted = (

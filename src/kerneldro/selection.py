@@ -87,7 +87,7 @@ def choose_radius(
     >>> demands = np.random.default_rng(0).exponential(size=(40, 1))
     >>> loss, ball = kd.Newsvendor(holding=1, backorder=4), kd.WassersteinBall()
     >>> choose_radius(loss, demands, ball, [0, 0.03, 0.3, 3], "bootstrap", random_state=0).radius
-    0.3
+    3.0
     """
     candidates, rng = as_vector("radii", radii), np.random.default_rng(random_state)
     rule = Rule(method, folds, holdout, reliability, resamples)

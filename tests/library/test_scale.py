@@ -14,14 +14,14 @@ from kerneldro.solvers.interior_point import InteriorPoint
 
 
 @pytest.mark.parametrize("name", ["squared", "absolute", "logistic", "hinge"])
-def test_the_matrix_free_working_set_matches_the_dense_solver(name, monkeypatch):
+def test_the_matrix_free_solvers_match_the_dense_solver(name, monkeypatch):
     rows, loss = make_data(name, 750), make_loss(name)
     data, ball = rows[:600], kd.MMDBall(0.05, extra_support=rows[600:])
     with monkeypatch.context() as patch:
         patch.setattr(mmd, "MOST_DENSE_POINTS", 10)
         patch.setattr(mmd.MMDRegion, "gram", None)
         sparse = kd.solve(loss, data, ball)
-    assert sparse.solver == "working_set"
+    assert sparse.solver == ("pivoting" if name in ("squared", "logistic") else "working_set")
     assert_evidence(sparse, loss, "mmd", data)
     monkeypatch.setattr(dispatch, "AUTOMATIC", (InteriorPoint,))
     assert sparse.value == pytest.approx(kd.solve(loss, data, ball).value, rel=2e-8)
@@ -31,7 +31,7 @@ def test_a_working_set_that_overflows_says_so(monkeypatch):
     monkeypatch.setattr(mmd, "MOST_DENSE_POINTS", 20)
     monkeypatch.setattr(working_set, "MOST_DENSE_POINTS", 20)
     with pytest.raises(kd.SolverError, match="at most 20 points; a larger radius"):
-        kd.solve(kd.SquaredError(), make_data("squared", 800), kd.MMDBall(2e-3))
+        kd.solve(kd.AbsoluteError(), make_data("squared", 800), kd.MMDBall(2e-3))
 
 
 @pytest.mark.parametrize("ball_name", ["neyman", "pearson", "kl"])
