@@ -1,7 +1,6 @@
 # Written by `make pins`.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - clarabel==0.11.1

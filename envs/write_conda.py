@@ -22,7 +22,6 @@ def environment(name: str) -> str:
         "# Written by `make pins`.",
         "channels:",
         "  - conda-forge",
-        "  - nodefaults",
         "dependencies:",
     ]
     lines.append(f"  - python={PYTHON}")

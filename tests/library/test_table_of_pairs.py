@@ -11,7 +11,11 @@ import kerneldro as kd
 from kerneldro.losses.base import Loss
 
 SECTION = (ROOT / "docs" / "balls.md").read_text("utf-8").partition("## Which pairs solve")[2]
-ROWS = [line.strip("| ").split(" | ") for line in SECTION.splitlines() if line.startswith("| `")]
+ROWS = [
+    line.strip("| ").split(" | ")
+    for line in SECTION.split("\n## ")[0].splitlines()
+    if line.startswith("| `")
+]
 CELLS = {name: cells for names, *cells in ROWS for name in re.findall(r"`(\w+)`", names)}
 COLUMNS = [
     [kd.KLBall(0.1), kd.ChiSquareBall(0.1), kd.CVaRBall(0.1), kd.TVBall(0.1)],

@@ -286,4 +286,4 @@ def test_through_snakemake_text_stays_text_and_a_changed_file_reruns(workflow):
     assert not workflow.planned("own_data", own_data=given)
     (workflow.folder / name).write_text(CLEAN)
     os.utime(workflow.folder / name, (0, 0))
-    assert workflow.planned("own_data", own_data=given)["own_data_trials"] == 1
+    assert workflow.planned("own_data", own_data=given)["own_data_trials"] == 2

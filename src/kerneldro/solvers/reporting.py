@@ -76,6 +76,8 @@ def _rounded_with_care(
     """The solver met the tolerance, and rounding θ to double precision lost it."""
     objective, region = problem.objective, problem.region
     theta = objective.best_rounded(found.candidate.x)
+    if (feasible := objective.frame.feasible) is not None:
+        theta = theta.clip(feasible.low, feasible.high)  # Bounds hold to the last bit.
     fixed, certificate = _as_returned(problem, found, theta, radius)
     if radius and not certificate.is_tight(problem, allowance):
         # The dual was fitted to the losses before rounding. One fitted to these may be lower.
