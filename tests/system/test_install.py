@@ -95,7 +95,9 @@ def test_conda_runs_the_smoke_grid(workflow):
     versions = yaml.safe_load((workflow.folder / SUMMARY).with_name("versions.yaml").read_text())
     pins = (ROOT / "envs" / "kerneldro.yaml").read_text()
     assert all(f"{name}=={versions[name]}" in pins for name in ("numpy", "scipy", "pandas"))
-    assert "Activating conda environment" in workflow.run("--sdm", "conda", "-F", figure2=TINY)
+    assert "Activating conda environment" in workflow.run(
+        "--sdm", "conda", "-F", figure2=TINY, progress=False
+    )
     workflow.run(SUMMARY, "--forceall", "--configfile", SMOKE)
     # Another build of BLAS may round differently.
     risks = workflow.table(SUMMARY)["mean_excess_risk"]
