@@ -21,6 +21,10 @@ def row_blocks(rows: int, columns: int) -> Iterator[slice]:
         yield slice(start, min(start + height, rows))
 
 
+def row_tiles(rows: int) -> list[slice]:
+    return [slice(start, start + TILE) for start in range(0, rows, TILE)]
+
+
 def median_distance(points: Array) -> float:
     """The exact median over pairs i < j; if that is 0, the median of the non-zero distances."""
     pairs = len(points) * (len(points) - 1) // 2
@@ -84,7 +88,7 @@ def _near(points: Array, low: float, high: float) -> Iterator[tuple[int, Array]]
         np.column_stack([-2 * centred, norms, ones]),
         np.column_stack([centred, ones, norms]),
     )
-    tiles = [slice(start, start + TILE) for start in range(0, len(points), TILE)]
+    tiles = row_tiles(len(points))
     for place, rows in enumerate(tiles):
         report(f"median bandwidth: row {rows.start:,} of {len(points):,}")
         yield 0, pdist(points[rows], "sqeuclidean")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, as_points
-from kerneldro.kernels.distances import TILE, row_blocks
+from kerneldro.kernels.distances import row_blocks, row_tiles
 from kerneldro.kernels.radial import Kernel, fit_kernel
 from kerneldro.progress import report
 
@@ -25,7 +25,7 @@ def kernel_sum(kernel: Kernel, points: Array, centres: Array, coefficients: Arra
 def own_sums(kernel: Kernel, points: Array, weights: Array) -> Array:
     """`kernel_sum` of points with themselves. Symmetry halves the work."""
     total = np.zeros(len(points))
-    tiles = [slice(start, start + TILE) for start in range(0, len(points), TILE)]
+    tiles = row_tiles(len(points))
     for place, rows in enumerate(tiles):
         report(f"kernel sums: row {rows.start:,} of {len(points):,}")
         for columns in tiles[place:]:

@@ -55,10 +55,14 @@ def run(
         scores = fitter.validation_losses(ball, _rows(train), _groups(train), rng)
         path = fitter.path(ball, _rows(train), rng)
         erm = fitter.losses(path[0], test)
+        baseline = measures(erm, groups)
+        erm_influence = {
+            name: _influence(name, erm, groups) for name in ("worst_tenth", "worst_group")
+        }
         LOG.info(f"{ball}, seed {seed}: split {index + 1} of {count}")
         for place, fit in enumerate(path):
             losses = fitter.losses(fit, test)
-            found, baseline = measures(losses, groups), measures(erm, groups)
+            found = measures(losses, groups)
             row = {
                 "radius": fit.solution.radius,
                 "l2": fit.l2,
@@ -74,8 +78,8 @@ def run(
                 "gap": fit.solution.gap,
                 "solver": fit.solution.solver,
             }
-            for name in ("worst_tenth", "worst_group"):
-                change = _influence(name, losses, groups) - _influence(name, erm, groups)
+            for name, of_erm in erm_influence.items():
+                change = _influence(name, losses, groups) - of_erm
                 row[name], row[f"{name}_minus_erm"] = found[name], found[name] - baseline[name]
                 row[f"{name}_minus_erm_row_se"] = change.std(ddof=1) / np.sqrt(pool)
             by_group = {} if groups is None else group_means(losses, groups)
