@@ -48,6 +48,13 @@ def triangle(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
+def whitener(rows: Array) -> Array:
+    """The triangular change of axes that makes these rows' columns orthonormal."""
+    upper = triangle(rows)
+    upper *= np.where(upper.diagonal() < 0, -1.0, 1.0)[:, None]
+    return np.linalg.inv(upper)
+
+
 def middle(values: Array) -> Array:
     """A median along the first axis that is one of the values."""
     return np.partition(values, len(values) // 2, axis=0)[len(values) // 2]

@@ -78,10 +78,9 @@ class FiniteSupport(Region):
         )
 
         def read() -> tuple[Plan, float]:
-            return Plan(
-                targets, moves.dual_value.reshape(targets.shape)
-            ), price.value * scale / unit
+            plan = Plan(targets, moves.dual_value.reshape(targets.shape))
+            return plan, price.value * scale / unit if budget * unit < self.costs.max() else 0.0
 
-        return ConicDual(
-            price * radius**self.order / unit + self.p @ gains, [losses <= bounds, moves], read
-        )
+        # A budget beyond the dearest move buys nothing more, and would spoil the scaling.
+        budget = min(radius**self.order / unit, 2 * float(self.costs.max()) / unit)
+        return ConicDual(price * budget + self.p @ gains, [losses <= bounds, moves], read)

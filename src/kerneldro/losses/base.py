@@ -156,6 +156,8 @@ class Objective(ABC):
     #: About how much the losses change when x changes by 1.
     unit: float = 1.0
     lower_bound_proved = True
+    #: True if `unit` and `gap_floor` come from the losses near one point, which must not be wild.
+    has_guessed_units = False
     #: A warning that goes with every solution.
     caveat: str | None = None
     _least_gap: tuple[Frame | None, float] = None, 0.0

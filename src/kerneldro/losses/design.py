@@ -64,6 +64,11 @@ def design(
     return Design(np.column_stack([basis, unseen]), seen, caveat)
 
 
+def entry_sizes(points: Array) -> Array:
+    """The most that each coefficient, and the intercept, does to a prediction."""
+    return np.append(np.abs(points[:, :-1]).max(axis=0), 1.0)
+
+
 def unseen_sizes(penalised: Array) -> Array:
     """`seen` for directions that the data does not see: any penalty sets their length."""
     return np.where(penalised.any(axis=0), 1e-8, 1.0)
@@ -90,34 +95,3 @@ def penalty_rows(ridge: float, reach: Array) -> Array:
 
 def prediction_round_off(features: Array, theta: Array) -> Array:
     return 2 * accurate.EPS * (np.abs(features) @ np.abs(theta[:-1]) + abs(theta[-1]))
-
-
-def nudged(theta: Array, features: Array, excess: Array, free: Array) -> Array:
-    """Change the last bits of θ's `free` entries, to remove `excess` from the predictions.
-
-    One entry moves a large row's prediction in coarse steps. Two, with steps of no simple ratio,
-    can together make any small change.
-    """
-    rows, steps = np.column_stack([features, np.ones(len(features))]), np.arange(-(2**14), 2**14)
-    if free[-1]:
-        intercept = theta[-1] - accurate.middle(excess)
-        theta, excess = np.append(theta[:-1], intercept), excess + (intercept - theta[-1])
-    spacing = np.spacing(np.abs(theta)) * free
-    for _ in range(3 if free.sum() >= 2 else 0):
-        row = int(np.abs(excess).argmax())
-        grains = rows[row] * spacing
-        second, first = np.abs(grains).argsort()[-2:]
-        if not abs(grains[second]) > 1e-100 * abs(grains[first]):
-            break
-        wanted = -(excess[row] + steps * grains[first])
-        others = np.round(wanted / grains[second])
-        # Few steps are better, since each disturbs the other rows a little.
-        misses = np.abs(wanted - others * grains[second]) + 1e-9 * np.abs(steps * grains[first])
-        moved = theta.copy()
-        moved[first] += steps[misses.argmin()] * spacing[first]
-        moved[second] += others[misses.argmin()] * spacing[second]
-        left = excess + predictions(features, (moved - theta)[:, None])[:, 0]
-        if not math.fsum(np.abs(left)) < 0.5 * math.fsum(np.abs(excess)):
-            break
-        theta, excess = moved, left
-    return theta

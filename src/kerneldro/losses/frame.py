@@ -1,14 +1,22 @@
 """The coordinates x that solvers work in: θ = origin + basis·x, with no equality left."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import null_space
 
-from kerneldro.accurate import triangle
+from kerneldro.accurate import whitener
 from kerneldro.checks import Array
+from kerneldro.losses.centring import barrier_centre
 from kerneldro.losses.constraints import FeasibleSet
+
+#: A set with less room than this, in a frame's units, gets axes that fit it.
+THIN = 1e-4
+#: An origin that is this far from the wanted one, in the scores' units, is drawn toward it.
+FAR = 1e3
 
 
 class Polyhedron(NamedTuple):
@@ -48,17 +56,19 @@ class Frame:
         feasible: FeasibleSet | None,
         seen: Array | None = None,
         unit: float = 1.0,
+        sizes: Array | None = None,
     ) -> Self:
         """With constraints, `basis` must be square, and a feasible point replaces `origin`.
 
-        `seen` is the data's root for each axis, and `unit` a guess at the scores' size.
+        `seen` is the data's root for each axis, and `unit` a guess at the scores' size. `sizes`
+        are the most that each entry of θ does to a score.
         """
         frame = cls(origin, basis, data_root=None if seen is None else np.diag(seen))
         if feasible is None:
             return frame
         root = np.eye(len(basis)) if frame.data_root is None else frame.data_root
         if seen is not None and len(feasible.equalities):
-            change = _whitener(np.vstack([root / unit, _over_widths(basis, feasible)]))
+            change = whitener(np.vstack([root / unit, _over_widths(basis, feasible)]))
             basis, root = basis @ change, root @ change
         both = np.vstack([basis, root])
         for row in feasible.equalities:
@@ -69,7 +79,7 @@ class Frame:
                 both - np.outer(both[:, pivot], effects / effects[pivot]), pivot, axis=1
             )
         return cls(
-            feasible.inside,
+            feasible.inside if sizes is None else _near(origin, sizes / unit, feasible),
             _on_equalities(both[: len(basis)], feasible),
             feasible,
             None,
@@ -103,7 +113,17 @@ class Frame:
         limits = [penalties @ self.basis]
         if self.feasible is not None:
             limits.append(_over_widths(self.basis, self.feasible))
-        return self.moved(x, _whitener(np.vstack([self.data_root / unit, *limits])))
+        frame = self.moved(x, whitener(np.vstack([self.data_root / unit, *limits])))
+        return frame._rounded()
+
+    def _rounded(self) -> Self:
+        """One-sided bounds can leave a wedge that is thin, though every entry has a wide range."""
+        walls, _, inside = self.polyhedron
+        slacks = self.polyhedron.slacks(inside)
+        if not 0 < slacks.min(initial=math.inf) < THIN:
+            return self
+        step, change = barrier_centre(walls, slacks, np.eye(self.size), inside)
+        return replace(self, inside=inside + step).moved(np.zeros(self.size), change)
 
     def moved(self, x: Array, change: Array) -> Self:
         """The frame with its origin at x, and basis·change as its basis."""
@@ -130,11 +150,28 @@ class Frame:
         return Polyhedron(matrix / lengths[:, None], limits / lengths, inside)
 
 
-def _whitener(rows: Array) -> Array:
-    """The triangular change of axes that makes these rows' columns orthonormal."""
-    upper = triangle(rows)
-    upper *= np.where(upper.diagonal() < 0, -1.0, 1.0)[:, None]
-    return np.linalg.inv(upper)
+def _near(target: Array, sizes: Array, feasible: FeasibleSet) -> Array:
+    """A θ strictly inside the set, with sizes·(θ − target) as small as the set allows.
+
+    The set's own centre knows nothing of the data, and may give scores of 1e12.
+    """
+    theta, sizes = feasible.inside, np.maximum(sizes, 1e-12 * sizes.max())
+    directions = null_space(feasible.equalities / sizes) / sizes[:, None]
+    for _ in range(4):
+        residual, slacks = sizes * (theta - target), feasible.limits - feasible.matrix @ theta
+        if np.abs(residual).max() < FAR or not directions.size:
+            break
+        step = barrier_centre(
+            feasible.matrix @ directions, slacks, sizes[:, None] * directions, residual
+        )[0]
+        nearer = theta + directions @ step
+        room = feasible.limits - feasible.matrix @ nearer
+        if not (room > 1e-9 * np.abs(feasible.matrix) @ np.abs(nearer)).all() or not feasible.holds(
+            nearer
+        ):
+            break
+        theta = nearer
+    return theta
 
 
 def _over_widths(basis: Array, feasible: FeasibleSet) -> Array:

@@ -21,6 +21,7 @@ from kerneldro.losses.base import (
     Slopes,
 )
 from kerneldro.losses.frame import Frame
+from kerneldro.losses.last_bits import nudged
 
 
 class LinearLoss(Constrained, Lipschitz):
@@ -148,7 +149,7 @@ class LinearLoss(Constrained, Lipschitz):
             fits_all_rows=not self.has_labels,
             least_angle=self.least_angle,
         )
-        frame = Frame.around(origin, basis, feasible, seen, spread)
+        frame = Frame.around(origin, basis, feasible, seen, spread, design.entry_sizes(points))
         matrix, offset = np.zeros((len(points), frame.size)), self.scores(frame.origin, points)
         raw = self.objective_type()(self, points, frame, matrix, offset, spread, reach, caveat)
         return raw.rescaled(np.zeros(raw.size), raw.score_size(np.zeros(raw.size)))
@@ -220,7 +221,9 @@ class LinearObjective(Differentiable):
         excess = (self.loss.scores(theta, self.points) - self.scores(x)) * self.loss.signs(
             self.points
         )
-        return design.nudged(theta, self.points[:, :-1], excess, self.frame.free_entries(theta))
+        return nudged(
+            theta, self.points[:, :-1], excess, self.frame.free_entries(theta), self.spread
+        )
 
     def scores(self, x: Array) -> Array:
         return self.matrix @ x + self.offset

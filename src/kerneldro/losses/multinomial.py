@@ -22,7 +22,8 @@ from kerneldro.losses.base import (
     Slopes,
     matrix_root,
 )
-from kerneldro.losses.frame import Frame
+from kerneldro.losses.frame import FAR, Frame
+from kerneldro.losses.last_bits import nudged
 
 #: Rows times the length of θ. The gradients then take 1.6 GB.
 MOST_ENTRIES = 200_000_000
@@ -138,7 +139,11 @@ class Multinomial(Constrained, Lipschitz):
             ridge = np.kron(np.eye(self.classes), design.penalty_rows(self.l2, 0 * reach[:-1]))
             seen = np.append(np.tile(seen, self.classes - 1), np.ones(len(basis)))
             frame = Frame.around(
-                np.zeros(size), np.column_stack([np.kron(contrasts, basis), shared]), feasible, seen
+                np.zeros(size),
+                np.column_stack([np.kron(contrasts, basis), shared]),
+                feasible,
+                seen,
+                sizes=np.tile(design.entry_sizes(points), self.classes),
             )
             moves = np.kron(contrasts.T, design.penalty_rows(0.0, reach[:-1]))
             return self.in_frame(
@@ -200,10 +205,17 @@ class MultinomialObjective(Differentiable, Conic):
             )
         )
 
+    def suits(self, x: Array) -> bool:
+        return not self.is_constrained or np.abs(x).max(initial=0) < FAR
+
     def recentred(self, x: Array) -> Objective:
+        """Bounds can send the fit far along what all classes share. That way becomes one unit."""
         if not self.is_constrained:
             return self
-        return self.loss.in_frame(self.frame.moved(x, np.eye(self.size)), self.points, self.caveat)
+        change = np.eye(self.size)
+        if not self.suits(x):
+            change[:, np.abs(x).argmax()] = x
+        return self.loss.in_frame(self.frame.moved(x, change), self.points, self.caveat)
 
     def gap_floor(self, x: Array) -> float:
         return 1e-13
@@ -221,7 +233,7 @@ class MultinomialObjective(Differentiable, Conic):
         excess -= excess[:, [free.sum(axis=1).argmin()]]
         blocks = zip(theta.reshape(free.shape), excess.T, free, strict=True)
         return np.concatenate(
-            [design.nudged(block, self.points[:, :-1], *rest) for block, *rest in blocks]
+            [nudged(block, self.points[:, :-1], *rest, 1.0) for block, *rest in blocks]
         )
 
     def pieces(self, x: Array) -> Array:

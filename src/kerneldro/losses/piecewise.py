@@ -294,11 +294,13 @@ class PiecewiseObjective(Differentiable, Polyhedral, Conic):
         return self.unit if self._vanishes(x, size) else size
 
     def _vanishes(self, x: Array, size: float) -> bool:
-        """Losses that vanish with θ have no size of their own."""
+        """Losses that vanish with the entries of θ that they see have no size of their own."""
+        if not 0 < size < 1e-12 * self.unit:
+            return not size
+        theta = self.theta(x)
         terms = np.abs(self.frame.origin) + np.abs(self.frame.basis) @ (1 + np.abs(x))
-        return not size or (
-            size < 1e-12 * self.unit and bool((np.abs(self.theta(x)) <= 1e-9 * terms).all())
-        )
+        left = theta * (np.abs(theta) > 1e-9 * terms)
+        return not left.any() or not self.loss.round_off(left, self.points).any()
 
     def suits(self, x: Array) -> bool:
         return 1 / MOST_MISMATCH < self._size_at(x) / self.unit < MOST_MISMATCH

@@ -22,6 +22,7 @@ LEAST_ANGLE = 1e-8
 class Probed(Objective):
     """An objective whose frame is fitted by probing, so that the units of θ and l do not matter."""
 
+    has_guessed_units = True
     #: How many of the axes, from the first, the loss sees.
     _seen = 0
     #: True if `sensitivities` holds at every θ, and no constraint needs the other directions.
@@ -45,8 +46,9 @@ class Probed(Objective):
     def _change(self, x: Array, relative: float) -> float:
         """The typical row's change in loss when θ changes by this share of itself."""
         theta = self.theta(x)
-        signs = _signs(len(theta))
-        moved = [self._quietly(theta * (1 + relative * each)) for each in (signs, np.abs(signs))]
+        # Entries that all grow alike can cancel, as a coefficient on an offset and the intercept do.
+        uneven = np.sin(2.0 * np.arange(len(theta)) ** 2 + 2.0)
+        moved = [self._quietly(theta * (1 + relative * each)) for each in (uneven, 1.0)]
         changes = np.nan_to_num(np.abs(np.array(moved) - self._quietly(theta)), posinf=0)
         return float(middle(changes.max(axis=0)))
 
@@ -142,7 +144,3 @@ class Probed(Objective):
                 length,
             )
         return length
-
-
-def _signs(count: int) -> Array:
-    return np.where(np.sin(np.arange(count) ** 2 + 1.0) > 0, 1.0, -1.0)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kerneldro.losses import differenced
 from kerneldro.losses.base import ShiftedQuadratic
 from kerneldro.parts import has, missing
 from kerneldro.solution import Solution, SolverError
@@ -201,13 +202,12 @@ def _search(
             closest = best if closest is None else best.joined(closest)
             if closest.is_tight(problem, allowance if solver is solvers[-1] else 1):
                 return closest, solver.name
-    starts = [] if closest is None else [closest.candidate.x]
-    for start in [*starts, problem.erm.x] if problem.objective.size and radius else []:
+    for name, certificates in _last_resorts(problem, closest, radius):
         with np.errstate(all="ignore"), suppress(SolverError, ValueError):
-            for certificate in best_responses(problem, start, radius, partial(_worst_case, radius)):
+            for certificate in certificates:
                 closest = certificate if closest is None else closest.joined(certificate)
                 if closest.is_tight(problem, allowance):
-                    return closest, "best_response"
+                    return closest, name
     tried = ", ".join(dict.fromkeys(solver.name + solver.failure_reason for solver in solvers))
     relative = math.inf if closest is None else closest.gap / problem.scale_at(closest.lower)
     advice = f" The closest was {relative:.1e}.{tol_advice(relative)}" if relative < 0.03 else ""
@@ -215,6 +215,27 @@ def _search(
         f"could not certify a relative gap of {problem.tol:g} at radius {radius:g} (tried "
         f"{tried}).{advice}"
     )
+
+
+def _last_resorts(
+    problem: Problem, closest: Certificate | None, radius: float
+) -> Iterator[tuple[str, Iterator[Certificate]]]:
+    objective = problem.objective
+    if not objective.size or not radius:
+        return
+    for start in [problem.erm.x] if closest is None else [closest.candidate.x, problem.erm.x]:
+        yield "best_response", best_responses(problem, start, radius, partial(_worst_case, radius))
+    if getattr(objective, "sees_nothing_else", False) and objective.size <= differenced.MOST_SIZE:
+        yield "differences", _by_differences(problem, radius)
+
+
+def _by_differences(problem: Problem, radius: float) -> Iterator[Certificate]:
+    """Let the Newton-type solvers propose, as if the loss were smooth. CVXPY still judges."""
+    smooth = Problem(
+        differenced.Differenced(problem.objective), problem.region, problem.tol, radius
+    )
+    candidate = _search(smooth, _choose(smooth, "auto"), radius, CONIC_ALLOWANCE / 3)[0].candidate
+    yield certify(problem, candidate._replace(multipliers=None), radius)
 
 
 def _worst_case(radius: float, fixed: Problem) -> Certificate:

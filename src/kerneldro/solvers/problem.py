@@ -28,7 +28,9 @@ class Problem:
     ) -> None:
         with np.errstate(all="ignore"):
             erm = fit = minimise(plain := Adversary(objective, region.centre))
-            if not _suits(objective, plain, erm):
+            # ERM's fit ignores the points of no weight, and may be wild on them.
+            may_be_wild = objective.has_guessed_units and not region.centre.all()
+            if may_be_wild or not _suits(objective, plain, erm):
                 objective, fit = _recentred(objective, region, radius)
                 erm = minimise(Adversary(objective, region.centre)) if radius else fit
         if erm.lower_bound == -math.inf:

@@ -1,0 +1,64 @@
+"""Choose the last bits of a linear model's θ so that its predictions lose the least by rounding.
+
+One entry moves a huge row's prediction in coarse steps. Several, with steps of no simple ratio,
+can together make a fine change. Finding them is the closest-vector problem of a lattice.
+"""
+
+import numpy as np
+
+from kerneldro.accurate import triangle
+from kerneldro.checks import Array
+from kerneldro.losses.design import predictions
+
+#: The coarsest entries that take part, besides the intercept.
+MOST_ENTRIES = 8
+MOST_SWAPS = 2000
+
+
+def nudged(theta: Array, features: Array, excess: Array, free: Array, unit: float) -> Array:
+    """Change θ's `free` entries, to remove `excess` from predictions of size `unit`."""
+    rows = np.column_stack([features, np.ones(len(features))])
+    largest = np.abs(rows).max(axis=0)
+    free = free & (largest > 0)
+    # An entry near 0 has far finer steps than any prediction needs.
+    steps = np.spacing(np.maximum(np.abs(theta), 1e-2 * unit / np.where(free, largest, 1.0)))
+    coarsest = np.argsort(-(free * steps * largest)[:-1])[:MOST_ENTRIES]
+    entries = np.array([j for j in (*coarsest, len(theta) - 1) if free[j]], dtype=int)
+    if not len(entries):
+        return theta
+    # A slight price on each step keeps θ near where it was.
+    price = 1e-19 * unit * np.eye(len(entries))
+    lattice = np.vstack([rows[:, entries] * steps[entries], price])
+    moves = np.zeros((len(theta), len(entries)))
+    moves[entries] = steps[entries, None] * _short_combinations(triangle(lattice))
+    images = np.vstack([predictions(features, moves), price @ (moves / steps[:, None])[entries]])
+    upper = triangle(np.column_stack([images, np.append(-excess, np.zeros(len(entries)))]))
+    moved = theta + moves @ _nearest(upper[: len(entries), :-1], upper[: len(entries), -1])
+    left = excess + predictions(features, (moved - theta)[:, None])[:, 0]
+    return moved if np.linalg.norm(left) < np.linalg.norm(excess) else theta
+
+
+def _nearest(upper: Array, target: Array) -> Array:
+    """Whole numbers k with upper·k near the target, from the last one back (Babai)."""
+    counts = np.zeros(len(target))
+    for j in reversed(range(len(target))):
+        counts[j] = np.round((target[j] - upper[j] @ counts) / upper[j, j])
+    return counts
+
+
+def _short_combinations(upper: Array) -> Array:
+    """Whole combinations of the columns that are short and nearly orthogonal (LLL)."""
+    combinations, j = np.eye(len(upper)), 1
+    for _ in range(MOST_SWAPS):
+        if j == len(upper):
+            break
+        counts = _nearest(upper[:j, :j], upper[:j, j])
+        upper[:, j] -= upper[:, :j] @ counts
+        combinations[:, j] -= combinations[:, :j] @ counts
+        if upper[j - 1, j] ** 2 + upper[j, j] ** 2 >= 0.75 * upper[j - 1, j - 1] ** 2:
+            j += 1
+            continue
+        for matrix in (upper, combinations):
+            matrix[:, [j - 1, j]] = matrix[:, [j, j - 1]]
+        upper, j = triangle(upper), max(j - 1, 1)
+    return combinations
