@@ -5,6 +5,7 @@ from sklearn.gaussian_process.kernels import RBF, Matern
 
 import kerneldro as kd
 from kerneldro.kernels import distances
+from kerneldro.kernels.sums import SparseSums
 
 POINTS = np.random.default_rng(0).normal(size=(200, 3))
 
@@ -28,6 +29,26 @@ def test_the_median_is_exact(points, at_once, monkeypatch):
     monkeypatch.setattr(distances, "MOST_ROWS_AT_ONCE", at_once)
     monkeypatch.setattr(distances, "BLOCK_ENTRIES", 3000)
     assert distances.median_distance(points) == pytest.approx(np.median(pdist(points)), rel=1e-15)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
+@pytest.mark.parametrize("far", [1, 1e3, 1e25])
+def test_screening_in_single_precision_keeps_the_median_exact(scale, far, monkeypatch):
+    monkeypatch.setattr(distances, "MOST_ROWS_AT_ONCE", 10)
+    monkeypatch.setattr(distances, "TILE", 50)
+    points = scale * (POINTS + 1e4)
+    points[[3, 170]] += scale * far
+    expected = np.median(pdist(points))
+    assert distances.median_distance(points) == pytest.approx(expected, rel=1e-15, abs=0)
+
+
+def test_kept_rows_give_the_same_sums_as_the_points_come_and_go():
+    kernel, rng = kd.GaussianKernel(2.0), np.random.default_rng(1)
+    sums = SparseSums(kernel, POINTS, most_entries=20 * len(POINTS))
+    for used in (0, 5, 18, 20, 21, 3, 20):
+        coefficients = np.zeros(len(POINTS))
+        coefficients[rng.choice(30, used, replace=False)] = rng.normal(size=used)
+        assert sums(coefficients) == pytest.approx(kernel(POINTS, POINTS) @ coefficients)
 
 
 @pytest.mark.parametrize("at_once", [3000, 10])

@@ -89,7 +89,7 @@ def test_the_majorant_tells_which_new_points_matter():
 def test_leftover_memory_in_cvxpy_raises_no_warning(ball_name, monkeypatch):
     # CVXPY finds the shape of a sum by summing np.empty, which may hold anything.
     dirty = SimpleNamespace(**vars(np) | {"empty": lambda shape: np.full(shape, 1e308)})
-    monkeypatch.setattr(sys.modules[cp.Sum.__module__], "np", dirty)
+    monkeypatch.setattr(sys.modules[cp.sum.__module__], "np", dirty)
     loss = kd.ConvexLoss(
         lambda t, z: cp.sum(cp.square(z - cp.outer(np.ones(len(z)), t)), axis=1),
         3,

@@ -12,6 +12,7 @@ from kerneldro.solvers import dispatch
 from kerneldro.solvers.conic import ConicSolver
 from kerneldro.solvers.interior_point import InteriorPoint
 from kerneldro.solvers.path import PathSolver
+from kerneldro.solvers.sparse_path import SparsePath
 from kerneldro.solvers.working_set import WorkingSet
 
 RADII = [0.01, 0.05, 0.1, 0.2, 0.5, 1.0]
@@ -41,6 +42,18 @@ def test_each_tuned_solver_matches_cvxpy(solver, n, d, monkeypatch):
         )
 
 
+@pytest.mark.parametrize(("n", "d"), [(30, 1), (100, 2), (150, 4)])
+def test_pivoting_on_sparse_faces_matches_cvxpy(n, d, monkeypatch):
+    monkeypatch.setattr(dispatch, "AUTOMATIC", (SparsePath,))
+    (data, ball), loss = sample(n, d), make_loss("quadratic", columns=d)
+    path = kd.solve_path(loss, data, ball, [0.005, 0.02, 0.5])
+    for solution in path:
+        expected = dro_value("quadratic", "mmd", solution.radius, solution.support, np.ones(n) / n)
+        assert solution.value == pytest.approx(expected, abs=1e-7)
+    assert path[0].value < 0
+    assert (path[-1].theta == loss.v).all()
+
+
 @pytest.mark.parametrize("bound", [1e-6, 1.0, 1e6])
 @pytest.mark.parametrize(
     ("n", "d"), [(2, 1), (2, 100), (5, 5), (40, 1), (40, 2), (90, 3), (30, 100)]
@@ -48,7 +61,7 @@ def test_each_tuned_solver_matches_cvxpy(solver, n, d, monkeypatch):
 def test_the_stated_range_is_certified_without_cvxpy(n, d, bound):
     (data, ball), loss = sample(n, d, 1, bound), kd.QuadraticLinear(np.zeros(d))
     for solution in kd.solve_path(loss, data, ball, [0, 1e-5, 1e-3, 0.1, 1.5, 1e6]):
-        assert solution.solver in ("erm", "path", "interior_point")
+        assert solution.solver in ("erm", "path", "pivoting", "interior_point")
         assert_evidence(solution, loss, "mmd", data)
 
 

@@ -21,9 +21,10 @@ def test_leave_one_out_scores_match_a_loop_by_hand():
 
 
 def test_radii_with_one_decision_give_the_smallest():
-    # Without a box, Wasserstein only adds a constant to the newsvendor's cost.
+    # Without a box, Wasserstein only adds a constant to the newsvendor's cost. These costs make
+    # the best order unique.
     choice = kd.choose_radius(
-        LOSS, DEMANDS, kd.WassersteinBall(), [1, 0.1], "holdout", random_state=0
+        kd.Newsvendor(1, np.pi), DEMANDS, kd.WassersteinBall(), [1, 0.1], "holdout", random_state=0
     )
     assert choice.radius == 0.1
 

@@ -12,6 +12,15 @@ from kerneldro.losses.base import Loss
 
 #: Each of these once gave a false bound, or a false refusal.
 KEPT = [101693, 105163, 111744, 122881, 110016, 1313, 1629, 1813, 4300, 7147, 13769, 20370, 22391]
+#: Thin feasible sets, last bits, a riskless asset, and a ConvexLoss with a tiny value.
+HARD = [104926, 106022, 112684, 113666, 125211, 108430, 202479, 128840, 123977, 108008, 109485]
+
+
+@pytest.mark.parametrize("seed", HARD)
+def test_hard_problems_are_certified(seed):
+    outcome = driver.run(seed)
+    assert outcome.ending not in ("SolverError", "refused")
+    assert outcome.faults == []
 
 
 @pytest.mark.parametrize("share", range(3))

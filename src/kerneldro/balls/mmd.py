@@ -16,7 +16,7 @@ from kerneldro.domains import Box
 from kerneldro.kernels import Kernel, fit_kernel, kernel_sum
 from kerneldro.kernels.factor import Factor, plain_factor, wide_factor
 from kerneldro.kernels.radial import RadialKernel
-from kerneldro.kernels.sums import own_sums
+from kerneldro.kernels.sums import SparseSums, own_sums
 from kerneldro.losses.base import FixedTheta, Loss, Objective
 
 MOST_POINTS = 2_000_000
@@ -227,13 +227,17 @@ class MMDRegion(Region):
             return own_sums(self.kernel, self.support, self.centre)
         return kernel_sum(self.kernel, self.support, self.support, self.centre)
 
+    @cached_property
+    def _sparse_sums(self) -> SparseSums:
+        return SparseSums(self.kernel, self.support, MOST_DENSE_POINTS**2)
+
     def evaluate(self, function: Expansion) -> tuple[Array, float]:
         """The function's values on the support, and its norm with a margin for K's noise."""
         alpha = self._alpha(function)
         if self.is_dense:
             values = self.times_gram(alpha)
         else:
-            values = kernel_sum(self.kernel, self.support, self.support, function.coefficients)
+            values = self._sparse_sums(function.coefficients)
             if function.centre_multiple:
                 values += function.centre_multiple * self.centre_embedding
         noise = KERNEL_NOISE * self.kernel_bound * alpha.dot(alpha)
@@ -244,7 +248,7 @@ class MMDRegion(Region):
             return function.coefficients
         return function.coefficients + function.centre_multiple * self.centre
 
-    def _dual_values(self, dual: Expansion | Coordinates) -> tuple[Array, float]:
+    def dual_values(self, dual: Expansion | Coordinates) -> tuple[Array, float]:
         # The search, the last check and the majorant all ask about the same function.
         if self._last_dual is None or self._last_dual[0] is not dual:
             if isinstance(dual, Expansion):
@@ -270,7 +274,7 @@ class MMDRegion(Region):
         losses = objective.values(x)
         if dual is None:
             return float(losses.max())
-        values, norm = self._dual_values(dual)
+        values, norm = self.dual_values(dual)
         return float((losses - values).max() + self.centre.dot(values) + radius * norm)
 
     def feasible(self, primal: Any, radius: float) -> Array:
@@ -281,7 +285,7 @@ class MMDRegion(Region):
         losses = fixed.values(NO_CHOICE)
         if dual is None:
             return Majorant(self.kernel, self.support, np.zeros(len(losses)), float(losses.max()))
-        offset = float((losses - self._dual_values(dual)[0]).max())
+        offset = float((losses - self.dual_values(dual)[0]).max())
         if isinstance(dual, Expansion):
             return Majorant(self.kernel, self.support, self._alpha(dual), offset)
         assert self.factor is not None

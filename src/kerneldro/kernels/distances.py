@@ -52,12 +52,9 @@ def median_distance(points: Array) -> float:
 
 def _ranked_squares(points: Array, ranks: np.ndarray, pairs: int) -> Array:
     """Select squared distances by rank. A sample brackets them; one full pass makes it exact."""
-    size, rng = len(points), np.random.default_rng(0)
-    first = rng.integers(size, size=1_000_000)
-    second = (first + rng.integers(1, size, size=len(first))) % size
-    sample = np.zeros(len(first))
-    for column in points.T:
-        sample += (column[first] - column[second]) ** 2
+    shuffled = points[np.random.default_rng(0).permutation(len(points))]
+    gaps = (shuffled[shift:] - shuffled[:-shift] for shift in range(1, 2 + 10**6 // len(points)))
+    sample = np.concatenate([np.einsum("ij,ij->i", each, each) for each in gaps])
     level, width = ranks[0] / pairs, 0.003
     while True:
         low = np.quantile(sample, level - width) * (1 - 1e-12) if level > width else 0.0
@@ -80,27 +77,28 @@ def _ranked_squares(points: Array, ranks: np.ndarray, pairs: int) -> Array:
 def _near(points: Array, low: float, high: float) -> Iterator[tuple[int, Array]]:
     """For each tile of pairs: how many lie surely below `low`, and those that may be in range.
 
-    A matrix product screens the pairs, several times faster than their differences would.
+    A matrix product in single precision screens the pairs, far faster than their differences would.
     """
-    centred, ones = points - np.median(points, axis=0), np.ones(len(points))
+    unit = high if 0 < high < np.inf else 1.0
+    centred, ones = (points - np.median(points, axis=0)) / np.sqrt(unit), np.ones(len(points))
     norms = np.einsum("ij,ij->i", centred, centred)
-    left, right = (
-        np.column_stack([-2 * centred, norms, ones]),
-        np.column_stack([centred, ones, norms]),
-    )
+    with np.errstate(over="ignore"):  # Tiles with such rows are not screened.
+        left = np.column_stack([-2 * centred, norms, ones]).astype(np.float32)
+        right = np.column_stack([centred, ones, norms]).astype(np.float32)
     tiles = row_tiles(len(points))
     for place, rows in enumerate(tiles):
         report(f"median bandwidth: row {rows.start:,} of {len(points):,}")
         yield 0, pdist(points[rows], "sqeuclidean")
         for columns in tiles[place + 1 :]:
-            rough = left[rows] @ right[columns].T
-            error = 1e-14 * left.shape[1] * (norms[rows].max() + norms[columns].max())
-            below = rough < low - error
-            i, j = np.divmod(np.flatnonzero(below ^ (rough <= high + error)), rough.shape[1])
-            if len(i) > rough.size // 20:
-                yield 0, cdist(points[rows], points[columns], "sqeuclidean")
-            else:
-                yield (
-                    int(np.count_nonzero(below)),
-                    np.sum((points[rows][i] - points[columns][j]) ** 2, axis=1),
-                )
+            largest = 1 + float(norms[rows].max() + norms[columns].max())
+            error = 2e-7 * (left.shape[1] + 4) * largest
+            if error < 0.1:
+                rough = left[rows] @ right[columns].T
+                below = rough < float(low / unit - error)
+                unsure = np.flatnonzero(below ^ (rough <= float(high / unit + error)))
+                if len(unsure) <= rough.size // 20:
+                    i, j = np.divmod(unsure, rough.shape[1])
+                    gaps = points[rows].take(i, 0) - points[columns].take(j, 0)
+                    yield int(np.count_nonzero(below)), np.einsum("ij,ij->i", gaps, gaps)
+                    continue
+            yield 0, cdist(points[rows], points[columns], "sqeuclidean")

@@ -36,6 +36,30 @@ def own_sums(kernel: Kernel, points: Array, weights: Array) -> Array:
     return total
 
 
+class SparseSums:
+    """`kernel_sum` of points with a few of themselves, which change little from call to call.
+
+    Their rows of the Gram matrix are kept, if they fit in `most_entries`.
+    """
+
+    def __init__(self, kernel: Kernel, points: Array, most_entries: int) -> None:
+        self._kernel, self._points = kernel, points
+        self._rows = np.zeros((most_entries // len(points), len(points)))
+        #: The point whose row is in each place, or −1.
+        self._owners = np.full(len(self._rows), -1)
+
+    def __call__(self, coefficients: Array) -> Array:
+        points, owners, used = self._points, self._owners, np.flatnonzero(coefficients)
+        if len(used) > len(owners):
+            return kernel_sum(self._kernel, points, points, coefficients)
+        new, free = np.setdiff1d(used, owners), np.flatnonzero(~np.isin(owners, used))
+        for band in row_blocks(len(new), len(points)):
+            self._rows[free[band]] = self._kernel(points[new[band]], points)
+            owners[free[band]] = new[band]
+        filled = np.count_nonzero(owners >= 0)
+        return coefficients[owners[:filled]] @ self._rows[:filled]
+
+
 def mmd(x: ArrayLike, y: ArrayLike, *, kernel: Kernel | None = None) -> float:
     """Return ‖mean k(x_i, ·) − mean k(y_j, ·)‖, the MMD between two empirical distributions.
 

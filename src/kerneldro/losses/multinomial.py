@@ -233,7 +233,7 @@ class MultinomialObjective(Differentiable, Conic):
         excess -= excess[:, [free.sum(axis=1).argmin()]]
         blocks = zip(theta.reshape(free.shape), excess.T, free, strict=True)
         return np.concatenate(
-            [nudged(block, self.points[:, :-1], *rest, 1.0) for block, *rest in blocks]
+            [nudged(block, self.points[:, :-1], over, loose, 1.0) for block, over, loose in blocks]
         )
 
     def pieces(self, x: Array) -> Array:

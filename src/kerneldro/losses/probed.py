@@ -46,7 +46,7 @@ class Probed(Objective):
     def _change(self, x: Array, relative: float) -> float:
         """The typical row's change in loss when θ changes by this share of itself."""
         theta = self.theta(x)
-        # Entries that all grow alike can cancel, as a coefficient on an offset and the intercept do.
+        # Entries that grow alike can cancel, as an offset's coefficient and the intercept do.
         uneven = np.sin(2.0 * np.arange(len(theta)) ** 2 + 2.0)
         moved = [self._quietly(theta * (1 + relative * each)) for each in (uneven, 1.0)]
         changes = np.nan_to_num(np.abs(np.array(moved) - self._quietly(theta)), posinf=0)

@@ -76,7 +76,7 @@ class LipschitzPenalty(Solver):
     loss_needs, ball_needs = methods(Differentiable), ("is_a_penalty",)
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
-        found = minimise(self.region.adversary(self.objective, None, radius))
+        found = minimise(self.region.adversary(self.objective, None, radius), tol=self.problem.tol)
         yield Candidate(found.x, None, None, multipliers=found.multipliers)
 
 

@@ -28,6 +28,7 @@ from kerneldro.solvers.pivoting import Pivoting
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 from kerneldro.solvers.reporting import checked_solution, tol_advice
 from kerneldro.solvers.reweighting import CappedNewton, DivergenceNewton
+from kerneldro.solvers.sparse_path import SparsePath
 from kerneldro.solvers.transport import TransportNewton
 from kerneldro.solvers.weighted import minimise
 from kerneldro.solvers.working_set import WorkingSet
@@ -39,6 +40,7 @@ AUTOMATIC: tuple[type[Solver], ...] = (
     simplex.WholeSpaceSimplex,
     closed_form.LipschitzPenalty,
     PathSolver,
+    SparsePath,
     closed_form.PerfectFit,
     simplex.BoxSimplex,
     closed_form.RoomyBox,

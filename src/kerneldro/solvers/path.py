@@ -20,6 +20,9 @@ from kerneldro.solvers.problem import Candidate, Problem, Solver
 MOST_PIVOTS = 40
 #: Reusing a smaller part of a factor costs more than it saves.
 LEAST_REUSE = 40
+PROBED_ROWS = 400
+#: The share of a late point's kernel that must be new, in a small problem and in a large one.
+LEAST_NOVELTY = (1e-5, 0.15)
 
 
 class FaceOptimum(NamedTuple):
@@ -78,7 +81,7 @@ class Face:
         shift, mean = np.zeros(len(self.mean)), self.mean.copy()
         multiplier = 0.0
         if room > 0:
-            multiplier = _multiplier(self.gains.tolist(), mean[stuck:].tolist(), room)
+            multiplier = ball_multiplier(self.gains.tolist(), mean[stuck:].tolist(), room)
             shift[stuck:] = mean[stuck:] / (self.gains + multiplier)
             mean[stuck:] = multiplier * shift[stuck:]
         slope, mean = self.axes.dot(shift), self.axes.dot(mean)
@@ -107,7 +110,7 @@ def _cholesky(gram: Array, rows: Index, head: Array | None) -> tuple[Array, int]
     return factor, failed
 
 
-def _multiplier(gains: list[float], means: list[float], room: float) -> float:
+def ball_multiplier(gains: list[float], means: list[float], room: float) -> float:
     """The least λ ≥ 0 with Σ gains·means² / (gains + λ)² ≤ room.
 
     The sum to the power −½ is concave and nearly straight, so Newton's steps rise to the root.
@@ -161,7 +164,9 @@ class PathSolver(Solver):
 
     def _pivot(self, radius: float) -> Iterator[Candidate]:
         region, centre = self.region, self.region.centre
-        face, self.face = self.face or Face(region, self.affine, centre.nonzero()[0]), None
+        face, self.face = self.face or self._first_face(), None
+        if face is None:
+            return
         for _ in range(MOST_PIVOTS):
             if face.failed:
                 return
@@ -185,6 +190,16 @@ class PathSolver(Solver):
                 yield Candidate(-optimum.mean, weights, dual, final=dual is None)
                 return
             face = self._next_face(face, optimum.weights, entering[prices[entering].argsort()])
+
+    def _first_face(self) -> Face | None:
+        """That of all the data; None if the kernels are so alike that a sparse face is faster."""
+        rows = self.region.centre.nonzero()[0]
+        is_large = len(rows) > 2 * PROBED_ROWS
+        face = Face(self.region, self.affine, rows[:PROBED_ROWS] if is_large else rows)
+        novelty = np.sort(face.factor.diagonal())[len(face.rows) // 10] ** 2
+        if face.failed or novelty < LEAST_NOVELTY[is_large] * self.region.kernel_bound:
+            return None
+        return Face(self.region, self.affine, rows) if is_large else face
 
     def _next_face(self, face: Face, weights: Array, entering: Index) -> Face:
         """Drop the negative weights and add the cheapest points.

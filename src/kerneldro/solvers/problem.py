@@ -27,28 +27,28 @@ class Problem:
         self, objective: Objective, region: Region, tol: float, radius: float = 0.0
     ) -> None:
         with np.errstate(all="ignore"):
-            erm = fit = minimise(plain := Adversary(objective, region.centre))
+            erm = fit = minimise(plain := Adversary(objective, region.centre), tol=tol)
             # ERM's fit ignores the points of no weight, and may be wild on them.
             may_be_wild = objective.has_guessed_units and not region.centre.all()
             if may_be_wild or not _suits(objective, plain, erm):
                 objective, fit = _recentred(objective, region, radius)
                 erm = minimise(Adversary(objective, region.centre)) if radius else fit
-        if erm.lower_bound == -math.inf:
+        if has_no_erm := _runs_off(erm):
             erm = erm._replace(x=objective.frame.polyhedron.inside)
         self.objective, self.region, self.tol, self.erm = objective, region, tol, erm
         #: A point at which the losses are of about their unit.
-        self.start = fit.x if fit.lower_bound > -math.inf else objective.frame.polyhedron.inside
+        self.start = objective.frame.polyhedron.inside if _runs_off(fit) else fit.x
         mean_size = float(region.centre.dot(np.abs(objective.values(erm.x))))
         #: A gap that is always accepted, since it is round-off.
         self.floor = objective.gap_floor(self.start)
         #: The losses' size at the ERM solution, which the solvers work in units of.
         self.scale = max(mean_size, 1e8 * self.floor) or objective.unit
-        if erm.lower_bound == -math.inf:
+        if has_no_erm:
             self.scale = max(self.scale, objective.unit)
         # Losses that are never negative have a mean size of at most the value itself.
         signed_size = (
             min(mean_size, MOST_SKEW * objective.typical_loss(erm.x))
-            if objective.infimum < 0
+            if objective.infimum < 0 and not has_no_erm
             else 0.0
         )
         self._least_scale = max(signed_size, self.floor / tol, 1e-300)
@@ -65,8 +65,13 @@ class Problem:
         return self.tol * self.scale_at(value)
 
 
+def _runs_off(fit: Minimum) -> bool:
+    """A fit that stopped nearby without a proof still shows the size of the losses."""
+    return fit.lower_bound == -math.inf and not 0 < np.abs(fit.x).max(initial=0) < MOST_MISMATCH
+
+
 def _suits(objective: Objective, fitted: Adversary, fit: Minimum) -> bool:
-    if fit.lower_bound == -math.inf:
+    if _runs_off(fit):
         return True
     if objective.is_constrained and np.abs(fit.x).max(initial=0) > MOST_MISMATCH:
         # Constraints can put the origin so far from the fit that it costs digits.

@@ -24,8 +24,8 @@ class Minimum(NamedTuple):
     multipliers: Multipliers | None = None
 
 
-def minimise(adversary: Adversary, start: Array | None = None) -> Minimum:
-    """Minimise Σ weights·objective + penalty."""
+def minimise(adversary: Adversary, start: Array | None = None, tol: float = 0.0) -> Minimum:
+    """Minimise Σ weights·objective + penalty. With many rows, it may stop just within `tol`."""
     objective, weights, penalty = adversary[:3]
     if penalty is None and has(objective, ClosedForm):
         return Minimum(*objective.minimise(weights))
@@ -48,7 +48,7 @@ def minimise(adversary: Adversary, start: Array | None = None) -> Minimum:
             bound = proved_bound(adversary, found.x, found.multipliers)
             if _value(adversary, found.x) - bound <= 1e-11 * max(abs(bound), objective.unit):
                 return Minimum(found.x, bound, found.multipliers)
-    return _WeightedNewton(adversary).minimum(start)
+    return _WeightedNewton(adversary, tol).minimum(start)
 
 
 def proved_bound(adversary: Adversary, x: Array, multipliers: Multipliers) -> float:
@@ -68,7 +68,7 @@ def _value(adversary: Adversary, x: Array) -> float:
 
 
 class _WeightedNewton:
-    def __init__(self, adversary: Adversary) -> None:
+    def __init__(self, adversary: Adversary, tol: float) -> None:
         whole: Any = adversary.objective
         used = np.flatnonzero(adversary.weights)
         self.objective: Differentiable = (
@@ -79,6 +79,8 @@ class _WeightedNewton:
         self.polyhedron = self.objective.frame.polyhedron
         # Lighter rows are rounded more, so that every row's barrier has the same weight.
         self.softness = 1 / np.maximum(len(used) * self.weights, 1e-30)
+        # Below this, one row's barrier is lost in the sum's round-off, and line searches are blind.
+        self.relative_gap = max(1e-11, min(1e-13 * len(used), 0.1 * tol))
 
     def minimum(self, start: Array | None) -> Minimum:
         objective, x = self.objective, self.polyhedron.inside
@@ -104,7 +106,7 @@ class _WeightedNewton:
             if (reached := _value(self.adversary, found.x)) <= value:
                 x, value = found.x, reached
             size = max(abs(value), float(self.weights @ np.abs(objective.values(x))))
-            accuracy = max(1e-11 * size, 1e-2 * objective.least_gap)
+            accuracy = max(self.relative_gap * size, 1e-2 * objective.least_gap)
             if found.mu <= 100 * accuracy:
                 bound = proved_bound(self.adversary, found.x, found.extra)
                 if bound >= lower:

@@ -1,0 +1,118 @@
+"""Faces of the simplex, on which one Cholesky factor makes an MMD ball Euclidean."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from kerneldro.balls.mmd import MMDRegion
+from kerneldro.checks import Array, Index
+from kerneldro.losses.base import Differentiable
+
+#: A point enters only if this share of its kernel is new to the face.
+LEAST_NOVELTY = 1e-11
+
+
+class Worst(NamedTuple):
+    x: Array
+    value: float
+    weights: Array
+    #: f is this times the embedding of q − p.
+    multiplier: float
+    #: In the factor's coordinates, the unit vector from the face's nearest weights to these.
+    direction: Array
+    #: If not, the weights are the face's nearest to the ball.
+    is_in_ball: bool = True
+
+
+class Face:
+    """With u = Lᵀq the ball is Euclidean: a sphere around `nearest`, in the plane Σq = 1."""
+
+    def __init__(self, region: MMDRegion, rows: Index, factor: Array) -> None:
+        self.rows, self.factor, embedding = rows, factor, region.centre_embedding
+        self.ones, projected = self.solve(np.ones(len(rows))), self.solve(embedding[rows])
+        length = math.sqrt(self.ones @ self.ones)
+        self.ones /= length
+        missing = 1 / length - self.ones @ projected
+        self.nearest = projected + missing * self.ones
+        self.least_square = float(region.centre @ embedding - projected @ projected + missing**2)
+
+    def solve(self, vector: Array, back: bool = False) -> Array:
+        return blas.dtrsv(self.factor, vector, lower=1, trans=int(back))
+
+    def worst(self, objective: Differentiable, x: Array, reach: float) -> Worst:
+        losses = self.solve(objective.values(x))
+        slope = losses - (losses @ self.ones) * self.ones
+        steepness = np.linalg.norm(slope)
+        point = self.nearest + reach / steepness * slope
+        return Worst(
+            x, point @ losses, self.solve(point, True), steepness / reach, slope / steepness
+        )
+
+    def descend(self, objective: Differentiable, worst: Worst, reach: float) -> tuple[Worst, float]:
+        """One Newton step on the face's worst case, and the fall that it promised."""
+        jacobian = objective.jacobian(worst.x)[0, 0]
+        moved = blas.dtrsm(1.0, self.factor, jacobian, lower=1)
+        for axis in (self.ones, worst.direction):
+            moved -= np.outer(axis, axis @ moved)
+        root = objective.hessian_root(worst.x, np.maximum(worst.weights, 0))
+        gradient = worst.weights @ jacobian
+        step = -np.linalg.solve(root.T @ root + moved.T @ moved / worst.multiplier, gradient)
+        fall = float(-gradient @ step)
+        for length in 0.3 ** np.arange(8):
+            tried = self.worst(objective, worst.x + length * step, reach)
+            if tried.value <= worst.value - 0.1 * length * fall + 1e-12 * abs(worst.value):
+                return tried, fall
+        return worst, fall
+
+
+def first_face(region: MMDRegion, losses: Array, radius: float) -> Face:
+    """A sample of the data and the worst points, less those that this radius cannot tell apart."""
+    rows = np.flatnonzero(region.centre)
+    sample = np.random.default_rng(0).permutation(rows)[: len(rows) if len(rows) <= 700 else 400]
+    rows = np.union1d(sample, losses.argsort()[-100:])
+    gram = region.block(rows, rows)
+    least = max(LEAST_NOVELTY, radius**2 / 100) * gram.max()
+    factor, order, rank, _ = lapack.dpstrf(gram.T, lower=1, tol=least)
+    return Face(region, rows[order[:rank] - 1], np.asfortranarray(factor[:rank, :rank]))
+
+
+def face_of(region: MMDRegion, rows: Index) -> Face:
+    return Face(region, rows, _factor(region, rows))
+
+
+def _factor(region: MMDRegion, rows: Index) -> Array:
+    factor, failed = lapack.dpotrf(region.block(rows, rows).T, lower=1, overwrite_a=1, clean=0)
+    if failed:
+        raise np.linalg.LinAlgError("the face's points are too alike")
+    return factor
+
+
+def grown_face(region: MMDRegion, kept: Index, entering: Index, excess: Array) -> Face:
+    """Add points one by one, each lowering the excess of its neighbours."""
+    factor, most = _factor(region, kept), 10 + len(kept) // 5
+    if not len(entering):
+        return Face(region, kept, factor)
+    # The highest may all be neighbours, so a spread of the others joins them.
+    order = (-excess).argsort()
+    best = np.union1d(order[: 3 * most], order[:: 1 + len(order) // (3 * most)])
+    entering, excess = entering[best], excess[best]
+    link = blas.dtrsm(1.0, factor, region.block(entering, kept).T, lower=1)
+    rest = region.block(entering, entering) - link.T @ link
+    novelty, least = rest.diagonal().copy(), LEAST_NOVELTY * region.kernel_bound
+    columns, chosen = np.zeros((most, len(entering))), []
+    for count in range(most):
+        gains = np.where(novelty > least, excess, 0)
+        j = int(gains.argmax())
+        if gains[j] <= 0:
+            break
+        column = (rest[j] - columns[:count, j] @ columns[:count]) / math.sqrt(novelty[j])
+        columns[count] = column
+        excess -= column * (excess[j] / column[j])
+        novelty -= column**2
+        chosen.append(j)
+    size, whole = len(kept), np.zeros((len(kept) + len(chosen),) * 2, order="F")
+    whole[:size, :size], whole[size:, :size] = factor, link[:, chosen].T
+    whole[size:, size:] = columns[: len(chosen), chosen].T
+    return Face(region, np.append(kept, entering[chosen]).astype(np.intp), whole)

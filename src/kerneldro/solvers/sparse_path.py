@@ -1,0 +1,84 @@
+"""Pivoting for the quadratic-linear loss, where the Gram matrix has a low numerical rank.
+
+The face of all the data then has no Cholesky factor, but the worst case needs few points.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from kerneldro.balls.base import onto_simplex
+from kerneldro.checks import Array, Index
+from kerneldro.losses.base import ShiftedQuadratic
+from kerneldro.parts import methods
+from kerneldro.solvers.faces import Face, Worst, face_of
+from kerneldro.solvers.path import ball_multiplier
+from kerneldro.solvers.pivoting import Pivoting
+from kerneldro.solvers.problem import Candidate, Problem
+
+#: Up to this many points, one call of non-negative least squares is faster than many pivots.
+MOST_FITTED = 100
+#: How many of the highest points enter such a call, and how many spread over the others.
+HIGHEST, SPREAD = 30, 20
+LEAST_POINTS = 20
+
+
+class SparsePath(Pivoting):
+    loss_needs = methods(ShiftedQuadratic)
+    objective: Any
+    #: The ball's multiplier λ on the last face. It is 0 where the mean can be zero.
+    _multiplier = 0.0
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        region: Any = problem.region
+        return bool(region.is_exact and len(region.centre) >= LEAST_POINTS)
+
+    def _saddle(self, face: Face, reach: float) -> Worst:
+        solved = blas.dtrsm(1.0, face.factor, self.objective.scaled_points[face.rows], lower=1)
+        points = solved - np.outer(face.ones, face.ones @ solved)
+        gains, axes, _ = lapack.dsyev(points.T @ points)
+        if not gains[0] > 1e-13 * gains[-1]:
+            raise np.linalg.LinAlgError("the face cannot move the mean along every axis")
+        mean = face.nearest @ solved @ axes
+        self._multiplier = ball_multiplier(gains.tolist(), mean.tolist(), reach**2)
+        shift = axes @ (mean / (gains + self._multiplier))
+        weights = face.solve(face.nearest - points @ shift, True)
+        # Where the mean can be zero, any multiple prices the weights that are nearest the centre.
+        multiple = self._multiplier or 1.0
+        return Worst(-multiple * shift, 0.0, weights, self.objective.unit * multiple, face.ones)
+
+    def _shortcuts(self, weights: Array, radius: float) -> Iterator[Candidate]:
+        if not self._multiplier:
+            saddle = self.objective.exact_saddle(onto_simplex(weights))
+            if saddle is not None and self.region.contains(saddle[1], radius):
+                yield Candidate(saddle[0], saddle[1], None, final=True)
+
+    def _next_face(self, face: Face, worst: Worst, entering: Index, excess: Array) -> Face:
+        """The best face among these points, for the present multiplier λ.
+
+        It minimises qᵀGq + (Σq − 1)² over q ≥ 0, where qᵀGq is MMD² + ‖mean‖²/λ.
+        """
+        from scipy.optimize import nnls
+
+        if len(face.rows) > MOST_FITTED:
+            return super()._next_face(face, worst, entering, excess)
+        region, order = self.region, entering[(-excess).argsort()]
+        rows = np.concatenate(
+            [face.rows, order[:HIGHEST], order[HIGHEST :: 1 + len(order) // SPREAD]]
+        )
+        block, embedding = region.block(rows, rows), region.centre_embedding
+        gram = block - embedding[rows] - (embedding[rows] - region.centre @ embedding - 1)[:, None]
+        if worst.is_in_ball:
+            points = self.objective.scaled_points[rows]
+            gram += points @ points.T / max(self._multiplier, 1e-2)
+        factor, pivots, rank, _ = lapack.dpstrf(gram.T, tol=1e-14 * gram.max(), overwrite_a=1)
+        upper = np.triu(factor[:rank])
+        target = blas.dtrsv(upper[:, :rank], np.ones(rank), trans=1)
+        try:
+            fitted = nnls(upper, target, maxiter=30 * len(rows))[0]
+        except RuntimeError as error:
+            raise np.linalg.LinAlgError from error
+        return face_of(region, rows[pivots[fitted > 0] - 1])
