@@ -161,7 +161,8 @@ def test_a_wrong_answer_is_handed_on_and_finally_refused(monkeypatch):
     data, ball = sample(12, 3)
     loss = kd.QuadraticLinear(np.zeros(3))
     right = kd.solve_path(loss, data, ball, [0.02])[0]
-    for solver, heir in [(PathSolver, "interior_point"), (InteriorPoint, "clarabel")]:
+    heirs = {PathSolver: "pivoting", SparsePath: "interior_point", InteriorPoint: "clarabel"}
+    for solver, heir in heirs.items():
         monkeypatch.setattr(solver, "candidates", spoiled(solver.candidates))
         solution = kd.solve_path(loss, data, ball, [0.02])[0]
         assert solution.solver == heir

@@ -158,6 +158,8 @@ class Objective(ABC):
     lower_bound_proved = True
     #: True if `unit` and `gap_floor` come from the losses near one point, which must not be wild.
     has_guessed_units = False
+    #: True if columns that differ in their last bits were taken as dependent.
+    is_blurred = False
     #: A warning that goes with every solution.
     caveat: str | None = None
     _least_gap: tuple[Frame | None, float] = None, 0.0

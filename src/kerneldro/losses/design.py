@@ -17,6 +17,8 @@ class Design(NamedTuple):
     seen: Array
     #: Set if a direction that might matter cannot be used.
     caveat: str | None
+    #: Whether some columns count as dependent, though they differ in their last bits.
+    is_blurred: bool
 
 
 def predictions(features: Array, thetas: Array) -> Array:
@@ -61,7 +63,8 @@ def design(
         np.ones(basis.shape[1]),
         unseen_sizes(penalties @ unseen) if is_sure else np.ones(unseen.shape[1]),
     )
-    return Design(np.column_stack([basis, unseen]), seen, caveat)
+    is_blurred = bool(found.null.size and predictions(features, with_intercepts(found.null)).any())
+    return Design(np.column_stack([basis, unseen]), seen, caveat, is_blurred)
 
 
 def entry_sizes(points: Array) -> Array:

@@ -141,7 +141,7 @@ class LinearLoss(Constrained, Lipschitz):
         if not self.has_labels:
             origin[-1] = accurate.middle(points[:, -1])
             spread = accurate.typical(points[:, -1] - origin[-1]) or abs(origin[-1]) or 1.0
-        basis, seen, caveat = design.design(
+        basis, seen, caveat, is_blurred = design.design(
             points[:, :-1],
             weighted=setting.weighted,
             in_full=setting.in_full or feasible is not None,
@@ -151,7 +151,9 @@ class LinearLoss(Constrained, Lipschitz):
         )
         frame = Frame.around(origin, basis, feasible, seen, spread, design.entry_sizes(points))
         matrix, offset = np.zeros((len(points), frame.size)), self.scores(frame.origin, points)
-        raw = self.objective_type()(self, points, frame, matrix, offset, spread, reach, caveat)
+        raw = self.objective_type()(
+            self, points, frame, matrix, offset, spread, reach, caveat, is_blurred
+        )
         return raw.rescaled(np.zeros(raw.size), raw.score_size(np.zeros(raw.size)))
 
 
@@ -169,6 +171,7 @@ class LinearObjective(Differentiable):
     #: How far a ball can move each column.
     reach: Array
     caveat: str | None
+    is_blurred: bool
     #: The scores' change for a unit of x.
     score_unit: float = 1.0
 

@@ -124,7 +124,7 @@ class Multinomial(Constrained, Lipschitz):
             )
         feasible = self.feasible(size)
         penalties = design.penalty_rows(self.l2, reach[:-1])
-        basis, seen, caveat = design.design(
+        basis, seen, caveat, _ = design.design(
             features,
             weighted=setting.weighted,
             in_full=setting.in_full or feasible is not None,

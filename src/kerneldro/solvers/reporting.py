@@ -28,11 +28,7 @@ def checked_solution(
     caveat = objective.caveat or region.caveat(radius)
     if caveat:
         warnings.warn(caveat, PrecisionWarning, stacklevel=6)
-    lower = min(certificate.lower, certificate.upper)
-    if objective.infimum > -math.inf and certificate.upper - objective.infimum <= max(
-        problem.floor, _round_off(problem, fixed)
-    ):
-        lower = min(lower, objective.infimum)  # Anything more would be a claim about round-off.
+    lower = _lower_bound(problem, fixed, certificate)
     support, weights = region.worst_distribution(
         fixed, certificate.adversary, radius, lower - allowance * problem.allowed_gap(lower)
     )
@@ -49,11 +45,29 @@ def checked_solution(
     )
 
 
-def _round_off(problem: Problem, fixed: FixedTheta) -> float:
-    """What θ's last bits do to a loss, where constraints may have made θ needlessly large."""
-    if not problem.objective.is_constrained:
-        return 0.0
-    return 4 * float(middle(fixed.loss.round_off(fixed.theta(NO_CHOICE), problem.region.support)))
+def _lower_bound(problem: Problem, fixed: FixedTheta, certificate: Certificate) -> float:
+    """The certificate's, less any part of it that would be a claim about round-off."""
+    objective, upper = problem.objective, certificate.upper
+    lower, round_off = min(certificate.lower, upper), 0.0
+    if objective.infimum == -math.inf:
+        return lower
+    # Constraints or dependent columns may have made θ needlessly large, and its last bits coarse.
+    if objective.is_constrained or objective.is_blurred:
+        by_row = fixed.loss.round_off(fixed.theta(NO_CHOICE), problem.region.support)
+        round_off = 4 * float(middle(by_row))
+    if upper - objective.infimum <= max(problem.floor, round_off):
+        return min(lower, objective.infimum)
+    if not objective.is_blurred:
+        return lower
+    # Another of the θ that predict alike may gain that much.
+    if upper - lower <= problem.allowed_gap(lower) < upper - lower + round_off / 2:
+        warnings.warn(
+            f"Some columns are collinear but for their last bits, which widens the gap to "
+            f"{upper - lower + round_off / 2:.1e}. Remove one of them. Both bounds still hold.",
+            PrecisionWarning,
+            stacklevel=7,
+        )
+    return max(lower - round_off / 2, objective.infimum)
 
 
 def _as_returned(
