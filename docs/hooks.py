@@ -11,6 +11,12 @@ import kerneldro as kd
 from kerneldro import arks
 
 ROOT = Path(__file__).parents[1]
+METHODS = {
+    "Solution": ["majorant"],
+    "Study": [name for name in vars(kd.Study) if name[0] != "_"],
+    "Certificate": ["bound"],
+    "LipschitzCertificate": ["error_bound"],
+}
 OUTSIDE = re.compile(r"\]\(\.\./([^)]+)\)")
 
 
@@ -31,14 +37,9 @@ def on_page_markdown(markdown: str, **_: Any) -> str:
 
 
 def _reference() -> str:
-    bounds = [
-        name
-        for name, function in inspect.getmembers(kd.bounds, inspect.isfunction)
-        if function.__module__ == kd.bounds.__name__ and name[0] != "_"
-    ]
     core = [name for name in kd.__all__ if name != "bounds"] + ["DRORegressor", "DROClassifier"]
     parts = ["# Reference"]
-    for module, names in [(kd, core), (kd.bounds, bounds), (arks, arks.__all__)]:
+    for module, names in [(kd, core), (kd.bounds, kd.bounds.__all__), (arks, arks.__all__)]:
         parts.append(f"## {module.__name__}")
         parts += [_entry(name, getattr(module, name)) for name in sorted(names, key=str.lower)]
     return "\n\n".join(parts)
@@ -46,9 +47,24 @@ def _reference() -> str:
 
 def _entry(name: str, thing: Any) -> str:
     is_error = isinstance(thing, type) and issubclass(thing, Exception)
-    parameters = [] if is_error else inspect.signature(thing).parameters.values()
-    call = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-    text = re.sub(r"(?m)^(\w+)\n-+$", r"**\1**\n", inspect.getdoc(thing) or "")
-    text = re.sub(r"(?m)^([\w, ]+) : ", r"- `\1`: ", text)
+    call = "" if is_error else f"`{_call(name, thing)}`\n\n"
+    before, *rest = re.split(r"(?m)^(?=Examples\n-)", _text(thing))
+    methods = [
+        f"- `{_call(method.__name__, method)}`: {' '.join(_text(method).split())}\n"
+        for method in (getattr(thing, each) for each in METHODS.get(name, []))
+    ]
+    text = before + ("Methods\n-\n" + "".join(methods) + "\n") * bool(methods) + "".join(rest)
+    text = re.sub(r"(?m)^(\w+)\n-+$", r"**\1**\n", text)
+    text = re.sub(r"(?m)^([\w, *]+) : ", r"- `\1`: ", text)
     text = re.sub(r"(?ms)^>>> .*?(?=\n\n|\Z)", r"```\n\g<0>\n```", text)
-    return f"### {name}\n\n`{name}{call}`\n\n{text}"
+    return f"### {name}\n\n{call}{text}"
+
+
+def _text(thing: Any) -> str:
+    return inspect.getdoc(thing) or ""
+
+
+def _call(name: str, function: Any) -> str:
+    parameters = inspect.signature(function).parameters.values()
+    shown = [each for each in parameters if each.name != "self" and each.name[0] != "_"]
+    return name + str(inspect.Signature([each.replace(annotation=each.empty) for each in shown]))

@@ -1,9 +1,13 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import inspect
 import re
 
 import pytest
 from running import ROOT
+
+import kerneldro as kd
+from kerneldro import arks
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[crf]*/README.md")])
 
@@ -33,3 +37,23 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+PUBLIC = [getattr(module, name) for module in (kd, kd.bounds, arks) for name in module.__all__]
+
+
+@pytest.mark.parametrize(
+    "thing",
+    [*filter(callable, PUBLIC), kd.DRORegressor, kd.DROClassifier],
+    ids=lambda t: t.__name__,
+)
+def test_a_public_docstring_is_complete(thing):
+    text = inspect.getdoc(thing)
+    assert "Examples\n---" in text
+    if inspect.isclass(thing) and issubclass(thing, Exception):
+        return
+    parameters = {name for name in inspect.signature(thing).parameters if name[0] != "_"}
+    described = re.findall(r"\w+", " ".join(re.findall(r"(?m)^([\w, *]+) : ", text)))
+    assert parameters <= set(described)
+    assert "Returns\n---" in text or inspect.isclass(thing)
+    assert "Raises\n---" in text or "Parameters\n---" not in text

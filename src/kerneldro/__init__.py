@@ -73,7 +73,17 @@ __all__ = [
 
 
 def snakefile() -> str:
-    """The path of the workflow's Snakefile, for Snakemake's `module` or `--snakefile`."""
+    """The path of the workflow's Snakefile, for Snakemake's `module` or `--snakefile`.
+
+    Returns
+    -------
+    An absolute path, in the clone or in the installed package.
+
+    Examples
+    --------
+    >>> Path(snakefile()).name
+    'Snakefile'
+    """
     package = Path(__file__).parent
     in_wheel = package / "pipeline" / "Snakefile"
     return str(in_wheel if in_wheel.is_file() else package.parents[1] / "Snakefile")

@@ -36,7 +36,15 @@ __all__ = [
 
 
 class ConditionWarning(UserWarning):
-    """A theorem's stated condition is not met, so the number returned is not a guarantee."""
+    """A theorem's stated condition is not met, so the number returned is not a guarantee.
+
+    Examples
+    --------
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     radius = chi_square_radius(100, 0.05, m=2)
+    >>> caught[0].category is ConditionWarning
+    True
+    """
 
 
 def _size(n: Any) -> int:
@@ -52,8 +60,21 @@ def _require(n: int, least: float, condition: str) -> None:
 def mmd_radius(n: int, delta: float, *, kernel_bound: float = 1.0, shift: float = 0.0) -> float:
     """Theorems 4.1 and E.2: shift + K·(1 + sqrt(2 ln(1/δ)))/√n.
 
-    `kernel_bound` is K = sup sqrt(k(z, z)), which is 1 for the built-in kernels. `shift` is the MMD
-    from the training law to the test law. The kernel must be fixed before the data is seen.
+    The kernel must be fixed before the data is seen.
+
+    Parameters
+    ----------
+    n, delta : the number of samples, and the chance that the theorem may fail.
+    kernel_bound : K = sup sqrt(k(z, z)), which is 1 for the built-in kernels.
+    shift : the MMD from the training law to the test law.
+
+    Returns
+    -------
+    The radius η.
+
+    Raises
+    ------
+    ValueError : for an argument out of range.
 
     Examples
     --------
@@ -84,6 +105,14 @@ def bootstrap_mmd_radius(
     kernel : the ball's kernel; Gaussian with the median bandwidth by default.
     resamples, random_state : how many to draw, and a seed or a NumPy generator.
 
+    Returns
+    -------
+    The radius η.
+
+    Raises
+    ------
+    ValueError : for an argument out of range.
+
     Examples
     --------
     >>> data = np.random.default_rng(0).uniform(-1, 1, (50, 5))
@@ -107,7 +136,20 @@ def bootstrap_mmd_radius(
 def mmd_bound(
     n: int, delta: float, *, norm: float, kernel_bound: float = 1.0, shift: float = 0.0
 ) -> float:
-    """Theorems 4.1 and E.2: 2·M·η, where M = `norm` is the RKHS norm of the best (test) loss.
+    """Theorems 4.1 and E.2: 2·M·η, with η from `mmd_radius`.
+
+    Parameters
+    ----------
+    norm : M, the RKHS norm of the best (test) loss.
+    n, delta, kernel_bound, shift : as in `mmd_radius`.
+
+    Returns
+    -------
+    The bound on the excess risk of DRO at that radius.
+
+    Raises
+    ------
+    ValueError : for an argument out of range.
 
     Examples
     --------
@@ -119,14 +161,51 @@ def mmd_bound(
 
 
 def sobolev_radius(n: int, delta: float) -> float:
-    """Theorem 4.3: the radius of Theorem 4.1 for a Gaussian kernel, on [0, 1]^d."""
+    """Theorem 4.3: the radius of Theorem 4.1 for a Gaussian kernel, on [0, 1]^d.
+
+    Parameters
+    ----------
+    n, delta : the number of samples, and the chance that the theorem may fail.
+
+    Returns
+    -------
+    The radius η.
+
+    Raises
+    ------
+    ValueError : for an argument out of range.
+
+    Examples
+    --------
+    >>> round(sobolev_radius(n=100, delta=0.05), 3)
+    0.345
+    """
     return mmd_radius(n, delta)
 
 
 def sobolev_bound(n: int, delta: float, *, d: int, constant: float) -> float:
-    """Theorem 4.3: 2·inf over R ≥ 1 of C·(ln R)^(−d/16) + R·η, with C = `constant`.
+    """Theorem 4.3: 2·inf over R ≥ 1 of C·(ln R)^(−d/16) + R·η, with η from `sobolev_radius`.
 
     The best loss need only lie in the Sobolev space H^d.
+
+    Parameters
+    ----------
+    n, delta : the number of samples, and the chance that the theorem may fail.
+    d : the number of columns.
+    constant : C, which the paper leaves open.
+
+    Returns
+    -------
+    The bound on the excess risk of DRO at that radius.
+
+    Raises
+    ------
+    ValueError : for an argument out of range.
+
+    Examples
+    --------
+    >>> round(sobolev_bound(10**6, 0.05, d=16, constant=1), 2)
+    0.79
     """
     from scipy.special import wrightomega
 
@@ -142,10 +221,28 @@ def sobolev_bound(n: int, delta: float, *, d: int, constant: float) -> float:
 def wasserstein_radius(
     n: int, delta: float, *, d: int, c1: float, c2: float, shift: float = 0.0
 ) -> float:
-    """Theorems 5.1 and E.3: shift + (ln(c1/δ)/(c2·n))^(1/max(d, 2)), for n ≥ ln(c1/δ)/c2.
+    """Theorems 5.1 and E.3: shift + (ln(c1/δ)/(c2·n))^(1/max(d, 2)).
 
-    `c1` and `c2` depend on d and on the law's tails, which must be light. `shift` is the
-    1-Wasserstein distance from the training law to the test law.
+    Parameters
+    ----------
+    n, delta : the number of samples, and the chance that the theorem may fail.
+    d : the number of columns.
+    c1, c2 : constants that depend on d and on the law's tails, which must be light.
+    shift : the 1-Wasserstein distance from the training law to the test law.
+
+    Returns
+    -------
+    The radius η.
+
+    Raises
+    ------
+    ValueError : for an argument out of range.
+    ConditionWarning : a warning, if n < ln(c1/δ)/c2.
+
+    Examples
+    --------
+    >>> round(wasserstein_radius(100, 0.05, d=2, c1=1, c2=1), 3)
+    0.173
     """
     if positive("c1", c1) <= fraction("delta", delta):
         raise ValueError(f"c1 must be above delta = {delta}; got {c1}")
@@ -158,7 +255,27 @@ def wasserstein_radius(
 def wasserstein_bound(
     n: int, delta: float, *, d: int, c1: float, c2: float, lipschitz: float, shift: float = 0.0
 ) -> float:
-    """Theorems 5.1 and E.3: 2·Lip·η, where Lip is the best (test) loss's constant in z."""
+    """Theorems 5.1 and E.3: 2·Lip·η, with η from `wasserstein_radius`.
+
+    Parameters
+    ----------
+    lipschitz : Lip, the best (test) loss's constant in z.
+    n, delta, d, c1, c2, shift : as in `wasserstein_radius`.
+
+    Returns
+    -------
+    The bound on the excess risk of DRO at that radius.
+
+    Raises
+    ------
+    ValueError : for an argument out of range.
+    ConditionWarning : a warning, if n < ln(c1/δ)/c2.
+
+    Examples
+    --------
+    >>> round(wasserstein_bound(100, 0.05, d=2, c1=1, c2=1, lipschitz=1), 3)
+    0.346
+    """
     slope = non_negative("lipschitz", lipschitz)
     return 2 * slope * wasserstein_radius(n, delta, d=d, c1=c1, c2=c2, shift=shift)
 
@@ -166,8 +283,26 @@ def wasserstein_bound(
 def divergence_radius(divergences: ArrayLike, delta: float) -> float:
     """Theorem D.4: a radius that covers the true law with probability 1 − δ/2, for any divergence.
 
-    The paper gives no formula. This calibrates one on `divergences` of the true law from simulated
-    centres: of N, it is the ⌈(N + 1)(1 − δ/2)⌉-th smallest, which needs N ≥ 2/δ − 1.
+    The paper gives no formula. This takes the ⌈(N + 1)(1 − δ/2)⌉-th smallest of N simulated ones.
+
+    Parameters
+    ----------
+    divergences : those of the true law from N simulated centres.
+    delta : the chance that the theorem may fail.
+
+    Returns
+    -------
+    The radius η.
+
+    Raises
+    ------
+    ValueError : for an argument out of range.
+    ConditionWarning : a warning, if N < 2/δ − 1.
+
+    Examples
+    --------
+    >>> divergence_radius(range(1, 100), delta=0.1)
+    95.0
     """
     ordered, miss = sorted(as_vector("divergences", divergences)), fraction("delta", delta) / 2
     if not ordered or ordered[0] < 0:
@@ -180,17 +315,49 @@ def divergence_radius(divergences: ArrayLike, delta: float) -> float:
 def divergence_bound(*, above_centre: float, centre_error: float) -> float:
     """Theorem D.4: C1 + C2.
 
-    `above_centre` (C1) bounds the best loss's worst case less its mean under the ball's centre.
-    `centre_error` (C2) bounds that mean less the true one, with probability 1 − δ/2.
+    Parameters
+    ----------
+    above_centre : C1, a bound on the best loss's worst case less its mean under the ball's centre.
+    centre_error : C2, a bound on that mean less the true one, with probability 1 − δ/2.
+
+    Returns
+    -------
+    The bound on the excess risk of DRO at a radius that covers the true law.
+
+    Raises
+    ------
+    ValueError : for an argument out of range.
+
+    Examples
+    --------
+    >>> divergence_bound(above_centre=0.25, centre_error=0.5)
+    0.75
     """
     return non_negative("above_centre", above_centre) + non_negative("centre_error", centre_error)
 
 
 def chi_square_radius(n: int, delta: float, *, m: int, p_min: float | None = None) -> float:
-    """Theorem 5.2: (m + 2 ln(4/δ) + 2·sqrt(m·ln(4/δ)))/n, for Neyman's χ² and a law on m points.
+    """Theorem 5.2: (m + 2 ln(4/δ) + 2·sqrt(m·ln(4/δ)))/n, for Neyman's χ².
 
-    It needs n ≥ 1e6·m²/(p_min³·δ²). Without `p_min`, the least probability, that is checked at its
-    kindest value, 1/m.
+    Parameters
+    ----------
+    n, delta : the number of samples, and the chance that the theorem may fail.
+    m : the number of points that the law lies on.
+    p_min : its least probability. If None, the condition is checked at the kindest value, 1/m.
+
+    Returns
+    -------
+    The radius η.
+
+    Raises
+    ------
+    ValueError : for an argument out of range.
+    ConditionWarning : a warning, if n < 1e6·m²/(p_min³·δ²).
+
+    Examples
+    --------
+    >>> f"{chi_square_radius(1e12, 0.05, m=2):.2e}"
+    '1.67e-11'
     """
     size, m, log = _size(n), count("m", m), math.log(4 / fraction("delta", delta))
     least = 1 / m if p_min is None else positive("p_min", p_min)
@@ -204,7 +371,27 @@ def chi_square_radius(n: int, delta: float, *, m: int, p_min: float | None = Non
 def chi_square_bound(
     n: int, delta: float, *, m: int, loss_bound: float, p_min: float | None = None
 ) -> float:
-    """Theorem 5.2: b·(√η + sqrt(2 ln(2/δ)/n)), where b = `loss_bound` is sup |best loss|."""
+    """Theorem 5.2: b·(√η + sqrt(2 ln(2/δ)/n)), with η from `chi_square_radius`.
+
+    Parameters
+    ----------
+    loss_bound : b = sup |best loss|.
+    n, delta, m, p_min : as in `chi_square_radius`.
+
+    Returns
+    -------
+    The bound on the excess risk of DRO at that radius.
+
+    Raises
+    ------
+    ValueError : for an argument out of range.
+    ConditionWarning : a warning, if n < 1e6·m²/(p_min³·δ²).
+
+    Examples
+    --------
+    >>> f"{chi_square_bound(1e12, 0.05, m=2, loss_bound=1):.2e}"
+    '6.80e-06'
+    """
     size = non_negative("loss_bound", loss_bound)
     radius = chi_square_radius(n, delta, m=m, p_min=p_min)
     return divergence_bound(

@@ -36,6 +36,13 @@ class RadiusChoice:
     solution : the `Solution` at that radius, on all the data.
     radii, scores : the candidates as given, and each one's mean loss on the rows left out; or for
         the bootstrap, the share of resamples in which its value was at least that loss.
+
+    Examples
+    --------
+    >>> import kerneldro as kd
+    >>> choice = choose_radius(kd.SquaredError(), range(10), kd.KLBall(), [0, 1], random_state=0)
+    >>> choice.scores.shape, choice.solution.radius == choice.radius
+    ((2,), True)
     """
 
     radius: float
@@ -66,7 +73,8 @@ def choose_radius(
     loss, data, ball, radii, sample_weight : as in `solve_path`. Include 0 to let ERM compete.
     method : "cv" and "holdout" take the radius with the least loss on the rows left out, and of
         equals the smallest. "bootstrap" takes the smallest radius whose value is at least that loss
-        in a share `reliability` of the resamples; if none is, the largest, with a warning.
+        in enough of the resamples; if none is, the largest, with a warning.
+    reliability : the share that is enough.
     folds, holdout, resamples : the number of folds, the share of rows held out, and the number of
         resamples. Class labels are kept in proportion in each.
     random_state : a seed or a NumPy generator.

@@ -9,16 +9,39 @@ from kerneldro.checks import Array, as_points
 
 
 class SolverError(RuntimeError):
-    """No solver reached a certified gap within the tolerance."""
+    """No solver reached a certified gap within the tolerance.
+
+    It is a `RuntimeError`. Its message names the solvers tried, and any larger `tol` that would do.
+
+    Examples
+    --------
+    >>> import kerneldro as kd
+    >>> rows = [[0, 0], [1, 1.2], [2, 1.9], [3, 3.1], [3e30, 1e30]]  # No θ in doubles fits it.
+    >>> try:
+    ...     kd.solve(kd.SquaredError(), rows)
+    ... except SolverError:
+    ...     print("not certified")
+    not certified
+    """
 
 
 class PrecisionWarning(UserWarning):
-    """Double precision limits this answer: the message says how, and what would mend it."""
+    """Double precision limits this answer: the message says how, and what would mend it.
+
+    Examples
+    --------
+    >>> import warnings, kerneldro as kd
+    >>> rows = [[0, 0, 0], [1, 1 + 1e-13, 2], [2, 2, 1], [3, 3, 3]]  # Two nearly equal columns.
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     solution = kd.solve(kd.SquaredError(), rows)
+    >>> caught[0].category is PrecisionWarning, solution.lower_bound_proved
+    (True, False)
+    """
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A decision, with the evidence that it is optimal.
+    """A decision, with the evidence that it is optimal. `solve` and `worst_case` return one.
 
     Attributes
     ----------
@@ -26,11 +49,19 @@ class Solution:
     value : a bound on the worst-case expected loss of `theta`.
     upper_bound_proved : False where `value` rests on a local search, and so is an estimate.
     lower_bound : the optimal value lies between this and `value`.
+    gap : `value` less `lower_bound`.
     lower_bound_proved : False where the lower bound rests on a numerical minimum of your own
         loss, or where a `PrecisionWarning` says so.
     support, weights : a worst-case distribution for `theta`, data rows first. Both are None where
         no distribution attains the worst case.
     radius, solver : the ball's radius, and the name of the method that found the solution.
+
+    Examples
+    --------
+    >>> import kerneldro as kd
+    >>> solution = kd.solve(kd.SquaredError(), [0.0, 0.0, 0.0, 1.0], kd.CVaRBall(1))
+    >>> solution.theta.round(3), round(solution.value, 6), solution.gap < 1e-8
+    (array([0.5]), 0.25, True)
     """
 
     theta: Array

@@ -28,8 +28,20 @@ class Certificate:
     """With probability 1 − `delta`, E_P ln min(l, `loss_bound`) ≤ `bound(rho)`.
 
     That holds for all P within an expected transport cost `rho` of the law that the held-out rows
-    were drawn from. It bounds the log loss, not the error rate. Where `is_estimate` is True,
-    `mean_smoothed` comes from a local search and may be too low, so nothing is proved.
+    were drawn from. It bounds the log loss, not the error rate.
+
+    Attributes
+    ----------
+    mean_smoothed, rows : the mean smoothed loss, and the number of held-out rows.
+    sigma, loss_bound, delta : as they were given.
+    is_estimate : True if `mean_smoothed` comes from a local search. It may then be too low, so
+        nothing is proved.
+
+    Examples
+    --------
+    >>> found = Certificate(0.5, 10_000, 1.0, 5.0, 0.05, is_estimate=True)
+    >>> round(found.confidence_term, 3), round(found.bound(rho=0.1), 3)
+    (0.061, -0.478)
     """
 
     mean_smoothed: float
@@ -63,7 +75,18 @@ def certificate(
 ) -> Certificate:
     """Estimate the certificate of any model, in eval mode, on held-out rows `x`.
 
-    The loss is clipped at `loss_bound`. The other arguments are those of `smoothed_loss`.
+    Parameters
+    ----------
+    loss_fn, x, sigma, steps, box, cost : as in `smoothed_loss`.
+    loss_bound, delta : where the loss is clipped, and the chance that the bound may fail.
+
+    Returns
+    -------
+    A `Certificate` whose `is_estimate` is True.
+
+    Raises
+    ------
+    ValueError : as in `smoothed_loss`.
 
     Examples
     --------
@@ -90,11 +113,26 @@ def linear_certificate(
     loss_bound: float,
     delta: float = 0.05,
 ) -> Certificate:
-    """Prove the certificate of a linear `model` with one output, on held-out rows (`x`, `y`).
+    """Prove the certificate of a linear model with one output.
 
-    `loss(predictions, y)` acts entry by entry, and is convex in the prediction. It is clipped at
-    `loss_bound`. The cost is ‖z − x‖², and `y` does not move. The supremum lies along the weights,
-    where branch and bound encloses it from above.
+    The cost is ‖z − x‖², and `y` does not move. The supremum lies along the weights, where branch
+    and bound encloses it from above.
+
+    Parameters
+    ----------
+    model : a `torch.nn.Linear`.
+    loss : `loss(predictions, y)` acts entry by entry, and is convex in the prediction.
+    x, y : held-out rows of shape (n, d), and their n targets.
+    sigma : the kernel's bandwidth.
+    loss_bound, delta : where the loss is clipped, and the chance that the bound may fail.
+
+    Returns
+    -------
+    A `Certificate` whose `is_estimate` is False.
+
+    Raises
+    ------
+    ValueError : for any other model, shapes that do not fit, or a loss found not convex.
 
     Examples
     --------

@@ -30,6 +30,15 @@ class LipschitzCertificate(Certificate):
     Attributes
     ----------
     radii : for each row, no move shorter than this makes it wrong; 0 if it is wrong already.
+    mean_smoothed, rows, sigma, loss_bound, delta, is_estimate : as in `Certificate`.
+
+    Examples
+    --------
+    >>> model = nn.Linear(1, 2, bias=False)
+    >>> model.weight.data = torch.tensor([[-1.0], [1.0]])
+    >>> x, labels = torch.full((10_000, 1), 2.0), torch.ones(10_000, dtype=int)
+    >>> round(lipschitz_certificate(model, x, labels, 1.0, loss_bound=5).error_bound(rho=1), 2)
+    0.27
     """
 
     radii: Tensor = field(repr=False)

@@ -26,21 +26,38 @@ def smoothed_loss(
     box: tuple[Any, Any] | None = None,
     cost: Cost | None = None,
 ) -> Tensor:
-    """Return f(x) = sup over z of l(z)·exp(−c(z, x)/σ) for each row of `x`, by local ascent.
+    """f(x) = sup over z of l(z)·exp(−c(z, x)/σ) for each row of `x`, by local ascent.
 
-    `loss_fn` maps a batch shaped like `x` to one non-negative loss a row. The result has shape
-    (len(x),), is never below `loss_fn(x)`, and has a gradient in whatever `loss_fn` or `x` depend
-    on, with the maximiser held fixed. The model sees one ordinary forward pass; the ascent leaves
-    its gradients, its buffers and the random streams alone.
+    The model sees one ordinary forward pass. The ascent leaves its gradients, its buffers and the
+    random streams alone.
 
-    `ascent` is "safeguarded", or the authors' "amsgrad". `steps` caps its length: by default 12
-    (200 with your own cost), or the authors' 15. Training needs only 2. `box` is (low, high), as
-    numbers or tensors, and keeps z inside. `cost(z, x)` returns c for each row, 0 at z = x; the
-    default is ‖z − x‖². The authors' code writes σ as 2s².
+    Parameters
+    ----------
+    loss_fn : maps a batch shaped like `x` to one non-negative loss a row.
+    x : a batch.
+    sigma : the kernel's bandwidth. The authors' code writes it as 2s².
+    ascent : "safeguarded", or the authors' "amsgrad".
+    steps : the ascent's most steps: by default 12 (200 with your own cost), or the authors' 15.
+        Training needs only 2.
+    box : (low, high), as numbers or tensors, which keeps z inside.
+    cost : `cost(z, x)` returns c for each row, 0 at z = x. The default is ‖z − x‖².
 
+    Returns
+    -------
+    A tensor of shape (len(x),), never below `loss_fn(x)`. It has a gradient in whatever `loss_fn`
+    or `x` depend on, with the maximiser held fixed.
+
+    Raises
+    ------
+    ValueError : for a loss that is negative, not finite or of the wrong shape, or a bad `box`.
+
+    Examples
+    --------
     >>> smoothed_loss(lambda z: z**2, torch.tensor([0.0, 1.0]), sigma=2.0)  # 2/e, 4/√e
     tensor([0.7358, 2.4261])
 
+    References
+    ----------
     Zhu, Kouridi, Nemmour and Schölkopf (2022), "Adversarially Robust Kernel Smoothing".
     """
     inner = InnerProblem(loss_fn, x, sigma, box, cost)

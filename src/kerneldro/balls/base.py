@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, as_points, non_negative
+from kerneldro.domains import Box
 from kerneldro.losses.base import FixedTheta, Loss, Objective, Setting, Slopes
 from kerneldro.printing import PrintsAsCall
 
@@ -71,8 +72,15 @@ class Region(ABC):
     bounds must hold for any values of these, however poor.
     """
 
+    #: Set where `support` is only a first sample of a box, which the solver must add to.
+    sampled_box: Box | None = None
+
     def __init__(self, support: Array, centre: Array) -> None:
         self.support, self.centre = support, centre
+
+    def aim_for(self, tol: float, radius: float) -> None:
+        """Prepare for this tolerance, or raise ValueError if it is out of reach."""
+        return
 
     def bind(self, loss: Loss, radius: float) -> Objective:
         """In coordinates that suit this radius. Raises ValueError if it does not take the loss."""

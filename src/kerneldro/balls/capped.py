@@ -22,6 +22,10 @@ class CVaRBall(Ball):
     ----------
     radius : at least 0; 9 gives the worst tenth. `solve_path` needs none.
 
+    Raises
+    ------
+    ValueError : for a radius that is negative or not finite.
+
     Examples
     --------
     >>> import kerneldro as kd
@@ -45,6 +49,10 @@ class TVBall(Ball):
     Parameters
     ----------
     radius : at least 0; from 1 on, the ball holds all weights. `solve_path` needs none.
+
+    Raises
+    ------
+    ValueError : for a radius that is negative or not finite.
 
     Examples
     --------

@@ -19,6 +19,10 @@ class ChiSquareBall(Ball):
     form : "neyman", as above and in Definition D.5 of Zeng and Lam (2022), or "pearson", which
         divides by p, as most libraries do. In both, a row of zero weight keeps none.
 
+    Raises
+    ------
+    ValueError : for a radius that is negative or not finite, or an unknown form.
+
     Examples
     --------
     >>> import kerneldro as kd

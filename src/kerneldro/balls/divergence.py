@@ -36,7 +36,27 @@ class DivergenceBall(Ball):
     """The weights q on the data with Σ p·φ(q/p) ≤ radius. A row of zero weight keeps none.
 
     A subclass gives a strictly convex φ with φ(1) = φ'(1) = 0, through four methods that each map
-    an array to an array. With `conic_value`, CVXPY can solve it too.
+    an array to an array: `phi`, its derivatives `slope` and `curvature`, and `ratio`, the inverse
+    of `slope`. With `conic_value`, CVXPY can solve it too.
+
+    Parameters
+    ----------
+    radius : at least 0. `solve_path` needs none.
+
+    Raises
+    ------
+    ValueError : for a radius that is negative or not finite.
+
+    Examples
+    --------
+    >>> import kerneldro as kd
+    >>> class Variance(DivergenceBall):
+    ...     def phi(self, ratios): return (ratios - 1) ** 2
+    ...     def slope(self, ratios): return 2 * (ratios - 1)
+    ...     def curvature(self, ratios): return np.full_like(ratios, 2)
+    ...     def ratio(self, slopes): return np.maximum(1 + slopes / 2, 0)
+    >>> round(kd.worst_case(kd.AbsoluteError(), [0.0], [0.0, 1.0], Variance(0.04)).value, 6)
+    0.6
     """
 
     def __init__(self, radius: float | None = None) -> None:

@@ -17,6 +17,10 @@ class KLBall(DivergenceBall):
     ----------
     radius : at least 0. `solve_path` needs none.
 
+    Raises
+    ------
+    ValueError : for a radius that is negative or not finite.
+
     Examples
     --------
     >>> import kerneldro as kd

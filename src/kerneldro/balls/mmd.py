@@ -99,7 +99,9 @@ class MMDBall(Ball):
             )
         weighted = support[centre > 0]
         if len(support) <= MOST_EXACT_POINTS:
-            return MMDRegion(support, centre, fit_kernel(self.kernel, weighted, support))
+            region = MMDRegion(support, centre, fit_kernel(self.kernel, weighted, support))
+            region.sampled_box = self.domain if isinstance(self.domain, Box) else None
+            return region
         from kerneldro.balls.mmd_sketch import SketchedRegion
 
         if isinstance(self.domain, Box):

@@ -108,7 +108,8 @@ class DRORegressor(RegressorMixin, _LinearDRO):
 
     Parameters
     ----------
-    loss : "squared", "absolute", "pinball" (at `quantile`) or "huber" (at `delta`).
+    loss : "squared", "absolute", "pinball" or "huber".
+    quantile, delta : those of "pinball" and of "huber".
     ball : "mmd", "wasserstein", "chi2" (Neyman's), "pearson", "kl", "cvar" or "tv".
     radius : 0 gives the plain fit.
     l2 : adds (l2/2)‖standardised coefficients‖².
@@ -121,7 +122,8 @@ class DRORegressor(RegressorMixin, _LinearDRO):
         loss of order 1, whose worst case is otherwise infinite. "mmd" takes all but "space",
         and its default is "support".
     jitter : a finite support gets up to 1,000 copies of rows, with noise of this many standard
-        deviations drawn from `random_state`. 0 adds none.
+        deviations. 0 adds none.
+    random_state : a seed for that noise.
     solver, tol : as in `kerneldro.solve`.
 
     Attributes
@@ -130,6 +132,11 @@ class DRORegressor(RegressorMixin, _LinearDRO):
     worst_case_loss_ : the worst mean loss in the ball, in the data's units, without the penalty.
     worst_case_weights_ : one weight a training row, or None where the ball moves rows.
     solution_ : the certified `Solution`, on the distinct, sorted, standardised rows.
+
+    Raises
+    ------
+    ValueError : from `fit`, for bad input, or a loss that the ball does not take.
+    SolverError : from `fit`, if the gap cannot be certified.
 
     Examples
     --------
@@ -187,7 +194,18 @@ class DROClassifier(ClassifierMixin, _LinearDRO):
     loss : "logistic", which is "multinomial" for more than two classes, or "hinge", for two.
     l2 : positive by default, because separable classes have no logistic fit without it.
     class_weight : None, "balanced", or a mapping from label to weight. It multiplies the rows'
-        weights, and so moves the ball's centre. The others are as in `DRORegressor`.
+        weights, and so moves the ball's centre.
+    ball, radius, fit_intercept, kernel, norm, domain : as in `DRORegressor`.
+    jitter, solver, tol, random_state : likewise.
+
+    Attributes
+    ----------
+    classes_ : the labels, sorted. The others are those of `DRORegressor`.
+
+    Raises
+    ------
+    ValueError : from `fit`, for bad input, or a loss that the ball does not take.
+    SolverError : from `fit`, if the gap cannot be certified.
 
     Examples
     --------

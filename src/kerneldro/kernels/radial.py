@@ -75,6 +75,10 @@ class GaussianKernel(RadialKernel):
     ----------
     bandwidth : a positive number, or "median" for the median distance between data rows.
 
+    Raises
+    ------
+    ValueError : for any other bandwidth; or for a median, if all the rows are identical.
+
     Examples
     --------
     >>> GaussianKernel(1.0)(np.zeros((1, 1)), np.full((1, 1), 2.0)).round(3)
@@ -108,6 +112,10 @@ class LaplaceKernel(RadialKernel):
     ----------
     bandwidth : a positive number, or "median" for the median distance between data rows.
 
+    Raises
+    ------
+    ValueError : for any other bandwidth; or for a median, if all the rows are identical.
+
     Examples
     --------
     >>> LaplaceKernel(1.0)(np.zeros((1, 1)), np.full((1, 1), 2.0)).round(3)
@@ -130,6 +138,11 @@ class MaternKernel(RadialKernel):
     Parameters
     ----------
     bandwidth : a positive number, or "median" for the median distance between data rows.
+    nu : 0.5, 1.5 or 2.5.
+
+    Raises
+    ------
+    ValueError : for any other values; or for a median, if all the rows are identical.
 
     Examples
     --------

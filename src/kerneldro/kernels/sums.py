@@ -61,11 +61,23 @@ class SparseSums:
 
 
 def mmd(x: ArrayLike, y: ArrayLike, *, kernel: Kernel | None = None) -> float:
-    """Return ‖mean k(x_i, ·) − mean k(y_j, ·)‖, the MMD between two empirical distributions.
+    """‖mean k(x_i, ·) − mean k(y_j, ·)‖, the MMD between two empirical distributions.
 
-    `x` is (n, d) and `y` is (m, d). The default kernel is Gaussian; a median bandwidth pools
-    both samples.
+    Parameters
+    ----------
+    x, y : shapes (n, d) and (m, d).
+    kernel : as in `MMDBall`. A median bandwidth pools both samples.
 
+    Returns
+    -------
+    The distance, not its square. It is exactly 0 for equal samples.
+
+    Raises
+    ------
+    ValueError : if the columns differ in number, or an entry is not finite.
+
+    Examples
+    --------
     >>> from kerneldro import GaussianKernel
     >>> round(mmd([[0.0]], [[1.0]], kernel=GaussianKernel(1.0)) ** 2, 4)  # 2 − 2/e
     1.2642

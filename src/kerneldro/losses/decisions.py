@@ -26,6 +26,10 @@ class MeanCVaR(Biaffine):
     constraints : a `scipy.optimize.LinearConstraint` on θ or on x alone, or a list of them. The
         shares still sum to 1.
 
+    Raises
+    ------
+    ValueError : for a parameter out of range; when it is solved, if no shares meet the limits.
+
     Examples
     --------
     >>> MeanCVaR(alpha=0.5, weight=1)([0.5, 0.5, 0.0], [[0.5, 1.5], [-1.0, 0.0]])
@@ -80,6 +84,11 @@ class Newsvendor(Biaffine):
         one for each column.
     bounds : (low, high), in place of θ ≥ 0; None keeps a side.
     constraints : a `scipy.optimize.LinearConstraint` on θ, such as a budget, or a list of them.
+
+    Raises
+    ------
+    ValueError : for a negative cost; when it is solved, for a vector of the wrong length, or if no
+        order meets the limits.
 
     Examples
     --------

@@ -15,8 +15,12 @@ class Huber(LinearLoss):
 
     Parameters
     ----------
-    delta : where the residual r = prediction − y starts to count linearly, in y's units. The
-        others are as in `LinearLoss`.
+    delta : where the residual r = prediction − y starts to count linearly, in y's units.
+    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
+
+    Raises
+    ------
+    ValueError : for a negative `l2`, or limits of the wrong form; or unless `delta` is positive.
 
     Examples
     --------

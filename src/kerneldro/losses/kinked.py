@@ -51,8 +51,18 @@ class UnpenalisedTwoLinesObjective(TwoLinesObjective, Polyhedral):
 
 
 class AbsoluteError(TwoLines):
-    """l = |prediction − y| + (l2/2)‖coefficients‖². Parameters as in `LinearLoss`.
+    """l = |prediction − y| + (l2/2)‖coefficients‖².
 
+    Parameters
+    ----------
+    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
+
+    Raises
+    ------
+    ValueError : for a negative `l2`, or limits of the wrong form.
+
+    Examples
+    --------
     >>> AbsoluteError()([2.0, 1.0], [[1.0, 0.0]])  # θ = (slope, intercept); a row is (x, y)
     array([3.])
     """
@@ -65,7 +75,12 @@ class Pinball(TwoLines):
 
     Parameters
     ----------
-    quantile : τ, strictly between 0 and 1. The others are as in `LinearLoss`.
+    quantile : τ, strictly between 0 and 1.
+    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
+
+    Raises
+    ------
+    ValueError : for a negative `l2`, or limits of the wrong form; or for a quantile out of range.
 
     Examples
     --------
@@ -84,8 +99,17 @@ class Pinball(TwoLines):
 class Hinge(TwoLines):
     """l = max(0, 1 − y·prediction) + (l2/2)‖coefficients‖², for labels y = ±1.
 
-    Parameters as in `LinearLoss`.
+    Parameters
+    ----------
+    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
 
+    Raises
+    ------
+    ValueError : for a negative `l2`, or limits of the wrong form; when it is solved, for a label
+        other than ±1.
+
+    Examples
+    --------
     >>> Hinge()([1.0, 0.0], [[0.25, 1.0], [3.0, 1.0]])
     array([0.75, 0.  ])
     """

@@ -37,6 +37,20 @@ class LinearLoss(Constrained, Lipschitz):
     l2 : the penalty's weight. The intercept is not penalised.
     bounds : (low, high), each a number for all of θ, the intercept too, or one for each entry.
     constraints : a `scipy.optimize.LinearConstraint` on θ, or a list of them.
+
+    Raises
+    ------
+    ValueError : for a negative `l2`, or limits of the wrong form; when it is solved, if no θ
+        meets them.
+
+    Examples
+    --------
+    >>> class Quartic(LinearLoss):
+    ...     def pieces(self, scores): return scores[None] ** 4
+    ...     def slopes(self, scores): return 4 * scores[None] ** 3
+    ...     def curvature(self, scores): return 12 * scores**2
+    >>> Quartic()([1.0, 0.0], [[3.0, 1.0]])
+    array([16.])
     """
 
     infimum = 0.0

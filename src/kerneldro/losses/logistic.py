@@ -12,8 +12,17 @@ from kerneldro.losses.linear_model import ConicLinearObjective, LinearLoss, Line
 class Logistic(LinearLoss):
     """l = ln(1 + exp(−y·prediction)) + (l2/2)‖coefficients‖², for labels y = ±1.
 
-    Parameters as in `LinearLoss`. Separable classes have no fit without `l2`.
+    Parameters
+    ----------
+    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
 
+    Raises
+    ------
+    ValueError : for a negative `l2`, or limits of the wrong form; when it is solved, for a label
+        other than ±1, or for separable classes with no `l2`, which have no fit.
+
+    Examples
+    --------
     >>> Logistic()([0.0, 0.0], [[3.0, 1.0]]).round(4)  # ln 2
     array([0.6931])
     """

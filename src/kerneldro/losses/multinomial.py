@@ -37,7 +37,13 @@ class Multinomial(Constrained, Lipschitz):
 
     Parameters
     ----------
-    classes : how many there are, at least 2. The others are as in `LinearLoss`.
+    classes : how many there are, at least 2.
+    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
+
+    Raises
+    ------
+    ValueError : for a negative `l2`, or limits of the wrong form; when it is solved, for a label
+        out of range, a class with no rows, or separable classes with no `l2`.
 
     Examples
     --------

@@ -33,6 +33,10 @@ class QuadraticLinear(Lipschitz, AffinePieces):
     ----------
     v : a vector as long as θ and z.
 
+    Raises
+    ------
+    ValueError : when it is solved, if the data has not one column for each entry of `v`.
+
     Examples
     --------
     >>> QuadraticLinear([1.0])([3.0], [[0.5]])

@@ -11,8 +11,18 @@ from kerneldro.losses.linear_model import LinearLoss, LinearObjective
 
 
 class SquaredError(LinearLoss):
-    """l = (prediction − y)² + (l2/2)‖coefficients‖², with no half. Parameters as in `LinearLoss`.
+    """l = (prediction − y)² + (l2/2)‖coefficients‖², with no half.
 
+    Parameters
+    ----------
+    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
+
+    Raises
+    ------
+    ValueError : for a negative `l2`, or limits of the wrong form.
+
+    Examples
+    --------
     >>> SquaredError()([2.0, 1.0], [[1.0, 0.0]])  # θ = (slope, intercept); a row is (x, y)
     array([9.])
     """

@@ -1,15 +1,13 @@
 """The entry points: check the arguments, build the problem, and solve it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.balls.base import Ball, Centre, Region
-from kerneldro.balls.mmd import MMDRegion
-from kerneldro.balls.mmd_sketch import SketchedRegion
-from kerneldro.checks import as_distribution, as_points, as_vector, fraction, non_negative
-from kerneldro.domains import Box
+from kerneldro.checks import Array, as_distribution, as_points, as_vector, fraction, non_negative
 from kerneldro.losses.base import Loss
 from kerneldro.progress import showing_progress
 from kerneldro.solution import Solution
@@ -79,9 +77,19 @@ def solve_path(
 ) -> list[Solution]:
     """`solve` for each of `radii`, in the order given, sharing the work. Ignores `ball.radius`.
 
+    Parameters
+    ----------
+    radii : numbers of at least 0, in any order. 0 gives ERM.
+    loss, data, ball, solver, sample_weight, tol, progress : as in `solve`.
+
     Returns
     -------
-    A list of `Solution`, one for each radius. The parameters and errors are those of `solve`.
+    A list of `Solution`, one for each radius.
+
+    Raises
+    ------
+    ValueError : for bad input.
+    SolverError : if a gap cannot be certified.
 
     Examples
     --------
@@ -106,11 +114,21 @@ def worst_case(
     tol: float | None = None,
     progress: bool = True,
 ) -> Solution:
-    """Solve max over Q in `ball` of E_Q loss(theta, z), for this `theta`. Options as in `solve`.
+    """Solve max over Q in `ball` of E_Q loss(theta, z), for this `theta`.
+
+    Parameters
+    ----------
+    theta : the decision. For a linear model: the coefficients, then the intercept.
+    loss, data, ball, solver, sample_weight, tol, progress : as in `solve`.
 
     Returns
     -------
     A `Solution` whose `theta` is the given one.
+
+    Raises
+    ------
+    ValueError : for bad input.
+    SolverError : if a gap cannot be certified.
 
     Examples
     --------
@@ -186,16 +204,24 @@ def _solve(
             stages.append((ball.bind(support, centre, rows), rising))
         fixed = None if theta is None else as_vector("theta", theta, loss.theta_size(columns))
         for region, stage in stages:
-            if isinstance(region, MMDRegion) and isinstance(
-                box := getattr(ball, "domain", None), Box
-            ):
-                domain = Domain(*box.sides(support, loss.has_labels), loss.labels)
-                exchange = Exchange(loss, fixed, region, domain, backend, tol or WHOLE_BOX_TOL)
-                solutions.update(zip(stage, exchange.solve_rising(stage), strict=True))
-                continue
-            if isinstance(region, SketchedRegion):
-                region.aim_for(tol or TOL, stage[0])
-            objective = region.bind(loss, stage[0]) if fixed is None else region.fix(loss, fixed)
-            problem = Problem(objective, region, tol or TOL, stage[0])
-            solutions.update(zip(stage, solve_rising(problem, stage, backend), strict=True))
+            solved = _solve_in(region, loss, fixed, stage, backend, tol)
+            solutions.update(zip(stage, solved, strict=True))
     return [solutions[radius] for radius in radii]
+
+
+def _solve_in(
+    region: Any,
+    loss: Loss,
+    theta: Array | None,
+    radii: list[float],
+    backend: str,
+    tol: float | None,
+) -> Iterator[Solution]:
+    if region.sampled_box is not None:
+        domain = Domain(*region.sampled_box.sides(region.support, loss.has_labels), loss.labels)
+        return Exchange(loss, theta, region, domain, backend, tol or WHOLE_BOX_TOL).solve_rising(
+            radii
+        )
+    region.aim_for(tol or TOL, radii[0])
+    objective = region.bind(loss, radii[0]) if theta is None else region.fix(loss, theta)
+    return solve_rising(Problem(objective, region, tol or TOL, radii[0]), radii, backend)
