@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 import yaml
-from running import ROOT, TINY
+from running import ROOT, SMOKE, TINY
 
 import kerneldro as kd
 
@@ -24,6 +24,21 @@ def test_an_old_results_folder_is_reused_with_nothing_solved_again(workflow):
     workflow.run("--rerun-triggers", "mtime", figure2=TINY)
     assert {path: path.stat().st_mtime_ns for path in jobs.iterdir()} == stamps
     assert workflow.table("results/figure2/summary.csv")["trials"].tolist() == [6] * 6
+
+
+def test_old_results_of_the_other_targets_need_only_the_new_experiments(workflow):
+    shutil.unpack_archive(FIRST / "smoke_results.tar.gz", workflow.folder, filter="data")
+    results = workflow.folder / "results"
+    old = [*results.glob("*/jobs/*"), results / "own_data" / "coefficients.csv"]
+    stamps = [path.stat().st_mtime_ns for path in old]
+    before = workflow.table("results/own_data/summary.csv").set_index("method")
+    config = yaml.safe_load(SMOKE.read_text()) | {"outdir": "."}
+    workflow.run("theory", "least_squares", "own_data", "--rerun-triggers", "mtime", **config)
+    assert [path.stat().st_mtime_ns for path in old] == stamps
+    new = {path.name for path in results.glob("*/jobs/*") if path not in old}
+    assert new == {"ridge_seed0.csv", "whole_box_n5_seed0.csv"}
+    after = workflow.table("results/own_data/summary.csv").set_index("method")
+    assert after.loc["mmd", "minus_erm"] == before.loc["mmd", "minus_erm"]
 
 
 def test_the_citation_has_the_packages_version():

@@ -54,7 +54,7 @@ class Probed(Objective):
 
     def gap_floor(self, x: Array) -> float:
         return max(
-            self._change(x, 1e-13), 1e-11 * min(self.unit, self.typical_loss(x) or self.unit)
+            self._change(x, 4e-15), 1e-11 * min(self.unit, self.typical_loss(x) or self.unit)
         )
 
     def first_fitted(self) -> Self:

@@ -218,10 +218,9 @@ def _solve_in(
     tol: float | None,
 ) -> Iterator[Solution]:
     if region.sampled_box is not None:
-        domain = Domain(*region.sampled_box.sides(region.support, loss.has_labels), loss.labels)
-        return Exchange(loss, theta, region, domain, backend, tol or WHOLE_BOX_TOL).solve_rising(
-            radii
-        )
+        low, high = region.sampled_box.sides(region.support, loss.has_labels)
+        domain, tol = Domain(low, high, loss.labels), tol or WHOLE_BOX_TOL
+        return Exchange(loss, theta, region, domain, backend, tol).solve_rising(radii)
     region.aim_for(tol or TOL, radii[0])
     objective = region.bind(loss, radii[0]) if theta is None else region.fix(loss, theta)
     return solve_rising(Problem(objective, region, tol or TOL, radii[0]), radii, backend)

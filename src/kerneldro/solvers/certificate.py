@@ -25,7 +25,10 @@ class Certificate(NamedTuple):
         return math.inf if math.isnan(gap) else gap
 
     def is_tight(self, problem: Problem, allowance: float = 1) -> bool:
-        return self.gap <= allowance * problem.allowed_gap(self.lower) < math.inf
+        allowed = problem.allowed_gap(self.lower)
+        if self.gap <= allowance * allowed and problem.objective.has_guessed_units:
+            allowed = problem.allowed_gap_near(self.candidate.x, self.lower)
+        return self.gap <= allowance * allowed < math.inf
 
     def joined(self, other: "Certificate") -> "Certificate":
         """Keep the better of each bound: they hold independently."""

@@ -46,12 +46,12 @@ class Problem:
         if has_no_erm:
             self.scale = max(self.scale, objective.unit)
         # Losses that are never negative have a mean size of at most the value itself.
-        signed_size = (
+        self._signed_size = (
             min(mean_size, MOST_SKEW * objective.typical_loss(erm.x))
             if objective.infimum < 0 and not has_no_erm
             else 0.0
         )
-        self._least_scale = max(signed_size, self.floor / tol, 1e-300)
+        self._least_scale = max(self._signed_size, self.floor / tol, 1e-300)
 
     @cached_property
     def erm_is_attained(self) -> bool:
@@ -63,6 +63,13 @@ class Problem:
 
     def allowed_gap(self, value: float) -> float:
         return self.tol * self.scale_at(value)
+
+    def allowed_gap_near(self, x: Array, value: float) -> float:
+        """With the floor at x, if that is lower: the last bits of `start` may be worth far more."""
+        objective = self.objective
+        local = objective.gap_floor(x) if len(x) == objective.size else 0.0
+        floor = min(self.floor, max(local, 1e-11 * objective.typical_loss(self.erm.x)))
+        return max(self.tol * max(self._signed_size, abs(value)), floor)
 
 
 def _runs_off(fit: Minimum) -> bool:

@@ -16,6 +16,8 @@ from kerneldro.solvers.problem import Problem
 
 #: Solves the worst case of a fixed θ.
 Search = Callable[[Problem], Certificate]
+#: A value within this many floors of the least possible one is a perfect fit.
+PERFECT = 1e6
 
 
 def checked_solution(
@@ -28,7 +30,10 @@ def checked_solution(
     caveat = objective.caveat or region.caveat(radius)
     if caveat:
         warnings.warn(caveat, PrecisionWarning, stacklevel=6)
-    lower = _lower_bound(problem, fixed, certificate)
+    certificate = certificate._replace(lower=(lower := _lower_bound(problem, fixed, certificate)))
+    if not certificate.is_tight(problem, allowance):
+        message = f"{_lost_in_rounding(problem, certificate)} Both bounds still hold."
+        warnings.warn(message, PrecisionWarning, stacklevel=6)
     support, weights = region.worst_distribution(
         fixed, certificate.adversary, radius, lower - allowance * problem.allowed_gap(lower)
     )
@@ -60,13 +65,6 @@ def _lower_bound(problem: Problem, fixed: FixedTheta, certificate: Certificate) 
     if not objective.is_blurred:
         return lower
     # Another of the θ that predict alike may gain that much.
-    if upper - lower <= problem.allowed_gap(lower) < upper - lower + round_off / 2:
-        warnings.warn(
-            f"Some columns are collinear but for their last bits, which widens the gap to "
-            f"{upper - lower + round_off / 2:.1e}. Remove one of them. Both bounds still hold.",
-            PrecisionWarning,
-            stacklevel=7,
-        )
     return max(lower - round_off / 2, objective.infimum)
 
 
@@ -105,21 +103,26 @@ def _rounded_with_care(
         return fixed, certificate
     by_row = 4 * objective.loss.round_off(theta, region.support[region.centre > 0])
     round_off = float(np.quantile(by_row, 0.75, method="lower"))
-    if certificate.upper - objective.infimum <= 4 * round_off:
+    height = certificate.upper - objective.infimum
+    if height <= min(4 * round_off, PERFECT * problem.floor):
         # A perfect fit, to the last bits of the data.
         return fixed, certificate._replace(lower=objective.infimum)
-    if certificate.upper - objective.infimum <= min(by_row.max(), 1e6 * problem.floor):
+    if height <= min(by_row.max(), PERFECT * problem.floor):
         round_off = float(by_row.max())  # Or to those of a huge row.
-    relative = certificate.gap / problem.scale_at(certificate.lower)
-    message = (
-        f"rounding theta to double precision widens the relative gap to {relative:.1e}, past "
-        f"tol={problem.tol:g}. Columns with a large offset, nearly collinear columns and huge rows "
-        "need many digits: centre, difference or remove them"
-    )
-    if not certificate.gap <= allowance * problem.allowed_gap(certificate.lower) + round_off:
-        raise SolverError(f"{message}.{tol_advice(relative)}")
-    warnings.warn(f"{message}. Both bounds still hold.", PrecisionWarning, stacklevel=7)
+    allowed = allowance * problem.allowed_gap(certificate.lower) + round_off
+    if not (certificate.gap <= allowed or height <= 4 * round_off):
+        advice = tol_advice(certificate.gap / problem.scale_at(certificate.lower))
+        raise SolverError(_lost_in_rounding(problem, certificate) + advice)
     return fixed, certificate
+
+
+def _lost_in_rounding(problem: Problem, certificate: Certificate) -> str:
+    return (
+        f"rounding theta to double precision widens the gap to {certificate.gap:.1e} of a value "
+        f"of {certificate.upper:.1e}, past tol={problem.tol:g}. Columns with a large offset, "
+        "nearly collinear columns and huge rows need many digits: centre, difference or remove "
+        "them."
+    )
 
 
 def tol_advice(relative_gap: float) -> str:
