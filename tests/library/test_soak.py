@@ -15,6 +15,7 @@ KEPT = [101693, 105163, 111744, 122881, 110016, 1313, 1629, 1813, 4300, 7147, 13
 KEPT += [6749, 8090, 8578]
 #: Thin feasible sets, last bits, a riskless asset, and a ConvexLoss with a tiny value.
 HARD = [104926, 106022, 112684, 113666, 125211, 108430, 202479, 128840, 123977, 108008, 109485]
+HARD += [2112, 114339]
 
 
 @pytest.mark.parametrize("seed", HARD)

@@ -233,9 +233,8 @@ def _last_resorts(
 
 def _by_differences(problem: Problem, radius: float) -> Iterator[Certificate]:
     """Let the Newton-type solvers propose, as if the loss were smooth. CVXPY still judges."""
-    smooth = Problem(
-        differenced.Differenced(problem.objective), problem.region, problem.tol, radius
-    )
+    smooth = copy.copy(problem)
+    smooth.objective = differenced.Differenced(problem.objective)
     candidate = _search(smooth, _choose(smooth, "auto"), radius, CONIC_ALLOWANCE / 3)[0].candidate
     yield certify(problem, candidate._replace(multipliers=None), radius)
 
