@@ -1,5 +1,7 @@
 """Figure 2 through the real Snakemake."""
 
+import html
+
 import pytest
 import yaml
 from running import SMOKE, TINY, Workflow
@@ -93,3 +95,34 @@ def test_a_bad_configuration_gets_one_message_and_no_job(workflow, given, messag
     assert message in output
     assert "Traceback" not in output
     assert not (workflow.folder / "results").exists()
+
+
+def test_a_job_runs_what_was_submitted_though_the_settings_change_while_it_waits(workflow):
+    submit = workflow.folder / "submit.sh"
+    submit.write_text(
+        "sed -i.sent 's/trials: 2/trials: 5/' settings.yaml\n"
+        'sh "$1" >&2\n'
+        "mv settings.yaml.sent settings.yaml\n"
+        "echo 1\n"
+    )
+    job = "results/figure2/jobs/B1_d5_n10_etaall_seed0.csv"
+    executor = ["--executor", "cluster-generic", "--cluster-generic-submit-cmd", "sh submit.sh"]
+    options = ["--jobs", 1, "--seconds-between-status-checks", 1]
+    workflow.run(job, *executor, *options, figure2=TINY | {"trials": 2})
+    assert workflow.table(job)["trial"].nunique() == 2
+
+
+def test_a_target_with_markup_in_its_name_stays_text_in_the_report(workflow):
+    name = "y</script><b>x"
+    rows = [f"{i % 7},{i % 5 + i % 7}" for i in range(40)]
+    (workflow.folder / "table.csv").write_text("\n".join([f"a,{name}", *rows]))
+    own_data = {"path": "table.csv", "target": name, "task": "regression", "balls": ["kl"]}
+    own_data |= {"radius": [0.1], "splits": 2, "folds": 2}
+    workflow.run("own_data", own_data=own_data)
+    workflow.run("own_data", "--report", "report.html", own_data=own_data)
+    report, overview = (
+        (workflow.folder / page).read_text("utf-8")
+        for page in ("report.html", "results/own_data/overview.html")
+    )
+    assert name not in report + overview
+    assert html.escape(name) in overview

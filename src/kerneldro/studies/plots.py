@@ -57,6 +57,11 @@ class Panels:
             )
             yield rows, stack, j == 0
 
+    def finished(self, keys: list[Any], caption: str) -> Figure:
+        self.figure.legend(handles=keys, loc="outside right center")
+        plotting.caption(self.figure, caption + self.note)
+        return self.figure
+
 
 def _by_size(summary: pd.DataFrame) -> dict[int, Any]:
     sizes = sorted(set(summary["n"]))
@@ -99,14 +104,12 @@ def risk_by_radius(summary: pd.DataFrame) -> Figure:
         reliability.set(xlabel="Radius", ylabel="Reliability" * is_first, ylim=(-0.05, 1.05))
     keys = [key(f"$n$ = {n:,}", color=colour) for n, colour in colours.items()]
     keys += [key("Best risk", **BEST)] * ("mean_excess_risk" in summary)
-    panels.figure.legend(handles=keys, loc="outside right center")
-    plotting.caption(
-        panels.figure,
+    return panels.finished(
+        keys,
         "The mean true risk, in a tube from its 20% to its 80% quantile. Radius 0 is ERM. The "
         "reliability, with its 95% band, is the share of trials whose value is at least their true "
-        f"risk. {_basis(summary)}{panels.note}",
+        f"risk. {_basis(summary)}",
     )
-    return panels.figure
 
 
 @plotting.rendered
@@ -139,13 +142,11 @@ def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
             excess.finish()
     names = {"erm": "ERM", "hindsight": "Best radius\nin hindsight", "cv": "Cross-validation"}
     keys = [key(names.get(rule, rule.capitalize()), **style) for rule, style in styles.items()]
-    panels.figure.legend(handles=keys, loc="outside right center")
-    plotting.caption(
-        panels.figure,
+    return panels.finished(
+        keys,
         "Means with 95% bands, by how the radius was chosen. Hindsight looks at the true risk, "
-        f"which no learner can. {_basis(summary)}{panels.note}",
+        f"which no learner can. {_basis(summary)}",
     )
-    return panels.figure
 
 
 @plotting.rendered
@@ -166,13 +167,11 @@ def value_by_risk(summary: pd.DataFrame) -> Figure:
         axes.locator_params(axis="x", nbins=4)
     keys = [key(f"$n$ = {n:,}", color=colour, marker=".") for n, colour in colours.items()]
     keys += [key("ERM", marker="s", linestyle="none"), key("Value = risk", **BEST)]
-    panels.figure.legend(handles=keys, loc="outside right center")
-    plotting.caption(
-        panels.figure,
+    return panels.finished(
+        keys,
         "Each curve starts at ERM and follows the radii, up to the first that is reliable in every "
-        f"trial. Below the dotted line the value promises too much. {_basis(summary)}{panels.note}",
+        f"trial. Below the dotted line the value promises too much. {_basis(summary)}",
     )
-    return panels.figure
 
 
 @plotting.rendered
@@ -197,10 +196,8 @@ def decision_by_radius(decisions: pd.DataFrame) -> Figure:
                 sorted([0.9 * rows["mean_entry"].mean(), 1.1 * rows["mean_entry"].mean()])
             )
     keys = [key(literal(str(entry)), color=colour) for entry, colour in colours.items()]
-    panels.figure.legend(handles=keys, loc="outside right center")
     some = f" The first {MOST_LINES} entries are shown." * (len(entries) > MOST_LINES)
-    plotting.caption(
-        panels.figure,
-        f"The decision, as a mean over the trials. Radius 0 is ERM.{some}{panels.note}",
+    return panels.finished(
+        keys,
+        f"The decision, as a mean over the trials. Radius 0 is ERM.{some}",
     )
-    return panels.figure
