@@ -38,9 +38,9 @@ def on_page_markdown(markdown: str, **_: Any) -> str:
 
 def _reference() -> str:
     core = [name for name in kd.__all__ if name != "bounds"] + ["DRORegressor", "DROClassifier"]
-    parts = ["# Reference"]
+    parts = ["# Reference", "The examples take their own name, `np`, `torch` and `nn` as imported."]
     for module, names in [(kd, core), (kd.bounds, kd.bounds.__all__), (arks, arks.__all__)]:
-        parts.append(f"## {module.__name__}")
+        parts += [f"## {module.__name__}", _text(module).partition(">>>")[0]]
         parts += [_entry(name, getattr(module, name)) for name in sorted(names, key=str.lower)]
     return "\n\n".join(parts)
 

@@ -81,8 +81,8 @@ def snakefile() -> str:
 
     Examples
     --------
-    >>> Path(snakefile()).name
-    'Snakefile'
+    >>> snakefile().endswith("Snakefile")
+    True
     """
     package = Path(__file__).parent
     in_wheel = package / "pipeline" / "Snakefile"

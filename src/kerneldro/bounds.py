@@ -40,6 +40,7 @@ class ConditionWarning(UserWarning):
 
     Examples
     --------
+    >>> import warnings
     >>> with warnings.catch_warnings(record=True, action="always") as caught:
     ...     radius = chi_square_radius(100, 0.05, m=2)
     >>> caught[0].category is ConditionWarning

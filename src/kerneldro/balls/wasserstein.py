@@ -42,6 +42,8 @@ class WassersteinBall(Ball):
     >>> round(kd.solve(loss, [1.0, 2.0], WassersteinBall(0.1)).value, 9)  # ERM's 0.5, plus 4·radius
     0.9
 
+    References
+    ----------
     Mohajerin Esfahani and Kuhn (2018), "Data-driven distributionally robust optimization using the
     Wasserstein metric".
     """

@@ -38,9 +38,9 @@ def solve(
     data : shape (n, d).
     solver : "auto", or a CVXPY solver's name.
     sample_weight : shape (n,). It makes the ball's centre non-uniform.
-    tol : the gap is at most this times the mean size of the losses at the ERM solution, or times
-        the value if that is larger; a named solver or a `ConvexLoss` may use 100 times that. The
-        default is 1e-8, or 1e-4 for an MMD ball on a box.
+    tol : the gap is at most this times the size of the value; or, if losses can be negative,
+        times their mean size at ERM's solution. A named solver or a `ConvexLoss` may use 100
+        times that. The default is 1e-8, or 1e-4 for an MMD ball on a box.
     progress : whether a long solve reports on standard error.
 
     Returns
