@@ -95,7 +95,10 @@ def compare(source: str | None) -> None:
         (["figure2", 2, 200, 20], 3), (["figure2", 5, 2000, 2], 3), (["figure2", 5, 200, 100], 1),
     ]  # fmt: skip
     for work, target in against_release if source else []:
-        ours, theirs = measure(*work)[0], measure(*work, source=source)[0]
+        # Short runs are noisy, so the two take turns, and each counts its best.
+        turns = range(1 if work[0] in ("regressor", "classifier") else 5)
+        times = [(measure(*work)[0], measure(*work, source=source)[0]) for _ in turns]
+        ours, theirs = np.min(times, axis=0)
         verdict(f"{work}, {ours:.2f} s against {theirs:.2f} s", theirs / ours, target)
     for name, first, second, target in [
         ("features", 5, 2, 1),

@@ -31,6 +31,11 @@ def test_the_median_is_exact(points, at_once, monkeypatch):
     assert distances.median_distance(points) == pytest.approx(np.median(pdist(points)), rel=1e-15)
 
 
+@pytest.mark.parametrize("kind", [kd.GaussianKernel, kd.LaplaceKernel, kd.MaternKernel])
+def test_the_gram_matrix_is_the_kernel_on_all_pairs(kind):
+    assert kind(2.0).gram(POINTS) == pytest.approx(kind(2.0)(POINTS, POINTS), rel=1e-13)
+
+
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
 @pytest.mark.parametrize("far", [1, 1e3, 1e25])
 def test_screening_in_single_precision_keeps_the_median_exact(scale, far, monkeypatch):

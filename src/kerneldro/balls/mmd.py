@@ -167,6 +167,8 @@ class MMDRegion(Region):
 
     @cached_property
     def gram(self) -> Array:
+        if isinstance(self.kernel, RadialKernel):
+            return self.kernel.gram(self.support)
         return np.ascontiguousarray(self.kernel(self.support, self.support), dtype=float)
 
     @cached_property

@@ -16,6 +16,7 @@ from kerneldro.kernels.double_double import Wide
 from kerneldro.printing import PrintsAsCall
 
 Kernel = Callable[[Array, Array], Array]
+BAND = 128
 
 
 @dataclass(repr=False)
@@ -53,6 +54,15 @@ class RadialKernel(PrintsAsCall, ABC):
         if self.bandwidth == "median":
             raise ValueError("bandwidth='median' needs data first: call kernel.fitted(data)")
         return self._profile(self._minus_r_squared(x, y, self.bandwidth))
+
+    def gram(self, points: Array) -> Array:
+        """k(points, points). Symmetry spares nearly half of the exponentials."""
+        matrix = self._minus_r_squared(points, points, float(self.bandwidth))
+        for start in range(0, len(points), BAND):
+            stop = start + BAND
+            matrix[start:stop, start:] = self._profile(matrix[start:stop, start:])
+            matrix[stop:, start:stop] = matrix[start:stop, stop:].T
+        return matrix
 
     def _minus_r_squared(self, x: Array, y: Array, bandwidth: float) -> Array:
         squares = cdist(x, y, "sqeuclidean")
