@@ -13,9 +13,18 @@ from kerneldro.losses.base import Loss
 #: Each of these once gave a false bound, or a false refusal.
 KEPT = [101693, 105163, 111744, 122881, 110016, 1313, 1629, 1813, 4300, 7147, 13769, 20370, 22391]
 KEPT += [6749, 8090, 8578]
+
+
+def test_the_checker_tells_a_true_refusal_from_a_false_one():
+    assert [driver.run(seed)[1::2] for seed in (1004482, 1014460)] == [("refused", [])] * 2
+    overlapping = plain_case("kl")
+    overlapping.loss, overlapping.data[:, -1] = "logistic", np.resize([1, -1], 15)
+    assert checker.refusal_faults(overlapping, "the classes are separable")
+
+
 #: Thin feasible sets, last bits, a riskless asset, and a ConvexLoss with a tiny value.
 HARD = [104926, 106022, 112684, 113666, 125211, 108430, 202479, 128840, 123977, 108008, 109485]
-HARD += [2112, 114339]
+HARD += [2112, 114339, 1029548]
 
 
 @pytest.mark.parametrize("seed", HARD)

@@ -184,11 +184,17 @@ def _has_falling_margins(case, rows):
     if case.options["l2"] or case.ball == "space":
         return False
     centred = rows[:, :-1] - np.median(rows[:, :-1], axis=0)
-    centred *= np.abs(centred) > 16 * EPS * np.abs(rows[:, :-1])
-    spreads = [
-        np.median(np.abs(column[column != 0])) if column.any() else 1 for column in centred.T
-    ]
-    design = np.column_stack([centred / spreads, np.ones(len(rows))])
+    # Last bits may count or not, and no one scaling shows every direction beside a huge row.
+    return any(
+        _finds_direction(each, size, from_labels, classes)
+        for each in (centred * (np.abs(centred) > 16 * EPS * np.abs(rows[:, :-1])), centred)
+        for size in (np.median, np.max)
+    )
+
+
+def _finds_direction(centred, size, from_labels, classes):
+    spreads = [size(np.abs(column[column != 0])) if column.any() else 1 for column in centred.T]
+    design = np.column_stack([centred / spreads, np.ones(len(centred))])
     left, singular, _ = np.linalg.svd(
         design / np.linalg.norm(design, axis=1, keepdims=True), full_matrices=False
     )

@@ -20,6 +20,9 @@ def is_attained(adversary: Adversary, found: Minimum) -> bool:
     if not hasattr(objective, "tails") or not objective.size:
         return True
     used = np.flatnonzero(adversary.weights)
+    is_penalised = adversary.penalty is not None or objective.loss.l2
+    if is_penalised and np.isin(objective.loss.labels, objective.points[used, -1]).all():
+        return True  # Only intercepts are free, and each class's rows hold its own.
     margins, losses = objective.restricted(used).tails(found.x, adversary.weights[used])
     # Newton's method has followed any such direction until those margins' losses vanished.
     faded = losses < 1e-9
