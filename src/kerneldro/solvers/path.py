@@ -62,7 +62,7 @@ class Face:
         affine[:, -1] = outside_image
         inner_affine = affine.take(rows, 0)
         # In the factor's coordinates MMD is Euclidean: restoring the sum is one projection.
-        solved = blas.dtrsm(1.0, self.factor, inner_affine.T, side=1, lower=1, trans_a=1)
+        solved = blas.dtrsm(1.0, self.factor, inner_affine, lower=1).T
         ones, points, lost = solved[0], solved[1:-1], solved[-1]
         products = solved.dot(ones)
         surplus = (products[-1] - outside.sum()) / products[0]
