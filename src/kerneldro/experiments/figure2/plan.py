@@ -60,11 +60,11 @@ def check_solver(settings: Settings) -> None:
 
 
 def _seconds(job: Settings) -> float:
-    """Three or more times what `benchmarks/job_costs.py` measures."""
+    """About twice, or more, what `benchmarks/job_costs.py` measures."""
     n, radii = job["n"], len(job["etas"])
     if job["solver"] != "auto":
         return float(job["trials"] * radii * (0.02 + (n / 250) ** 2 + (n / 500) ** 3))
-    # In few dimensions the Gram matrix is singular, and each radius takes interior-point steps.
+    # In few dimensions the Gram matrix is singular, and a radius may take interior-point steps.
     overhead = 0.01 + job["d"] / 2500 if job["d"] > 3 else 0.05 + n / 600
     return float(job["trials"] * max(1, radii / 13) * (overhead + (n / 1000) ** 2))
 
