@@ -19,7 +19,7 @@ from kerneldro.solvers.best_response import best_responses
 from kerneldro.solvers.box_newton import BoxNewton
 from kerneldro.solvers.certificate import Certificate, certify
 from kerneldro.solvers.conic import ConicSolver
-from kerneldro.solvers.divergence import DivergenceInteriorPoint
+from kerneldro.solvers.divergence import DivergenceInteriorPoint, SmallDivergenceInteriorPoint
 from kerneldro.solvers.existence import is_attained
 from kerneldro.solvers.interior_point import FactoredInteriorPoint, InteriorPoint
 from kerneldro.solvers.landmarks import Landmarks
@@ -54,6 +54,7 @@ AUTOMATIC: tuple[type[Solver], ...] = (
     FactoredInteriorPoint,
     DivergenceInteriorPoint,
     DivergenceNewton,
+    SmallDivergenceInteriorPoint,
     TransportNewton,
     ConicSolver,
 )

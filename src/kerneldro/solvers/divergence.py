@@ -15,6 +15,9 @@ from kerneldro.parts import methods
 from kerneldro.solvers.primal_dual import BallSide, Point, Pull, Saddle
 from kerneldro.solvers.problem import Candidate, Solver
 
+#: Below this the multiplier has so far to fall that Newton's method is faster, by up to ten times.
+SMALL_RADIUS = 1e-6
+
 
 class DivergenceSide(BallSide):
     def __init__(self, region: DivergenceRegion, radius: float) -> None:
@@ -71,11 +74,20 @@ class DivergenceInteriorPoint(Solver):
     name = "interior_point"
     loss_needs, ball_needs = methods(Differentiable), ("worst_tilt",)
     region: DivergenceRegion
+    takes_small_radii = False
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
+        if (radius < SMALL_RADIUS) != self.takes_small_radii:
+            return
         problem, saddle = (
             self.problem,
             Saddle(self.problem, self.objective, DivergenceSide(self.region, radius)),
         )
         for found in saddle.iterates(problem.erm.x, self.region.centre, 0.05 * problem.tol):
             yield Candidate(found.x, found.weights, None, multipliers=found.multipliers)
+
+
+class SmallDivergenceInteriorPoint(DivergenceInteriorPoint):
+    """The same method, for the small radii at which Newton's has failed."""
+
+    takes_small_radii = True
