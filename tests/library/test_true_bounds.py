@@ -2,6 +2,7 @@
 
 import warnings
 from fractions import Fraction
+from itertools import permutations
 from pathlib import Path
 
 import cvxpy as cp
@@ -258,3 +259,14 @@ def test_a_theta_that_differs_from_the_solvers_is_caught(loss_name, ball_name, m
     monkeypatch.setattr(kind, "best_rounded", kind.theta)
     with warnings.catch_warnings(action="ignore"), pytest.raises(kd.SolverError):
         kd.solve(loss, data, make_ball(ball_name, 0.1))
+
+
+@pytest.mark.parametrize("order", list(permutations(range(4))))
+def test_a_column_of_no_slope_does_not_make_an_open_column_free(order):
+    # The worst move spends 1 on the walled column, and the rest of its length of 2 on the open two.
+    slopes, high = np.array([0, 1, 1, 3.0])[list(order)], np.array([5, np.inf, np.inf, 1])
+    loss = kd.PiecewiseLinear(lambda theta, z: [z @ slopes + theta[0]], 1)
+    ball = kd.WassersteinBall(2, domain=kd.Box(-1, high[list(order)]))
+    worst = kd.worst_case(loss, [0.0], np.zeros((1, 4)), ball)
+    assert worst.value == pytest.approx(3 + np.sqrt(2 * 3), rel=1e-7)
+    assert worst.value >= 3 + np.sqrt(2 * 3) - 1e-14

@@ -110,10 +110,10 @@ class BoxTransport(Moving):
         rooms = np.where(slopes[:, None] > 0, self.up, self.down)
         rates, is_open = np.broadcast_to(np.abs(slopes[:, None]), rooms.shape), np.isinf(rooms)
         price = max(dual, 0.0, np.linalg.norm(rates * is_open, self.dual_norm, axis=2).max())
-        unpaid = rates - _paid_rates(rates, rooms, price, self.norm)
-        # The paid rates' norm may pass the price by its last bits, which a wide box would magnify.
-        price *= 1 + 4e-15
-        gains = (unpaid * np.where(is_open, 0.0, rooms)) @ self.by_term(pieces.shape[1])
+        paid = _paid_rates(rates, rooms, price, self.norm)
+        # Any paid rates give a bound, at a price that covers their norm to its last bits.
+        price = max(price, np.linalg.norm(paid, self.dual_norm, axis=2).max()) * (1 + 4e-15)
+        gains = ((rates - paid) * np.where(is_open, 0.0, rooms)) @ self.by_term(pieces.shape[1])
         worst = (pieces + gains.swapaxes(1, 2)).max(axis=0).sum(axis=0)
         return float(min(bound, price * radius + self.centre @ worst))
 
@@ -235,7 +235,9 @@ def _paid_rates(rates: Array, rooms: Array, price: float, norm: float) -> Array:
     if norm == 1:
         return np.minimum(rates, price)
     with np.errstate(divide="ignore", invalid="ignore"):
-        order = (-rooms if norm == math.inf else np.nan_to_num(rates / rooms)).argsort(axis=2)
+        turns = -rooms if norm == math.inf else np.nan_to_num(rates / rooms)
+    # Open columns are paid in full, so they go first, even before those of no rate.
+    order = np.where(np.isinf(rooms), -np.inf, turns).argsort(axis=2)
     rate, room = (np.take_along_axis(each, order, axis=2) for each in (rates, rooms))
     if norm == math.inf:
         paid = np.clip(price - _sums_before(rate), 0, rate)
