@@ -270,3 +270,34 @@ def test_a_column_of_no_slope_does_not_make_an_open_column_free(order):
     worst = kd.worst_case(loss, [0.0], np.zeros((1, 4)), ball)
     assert worst.value == pytest.approx(3 + np.sqrt(2 * 3), rel=1e-7)
     assert worst.value >= 3 + np.sqrt(2 * 3) - 1e-14
+
+
+def with_missing_value_code(loss, code, count):
+    """Twenty ordinary rows, and more whose class a huge first feature gives away."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20, 2))
+    data = np.column_stack([x, np.sign(rng.normal(size=20) - x[:, 0])])
+    data = np.vstack([data, *[[-code, 0, 1]] * count])
+    if isinstance(loss, kd.PiecewiseLinear):
+        data[:, :2] *= data[:, 2:]
+    if isinstance(loss, kd.Multinomial):
+        data[:, 2] = data[:, 2] > 0
+    return data
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        kd.Logistic(l2=0.1),
+        kd.Hinge(),
+        kd.Multinomial(2, l2=0.1),
+        kd.PiecewiseLinear(lambda theta, z: [0 * z[:, 0], 1 - z @ theta], 3),
+    ],
+    ids=lambda loss: type(loss).__name__,
+)
+def test_many_huge_rows_that_cost_nothing_leave_the_lower_bound_unproved(loss):
+    with pytest.warns(kd.PrecisionWarning, match=r"(column|coordinate) 0 \(counting"):
+        assert not kd.solve(loss, with_missing_value_code(loss, 1e15, 8)).lower_bound_proved
+    mild, one_huge = (kd.solve(loss, with_missing_value_code(loss, c, 1)) for c in (1e3, 1e15))
+    assert one_huge.lower_bound_proved
+    assert one_huge.lower_bound == pytest.approx(mild.value, rel=1e-7)

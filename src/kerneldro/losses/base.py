@@ -208,6 +208,10 @@ class Objective(ABC):
         """Whether the losses at x are of about their unit."""
         return True
 
+    def caveat_at(self, x: Array) -> str | None:
+        """Why a lower bound that was found near x is not proved, if only x shows it."""
+        return None
+
     def recentred(self, x: Array) -> "Objective":
         """The same objective, in coordinates that suit x."""
         return self

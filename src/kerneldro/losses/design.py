@@ -47,7 +47,7 @@ def design(
     intercept = np.append(np.zeros(features.shape[1]), 1.0)
     seen = found.seen if in_full else found.shortest(found.seen)
     basis = np.column_stack([intercept, with_intercepts(seen)])
-    if found.least_row_weight < (1 if fits_all_rows else 1e-3):
+    if found.row_weights.min() < (1 if fits_all_rows else 1e-3):
         basis = aligned(basis, predictions(features, basis), rescale=fits_all_rows)
     if weighted is not None:
         rows = np.column_stack([features[weighted], np.ones(weighted.sum())])

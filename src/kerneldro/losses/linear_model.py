@@ -20,6 +20,7 @@ from kerneldro.losses.base import (
     Setting,
     Slopes,
 )
+from kerneldro.losses.drowning import drowned_columns
 from kerneldro.losses.frame import Frame
 from kerneldro.losses.last_bits import nudged
 
@@ -229,6 +230,13 @@ class LinearObjective(Differentiable):
 
     def recentred(self, x: Array) -> Objective:
         return self.rescaled(x, self.score_size(x))
+
+    def caveat_at(self, x: Array) -> str | None:
+        if not self.loss.has_labels:
+            return None  # A regression must fit its huge rows too.
+        losses = self.loss.pieces(self.scores(x)).max(axis=0)
+        penalties = design.penalty_rows(self.loss.l2, self.reach[:-1])[:, :-1]
+        return drowned_columns(self.points[:, :-1], losses, penalties, centred=True)
 
     def gap_floor(self, x: Array) -> float:
         return self.loss.size_of(1e-13 * self.spread)

@@ -22,6 +22,7 @@ from kerneldro.losses.base import (
     Slopes,
     matrix_root,
 )
+from kerneldro.losses.drowning import drowned_columns
 from kerneldro.losses.frame import FAR, Frame
 from kerneldro.losses.last_bits import nudged
 
@@ -222,6 +223,13 @@ class MultinomialObjective(Differentiable, Conic):
         if not self.suits(x):
             change[:, np.abs(x).argmax()] = x
         return self.loss.in_frame(self.frame.moved(x, change), self.points, self.caveat)
+
+    def caveat_at(self, x: Array) -> str | None:
+        features, pulls = self.points[:, :-1], self._wrong_chances(x)
+        pulls[np.arange(len(pulls)), self.labels] = pulls.sum(axis=1)
+        penalties = math.sqrt(self.loss.l2) * np.eye(features.shape[1])
+        caveats = (drowned_columns(features, each, penalties, centred=True) for each in pulls.T)
+        return next(filter(None, caveats), None)
 
     def gap_floor(self, x: Array) -> float:
         return 1e-13

@@ -26,8 +26,9 @@ from kerneldro.losses.base import (
 )
 from kerneldro.losses.constraints import FeasibleSet, feasible_set
 from kerneldro.losses.design import dropped_direction
+from kerneldro.losses.drowning import SLACK, drowned_columns
 from kerneldro.losses.frame import Frame
-from kerneldro.losses.whitening import aligned, stretched, whiten
+from kerneldro.losses.whitening import FAINT, aligned, stretched, whiten
 
 #: Ways to pick one piece from each term, where a Wasserstein ball must list them.
 MOST_COMBINATIONS = 256
@@ -113,7 +114,7 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         gradients, magnitudes = _gradients(coefficients, points)
         found = whiten(gradients, magnitudes, centred=False, least_angle=self.least_angle)
         basis = found.seen
-        if found.least_row_weight < 1e-3:
+        if found.row_weights.min() < 1e-3:
             basis = aligned(basis, _products(gradients, basis), rescale=False)
         if setting.weighted is not None:
             rows = np.tile(setting.weighted, len(gradients) // len(points))
@@ -308,6 +309,20 @@ class PiecewiseObjective(Differentiable, Polyhedral, Conic):
     def recentred(self, x: Array) -> Objective:
         coefficients = self.loss.coefficients(self.points.shape[1])
         return self.rescaled(x, self._size_at(x), _gradients(coefficients, self.points)[0])
+
+    def caveat_at(self, x: Array) -> str | None:
+        pieces, feasible = self.pieces(x), self.frame.feasible
+        if len(pieces) < 2 or not self.size:
+            return None
+        # A piece at a kink may hold θ from one side only, so it does not count.
+        leads = np.clip(pieces - np.sort(pieces, axis=0)[-2], 0, self.unit)
+        leading = self.matrix[leads > SLACK * leads.mean()] / self.unit
+        if np.linalg.eigvalsh(leading.T @ leading)[0] > FAINT * len(leading):
+            return None
+        gradients = _gradients(self.loss.coefficients(self.points.shape[1]), self.points)[0]
+        walls = [] if feasible is None else [np.diag(self.unit / feasible.widths.clip(1e-150))]
+        limits = np.vstack([self.moves[:, :-1], *walls])
+        return drowned_columns(gradients, leads.ravel(), limits, centred=False)
 
     def gap_floor(self, x: Array) -> float:
         magnitude = self._magnitude(x)

@@ -70,7 +70,7 @@ class Probed(Objective):
             )
             seen = (
                 found.seen
-                if found.least_row_weight > 1e-3
+                if found.row_weights.min() > 1e-3
                 else aligned(found.seen, rows @ found.seen, rescale=False)
             )
             change, self._seen = np.column_stack([seen, found.null, found.doubtful]), seen.shape[1]

@@ -37,8 +37,8 @@ class Whitening(NamedTuple):
     doubtful_columns: list[int]
     #: The row that was subtracted first.
     centre: Array
-    #: How far the farthest row was scaled down.
-    least_row_weight: float
+    #: How far each row was scaled down.
+    row_weights: Array
 
     def shortest(self, directions: Array) -> Array:
         """Of all coefficients that predict alike, the shortest: best under a penalty."""
@@ -84,7 +84,7 @@ def whiten(
     null = np.column_stack([null, units[:, constant & ~nearly_constant]])
     doubtful = np.column_stack([doubtful, units[:, nearly_constant]])
     columns = np.flatnonzero(doubtful.any(axis=1)).tolist()
-    return Whitening(seen, null, doubtful, columns, centre, float(weights.min()))
+    return Whitening(seen, null, doubtful, columns, centre, weights)
 
 
 def _gram_schmidt(
