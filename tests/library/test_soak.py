@@ -12,7 +12,7 @@ from kerneldro.losses.base import Loss
 
 #: Each of these once gave a false bound, or a false refusal.
 KEPT = [101693, 105163, 111744, 122881, 110016, 1313, 1629, 1813, 4300, 7147, 13769, 20370, 22391]
-KEPT += [6749, 8090, 8578, 2015556]
+KEPT += [6749, 8090, 8578, 2015556, 2028062]
 
 
 def test_the_checker_tells_a_true_refusal_from_a_false_one():
@@ -24,7 +24,7 @@ def test_the_checker_tells_a_true_refusal_from_a_false_one():
 
 #: Thin feasible sets, last bits, a riskless asset, and a ConvexLoss with a tiny value.
 HARD = [104926, 106022, 112684, 113666, 125211, 108430, 202479, 128840, 123977, 108008, 109485]
-HARD += [2112, 114339, 1029548]
+HARD += [2112, 114339, 1029548, 2016189, 2020292]
 
 
 @pytest.mark.parametrize("seed", HARD)

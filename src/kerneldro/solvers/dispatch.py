@@ -105,6 +105,7 @@ class _Route:
                     last, radius=radius, theta=last.theta.copy(), weights=copy.copy(last.weights)
                 )
         certificate, name = _search(problem, self.solvers, radius, self.allowance)
+        problem.last_x = certificate.candidate.x
         solution = checked_solution(
             problem, certificate, radius, name, self.allowance, partial(_worst_case, radius)
         )
@@ -113,7 +114,8 @@ class _Route:
 
 
 def _other_coordinates(problem: Problem, radius: float, is_first: bool) -> Iterator[Problem]:
-    """Those fitted to this radius; then those without the faintest directions, which warn of it."""
+    """Those fitted to this radius; those without the faintest directions, which warn of it; and
+    those centred where the search failed."""
     objective, region = problem.objective, problem.region
     if not objective.size:
         return
@@ -124,6 +126,11 @@ def _other_coordinates(problem: Problem, radius: float, is_first: bool) -> Itera
     bound = region.bind(coarse, radius)
     if bound.caveat != objective.caveat:
         yield Problem(bound, region, problem.tol, radius)
+    if (
+        problem.last_x is not None
+        and (moved := objective.recentred(problem.last_x)) is not objective
+    ):
+        yield Problem(moved, region, problem.tol, radius)
 
 
 @cache
@@ -211,6 +218,7 @@ def _search(
                 closest = certificate if closest is None else closest.joined(certificate)
                 if closest.is_tight(problem, allowance):
                     return closest, name
+    problem.last_x = closest.candidate.x if closest and math.isfinite(closest.upper) else None
     tried = ", ".join(dict.fromkeys(solver.name + solver.failure_reason for solver in solvers))
     relative = math.inf if closest is None else closest.gap / problem.scale_at(closest.lower)
     advice = f" The closest was {relative:.1e}.{tol_advice(relative)}" if relative < 0.03 else ""

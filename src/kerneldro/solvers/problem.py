@@ -52,6 +52,8 @@ class Problem:
             else 0.0
         )
         self._least_scale = max(self._signed_size, self.floor / tol, 1e-300)
+        #: Where the last search ended, certified or not.
+        self.last_x: Array | None = None
 
     @cached_property
     def erm_is_attained(self) -> bool:
