@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import blas
 
+from kerneldro.accurate import EPS
 from kerneldro.balls.base import NO_CHOICE, Ball, ConicDual, Region, onto_simplex, within
 from kerneldro.checks import Array, Index, one_of
 from kerneldro.domains import Box
@@ -279,6 +280,11 @@ class MMDRegion(Region):
         if dual is None:
             return float(losses.max())
         values, norm = self.dual_values(dual)
+        if isinstance(dual, Coordinates):
+            # At a tiny radius, f's values are sums of far larger terms.
+            assert self.factor is not None
+            round_off = 2 * EPS * (np.abs(self.factor.rows) @ np.abs(dual.w))
+            losses = losses + round_off + self.centre.dot(round_off)
         return float((losses - values).max() + self.centre.dot(values) + radius * norm)
 
     def feasible(self, primal: Any, radius: float) -> Array:
