@@ -12,7 +12,7 @@ from kerneldro.losses.base import Loss
 
 #: Each of these once gave a false bound, or a false refusal.
 KEPT = [101693, 105163, 111744, 122881, 110016, 1313, 1629, 1813, 4300, 7147, 13769, 20370, 22391]
-KEPT += [6749, 8090, 8578, 2015556, 2028062]
+KEPT += [6749, 8090, 8578, 2015556, 2028062, 3017442, 3024816]
 
 
 def test_the_checker_tells_a_true_refusal_from_a_false_one():

@@ -4,6 +4,7 @@ Each column is judged against its own round-off: what is left of it after the co
 real, or noise, or too close to noise to tell.
 """
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -105,6 +106,18 @@ def _gram_schmidt(
         spread = sizes @ np.abs(combinations)
         noise = last_bits @ np.abs(combinations) + 4 * EPS * spread
         dependent = left <= np.maximum(DOUBT * noise, least_angle * spread)
+        # Two columns may each hide in a third's coarse last bits, and yet differ from each other.
+        for j, k in itertools.combinations(
+            np.flatnonzero(dependent & (left > 16 * EPS * spread)), 2
+        ):
+            coarsest = (last_bits * np.abs(combinations[:, j])).argmax()
+            share = combinations[coarsest, k] / combinations[coarsest, j]
+            rest = remainders[:, k] - share * remainders[:, j]
+            apart = combinations[:, k] - share * combinations[:, j]
+            least = last_bits @ np.abs(apart) + 4 * EPS * (spread[k] + abs(share) * spread[j])
+            if DOUBT * least < np.linalg.norm(rest) < NOISE * noise[k]:
+                remainders[:, k], combinations[:, k] = rest, apart
+                left[k], noise[k] = np.linalg.norm(rest), least
         for j in np.flatnonzero(dependent):
             harmless = left[j] <= min(NOISE * noise[j], MATERIAL * spread[j])
             parts = np.abs(combinations[:, j]) * sizes
