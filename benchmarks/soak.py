@@ -8,6 +8,7 @@ import argparse
 import os
 import sys
 from collections import Counter
+from functools import partial
 from multiprocessing import Pool
 from pathlib import Path
 
@@ -29,9 +30,12 @@ def main() -> None:
     parser.add_argument(
         "--whole-box", action="store_true", help="those seeds that suit an MMD ball on a box"
     )
+    parser.add_argument(
+        "--missing-codes", action="store_true", help="put a huge code in many rows of one column"
+    )
     options = parser.parse_args()
     seeds, outcomes = range(options.first_seed, options.first_seed + options.solves), []
-    run = whole_box.run if options.whole_box else driver.run
+    run = whole_box.run if options.whole_box else partial(driver.run, codes=options.missing_codes)
     with Pool(options.cores, threadpool_limits, (1,)) as pool:
         for outcome in pool.imap_unordered(
             run, filter(whole_box.suits, seeds) if options.whole_box else seeds, chunksize=20

@@ -12,7 +12,8 @@ from kerneldro.losses.base import Loss
 
 #: Each of these once gave a false bound, or a false refusal.
 KEPT = [101693, 105163, 111744, 122881, 110016, 1313, 1629, 1813, 4300, 7147, 13769, 20370, 22391]
-KEPT += [6749, 8090, 8578, 2015556, 2028062, 3017442, 3024816]
+KEPT += [6749, 8090, 8578, 2015556, 2028062, 3017442, 3024816, 4004087]
+KEPT_WITH_CODES = [792, 1630, 6338, 7986, 8412, 19249]
 
 
 def test_the_checker_tells_a_true_refusal_from_a_false_one():
@@ -40,6 +41,13 @@ def test_no_bound_is_false(share):
     outcomes = [driver.run(seed) for seed in seeds]
     assert [(each.case, each.faults) for each in outcomes if each.faults] == []
     assert sum(each.ending == "SolverError" for each in outcomes) <= 1
+
+
+def test_no_bound_is_false_beside_codes_for_missing_values():
+    seeds = [*range(0, len(cases.PAIRS), 3), *KEPT_WITH_CODES]
+    outcomes = [driver.run(seed, codes=True) for seed in seeds]
+    assert [(each.case, each.faults) for each in outcomes if each.faults] == []
+    assert "SolverError" not in [each.ending for each in outcomes]
 
 
 @pytest.mark.parametrize("seed", [145, 384, 871, 874, 878, 991, 1237, 1359])

@@ -301,3 +301,10 @@ def test_many_huge_rows_that_cost_nothing_leave_the_lower_bound_unproved(loss):
     mild, one_huge = (kd.solve(loss, with_missing_value_code(loss, c, 1)) for c in (1e3, 1e15))
     assert one_huge.lower_bound_proved
     assert one_huge.lower_bound == pytest.approx(mild.value, rel=1e-7)
+
+
+def test_classes_that_huge_rows_only_make_seem_separable_get_that_cause_named():
+    loss = kd.Logistic()
+    assert kd.solve(loss, with_missing_value_code(loss, 1e3, 8)).lower_bound_proved
+    with pytest.raises(ValueError, match=r"only seems so\. In column 0 .* missing value"):
+        kd.solve(loss, with_missing_value_code(loss, 1e12, 8))

@@ -42,6 +42,8 @@ class Case:
     extra: np.ndarray | None = None
     #: The loss's and the ball's own numbers.
     options: dict = field(default_factory=dict)
+    #: The rows that hold a code for a missing value.
+    coded: tuple = ()
 
     @property
     def support(self):
@@ -56,7 +58,7 @@ class Case:
         )
 
 
-def draw(seed):
+def draw(seed, codes=False):
     rng = np.random.default_rng(seed)
     loss, ball = PAIRS[seed % len(PAIRS)]
     flaws = [str(flaw) for flaw in rng.choice(FLAWS, rng.integers(1, 4), replace=False)]
@@ -71,6 +73,8 @@ def draw(seed):
     if ball in ("support", "space", "box", "order2"):
         radius *= scale if rng.random() < 0.8 else 1
     case = Case(seed, loss, ball, radius, data, weights, flaws)
+    if codes:
+        _code_missing_values(rng, case)
     _loss_options(rng, case, scale)
     _ball_options(rng, case, scale)
     return case
@@ -123,6 +127,21 @@ def _table(rng, loss, rows, columns, flaws):
     if "repeated rows" in flaws:
         table[rows // 2 :] = table[rng.integers(rows // 2, size=rows - rows // 2)]
     return table, scale
+
+
+def _code_missing_values(rng, case):
+    """Put a huge code in many rows of one column: at random, or in one class only."""
+    data, labelled = case.data, case.loss in CLASSIFICATION
+    column, rows = rng.integers(data.shape[1] - labelled), np.arange(len(data))
+    if labelled and rng.random() < 0.7:
+        rows = rows[data[:, -1] == rng.choice(data[:, -1])]
+    case.coded = tuple(rows[rng.random(len(rows)) < rng.uniform(0.1, 0.8)].tolist())
+    sign = 1 if case.loss == "newsvendor" else rng.choice([-1, 1])
+    data[case.coded, column] = sign * 10 ** rng.uniform(2, 12) * np.ptp(data[:, column])
+    sizes = np.random.default_rng([case.seed, 1])
+    if sizes.random() < 0.4:  # Huge values of many sizes, with no gap to give them away.
+        data[case.coded, column] *= 10 ** sizes.uniform(-sizes.uniform(0, 9), 0, len(case.coded))
+    case.flaws.append("missing codes")
 
 
 def _loss_options(rng, case, scale):

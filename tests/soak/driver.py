@@ -112,11 +112,15 @@ def _other_fits(case, solution):
         elif case.loss != "convex":
             plain.weights = plain.weights * (np.arange(len(plain.weights)) > 0)
         found.append(solve(plain).theta)
+    with warnings.catch_warnings(action="ignore"), suppress(ValueError, kd.SolverError):
+        if case.coded and case.loss != "convex":
+            weights = case.weights * ~np.isin(np.arange(len(case.data)), case.coded)
+            found.append(solve(replace(case, weights=weights, extra=None)).theta)
     return found, erm
 
 
-def run(seed):
-    case, start = draw(seed), time.process_time()
+def run(seed, codes=False):
+    case, start = draw(seed, codes), time.process_time()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:

@@ -208,8 +208,8 @@ class Objective(ABC):
         """Whether the losses at x are of about their unit."""
         return True
 
-    def caveat_at(self, x: Array) -> str | None:
-        """Why a lower bound that was found near x is not proved, if only x shows it."""
+    def caveat_at(self, x: Array, weights: Array) -> str | None:
+        """Why a lower bound that was found near x, under these weights, is not proved."""
         return None
 
     def recentred(self, x: Array) -> "Objective":

@@ -231,12 +231,12 @@ class LinearObjective(Differentiable):
     def recentred(self, x: Array) -> Objective:
         return self.rescaled(x, self.score_size(x))
 
-    def caveat_at(self, x: Array) -> str | None:
+    def caveat_at(self, x: Array, weights: Array) -> str | None:
         if not self.loss.has_labels:
             return None  # A regression must fit its huge rows too.
-        losses = self.loss.pieces(self.scores(x)).max(axis=0)
+        pulls = weights * self.loss.pieces(self.scores(x)).max(axis=0)
         penalties = design.penalty_rows(self.loss.l2, self.reach[:-1])[:, :-1]
-        return drowned_columns(self.points[:, :-1], losses, penalties, centred=True)
+        return drowned_columns(self.points[:, :-1], pulls, penalties, centred=True)
 
     def gap_floor(self, x: Array) -> float:
         return self.loss.size_of(1e-13 * self.spread)

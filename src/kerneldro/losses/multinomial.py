@@ -224,8 +224,8 @@ class MultinomialObjective(Differentiable, Conic):
             change[:, np.abs(x).argmax()] = x
         return self.loss.in_frame(self.frame.moved(x, change), self.points, self.caveat)
 
-    def caveat_at(self, x: Array) -> str | None:
-        features, pulls = self.points[:, :-1], self._wrong_chances(x)
+    def caveat_at(self, x: Array, weights: Array) -> str | None:
+        features, pulls = self.points[:, :-1], weights[:, None] * self._wrong_chances(x)
         pulls[np.arange(len(pulls)), self.labels] = pulls.sum(axis=1)
         penalties = math.sqrt(self.loss.l2) * np.eye(features.shape[1])
         caveats = (drowned_columns(features, each, penalties, centred=True) for each in pulls.T)

@@ -132,8 +132,9 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         )
         caveat = None if harmless else dropped_direction("theta's coordinate", doubts)
         moves = (coefficients[:, :, :-1] * reach[:, None]).reshape(-1, size + 1)
+        moves, first_size = moves[moves.any(axis=1)], accurate.typical(offset) or unit
         raw = PiecewiseObjective(
-            self, points, frame, np.zeros(0), offset, moves[moves.any(axis=1)], caveat
+            self, points, frame, np.zeros(0), offset, moves, caveat, first_size
         )
         return raw.rescaled(np.zeros(raw.size), unit, gradients)
 
@@ -255,6 +256,8 @@ class PiecewiseObjective(Differentiable, Polyhedral, Conic):
     #: What a ball's moves can add to each piece, as rows for (θ, 1).
     moves: Array
     caveat: str | None
+    #: A typical piece's size at the centre of the feasible set.
+    first_size: float = math.inf
     unit: float = 1.0
     #: Among equal minimisers a vertex will do, so the simplex method may find one.
     prefers_vertices = True
@@ -278,8 +281,15 @@ class PiecewiseObjective(Differentiable, Polyhedral, Conic):
         return theta
 
     def _magnitude(self, x: Array) -> float:
-        sizes = self.loss.round_off(self.theta(x), self.points) / (8 * accurate.EPS)
-        return accurate.typical(sizes * (sizes > 1e-13 * sizes.max()))
+        """A typical row's terms. Each row is judged alone for whether they are only round-off."""
+        sizes, most = (
+            self.loss.round_off(at, self.points) for at in (self.theta(x), self._span(x))
+        )
+        return accurate.typical(sizes * (sizes > 1e-13 * most)) / (8 * accurate.EPS)
+
+    def _span(self, x: Array) -> Array:
+        """How large each entry of θ can be, within a unit of x."""
+        return np.abs(self.frame.origin) + np.abs(self.frame.basis) @ (1 + np.abs(x))
 
     def typical_loss(self, x: Array) -> float:
         losses = self.values(x)
@@ -299,8 +309,7 @@ class PiecewiseObjective(Differentiable, Polyhedral, Conic):
         if not 0 < size < 1e-12 * self.unit:
             return not size
         theta = self.theta(x)
-        terms = np.abs(self.frame.origin) + np.abs(self.frame.basis) @ (1 + np.abs(x))
-        left = theta * (np.abs(theta) > 1e-9 * terms)
+        left = theta * (np.abs(theta) > 1e-9 * self._span(x))
         return not left.any() or not self.loss.round_off(left, self.points).any()
 
     def suits(self, x: Array) -> bool:
@@ -310,12 +319,13 @@ class PiecewiseObjective(Differentiable, Polyhedral, Conic):
         coefficients = self.loss.coefficients(self.points.shape[1])
         return self.rescaled(x, self._size_at(x), _gradients(coefficients, self.points)[0])
 
-    def caveat_at(self, x: Array) -> str | None:
+    def caveat_at(self, x: Array, weights: Array) -> str | None:
         pieces, feasible = self.pieces(x), self.frame.feasible
-        if len(pieces) < 2 or not self.size:
+        if not self.size:
             return None
         # A piece at a kink may hold θ from one side only, so it does not count.
-        leads = np.clip(pieces - np.sort(pieces, axis=0)[-2], 0, self.unit)
+        second = np.sort(pieces, axis=0)[-2] if len(pieces) > 1 else -np.inf
+        leads = weights * np.clip(pieces - second, 0, self.unit)
         leading = self.matrix[leads > SLACK * leads.mean()] / self.unit
         if np.linalg.eigvalsh(leading.T @ leading)[0] > FAINT * len(leading):
             return None
@@ -325,8 +335,8 @@ class PiecewiseObjective(Differentiable, Polyhedral, Conic):
         return drowned_columns(gradients, leads.ravel(), limits, centred=False)
 
     def gap_floor(self, x: Array) -> float:
-        magnitude = self._magnitude(x)
-        return 1e-13 * (self.unit if self._vanishes(x, magnitude) else magnitude)
+        size = self._magnitude(x)
+        return 1e-13 * (min(self.unit, self.first_size) if self._vanishes(x, size) else size)
 
     def pieces(self, x: Array) -> Array:
         return self.matrix @ x + self.offset

@@ -192,7 +192,10 @@ def _require_minimum(problem: Problem, radius: float) -> None:
             adversary = region.adversary(objective, None, radius)._replace(weights=region.reach())
             has_minimum = radius > 0 and is_attained(adversary, minimise(adversary))
     if not has_minimum:
-        raise ValueError(loss.why_unattained())
+        doubt = objective.caveat_at(problem.erm.x, region.centre)
+        raise ValueError(
+            loss.why_unattained() + (f". Or it only seems so. {doubt}" if doubt else "")
+        )
 
 
 def _search(

@@ -27,7 +27,10 @@ def checked_solution(
     fixed, certificate = _as_returned(problem, found, objective.theta(found.candidate.x), radius)
     if not certificate.is_tight(problem, allowance):
         fixed, certificate = _rounded_with_care(problem, found, radius, allowance, search)
-    caveat = objective.caveat or region.caveat(radius) or objective.caveat_at(found.candidate.x)
+    worst = found.adversary.weights if found.adversary.objective is objective else region.centre
+    caveat = (
+        objective.caveat or region.caveat(radius) or objective.caveat_at(found.candidate.x, worst)
+    )
     if caveat:
         warnings.warn(caveat, PrecisionWarning, stacklevel=6)
     certificate = certificate._replace(lower=(lower := _lower_bound(problem, fixed, certificate)))
