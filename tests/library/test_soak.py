@@ -101,3 +101,9 @@ def test_the_checker_catches_each_kind_of_lie(ball):
     if ball != "erm":
         farther = driver.solve(replace(case, radius=0.1001))
         assert "distribution is at" in caught(farther) or "transport costs" in caught(farther)
+
+
+def test_a_failure_beside_codes_for_missing_values_names_them():
+    outcome = driver.run(31238, codes=True)
+    assert outcome.faults == []
+    assert "code for a missing value" in outcome.message

@@ -72,12 +72,14 @@ def solve_rising(problem: Problem, radii: Sequence[float], backend: str) -> Iter
     for radius in radii:
         try:
             yield route.solution(radius)
-        except SolverError:
+        except SolverError as error:
             for other in _other_coordinates(problem, radius, is_first=radius == radii[0]):
                 with suppress(SolverError):
                     yield _Route(other, backend).solution(radius)
                     break
             else:
+                if doubt := problem.objective.caveat_at(problem.erm.x, problem.region.centre):
+                    raise SolverError(f"{error} {doubt}") from None
                 raise
 
 
