@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from soak import driver, whole_box
+from soak import driver, own_losses, whole_box
 
 HANG_SECONDS = 20
 
@@ -33,13 +33,18 @@ def main() -> None:
     parser.add_argument(
         "--missing-codes", action="store_true", help="put a huge code in many rows of one column"
     )
+    parser.add_argument(
+        "--own-losses", action="store_true", help="write the linear models as the user's own loss"
+    )
     options = parser.parse_args()
     seeds, outcomes = range(options.first_seed, options.first_seed + options.solves), []
-    run = whole_box.run if options.whole_box else partial(driver.run, codes=options.missing_codes)
+    run = partial(driver.run, codes=options.missing_codes, as_own=options.own_losses)
+    if options.whole_box:
+        run, seeds = whole_box.run, filter(whole_box.suits, seeds)
+    elif options.own_losses:
+        seeds = filter(own_losses.suits, seeds)
     with Pool(options.cores, threadpool_limits, (1,)) as pool:
-        for outcome in pool.imap_unordered(
-            run, filter(whole_box.suits, seeds) if options.whole_box else seeds, chunksize=20
-        ):
+        for outcome in pool.imap_unordered(run, seeds, chunksize=20):
             outcomes.append(outcome)
             if outcome.faults or outcome.ending == "SolverError" or outcome.seconds > HANG_SECONDS:
                 found = "; ".join(outcome.faults) or outcome.message

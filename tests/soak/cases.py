@@ -44,6 +44,8 @@ class Case:
     options: dict = field(default_factory=dict)
     #: The rows that hold a code for a missing value.
     coded: tuple = ()
+    #: Whether a linear model is written out as the user's own loss.
+    is_own: bool = False
 
     @property
     def support(self):
@@ -51,7 +53,7 @@ class Case:
 
     def __str__(self):
         shown = {key: value for key, value in self.options.items() if np.isscalar(value)}
-        bounded = ", bounded" * ("low" in self.options)
+        bounded = ", own" * self.is_own + ", bounded" * ("low" in self.options)
         return (
             f"seed {self.seed}: {self.loss}{bounded}, {self.ball} {self.radius:.1e}, "
             f"{self.data.shape}, {self.flaws}, {shown}"

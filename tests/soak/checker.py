@@ -89,11 +89,15 @@ def _faults(case, solution, others, erm_theta, warned):
         exact.wide(exact.losses(case, theta, support)),
         _last_bits(case, theta, support),
     )
+    in_doubles, is_estimate = (
+        case.is_own or case.loss not in LINEAR,
+        case.is_own or case.loss == "convex",
+    )
     # The user's own function is evaluated in doubles. Linear models have no such excuse.
     noise = (
         8
         * last_bits[(q > 0) | (np.pad(case.weights, (0, len(q) - len(case.weights))) > 0)].max()
-        * (case.loss not in LINEAR)
+        * in_doubles
     )
     slack = (
         ROUND_OFF * max(q @ np.abs(losses), abs(solution.value))
@@ -104,14 +108,14 @@ def _faults(case, solution, others, erm_theta, warned):
     if worst > solution.value + slack:
         yield f"value {solution.value!r} is below theta's worst case, {float(worst)!r}"
 
-    allowance = 100 if case.loss == "convex" or case.ball == "box" else 1
+    allowance = 100 if is_estimate or case.ball == "box" else 1
     scale = abs(solution.value)
     if erm_theta is not None:
         scale = max(
             scale,
             adversaries.centre(case) @ np.abs(exact.wide(exact.losses(case, erm_theta, case.data))),
         )
-    if case.loss in ("convex", "smooth") and erm_theta is not None:
+    if (is_estimate or case.loss == "smooth") and erm_theta is not None:
         scale = max(
             scale, 1e-3 * np.median(exact.wide(exact.losses(case, erm_theta, case.support)))
         )
@@ -127,7 +131,7 @@ def _faults(case, solution, others, erm_theta, warned):
     ):
         yield f"the distribution's loss is only {float(q @ losses)!r}, against {solution.value!r}"
 
-    if not solution.lower_bound_proved and (warned or case.loss != "convex"):
+    if not solution.lower_bound_proved and (warned or not is_estimate):
         if not warned:
             yield "the lower bound is not proved, and nothing says why"
         return
@@ -138,7 +142,7 @@ def _faults(case, solution, others, erm_theta, warned):
         # A column that depends on the others to its last bits counts as dependent.
         excuse = slack + (16 if solution.lower_bound_proved else 64) * (
             q @ _last_bits(case, rival, support)
-        ) * bool(DEPENDENT & set(case.flaws) or case.loss not in LINEAR)
+        ) * bool(DEPENDENT & set(case.flaws) or in_doubles)
         if reached < solution.lower_bound - excuse:
             reached = max(reached, adversaries.worst_case(case, rival, gram))
         if reached < solution.lower_bound - excuse:

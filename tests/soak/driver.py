@@ -12,6 +12,7 @@ from scipy.optimize import LinearConstraint
 import kerneldro as kd
 from soak import checker
 from soak.cases import LINEAR, draw
+from soak.own_losses import own_loss
 
 KERNELS = {"gaussian": kd.GaussianKernel, "laplace": kd.LaplaceKernel, "matern": kd.MaternKernel}
 
@@ -31,6 +32,8 @@ def make_loss(case):
         limits["bounds"] = options["low"], options["high"]
     if "row" in options:
         limits["constraints"] = LinearConstraint(options["row"], *options["limits"])
+    if case.is_own:
+        return own_loss(case, limits)
     linear = {"l2": options.get("l2"), **limits}
 
     def pieces(theta, z):
@@ -98,7 +101,13 @@ def solve(case, **options):
 
 def _other_fits(case, solution):
     """ERM's theta, and ERM's under the worst-case weights on the data less a column or a row."""
-    plain, erm, found = replace(case, ball="erm", extra=None), None, []
+    erm, found = None, []
+    if case.is_own:
+        own, case = case, replace(case, is_own=False)
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError, kd.SolverError):
+            found.append(solve(case).theta)
+            erm = solve(replace(own, ball="erm", extra=None)).theta
+    plain = replace(case, ball="erm", extra=None)
     with warnings.catch_warnings(action="ignore"), suppress(ValueError, kd.SolverError):
         if case.loss not in LINEAR:
             erm = solve(plain).theta
@@ -119,14 +128,15 @@ def _other_fits(case, solution):
     return found, erm
 
 
-def run(seed, codes=False):
-    case, start = draw(seed, codes), time.process_time()
+def run(seed, codes=False, as_own=False):
+    case, start = replace(draw(seed, codes), is_own=as_own), time.process_time()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
             solution = solve(case)
         except (kd.SolverError, ValueError) as error:
             seconds, failed = time.process_time() - start, isinstance(error, kd.SolverError)
+            failed |= "round-off hides" in str(error)  # Such a refusal claims no cause.
             faults = [] if failed else checker.refusal_faults(case, str(error))
             return Outcome(
                 str(case), "SolverError" if failed else "refused", seconds, faults, str(error)

@@ -179,6 +179,10 @@ class Objective(ABC):
     def theta(self, x: Array) -> Array:
         return self.frame.theta(x)
 
+    def admits(self, x: Array) -> bool:
+        """Whether x meets the constraints that the frame does not keep."""
+        return True
+
     def best_rounded(self, x: Array) -> Array:
         """`theta`, with more care over the last bits."""
         return self.theta(x)

@@ -1,16 +1,16 @@
 """The user's own loss, as a CVXPY expression."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from kerneldro.checks import Array, count
 from kerneldro.losses.base import Conic, Loss, Objective
-from kerneldro.losses.biaffine import FAR
+from kerneldro.losses.cvxpy_constraints import CvxpyConstraints, slopes_of
 from kerneldro.losses.frame import Frame
 from kerneldro.losses.probed import Probed
-from kerneldro.losses.rescaling import Rescaler, affine_parts, dense
+from kerneldro.losses.rescaling import Rescaler, affine_parts
 
 
 def quiet_sums() -> np.errstate:
@@ -67,8 +67,14 @@ class ConvexLoss(Loss):
             )
         return losses
 
+    def why_unattained(self) -> str:
+        return (
+            f"{super().why_unattained()}. If that cannot be so, round-off hides the minimum from "
+            "CVXPY: centre or rescale the columns, and replace any code for a missing value"
+        )
+
     def bind(self, points: Array) -> Objective:
-        return ConvexObjective(self, points).first_fitted()
+        return ConvexObjective(self, points).confined().first_fitted()
 
 
 class ConvexObjective(Probed, Conic):
@@ -80,7 +86,7 @@ class ConvexObjective(Probed, Conic):
         import cvxpy as cp
 
         self.loss, self.frame = loss, Frame(np.zeros(loss.size), np.eye(loss.size))
-        self._theta, rows = cp.Variable(loss.size), len(points)
+        self._theta, self.points, rows = cp.Variable(loss.size), points, len(points)
         losses = loss.fn(self._theta, points)
         if not isinstance(losses, cp.Expression) or losses.shape not in [(rows,), (rows, 1)]:
             raise ValueError(
@@ -92,44 +98,42 @@ class ConvexObjective(Probed, Conic):
         if any(variable.id != self._theta.id for variable in losses.variables()):
             raise ValueError("fn must use no variable but theta; make any other a part of theta")
         self._losses = cp.vec(losses, order="C")
-        self._constraints = [] if loss.constraints is None else loss.constraints(self._theta)
-        if not isinstance(self._constraints, list | tuple) or not all(
-            isinstance(each, cp.Constraint) and each.is_dcp() for each in self._constraints
-        ):
-            raise ValueError("constraints must return a list of convex CVXPY constraints")
-        if cp.Problem(cp.Minimize(0), list(self._constraints)).is_mixed_integer() or any(
-            type(each).__name__ == "FiniteSet" for each in self._constraints
-        ):
-            raise ValueError(
-                "constraints uses boolean or integer variables. That problem is not convex, so no "
-                "duality gap can certify it: relax them, or solve once for each choice."
-            )
-        self.sees_nothing_else = not self._constraints
+        given = [] if loss.constraints is None else loss.constraints(self._theta)
+        self._constraints = CvxpyConstraints(given, self._theta)
+        self.sees_nothing_else = not given
+
+    def confined(self) -> Self:
+        """In coordinates that keep the linear constraints."""
+        identity = self.frame.basis
+        self.frame = Frame.around(self.frame.origin, identity, self._constraints.linear_set())
+        return self
 
     @property
     def infimum(self) -> float:
         return 0.0 if self._losses.is_nonneg() else -np.inf
+
+    @property
+    def has_constraints(self) -> bool:
+        return not self.sees_nothing_else
+
+    def admits(self, x: Array) -> bool:
+        return self._constraints.curved_hold(self.theta(x))
 
     def losses_at(self, theta: Array) -> Array:
         self._theta.save_value(theta)
         return np.array(self._losses.value, dtype=float, ndmin=1)
 
     def sensitivities(self) -> Array:
-        leaves, columns = affine_parts(self._losses), []
-        for theta in FAR * np.eye(self.size + 1, self.size):
-            self._theta.save_value(theta)
-            columns.append(
-                np.concatenate([np.zeros(0), *(dense(leaf.value).ravel() for leaf in leaves)])
-            )
-        return (np.array(columns[:-1]) - columns[-1]).T / FAR
+        return slopes_of(affine_parts(self._losses), self._theta) @ self.frame.basis
 
     @quiet_sums()
     def conic(self, x: Any) -> tuple[Any, list[Any]]:
         from scipy.sparse import csr_array
 
         step = np.sin(np.arange(self.size) ** 2 + 1.0) / np.sqrt(self.size)
-        samples = [self.theta(each) for each in (0 * step, step)]
+        # Not clipped to the bounds, which would undo the cancellation that an axis relies on.
+        samples = [self.frame.origin, self.frame.origin + self.frame.basis @ step]
         substitute = csr_array(self.frame.basis) @ x + self.frame.origin
         rescaler = Rescaler(self._theta, substitute, samples)
         losses = rescaler.expression(self._losses) / self.unit
-        return losses, [rescaler.constraint(each) for each in self._constraints]
+        return losses, [rescaler.constraint(each) for each in self._constraints.others]

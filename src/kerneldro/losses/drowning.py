@@ -26,7 +26,7 @@ def drowned_columns(matrix: Array, pulls: Array, penalties: Array, *, centred: b
     holding = pulls > SLACK * pulls.mean()
     if holding.all():
         return None
-    choices = {rows.tobytes(): rows for rows in (holding, *_short_of_gaps(matrix, holding))}
+    choices = {rows.tobytes(): rows for rows in (holding, *short_of_gaps(matrix, holding))}
     caveats = (
         _caveat(matrix, rows, penalties, centred)
         for rows in choices.values()
@@ -35,7 +35,7 @@ def drowned_columns(matrix: Array, pulls: Array, penalties: Array, *, centred: b
     return next(filter(None, caveats), None)
 
 
-def _short_of_gaps(matrix: Array, holding: Array) -> Iterator[Array]:
+def short_of_gaps(matrix: Array, holding: Array) -> Iterator[Array]:
     """Rows at a kink hold θ at no cost. So add all that lie before a wide gap in some column."""
     for column in matrix.T:
         for centre in {0.0, float(middle(column[holding] if holding.any() else column))}:

@@ -3,7 +3,7 @@
 import copy
 import math
 from abc import abstractmethod
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from kerneldro.accurate import middle
 from kerneldro.checks import Array
 from kerneldro.losses.base import MOST_MISMATCH, Objective
 from kerneldro.losses.design import dropped_direction
-from kerneldro.losses.whitening import aligned, whiten
+from kerneldro.losses.faintness import faint_coordinates, outsized_columns
+from kerneldro.losses.whitening import FAINT, aligned, whiten
 
 #: Past this many entries of θ, each is scaled alone.
 MOST_WHITENED = 100
@@ -23,10 +24,18 @@ class Probed(Objective):
     """An objective whose frame is fitted by probing, so that the units of θ and l do not matter."""
 
     has_guessed_units = True
+    points: Array
     #: How many of the axes, from the first, the loss sees.
     _seen = 0
     #: True if `sensitivities` holds at every θ, and no constraint needs the other directions.
     sees_nothing_else = False
+
+    @abstractmethod
+    def __init__(self, loss: Any, points: Array) -> None: ...
+
+    @property
+    def has_constraints(self) -> bool:
+        return self.is_constrained
 
     @abstractmethod
     def losses_at(self, theta: Array) -> Array:
@@ -57,6 +66,23 @@ class Probed(Objective):
             self._change(x, 4e-15), 1e-11 * min(self.unit, self.typical_loss(x) or self.unit)
         )
 
+    def caveat_at(self, x: Array, weights: Array) -> str | None:
+        """The axes suit all the points, but only those with weight and cost hold the minimum."""
+        if self.lower_bound_proved or not 0 < self.size <= MOST_WHITENED:
+            return None
+        losses = self._quietly(self.theta(x))
+        with np.errstate(all="ignore"):
+            costs = np.nan_to_num(weights * (losses - losses.min()))
+            return self._faint_direction(weights > FAINT * weights.mean()) or outsized_columns(
+                self.points, costs
+            )
+
+    def _faint_direction(self, held: Array) -> str | None:
+        if held.all():
+            return None
+        whole, part = (type(self)(self.loss, points) for points in (self.points, self.points[held]))
+        return faint_coordinates(part.sensitivities(), whole.sensitivities(), whole.frame.basis)
+
     def first_fitted(self) -> Self:
         """Columns with an offset change the losses alike, so their difference needs an axis."""
         x, change, self._seen = np.zeros(self.size), np.eye(self.size), self.size
@@ -74,10 +100,12 @@ class Probed(Objective):
                 else aligned(found.seen, rows @ found.seen, rescale=False)
             )
             change, self._seen = np.column_stack([seen, found.null, found.doubtful]), seen.shape[1]
-            if self.sees_nothing_else:
-                change = found.shortest(seen)
             if found.doubtful_columns and not self.lower_bound_proved:
                 self.caveat = dropped_direction("theta's coordinate", found.doubtful_columns)
+                if not self.has_constraints:
+                    change = np.column_stack([seen, found.null])
+            if self.sees_nothing_else:
+                change = found.shortest(seen)
         self.frame = self.frame.moved(x, change)
         x = np.zeros(self.size)
         for at in (x, x + 1):

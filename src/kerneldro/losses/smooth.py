@@ -74,6 +74,14 @@ class SmoothLoss(Constrained):
     def round_off(self, theta: Array, points: Array) -> Array:
         return 8 * EPS * np.abs(self.gradients(theta, points)) @ np.abs(theta)
 
+    def why_unattained(self) -> str:
+        return (
+            "Newton's method found no minimum. Either the loss is unbounded or only approaches its "
+            "infimum, as with separable classes and no penalty; or round-off hides its slope, as "
+            "with a large offset, nearly collinear columns or huge rows: centre, difference or "
+            "remove them"
+        )
+
     def bind(self, points: Array) -> Objective:
         objective = SmoothObjective(self, points).first_fitted()
         objective.check_gradients()
@@ -90,7 +98,7 @@ class SmoothObjective(Probed, Differentiable):
     loss: SmoothLoss
 
     def __init__(self, loss: SmoothLoss, points: Array) -> None:
-        self.loss, self._points, feasible = loss, points, loss.feasible(loss.size)
+        self.loss, self.points, feasible = loss, points, loss.feasible(loss.size)
         self.frame = Frame.around(np.zeros(loss.size), np.eye(loss.size), feasible)
         self._confined = feasible is not None and bool(np.isfinite(feasible.widths).all())
         self.lower_bound_proved = loss.strong_convexity > 0 or self._confined
@@ -108,7 +116,7 @@ class SmoothObjective(Probed, Differentiable):
         )
         before, after = self.values(start), self.values(end)
         slack = 1e-12 * (np.abs(before) + np.abs(after)) + self.loss.round_off(
-            self.theta(end), self._points
+            self.theta(end), self.points
         )
         least, most = (self.jacobian(at)[0, 0] @ (end - start) for at in (start, end))
         wrong = np.flatnonzero(
@@ -120,30 +128,30 @@ class SmoothObjective(Probed, Differentiable):
             )
 
     def losses_at(self, theta: Array) -> Array:
-        return self.loss.values(theta, self._points)
+        return self.loss.values(theta, self.points)
 
     def sensitivities(self) -> Array:
         x = np.zeros(self.size)
         size = math.sqrt(float(np.abs(self.values(x)).mean())) or 1.0
         return np.vstack(
-            [self.jacobian(x)[0, 0] / size, self.hessian_root(x, np.ones(len(self._points)))]
+            [self.jacobian(x)[0, 0] / size, self.hessian_root(x, np.ones(len(self.points)))]
         )
 
     def pieces(self, x: Array) -> Array:
         return self.values(x)[None, None]
 
     def jacobian(self, x: Array) -> Array:
-        gradients = self.loss.gradients(self.theta(x), self._points)
-        shape = len(self._points), self.loss.size
+        gradients = self.loss.gradients(self.theta(x), self.points)
+        shape = len(self.points), self.loss.size
         return (_shaped("gradients", gradients, shape) @ self.frame.basis)[None, None]
 
     def hessian_root(self, x: Array, weights: Array) -> Array:
-        hessian = self.loss.hessian(self.theta(x), self._points, weights)
+        hessian = self.loss.hessian(self.theta(x), self.points, weights)
         return matrix_root(_shaped("hessian", hessian, (self.loss.size,) * 2)) @ self.frame.basis
 
     def restricted(self, rows: Index) -> Self:
         part = copy.copy(self)
-        part._points = self._points[rows]
+        part.points = self.points[rows]
         return part
 
     def cost_of_gradient(self, gradient: Array, decrement: float) -> float:

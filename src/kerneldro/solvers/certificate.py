@@ -47,6 +47,8 @@ def certify(problem: Problem, candidate: Candidate, radius: float) -> Certificat
     if objective.is_constrained:
         candidate = candidate._replace(x=objective.frame.polyhedron.pulled_inside(candidate.x, 0.0))
     upper = region.upper_bound(objective, candidate.x, candidate.dual, radius)
+    if not objective.admits(candidate.x):
+        upper = math.inf
     adversary = region.adversary(objective, candidate.primal, radius)
     if not radius and adversary.weights is region.centre:
         return Certificate(candidate, upper, adversary, problem.erm.lower_bound)

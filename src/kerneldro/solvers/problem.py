@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kerneldro.accurate import middle
 from kerneldro.balls.base import Adversary, Region
 from kerneldro.checks import Array
 from kerneldro.losses.base import MOST_MISMATCH, Objective
 from kerneldro.parts import missing
+from kerneldro.solution import SolverError
 from kerneldro.solvers.existence import is_attained
 from kerneldro.solvers.lagrangian import Multipliers
 from kerneldro.solvers.weighted import Minimum, minimise
@@ -70,7 +72,8 @@ class Problem:
         """With the floor at x, if that is lower: the last bits of `start` may be worth far more."""
         objective = self.objective
         local = objective.gap_floor(x) if len(x) == objective.size else 0.0
-        floor = min(self.floor, max(local, 1e-11 * objective.typical_loss(self.erm.x)))
+        at_erm = float(middle(np.abs(objective.values(self.erm.x))))
+        floor = min(self.floor, max(local, 1e-11 * at_erm))
         return max(self.tol * max(self._signed_size, abs(value)), floor)
 
 
@@ -95,12 +98,19 @@ def _suits(objective: Objective, fitted: Adversary, fit: Minimum) -> bool:
 
 def _recentred(objective: Objective, region: Region, radius: float) -> tuple[Objective, Minimum]:
     """Move the coordinates until their unit suits a fit that, unlike ERM's, cannot be wild."""
-    for rounds_left in range(4, -1, -1):
-        stand_in = region.stand_in(objective, radius)
-        fit = minimise(stand_in)
-        if not rounds_left or _suits(objective, stand_in, fit):
+    fit = minimise(stand_in := region.stand_in(objective, radius))
+    for _ in range(4):
+        if _suits(objective, stand_in, fit):
             break
-        objective = objective.recentred(fit.x)
+        moved = objective.recentred(fit.x)
+        # Near a perfect fit the unit shrinks until round-off hides the minimum. Stop short of that.
+        try:
+            closer = minimise(stand_in := region.stand_in(moved, radius))
+        except (SolverError, ValueError):
+            break
+        if closer.lower_bound == -math.inf < fit.lower_bound and objective.has_guessed_units:
+            break
+        objective, fit = moved, closer
     return objective, fit
 
 

@@ -16,6 +16,9 @@ from kerneldro.solvers.lagrangian import Multipliers
 from kerneldro.solvers.pieces_program import PiecesProgram, suits_simplex
 from kerneldro.solvers.smoothing import SoftLosses, SoftPenalty, SoftWalls
 
+#: The gap that Clarabel allows in an answer that it calls inaccurate.
+INACCURATE = 5e-5
+
 
 class Minimum(NamedTuple):
     x: Array
@@ -144,26 +147,39 @@ class _WeightedNewton:
 
 
 def _by_cvxpy(objective: Objective, weights: Array, start: Array | None) -> Minimum:
+    """Clarabel's minimum, less what its own errors show. It is an estimate, not a proof."""
     import cvxpy as cp
 
     x = cp.Variable(objective.size)
     losses, constraints = conic_losses(objective, x)
+    may_be_infeasible = len(constraints) > bool(len(objective.frame.polyhedron.limits))
+    at_start = np.full(len(weights), math.nan) if start is None else objective.values(start)
     # The solver's tolerances are absolute, so the value should be near 1.
-    size = (
-        1.0 if start is None else float(weights @ np.abs(objective.values(start))) / objective.unit
-    )
+    size = float(weights @ np.abs(at_start)) / objective.unit
     size = min(max(size, 1e-8), 1.0) if math.isfinite(size) else 1.0
     program = cp.Problem(cp.Minimize(weights / size @ losses), constraints)
+    scale, best = objective.unit * size, None
     default, *tighter = attempts("clarabel")
     for options in [*tighter, default]:
         status = run(program, "clarabel", options)
+        if status == cp.INFEASIBLE and may_be_infeasible:
+            raise ValueError("the problem is infeasible: no theta meets the constraints")
+        if status == cp.UNBOUNDED and objective.infimum == -math.inf and best is None:
+            return Minimum(np.zeros(objective.size), -math.inf)
+        if status not in cp.settings.SOLUTION_PRESENT:
+            continue
+        found = np.zeros(objective.size) if x.value is None else np.array(x.value)
+        value, accuracy = scale * float(program.value), scale * max(1.0, abs(program.value))
+        if value > weights @ at_start + 1e-7 * accuracy + objective.least_gap:
+            continue  # A minimum cannot be above the value at the start.
+        mismatch = abs(float(weights @ objective.values(found)) - value)
+        doubt = mismatch if math.isfinite(mismatch) else 0.0
+        doubt += 0.0 if status == cp.OPTIMAL else INACCURATE * accuracy
+        best = Minimum(found, max(value - doubt, objective.infimum))
         if status == cp.OPTIMAL:
             break
-        if status == cp.INFEASIBLE:
-            raise ValueError("the problem is infeasible: no theta meets the constraints")
-        if status == cp.UNBOUNDED:
-            return Minimum(np.zeros(objective.size), -math.inf)
-    if status not in cp.settings.SOLUTION_PRESENT:
+    if best is not None:
+        return best
+    if start is None:
         raise SolverError(f"Clarabel could not minimise the loss for fixed weights: {status}")
-    found = np.zeros(objective.size) if x.value is None else np.array(x.value)
-    return Minimum(found, max(objective.unit * size * float(program.value), objective.infimum))
+    return Minimum(start, objective.infimum)  # That is enough at a perfect fit.

@@ -1,0 +1,84 @@
+"""The user's CVXPY constraints. A conic solver meets them only roughly, in its own units."""
+
+from typing import Any
+
+import numpy as np
+
+from kerneldro.checks import Array
+from kerneldro.losses.biaffine import FAR
+from kerneldro.losses.constraints import FeasibleSet, feasible_set
+from kerneldro.losses.rescaling import dense
+
+#: A curved constraint may be broken by this share of its sides, or of θ.
+LEEWAY = 1e-7
+
+
+def slopes_of(expressions: list[Any], theta: Any) -> Array:
+    """The matrix of affine expressions in the variable θ, with a row for each of their entries."""
+    columns = [_entries(expressions, theta, at) for at in FAR * np.eye(theta.size + 1, theta.size)]
+    return (np.array(columns[:-1]) - columns[-1]).T / FAR
+
+
+def _entries(expressions: list[Any], theta: Any, at: Array) -> Array:
+    theta.save_value(at)
+    return np.concatenate([np.zeros(0), *(dense(each.value).ravel() for each in expressions)])
+
+
+class CvxpyConstraints:
+    def __init__(self, given: Any, theta: Any) -> None:
+        import cvxpy as cp
+
+        if not isinstance(given, list | tuple) or not all(
+            isinstance(each, cp.Constraint) and each.is_dcp() for each in given
+        ):
+            raise ValueError("constraints must return a list of convex CVXPY constraints")
+        if cp.Problem(cp.Minimize(0), list(given)).is_mixed_integer() or any(
+            type(each).__name__ == "FiniteSet" for each in given
+        ):
+            raise ValueError(
+                "constraints uses boolean or integer variables. That problem is not convex, so no "
+                "duality gap can certify it: relax them, or solve once for each choice."
+            )
+        plain = [
+            each
+            for each in given
+            if type(each).__name__ in ("Inequality", "Equality")
+            and [variable.id for variable in each.variables()] == [theta.id]
+        ]
+        self._theta = theta
+        self._linear = [each for each in plain if each.expr.is_affine()]
+        self._curved = [each for each in plain if not each.expr.is_affine()]
+        #: Those that `linear_set` leaves to CVXPY.
+        self.others = [each for each in given if not any(each is done for done in self._linear)]
+
+    def linear_set(self) -> FeasibleSet | None:
+        size, rows = self._theta.size, []
+        low, high = np.full(size, -np.inf), np.full(size, np.inf)
+        for each in self._linear:
+            with np.errstate(invalid="ignore"):  # An infinite limit gives NaN slopes.
+                matrix = np.nan_to_num(slopes_of([each.expr], self._theta))
+            limits = -_entries([each.expr], self._theta, np.zeros(size))
+            floors = limits if type(each).__name__ == "Equality" else np.full(len(limits), -np.inf)
+            # Bounds are met to the last bit, so single entries become bounds.
+            single = np.count_nonzero(matrix, axis=1) == 1
+            for row, floor, limit in zip(
+                matrix[single], floors[single], limits[single], strict=True
+            ):
+                j = np.abs(row).argmax()
+                least, most = sorted([floor / row[j], limit / row[j]])
+                low[j], high[j] = max(low[j], least), min(high[j], most)
+            rows.append((matrix[~single], floors[~single], limits[~single]))
+        return feasible_set(size, low + 0.0, high + 0.0, rows)
+
+    def curved_hold(self, at: Array) -> bool:
+        uneven = np.sin(2.0 * np.arange(len(at)) ** 2 + 2.0)
+        for each in self._curved:
+            excess, *nearby = (
+                _entries([each.expr], self._theta, at * (1 + LEEWAY * way))
+                for way in (0.0, uneven, 1.0)
+            )
+            sides = np.abs(_entries(each.args, self._theta, at))
+            allowed = np.abs(nearby - excess).max(axis=0) + LEEWAY * sides[sides < np.inf].max()
+            if not ((excess <= 0) | (excess <= allowed)).all():
+                return False
+        return True
