@@ -92,3 +92,20 @@ def test_one_huge_row_is_named():
     hinge = kd.ConvexLoss(lambda t, z: cp.pos(1 - cp.multiply(z[:, -1], score(t, z))), 3)
     with pytest.warns(kd.PrecisionWarning, match="In column 1 "):
         kd.solve(hinge, data)
+
+
+@pytest.mark.parametrize("ball", [kd.CVaRBall(4), kd.TVBall(0.3), kd.KLBall(2), kd.MMDBall(0.1)])
+def test_a_loss_may_hold_an_array_with_an_entry_for_each_row(ball):
+    data = np.c_[X, U]
+    loss = kd.ConvexLoss(lambda t, z: (score(t, z) - U) ** 2, 2)
+    expected = kd.solve(kd.SquaredError(), data, ball).value
+    assert kd.solve(loss, data, ball).value == pytest.approx(expected, rel=2e-6)
+
+
+@pytest.mark.parametrize("ball", [None, KL, kd.MMDBall(0.05)])
+@pytest.mark.parametrize("target", [X - U + E, -X - U - 5])
+def test_a_curved_constraint_may_have_a_limit_of_zero(target, ball):
+    data = np.c_[X, U, target]
+    found = kd.solve(kd.ConvexLoss(squared, 3, lambda t: [cp.min(t) >= 0]), data, ball)
+    expected = kd.solve(kd.SquaredError(bounds=(0, np.inf)), data, ball).value
+    assert found.value == pytest.approx(expected, rel=2e-6)

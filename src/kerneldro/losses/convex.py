@@ -117,7 +117,7 @@ class ConvexObjective(Probed, Conic):
         return not self.sees_nothing_else
 
     def admits(self, x: Array) -> bool:
-        return self._constraints.curved_hold(self.theta(x))
+        return self._constraints.curved_hold(self.theta(x), self.theta(x + 1))
 
     def losses_at(self, theta: Array) -> Array:
         self._theta.save_value(theta)

@@ -7,7 +7,7 @@ import numpy as np
 from kerneldro.checks import Array
 from kerneldro.losses.biaffine import FAR
 from kerneldro.losses.constraints import FeasibleSet, feasible_set
-from kerneldro.losses.rescaling import dense
+from kerneldro.losses.rescaling import affine_parts, dense
 
 #: A curved constraint may be broken by this share of its sides, or of θ.
 LEEWAY = 1e-7
@@ -70,7 +70,8 @@ class CvxpyConstraints:
             rows.append((matrix[~single], floors[~single], limits[~single]))
         return feasible_set(size, low + 0.0, high + 0.0, rows)
 
-    def curved_hold(self, at: Array) -> bool:
+    def curved_hold(self, at: Array, usual: Array) -> bool:
+        """`usual` is another θ, whose losses differ by about their own size."""
         uneven = np.sin(2.0 * np.arange(len(at)) ** 2 + 2.0)
         for each in self._curved:
             excess, *nearby = (
@@ -79,6 +80,10 @@ class CvxpyConstraints:
             )
             sides = np.abs(_entries(each.args, self._theta, at))
             allowed = np.abs(nearby - excess).max(axis=0) + LEEWAY * sides[sides < np.inf].max()
+            if not any(side.is_constant() and dense(side.value).any() for side in each.args):
+                # A limit of zero has no scale of its own.
+                terms = [_entries(affine_parts(each.expr), self._theta, t) for t in (at, usual)]
+                allowed = allowed + 0.01 * LEEWAY * np.abs(terms).max(initial=0)
             if not ((excess <= 0) | (excess <= allowed)).all():
                 return False
         return True

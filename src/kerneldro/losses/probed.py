@@ -80,7 +80,11 @@ class Probed(Objective):
     def _faint_direction(self, held: Array) -> str | None:
         if held.all():
             return None
-        whole, part = (type(self)(self.loss, points) for points in (self.points, self.points[held]))
+        try:
+            part = type(self)(self.loss, self.points[held])
+        except Exception:  # The user's function may hold an array with an entry for every point.
+            return None
+        whole = type(self)(self.loss, self.points)
         return faint_coordinates(part.sensitivities(), whole.sensitivities(), whole.frame.basis)
 
     def first_fitted(self) -> Self:
