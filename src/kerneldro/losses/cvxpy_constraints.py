@@ -7,6 +7,7 @@ import numpy as np
 from kerneldro.checks import Array
 from kerneldro.losses.biaffine import FAR
 from kerneldro.losses.constraints import FeasibleSet, feasible_set
+from kerneldro.losses.probed import neighbours
 from kerneldro.losses.rescaling import affine_parts, dense
 
 #: A curved constraint may be broken by this share of its sides, or of θ.
@@ -68,15 +69,13 @@ class CvxpyConstraints:
                 least, most = sorted([floor / row[j], limit / row[j]])
                 low[j], high[j] = max(low[j], least), min(high[j], most)
             rows.append((matrix[~single], floors[~single], limits[~single]))
-        return feasible_set(size, low + 0.0, high + 0.0, rows)
+        return feasible_set(size, low + 0.0, high + 0.0, rows)  # Adding 0 turns -0.0 into 0.
 
     def curved_hold(self, at: Array, usual: Array) -> bool:
         """`usual` is another θ, whose losses differ by about their own size."""
-        uneven = np.sin(2.0 * np.arange(len(at)) ** 2 + 2.0)
         for each in self._curved:
             excess, *nearby = (
-                _entries([each.expr], self._theta, at * (1 + LEEWAY * way))
-                for way in (0.0, uneven, 1.0)
+                _entries([each.expr], self._theta, t) for t in (at, *neighbours(at, LEEWAY))
             )
             sides = np.abs(_entries(each.args, self._theta, at))
             allowed = np.abs(nearby - excess).max(axis=0) + LEEWAY * sides[sides < np.inf].max()

@@ -45,6 +45,12 @@ def short_of_gaps(matrix: Array, holding: Array) -> Iterator[Array]:
                 yield holding | (distances <= edge)
 
 
+def main_parts(parts: Array) -> str:
+    """The places of all but the negligible parts of a direction, for a message."""
+    sizes = np.abs(parts)
+    return ", ".join(map(str, np.flatnonzero(sizes > 0.01 * sizes.max())))
+
+
 def _caveat(matrix: Array, holding: Array, penalties: Array, centred: bool) -> str | None:
     near = whiten(matrix[holding], np.abs(matrix[holding]), centred=centred)
     if not near.seen.size:
@@ -62,10 +68,9 @@ def _caveat(matrix: Array, holding: Array, penalties: Array, centred: bool) -> s
     if lengths[0] < 1 / FAINT:
         return None
     parts = np.abs(seen @ change @ axes[0]) * np.ptp(matrix, axis=0)
-    listed = ", ".join(map(str, np.flatnonzero(parts > 0.01 * parts.max())))
     noun = "column" if centred else "theta's coordinate"
     return (
-        f"In {noun} {listed} (counting from 0), many rows that cost nothing are "
+        f"In {noun} {main_parts(parts)} (counting from 0), many rows that cost nothing are "
         f"{lengths[0]:.0e} times as large as the rest, and hide their variation. So a better "
         "theta may be missed, and a lower bound is not proved. Clip or transform those values, and "
         "replace any code for a missing value."

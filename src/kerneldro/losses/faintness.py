@@ -7,7 +7,7 @@ give an axis its length, though the other points may gain much by going far alon
 import numpy as np
 
 from kerneldro.checks import Array
-from kerneldro.losses.drowning import SLACK, short_of_gaps
+from kerneldro.losses.drowning import SLACK, main_parts, short_of_gaps
 from kerneldro.losses.whitening import FAINT, whiten
 
 #: Fewer rows than this share are tiny themselves, and the others are not huge.
@@ -21,9 +21,9 @@ def faint_coordinates(held: Array, whole: Array, basis: Array) -> str | None:
     if ratio < 1 / FAINT:
         return None
     return (
-        f"Along theta's coordinates {_listed(basis @ parts)} (counting from 0), the points that "
-        f"set the worst case vary {ratio:.0e} times less than the others. {DOUBT} Remove a nearly "
-        "collinear column or a huge row, or use a built-in loss."
+        f"Along theta's coordinates {main_parts(basis @ parts)} (counting from 0), the points "
+        f"that set the worst case vary {ratio:.0e} times less than the others. {DOUBT} Remove a "
+        "nearly collinear column or a huge row, or use a built-in loss."
     )
 
 
@@ -35,10 +35,10 @@ def outsized_columns(points: Array, costs: Array) -> str | None:
             ratio, parts = _faintest(points[rows], points, centred=True)
             if ratio >= 1 / FAINT:
                 return (
-                    f"In column {_listed(parts)} (counting from 0), some rows are {ratio:.0e} "
-                    f"times as large as the rest, and hide their variation. {DOUBT} Clip or "
-                    "transform those values, replace any code for a missing value, or use a "
-                    "built-in loss."
+                    f"In column {main_parts(parts)} (counting from 0), some rows are "
+                    f"{ratio:.0e} times as large as the rest, and hide their variation. {DOUBT} "
+                    "Clip or transform those values, replace any code for a missing value, or use "
+                    "a built-in loss."
                 )
     return None
 
@@ -57,7 +57,3 @@ def _faintest(held: Array, whole: Array, *, centred: bool) -> tuple[float, Array
     ratios = np.linalg.norm(whole @ directions, axis=0) / np.linalg.norm(held @ directions, axis=0)
     worst = np.nan_to_num(ratios).argmax()
     return float(np.nan_to_num(ratios[worst])), directions[:, worst] * np.abs(whole).max(axis=0)
-
-
-def _listed(parts: Array) -> str:
-    return ", ".join(map(str, np.flatnonzero(np.abs(parts) > 0.01 * np.abs(parts).max())))

@@ -20,6 +20,13 @@ MOST_WHITENED = 100
 LEAST_ANGLE = 1e-8
 
 
+def neighbours(theta: Array, relative: float) -> list[Array]:
+    """θ, changed by this share of itself in two ways."""
+    # Entries that grow alike can cancel, as an offset's coefficient and the intercept do.
+    uneven = np.sin(2.0 * np.arange(len(theta)) ** 2 + 2.0)
+    return [theta * (1 + relative * each) for each in (uneven, 1.0)]
+
+
 class Probed(Objective):
     """An objective whose frame is fitted by probing, so that the units of θ and l do not matter."""
 
@@ -55,9 +62,7 @@ class Probed(Objective):
     def _change(self, x: Array, relative: float) -> float:
         """The typical row's change in loss when θ changes by this share of itself."""
         theta = self.theta(x)
-        # Entries that grow alike can cancel, as an offset's coefficient and the intercept do.
-        uneven = np.sin(2.0 * np.arange(len(theta)) ** 2 + 2.0)
-        moved = [self._quietly(theta * (1 + relative * each)) for each in (uneven, 1.0)]
+        moved = [self._quietly(each) for each in neighbours(theta, relative)]
         changes = np.nan_to_num(np.abs(np.array(moved) - self._quietly(theta)), posinf=0)
         return float(middle(changes.max(axis=0)))
 

@@ -61,6 +61,10 @@ class Problem:
     def erm_is_attained(self) -> bool:
         return is_attained(Adversary(self.objective, self.region.centre), self.erm)
 
+    @cached_property
+    def _median_at_erm(self) -> float:
+        return float(middle(np.abs(self.objective.values(self.erm.x))))
+
     def scale_at(self, value: float) -> float:
         """What the tolerance is relative to."""
         return max(self._least_scale, abs(value))
@@ -72,8 +76,7 @@ class Problem:
         """With the floor at x, if that is lower: the last bits of `start` may be worth far more."""
         objective = self.objective
         local = objective.gap_floor(x) if len(x) == objective.size else 0.0
-        at_erm = float(middle(np.abs(objective.values(self.erm.x))))
-        floor = min(self.floor, max(local, 1e-11 * at_erm))
+        floor = min(self.floor, max(local, 1e-11 * self._median_at_erm))
         return max(self.tol * max(self._signed_size, abs(value)), floor)
 
 

@@ -152,6 +152,7 @@ def _by_cvxpy(objective: Objective, weights: Array, start: Array | None) -> Mini
 
     x = cp.Variable(objective.size)
     losses, constraints = conic_losses(objective, x)
+    # The frame's own polyhedron, which is one of the constraints, is known to have a point.
     may_be_infeasible = len(constraints) > bool(len(objective.frame.polyhedron.limits))
     at_start = np.full(len(weights), math.nan) if start is None else objective.values(start)
     # The solver's tolerances are absolute, so the value should be near 1.
