@@ -60,6 +60,16 @@ def test_an_offset_changes_nothing(loss):
     )
 
 
+@pytest.mark.parametrize("offset", [0, 180, 1e9])
+def test_the_hinge_loss_keeps_its_digits_on_the_margin(offset):
+    theta, labels = np.array([0.7, -0.4, 0.4 * offset + 0.1]), np.sign(E)
+    on_margin = (labels * (1 - 1e-15) + 0.4 * (U + offset) - theta[2]) / 0.7
+    data = np.c_[on_margin, U + offset, labels]
+    expected = np.maximum(-labels * exact_residuals(theta, data), 0)
+    assert expected.any()
+    assert kd.Hinge()(theta, data) == pytest.approx(expected, rel=1e-10, abs=0)
+
+
 def test_a_dropped_direction_is_named_and_unproved():
     data = np.c_[X, E, X + 1e-12 * U, U + E]
     with pytest.warns(kd.PrecisionWarning, match="columns 0, 2 are so nearly collinear"):

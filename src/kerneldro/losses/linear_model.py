@@ -102,11 +102,10 @@ class LinearLoss(Constrained, Lipschitz):
         return -points[:, -1] if self.has_labels else np.ones(len(points))
 
     def scores(self, theta: Array, points: Array) -> Array:
-        if self.margin is None:
-            return accurate.affine(points, np.append(theta[:-1], -1.0)[:, None], theta[-1:])[:, 0]
-        return (
-            self.margin - points[:, -1] * design.predictions(points[:, :-1], theta[:, None])[:, 0]
-        )
+        # As y = ±1, margin − y·prediction is −y·(prediction − margin·y). It is taken as one sum,
+        # because the prediction cancels the margin on the rows that decide a fit.
+        slopes = np.append(theta[:-1], -1.0 if self.margin is None else -self.margin)
+        return self.signs(points) * accurate.affine(points, slopes[:, None], theta[-1:])[:, 0]
 
     def penalty(self, theta: Array) -> float:
         return self.l2 * float(theta[:-1] @ theta[:-1]) / 2
