@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from kerneldro.checks import Array
 from kerneldro.solvers.certificate import Certificate, certify
 from kerneldro.solvers.problem import Problem
-from kerneldro.solvers.weighted import minimise
 
 MOST_ROUNDS = 4
 
@@ -23,4 +22,4 @@ def best_responses(
             problem, worst_case(fixed).candidate._replace(x=x, multipliers=None), radius
         )
         yield certificate
-        x = minimise(certificate.adversary, x).x
+        x = certificate.reply

@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from kerneldro.balls.base import Adversary
+from kerneldro.balls.base import NO_CHOICE, Adversary
+from kerneldro.checks import Array
 from kerneldro.losses.base import ClosedForm
 from kerneldro.parts import has
 from kerneldro.solvers.problem import Candidate, Problem
@@ -17,6 +18,8 @@ class Certificate(NamedTuple):
     upper: float
     adversary: Adversary
     lower: float
+    #: The best x against the adversary. Empty unless `certify` searched for it.
+    reply: Array = NO_CHOICE
 
     @property
     def gap(self) -> float:
@@ -64,9 +67,8 @@ def certify(problem: Problem, candidate: Candidate, radius: float) -> Certificat
         # No search can raise the lower bound above the value at x.
         if certificate.is_tight(problem) or not _could_be_tight(problem, certificate):
             return certificate
-    return certificate._replace(
-        lower=max(minimise(adversary, candidate.x).lower_bound, certificate.lower)
-    )
+    least = minimise(adversary, candidate.x)
+    return certificate._replace(lower=max(least.lower_bound, certificate.lower), reply=least.x)
 
 
 def _could_be_tight(problem: Problem, certificate: Certificate) -> bool:
