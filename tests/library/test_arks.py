@@ -208,3 +208,21 @@ def test_a_linear_certificate_refuses_what_it_cannot_prove():
         linear_certificate(model, lambda s, y: torch.exp(-(s**2)), x, y, 1, loss_bound=3)
     with pytest.raises(ValueError, match="one output"):
         linear_certificate(nn.Linear(3, 2), LINEAR_LOSSES["hinge"], x, y, 1, loss_bound=3)
+
+
+def test_a_linear_certificate_is_for_the_function_that_the_model_computes():
+    class Tenfold(nn.Linear):
+        def forward(self, x):
+            return 10 * super().forward(x)
+
+    (model, x, y), loss = linear_problem(10), LINEAR_LOSSES["squared"]
+    patched, hooked = copy.deepcopy(model), nn.utils.spectral_norm(copy.deepcopy(model))
+    patched.forward = lambda rows: 10 * model(rows)
+    for other in (Tenfold(3, 1), patched, hooked):
+        with pytest.raises(ValueError, match="Tenfold|hook"):
+            linear_certificate(other, loss, x, y, 1, loss_bound=3)
+
+    normed = nn.utils.parametrizations.spectral_norm(copy.deepcopy(model))
+    model.weight /= model.weight.norm()
+    given, plain = (linear_certificate(m, loss, x, y, 1, loss_bound=30) for m in (normed, model))
+    assert given.mean_smoothed == pytest.approx(plain.mean_smoothed, rel=1e-9)

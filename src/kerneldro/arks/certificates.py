@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from kerneldro.arks.layer_bounds import in_double
 from kerneldro.arks.smoothing import (
     Cost,
     RowLoss,
@@ -120,7 +121,7 @@ def linear_certificate(
 
     Parameters
     ----------
-    model : a `torch.nn.Linear`.
+    model : a `torch.nn.Linear`, which may be parametrised, but has no hook and is no subclass.
     loss : `loss(predictions, y)` acts entry by entry, and is convex in the prediction.
     x, y : held-out rows of shape (n, d), and their n targets.
     sigma : the kernel's bandwidth.
@@ -145,6 +146,8 @@ def linear_certificate(
         raise ValueError(
             "model must be a torch.nn.Linear with one output; see lipschitz_certificate"
         )
+    # A subclass or a hook may compute something else than its weights say, and is refused here.
+    layer: Any = in_double(model)[0]
     check_batch(x)
     if x.shape[1:] != (model.in_features,) or y.numel() != len(x):
         raise ValueError(
@@ -152,8 +155,8 @@ def linear_certificate(
             f"{tuple(x.shape)} and {tuple(y.shape)}"
         )
     sigma, ceiling = positive("sigma", sigma), positive("loss_bound", loss_bound)
-    delta, weights = fraction("delta", delta), model.weight.detach().cpu().double()[0]
-    scores = x.detach().cpu().double() @ weights + (0 if model.bias is None else model.bias.item())
+    delta, weights = fraction("delta", delta), layer.weight.detach()[0]
+    scores = x.detach().cpu().double() @ weights + (0 if layer.bias is None else layer.bias.item())
     targets, width = y.detach().cpu().double().flatten(), float(weights.norm()) * math.sqrt(sigma)
 
     def along_weights(rows: Tensor, distances: Tensor) -> Tensor:
