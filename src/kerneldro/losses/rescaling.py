@@ -1,10 +1,12 @@
 """Rewrite a CVXPY expression so that the arguments of its atoms are of order one.
 
 A conic solver writes t ≥ e² as a cone with the constant 1 in it, which is hopeless if e is near
-1e6 or 1e-6. s²·(e/s)² is the same function, and is easy.
+1e6 or 1e-6. s²·(e/s)² is the same function, and is easy. An atom is rewritten only by a law that
+is seen to reproduce its values.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,8 @@ HOMOGENEOUS = {
     "abs", "maximum", "minimum", "max", "min", "norm1", "norm_inf", "Pnorm", "sum_largest",
     "GeoMean", "geo_mean",
 }  # fmt: skip
+#: Writes an atom anew, from its arguments.
+Law = Callable[[list[Any]], Any]
 
 
 def affine_parts(node: Any) -> list[Any]:
@@ -44,34 +48,19 @@ class Rescaler:
     def expression(self, node: Any) -> Any:
         if id(node) not in self._done:
             untouched = not node.args or node.is_constant()
-            self._done[id(node)] = node if untouched else self._atom(node)
+            new = node if untouched else self._atom(node)
+            # CVXPY's copy of a norm forgets `keepdims`, and would then broadcast another way.
+            self._done[id(node)] = new if new.shape == node.shape else new.reshape(node.shape, "C")
         return self._done[id(node)]
 
     def _atom(self, node: Any) -> Any:
-        import cvxpy as cp
-
         arguments = [self.expression(each) for each in node.args]
         kinds = {kind.__name__ for kind in type(node).__mro__}
-        if kinds & HOMOGENEOUS:
-            size = self._size(node.args)
-            return (
-                node.copy(arguments)
-                if size == 1
-                else size * node.copy([a / size for a in arguments])
-            )
-        if kinds & {"Power", "power"} and node.p.value is not None:
-            degree = float(node.p.value)
-        elif kinds & {"quad_over_lin", "QuadForm", "huber", "log"}:
-            degree = 2.0
-        else:
-            return node.copy(arguments)
-        size = self._size(node.args[:1])
-        if size == 1:
-            return node.copy(arguments)
-        if "huber" in kinds:
-            return size**2 * cp.huber(arguments[0] / size, node.M.value / size)
-        scaled = node.copy([arguments[0] / size, *arguments[1:]])
-        return scaled + math.log(size) if "log" in kinds else size**degree * scaled
+        if law := _LAWS.get(next(iter(kinds & _LAWS.keys()), "")):
+            size = self._size(node.args if law is _homogeneous else node.args[:1])
+            if size != 1 and _reproduces(rewritten := law(node, size), node, size):
+                return rewritten(arguments)
+        return node.copy(arguments)
 
     def _size(self, nodes: list[Any]) -> float:
         """The nodes' mean size, or 1 if that will do or is unknown."""
@@ -83,6 +72,48 @@ class Rescaler:
                 sizes += [float(abs(value).mean()) for value in map(dense, values)]
         size = max(each for each in sizes if math.isfinite(each))
         return 1.0 if not size or 0.1 < size < 10 else size
+
+
+def _homogeneous(node: Any, size: float) -> Law:
+    return lambda arguments: size * node.copy([each / size for each in arguments])
+
+
+def _power(node: Any, size: float) -> Law:
+    degree = float(node.p.value) if hasattr(node, "p") and node.p.value is not None else 2.0
+    return lambda arguments: size**degree * node.copy([arguments[0] / size, *arguments[1:]])
+
+
+def _logarithm(node: Any, size: float) -> Law:
+    return lambda arguments: node.copy([arguments[0] / size]) + math.log(size)
+
+
+def _huber(node: Any, size: float) -> Law:
+    return lambda arguments: size**2 * type(node)(arguments[0] / size, node.M.value / size)
+
+
+_LAWS = (
+    dict.fromkeys(HOMOGENEOUS, _homogeneous)
+    | dict.fromkeys(("Power", "power", "quad_over_lin", "QuadForm"), _power)
+    | {"log": _logarithm, "huber": _huber}
+)
+
+
+def _reproduces(law: Law, node: Any, size: float) -> bool:
+    """A subclass may be another function: `log1p` derives from `log`."""
+    import cvxpy as cp
+
+    for shift in (1.5, 0.0):  # Positive arguments, then ones of both signs.
+        probes = [
+            each
+            if each.is_constant()
+            else cp.Constant(size * (shift + np.sin(sum(np.indices(each.shape)) + place + 1.0)))
+            for place, each in enumerate(node.args)
+        ]
+        with np.errstate(all="ignore"):
+            given, rewritten = dense(node.copy(probes).value), dense(law(probes).value)
+        if not np.allclose(rewritten, given, rtol=1e-9, atol=0, equal_nan=True):
+            return False
+    return True
 
 
 def dense(value: Any) -> Array:
