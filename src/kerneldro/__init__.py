@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kerneldro import bounds
+from kerneldro.api import solve, solve_path, worst_case
 from kerneldro.balls.capped import CVaRBall, TVBall
 from kerneldro.balls.chi_square import ChiSquareBall
 from kerneldro.balls.divergence import DivergenceBall
@@ -26,7 +27,6 @@ from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.losses.squared import SquaredError
 from kerneldro.selection import RadiusChoice, choose_radius
 from kerneldro.solution import PrecisionWarning, Solution, SolverError
-from kerneldro.solvers.api import solve, solve_path, worst_case
 from kerneldro.studies.base import Study
 
 __version__ = "0.2.0"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kerneldro.api import check_loss, solve_path
 from kerneldro.balls.base import Ball
 from kerneldro.checks import (
     Array,
@@ -21,7 +22,6 @@ from kerneldro.checks import (
 )
 from kerneldro.losses.base import Loss
 from kerneldro.solution import Solution
-from kerneldro.solvers.api import check_loss, solve_path
 
 METHODS = ("cv", "holdout", "bootstrap")
 

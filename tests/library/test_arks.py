@@ -219,7 +219,7 @@ def test_a_linear_certificate_is_for_the_function_that_the_model_computes():
     patched, hooked = copy.deepcopy(model), nn.utils.spectral_norm(copy.deepcopy(model))
     patched.forward = lambda rows: 10 * model(rows)
     for other in (Tenfold(3, 1), patched, hooked):
-        with pytest.raises(ValueError, match="Tenfold|hook"):
+        with pytest.raises(ValueError, match=r"Tenfold|hook"):
             linear_certificate(other, loss, x, y, 1, loss_bound=3)
 
     normed = nn.utils.parametrizations.spectral_norm(copy.deepcopy(model))

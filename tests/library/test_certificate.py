@@ -6,7 +6,7 @@ from oracles import PAIRS, distance, make_ball, make_data, make_loss
 
 import kerneldro as kd
 from kerneldro.balls.finite_transport import Plan
-from kerneldro.balls.mmd import Expansion
+from kerneldro.balls.mmd_region import Expansion
 from kerneldro.solvers.certificate import certify
 from kerneldro.solvers.problem import Candidate, Problem
 

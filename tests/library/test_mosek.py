@@ -3,8 +3,8 @@ import pytest
 from oracles import PAIRS, make_ball, make_data, make_loss
 
 import kerneldro as kd
-from kerneldro.solvers import api
-from kerneldro.solvers.cvxpy_bridge import attempts, require_backend
+from kerneldro import api
+from kerneldro.numerics.cvxpy_bridge import attempts, require_backend
 
 mosek = pytest.importorskip("mosek")
 

@@ -7,7 +7,7 @@ from oracles import LOSSES, expression, make_data, make_loss
 
 import kerneldro as kd
 from kerneldro.solvers import dispatch
-from kerneldro.solvers.reweighting import DivergenceNewton
+from kerneldro.solvers.barrier.reweighting import DivergenceNewton
 
 
 class HellingerBall(kd.DivergenceBall):

@@ -7,7 +7,7 @@ from oracles import BALLS, assert_evidence, make_ball, make_data
 
 import kerneldro as kd
 from kerneldro.losses.base import Loss, Objective
-from kerneldro.losses.frame import Frame
+from kerneldro.numerics.frame import Frame
 
 
 class Insensitive(kd.LinearLoss):

@@ -10,10 +10,10 @@ from scipy.optimize import linprog
 import kerneldro as kd
 from kerneldro.solvers import dispatch
 from kerneldro.solvers.conic import ConicSolver
-from kerneldro.solvers.interior_point import InteriorPoint
-from kerneldro.solvers.path import PathSolver
-from kerneldro.solvers.sparse_path import SparsePath
-from kerneldro.solvers.working_set import WorkingSet
+from kerneldro.solvers.mmd.interior_point import InteriorPoint
+from kerneldro.solvers.mmd.path import PathSolver
+from kerneldro.solvers.mmd.sparse_path import SparsePath
+from kerneldro.solvers.mmd.working_set import WorkingSet
 
 RADII = [0.01, 0.05, 0.1, 0.2, 0.5, 1.0]
 

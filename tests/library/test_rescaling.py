@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import kerneldro as kd
-from kerneldro.losses.rescaling import Rescaler
+from kerneldro.numerics.rescaling import Rescaler
 
 SPREAD = np.array([[2.0, 0.5, 0.0], [0.5, 1.0, 0.25], [0.0, 0.25, 3.0]])
 

@@ -8,9 +8,10 @@ from oracles import assert_evidence, distance, make_ball, make_data, make_loss
 
 import kerneldro as kd
 from kerneldro import progress
-from kerneldro.balls import mmd
-from kerneldro.solvers import dispatch, working_set
-from kerneldro.solvers.interior_point import InteriorPoint
+from kerneldro.balls import mmd_region
+from kerneldro.solvers import dispatch
+from kerneldro.solvers.mmd import working_set
+from kerneldro.solvers.mmd.interior_point import InteriorPoint
 
 
 @pytest.mark.parametrize("name", ["squared", "absolute", "logistic", "hinge"])
@@ -18,8 +19,8 @@ def test_the_matrix_free_solvers_match_the_dense_solver(name, monkeypatch):
     rows, loss = make_data(name, 750), make_loss(name)
     data, ball = rows[:600], kd.MMDBall(0.05, extra_support=rows[600:])
     with monkeypatch.context() as patch:
-        patch.setattr(mmd, "MOST_DENSE_POINTS", 10)
-        patch.setattr(mmd.MMDRegion, "gram", None)
+        patch.setattr(mmd_region, "MOST_DENSE_POINTS", 10)
+        patch.setattr(mmd_region.MMDRegion, "gram", None)
         sparse = kd.solve(loss, data, ball)
     assert sparse.solver == ("pivoting" if name in ("squared", "logistic") else "working_set")
     assert_evidence(sparse, loss, "mmd", data)
@@ -28,7 +29,7 @@ def test_the_matrix_free_solvers_match_the_dense_solver(name, monkeypatch):
 
 
 def test_a_working_set_that_overflows_says_so(monkeypatch):
-    monkeypatch.setattr(mmd, "MOST_DENSE_POINTS", 20)
+    monkeypatch.setattr(mmd_region, "MOST_DENSE_POINTS", 20)
     monkeypatch.setattr(working_set, "MOST_DENSE_POINTS", 20)
     with pytest.raises(kd.SolverError, match="at most 20 points; a larger radius"):
         kd.solve(kd.AbsoluteError(), make_data("squared", 800), kd.MMDBall(2e-3))

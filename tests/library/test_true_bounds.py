@@ -11,8 +11,9 @@ import pytest
 from oracles import BALLS, PAIRS, make_ball, make_data, make_loss
 
 import kerneldro as kd
-from kerneldro.solvers import dispatch, newton
-from kerneldro.solvers.reweighting import DivergenceNewton
+from kerneldro.numerics import newton
+from kerneldro.solvers import dispatch
+from kerneldro.solvers.barrier.reweighting import DivergenceNewton
 
 pytestmark = pytest.mark.filterwarnings("error::kerneldro.PrecisionWarning")
 

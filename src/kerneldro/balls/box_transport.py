@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from kerneldro.accurate import middle, typical
 from kerneldro.balls.base import NO_CHOICE, Adversary, ConicDual, Distribution, NormPenalty
 from kerneldro.balls.whole_space import Moving, grouped, moved_by
 from kerneldro.checks import Array, Index
@@ -24,6 +23,7 @@ from kerneldro.losses.base import (
     Setting,
     Slopes,
 )
+from kerneldro.numerics.accurate import middle, typical
 from kerneldro.parts import has
 
 
@@ -35,7 +35,7 @@ class Moves(NamedTuple):
 
 
 class BoxTransport(Moving):
-    """`primal` is Moves, and `dual` is the price λ. No two terms read the same column."""
+    """`primal` is Moves, and `dual` is the multiplier λ. No two terms read the same column."""
 
     #: Some of its problems have no solver but CVXPY.
     may_need_cvxpy = True
@@ -109,13 +109,13 @@ class BoxTransport(Moving):
             return float(bound)
         rooms = np.where(slopes[:, None] > 0, self.up, self.down)
         rates, is_open = np.broadcast_to(np.abs(slopes[:, None]), rooms.shape), np.isinf(rooms)
-        price = max(dual, 0.0, np.linalg.norm(rates * is_open, self.dual_norm, axis=2).max())
-        paid = _paid_rates(rates, rooms, price, self.norm)
-        # Any paid rates give a bound, at a price that covers their norm to its last bits.
-        price = max(price, np.linalg.norm(paid, self.dual_norm, axis=2).max()) * (1 + 4e-15)
+        lam = max(dual, 0.0, np.linalg.norm(rates * is_open, self.dual_norm, axis=2).max())
+        paid = _paid_rates(rates, rooms, lam, self.norm)
+        # Any paid rates give a bound, with a λ that covers their norm to its last bits.
+        lam = max(lam, np.linalg.norm(paid, self.dual_norm, axis=2).max()) * (1 + 4e-15)
         gains = ((rates - paid) * np.where(is_open, 0.0, rooms)) @ self.by_term(pieces.shape[1])
         worst = (pieces + gains.swapaxes(1, 2)).max(axis=0).sum(axis=0)
-        return float(min(bound, price * radius + self.centre @ worst))
+        return float(min(bound, lam * radius + self.centre @ worst))
 
     def spread_over_rows(self, shares: Array, totals: Array) -> Moves:
         """Divide each piece's total flow in each column among its rows, by their room."""
@@ -179,7 +179,7 @@ class BoxTransport(Moving):
         (count, columns), by_row = self.support.shape, self.norm != 1
         pieces, (matrices, offsets) = objective.conic_pieces(x), self.slopes(objective)
         length = max(radius, typical(self.support - middle(self.support)))
-        price, levels = cp.Variable(nonneg=True), cp.Variable((len(pieces[0]), count))
+        lam, levels = cp.Variable(nonneg=True), cp.Variable((len(pieces[0]), count))
         shape, above, balances, constraints = (count if by_row else 1, columns), [], [], []
         for terms, matrix, offset in zip(
             pieces, matrices * length / scale, offsets * length / scale, strict=True
@@ -209,7 +209,7 @@ class BoxTransport(Moving):
                 2: cp.norm(paid, 2, axis=1),
                 math.inf: cp.abs(paid),
             }
-            constraints.append(largest[self.dual_norm] <= price)
+            constraints.append(largest[self.dual_norm] <= lam)
             above += [
                 piece * (objective.unit / scale) + gains[t] <= levels[t]
                 for t, piece in enumerate(terms)
@@ -224,28 +224,28 @@ class BoxTransport(Moving):
                 length * np.array([each.dual_value for each in balances]),
             )
             moves = Moves(shares, flows) if by_row else self.spread_over_rows(shares, flows[:, 0])
-            return moves, float(price.value) * scale / length
+            return moves, float(lam.value) * scale / length
 
-        value = price * (radius / length) + cp.sum(levels @ self.centre)
+        value = lam * (radius / length) + cp.sum(levels @ self.centre)
         return ConicDual(value, [*above, *balances, *constraints], read)
 
 
-def _paid_rates(rates: Array, rooms: Array, price: float, norm: float) -> Array:
-    """The part v ≤ rates, of dual norm at most `price`, with the least Σ (rates − v)·rooms."""
+def _paid_rates(rates: Array, rooms: Array, lam: float, norm: float) -> Array:
+    """The part v ≤ rates, of dual norm at most `lam`, with the least Σ (rates − v)·rooms."""
     if norm == 1:
-        return np.minimum(rates, price)
+        return np.minimum(rates, lam)
     with np.errstate(divide="ignore", invalid="ignore"):
         turns = -rooms if norm == math.inf else np.nan_to_num(rates / rooms)
     # Open columns are paid in full, so they go first, even before those of no rate.
     order = np.where(np.isinf(rooms), -np.inf, turns).argsort(axis=2)
     rate, room = (np.take_along_axis(each, order, axis=2) for each in (rates, rooms))
     if norm == math.inf:
-        paid = np.clip(price - _sums_before(rate), 0, rate)
+        paid = np.clip(lam - _sums_before(rate), 0, rate)
     else:
         # v = min(rates, c·rooms). Whichever entries are taken as the first kind, c comes out no
         # larger than it should, so the largest c is right.
         finite = np.where(np.isinf(room), 0.0, room)
-        left = np.maximum(price**2 - _sums_before(rate**2), 0)
+        left = np.maximum(lam**2 - _sums_before(rate**2), 0)
         tails = (finite[..., ::-1] ** 2).cumsum(axis=2)[..., ::-1]
         factors = np.sqrt(left / np.where((tails > 0) & np.isfinite(room), tails, np.inf))
         paid = np.where(

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.accurate import typical
 from kerneldro.balls.base import Ball, ConicDual, Region, Reweighting, bounded_above
 from kerneldro.checks import Array
 from kerneldro.losses.base import Objective
+from kerneldro.numerics.accurate import typical
 
 
 class Tilt(NamedTuple):

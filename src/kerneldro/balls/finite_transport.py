@@ -22,7 +22,7 @@ class Plan(NamedTuple):
 
 
 class FiniteSupport(Region):
-    """`primal` is a Plan for the sources, the rows with p > 0. `dual` is the price of distance."""
+    """`primal` is a Plan for the sources, the rows with p > 0. `dual` is the multiplier λ."""
 
     def __init__(self, support: Array, centre: Array, norm: float, order: int) -> None:
         super().__init__(support, centre)
@@ -35,20 +35,20 @@ class FiniteSupport(Region):
         metric = {1: "cityblock", 2: "euclidean"}.get(self.norm, "chebyshev")  # type: ignore[call-overload]
         return cdist(self.support[self.sources], self.support, metric) ** self.order
 
-    def best_moves(self, losses: Array, price: float) -> tuple[Index, Array]:
+    def best_moves(self, losses: Array, lam: float) -> tuple[Index, Array]:
         """Each source's most rewarding target, and its loss net of the cost of going there."""
         targets = np.concatenate(
             [
-                (losses - price * self.costs[band]).argmax(axis=1)
+                (losses - lam * self.costs[band]).argmax(axis=1)
                 for band in row_blocks(*self.costs.shape)
             ]
         )
-        return targets, losses[targets] - price * self.costs[np.arange(len(targets)), targets]
+        return targets, losses[targets] - lam * self.costs[np.arange(len(targets)), targets]
 
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
-        price = max(float(dual or 0), 0.0)
-        return price * radius**self.order + float(
-            self.p @ self.best_moves(objective.values(x), price)[1]
+        lam = max(float(dual or 0), 0.0)
+        return lam * radius**self.order + float(
+            self.p @ self.best_moves(objective.values(x), lam)[1]
         )
 
     def feasible(self, primal: Any, radius: float) -> Array:
@@ -71,16 +71,14 @@ class FiniteSupport(Region):
 
         unit = float(self.costs.mean()) or 1.0
         targets, sources = np.meshgrid(np.arange(len(self.support)), np.arange(len(self.sources)))
-        price, bounds = cp.Variable(nonneg=True), cp.Variable(len(self.support))
+        lam, bounds = cp.Variable(nonneg=True), cp.Variable(len(self.support))
         gains = cp.Variable(len(self.sources))
-        moves = (
-            bounds[targets.ravel()] - price * self.costs.ravel() / unit <= gains[sources.ravel()]
-        )
+        moves = bounds[targets.ravel()] - lam * self.costs.ravel() / unit <= gains[sources.ravel()]
 
         def read() -> tuple[Plan, float]:
             plan = Plan(targets, moves.dual_value.reshape(targets.shape))
-            return plan, price.value * scale / unit if budget * unit < self.costs.max() else 0.0
+            return plan, lam.value * scale / unit if budget * unit < self.costs.max() else 0.0
 
         # A budget beyond the dearest move buys nothing more, and would spoil the scaling.
         budget = min(radius**self.order / unit, 2 * float(self.costs.max()) / unit)
-        return ConicDual(price * budget + self.p @ gains, [losses <= bounds, moves], read)
+        return ConicDual(lam * budget + self.p @ gains, [losses <= bounds, moves], read)

@@ -14,11 +14,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from kerneldro.api import solve
 from kerneldro.catalogue import CLASSIFICATION_LOSSES, KERNELS, REGRESSION_LOSSES, Entry, named
 from kerneldro.checks import Array, as_distribution, as_points, as_vector, non_negative
 from kerneldro.estimators.standardised import Standardised
 from kerneldro.solution import PrecisionWarning
-from kerneldro.solvers.api import solve
 
 
 class _LinearDRO(BaseEstimator):

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro import accurate
 from kerneldro.balls.base import Ball
 from kerneldro.catalogue import BALLS, KERNELS, named
 from kerneldro.checks import Array, non_negative, one_of
 from kerneldro.domains import Box
-from kerneldro.losses.design import dropped_direction
-from kerneldro.losses.whitening import column_spreads, whiten
+from kerneldro.numerics import accurate
+from kerneldro.numerics.design import dropped_direction
+from kerneldro.numerics.whitening import column_spreads, whiten
 from kerneldro.solution import Solution
 
 MOST_EXTRA_POINTS = 1000

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.accurate import row_sums, two_product, two_sum
+from kerneldro.numerics.accurate import row_sums, two_product, two_sum
 
 
 @dataclass

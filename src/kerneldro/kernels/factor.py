@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from kerneldro.accurate import two_sum
 from kerneldro.checks import Array, Index
 from kerneldro.kernels.double_double import Wide
 from kerneldro.kernels.radial import Kernel, RadialKernel
+from kerneldro.numerics.accurate import two_sum
 
 #: Points × rank². It then takes about half a minute.
 MOST_WORK = 1e9

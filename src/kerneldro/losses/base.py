@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.accurate import typical
 from kerneldro.checks import Array, Index, as_points, as_vector
 from kerneldro.losses.constraints import (
     FeasibleSet,
@@ -16,8 +15,9 @@ from kerneldro.losses.constraints import (
     parse_bounds,
     parse_constraints,
 )
-from kerneldro.losses.frame import Frame
-from kerneldro.losses.whitening import LEAST_ANGLE
+from kerneldro.numerics.accurate import typical
+from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.whitening import LEAST_ANGLE
 from kerneldro.printing import PrintsAsCall
 
 #: Coordinates are chosen again if the losses at ERM's solution are this far from their unit.

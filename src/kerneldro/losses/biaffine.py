@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.accurate import EPS
 from kerneldro.checks import Array
+from kerneldro.numerics.accurate import EPS
 
 Pieces = Callable[[Array, Array], Array]
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerneldro.checks import Array, as_limits
-from kerneldro.highs import LinearProgram
+from kerneldro.numerics.highs import LinearProgram
 
 #: Relative to θ's scale, a thinner set is taken to be flat.
 THINNEST = 1e-10

@@ -8,14 +8,10 @@ import numpy as np
 from kerneldro.checks import Array, count
 from kerneldro.losses.base import Conic, Loss, Objective
 from kerneldro.losses.cvxpy_constraints import CvxpyConstraints, slopes_of
-from kerneldro.losses.frame import Frame
 from kerneldro.losses.probed import Probed
-from kerneldro.losses.rescaling import Rescaler, affine_parts
-
-
-def quiet_sums() -> np.errstate:
-    """CVXPY finds a sum's shape by adding up uninitialised memory, which can overflow by chance."""
-    return np.errstate(over="ignore", invalid="ignore")
+from kerneldro.numerics.cvxpy_bridge import quiet_sums
+from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.rescaling import Rescaler, affine_parts
 
 
 class ConvexLoss(Loss):

@@ -8,7 +8,7 @@ from kerneldro.checks import Array
 from kerneldro.losses.biaffine import FAR
 from kerneldro.losses.constraints import FeasibleSet, feasible_set
 from kerneldro.losses.probed import neighbours
-from kerneldro.losses.rescaling import affine_parts, dense
+from kerneldro.numerics.rescaling import affine_parts, dense
 
 #: A curved constraint may be broken by this share of its sides, or of θ.
 LEEWAY = 1e-7

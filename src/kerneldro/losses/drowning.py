@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kerneldro.accurate import middle, whitener
 from kerneldro.checks import Array
-from kerneldro.losses.whitening import FAINT, whiten
+from kerneldro.numerics.accurate import middle, whitener
+from kerneldro.numerics.whitening import FAINT, whiten
 
 #: A row that pulls on θ by less than this share of the mean does not hold it in place.
 SLACK = 1e-6

@@ -8,7 +8,7 @@ import numpy as np
 
 from kerneldro.checks import Array
 from kerneldro.losses.drowning import SLACK, main_parts, short_of_gaps
-from kerneldro.losses.whitening import FAINT, whiten
+from kerneldro.numerics.whitening import FAINT, whiten
 
 #: Fewer rows than this share are tiny themselves, and the others are not huge.
 LEAST_SHARE = 0.1

@@ -7,9 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneldro import accurate
 from kerneldro.checks import Array, Index, non_negative
-from kerneldro.losses import design
 from kerneldro.losses.base import (
     MOST_MISMATCH,
     Conic,
@@ -21,8 +19,9 @@ from kerneldro.losses.base import (
     Slopes,
 )
 from kerneldro.losses.drowning import drowned_columns
-from kerneldro.losses.frame import Frame
-from kerneldro.losses.last_bits import nudged
+from kerneldro.numerics import accurate, design
+from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.rounding import best_rounding
 
 
 class LinearLoss(Constrained, Lipschitz):
@@ -245,7 +244,7 @@ class LinearObjective(Differentiable):
         excess = (self.loss.scores(theta, self.points) - self.scores(x)) * self.loss.signs(
             self.points
         )
-        return nudged(
+        return best_rounding(
             theta, self.points[:, :-1], excess, self.frame.free_entries(theta), self.spread
         )
 

@@ -9,9 +9,7 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.special import softmax
 
-from kerneldro.accurate import triangle, two_sum
 from kerneldro.checks import Array, Index, count, non_negative
-from kerneldro.losses import design
 from kerneldro.losses.base import (
     Conic,
     Constrained,
@@ -23,8 +21,10 @@ from kerneldro.losses.base import (
     matrix_root,
 )
 from kerneldro.losses.drowning import drowned_columns
-from kerneldro.losses.frame import FAR, Frame
-from kerneldro.losses.last_bits import nudged
+from kerneldro.numerics import design
+from kerneldro.numerics.accurate import triangle, two_sum
+from kerneldro.numerics.frame import FAR, Frame
+from kerneldro.numerics.rounding import best_rounding
 
 #: Rows times the length of θ. The gradients then take 1.6 GB.
 MOST_ENTRIES = 200_000_000
@@ -247,7 +247,10 @@ class MultinomialObjective(Differentiable, Conic):
         excess -= excess[:, [free.sum(axis=1).argmin()]]
         blocks = zip(theta.reshape(free.shape), excess.T, free, strict=True)
         return np.concatenate(
-            [nudged(block, self.points[:, :-1], over, loose, 1.0) for block, over, loose in blocks]
+            [
+                best_rounding(block, self.points[:, :-1], over, loose, 1.0)
+                for block, over, loose in blocks
+            ]
         )
 
     def pieces(self, x: Array) -> Array:

@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneldro import accurate
 from kerneldro.checks import Array, Index, count
 from kerneldro.losses import biaffine
 from kerneldro.losses.base import (
@@ -25,10 +24,11 @@ from kerneldro.losses.base import (
     Slopes,
 )
 from kerneldro.losses.constraints import FeasibleSet, feasible_set
-from kerneldro.losses.design import dropped_direction
 from kerneldro.losses.drowning import SLACK, drowned_columns
-from kerneldro.losses.frame import Frame
-from kerneldro.losses.whitening import FAINT, aligned, stretched, whiten
+from kerneldro.numerics import accurate
+from kerneldro.numerics.design import dropped_direction
+from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.whitening import FAINT, aligned, stretched, whiten
 
 #: Ways to pick one piece from each term, where a Wasserstein ball must list them.
 MOST_COMBINATIONS = 256

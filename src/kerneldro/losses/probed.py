@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneldro.accurate import middle
 from kerneldro.checks import Array
 from kerneldro.losses.base import MOST_MISMATCH, Objective
-from kerneldro.losses.design import dropped_direction
 from kerneldro.losses.faintness import faint_coordinates, outsized_columns
-from kerneldro.losses.whitening import FAINT, aligned, whiten
+from kerneldro.numerics.accurate import middle
+from kerneldro.numerics.design import dropped_direction
+from kerneldro.numerics.whitening import FAINT, aligned, whiten
 
 #: Past this many entries of θ, each is scaled alone.
 MOST_WHITENED = 100

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
-from kerneldro.accurate import EPS, typical
 from kerneldro.checks import Array, Index, as_vector
 from kerneldro.losses.base import (
     AffinePieces,
@@ -20,7 +19,8 @@ from kerneldro.losses.base import (
     ShiftedQuadratic,
     Slopes,
 )
-from kerneldro.losses.frame import Frame
+from kerneldro.numerics.accurate import EPS, typical
+from kerneldro.numerics.frame import Frame
 
 # The most that rounding can leave of a mean that is zero, relative to the points' size.
 ROUND_OFF = 1e-14

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneldro.accurate import EPS
 from kerneldro.checks import Array, Index, count, non_negative
 from kerneldro.losses.base import Constrained, Differentiable, Objective, matrix_root
-from kerneldro.losses.frame import Frame
 from kerneldro.losses.probed import Probed
+from kerneldro.numerics.accurate import EPS
+from kerneldro.numerics.frame import Frame
 
 
 class SmoothLoss(Constrained):

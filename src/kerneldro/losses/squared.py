@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.accurate import triangle
 from kerneldro.checks import Array
 from kerneldro.losses.linear_model import LinearLoss, LinearObjective
+from kerneldro.numerics.accurate import triangle
 
 
 class SquaredError(LinearLoss):

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from kerneldro.losses.base import Conic
-from kerneldro.losses.convex import quiet_sums
+from kerneldro.numerics.cvxpy_bridge import attempts, conic_losses, quiet_sums, run
 from kerneldro.parts import methods
-from kerneldro.solvers.cvxpy_bridge import attempts, conic_losses, run
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 

@@ -14,24 +14,28 @@ from kerneldro.losses import differenced
 from kerneldro.losses.base import ShiftedQuadratic
 from kerneldro.parts import has, missing
 from kerneldro.solution import Solution, SolverError
-from kerneldro.solvers import closed_form, simplex
+from kerneldro.solvers import closed_form
+from kerneldro.solvers.barrier.box import BoxNewton
+from kerneldro.solvers.barrier.divergence import (
+    DivergenceInteriorPoint,
+    SmallDivergenceInteriorPoint,
+)
+from kerneldro.solvers.barrier.reweighting import CappedNewton, DivergenceNewton
+from kerneldro.solvers.barrier.transport import TransportNewton
 from kerneldro.solvers.best_response import best_responses
-from kerneldro.solvers.box_newton import BoxNewton
 from kerneldro.solvers.certificate import Certificate, certify
 from kerneldro.solvers.conic import ConicSolver
-from kerneldro.solvers.divergence import DivergenceInteriorPoint, SmallDivergenceInteriorPoint
 from kerneldro.solvers.existence import is_attained
-from kerneldro.solvers.interior_point import FactoredInteriorPoint, InteriorPoint
-from kerneldro.solvers.landmarks import Landmarks
-from kerneldro.solvers.path import PathSolver
-from kerneldro.solvers.pivoting import Pivoting
+from kerneldro.solvers.linear import simplex
+from kerneldro.solvers.mmd.interior_point import FactoredInteriorPoint, InteriorPoint
+from kerneldro.solvers.mmd.landmarks import Landmarks
+from kerneldro.solvers.mmd.path import PathSolver
+from kerneldro.solvers.mmd.pivoting import Pivoting
+from kerneldro.solvers.mmd.sparse_path import SparsePath
+from kerneldro.solvers.mmd.working_set import WorkingSet
 from kerneldro.solvers.problem import Candidate, Problem, Solver
-from kerneldro.solvers.reporting import checked_solution, tol_advice
-from kerneldro.solvers.reweighting import CappedNewton, DivergenceNewton
-from kerneldro.solvers.sparse_path import SparsePath
-from kerneldro.solvers.transport import TransportNewton
+from kerneldro.solvers.result import checked_solution, tol_advice
 from kerneldro.solvers.weighted import minimise
-from kerneldro.solvers.working_set import WorkingSet
 
 AUTOMATIC: tuple[type[Solver], ...] = (
     closed_form.EmpiricalRisk,

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.accurate import triangle
 from kerneldro.balls.base import Adversary
 from kerneldro.checks import Array
-from kerneldro.highs import LinearProgram
+from kerneldro.numerics.accurate import triangle
+from kerneldro.numerics.highs import LinearProgram
 from kerneldro.solvers.weighted import Minimum
 
 

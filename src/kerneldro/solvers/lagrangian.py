@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.accurate import EPS
 from kerneldro.balls.base import NormPenalty
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
-from kerneldro.solvers.newton import NormalEquations
-from kerneldro.solvers.smoothing import Kinks, flattened
+from kerneldro.numerics.accurate import EPS
+from kerneldro.numerics.newton import NormalEquations
+from kerneldro.solvers.barrier.smoothing import Kinks, flattened
 
 #: A gradient is round-off below this, relative to the terms that it is the sum of.
 ROUND_OFF = 2e-15

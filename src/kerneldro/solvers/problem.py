@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.accurate import middle
 from kerneldro.balls.base import Adversary, Region
 from kerneldro.checks import Array
 from kerneldro.losses.base import MOST_MISMATCH, Objective
+from kerneldro.numerics.accurate import middle
 from kerneldro.parts import missing
 from kerneldro.solution import SolverError
 from kerneldro.solvers.existence import is_attained

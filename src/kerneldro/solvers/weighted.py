@@ -8,13 +8,14 @@ import numpy as np
 from kerneldro.balls.base import NO_CHOICE, Adversary
 from kerneldro.checks import Array
 from kerneldro.losses.base import ClosedForm, Conic, Differentiable, Objective
+from kerneldro.numerics import newton
+from kerneldro.numerics.cvxpy_bridge import attempts, conic_losses, run
 from kerneldro.parts import has, methods, missing
 from kerneldro.solution import SolverError
-from kerneldro.solvers import lagrangian, newton
-from kerneldro.solvers.cvxpy_bridge import attempts, conic_losses, run
+from kerneldro.solvers import lagrangian
+from kerneldro.solvers.barrier.smoothing import LogBarrier, SoftLosses, SoftPenalty
 from kerneldro.solvers.lagrangian import Multipliers
-from kerneldro.solvers.pieces_program import PiecesProgram, suits_simplex
-from kerneldro.solvers.smoothing import SoftLosses, SoftPenalty, SoftWalls
+from kerneldro.solvers.linear.pieces_program import PiecesProgram, suits_simplex
 
 #: The gap that Clarabel allows in an answer that it calls inaccurate.
 INACCURATE = 5e-5
@@ -119,7 +120,7 @@ class _WeightedNewton:
         return Minimum(x, lower, multipliers)
 
     def _local(self, x: Array, mu: float) -> newton.Local[Multipliers]:
-        walls, norms, outer_slope = SoftWalls(self.objective, x, mu), None, 1.0
+        walls, norms, outer_slope = LogBarrier(self.objective, x, mu), None, 1.0
         if walls.value == math.inf:
             return newton.OUTSIDE
         losses = SoftLosses(self.objective, x, mu, self.softness)

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from kerneldro.api import solve_path
 from kerneldro.balls.base import Ball
 from kerneldro.catalogue import BALLS, KERNELS
 from kerneldro.checks import Array, as_points
 from kerneldro.losses.base import Loss
 from kerneldro.solution import Solution, SolverError
-from kerneldro.solvers.api import solve_path
 from kerneldro.studies.base import Study
 
 Row = dict[str, Any]

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kerneldro.api import solve
 from kerneldro.checks import Array
 from kerneldro.losses.base import Loss
 from kerneldro.selection import METHODS, Rule
-from kerneldro.solvers.api import solve
 from kerneldro.studies.base import Study
 from kerneldro.studies.loading import blaming, load_study
 from kerneldro.studies.loop import Method, Row, Solved, draw, drawn, generator, run_study

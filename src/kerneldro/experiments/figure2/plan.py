@@ -2,9 +2,9 @@
 
 import math
 
+from kerneldro.numerics.cvxpy_bridge import require_backend
 from kerneldro.runner.planning import MOST_JOBS, Job, pooling, refuse_past
 from kerneldro.runner.settings import Settings, number_label
-from kerneldro.solvers.cvxpy_bridge import require_backend
 
 MOST_SOLVES = 20_000_000
 

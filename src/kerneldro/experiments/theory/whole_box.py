@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from kerneldro import bounds
+from kerneldro.api import solve_path
 from kerneldro.balls.mmd import MMDBall
 from kerneldro.domains import Box
 from kerneldro.experiments.theory.uniform_box import UniformBox
 from kerneldro.losses.squared import SquaredError
-from kerneldro.solvers.api import solve_path
 from kerneldro.studies.loop import Row, generator, run_trials
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kerneldro.balls.mmd import RESOLUTION, Expansion, Majorant, MMDRegion
+from kerneldro.balls.mmd_region import RESOLUTION, Expansion, Majorant, MMDRegion
 from kerneldro.checks import Array
 from kerneldro.losses.base import Loss
 from kerneldro.losses.convex import ConvexLoss
@@ -20,7 +20,7 @@ from kerneldro.progress import report
 from kerneldro.solution import Solution, SolverError
 from kerneldro.solvers.dispatch import solve_rising
 from kerneldro.solvers.problem import Problem
-from kerneldro.solvers.reporting import tol_advice
+from kerneldro.solvers.result import tol_advice
 from kerneldro.solvers.whole_box.excess import Domain, Excess
 from kerneldro.solvers.whole_box.peaks import peaks
 from kerneldro.solvers.whole_box.proof import MOST_COLUMNS, can_prove, prove

@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldro.accurate import EPS
 from kerneldro.checks import Array, Index
 from kerneldro.kernels import GaussianKernel
+from kerneldro.numerics.accurate import EPS
 from kerneldro.progress import report
 from kerneldro.solvers.whole_box.excess import Excess
 

@@ -13,12 +13,12 @@ import numpy as np
 from kerneldro.balls.finite_transport import FiniteSupport, Plan
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Differentiable
+from kerneldro.numerics import newton
 from kerneldro.parts import methods
 from kerneldro.progress import report
-from kerneldro.solvers import newton
+from kerneldro.solvers.barrier.smoothing import LogBarrier, SoftLosses, soft_maximum
 from kerneldro.solvers.lagrangian import Multipliers
 from kerneldro.solvers.problem import Candidate, Solver
-from kerneldro.solvers.smoothing import SoftLosses, SoftWalls, soft_maximum
 
 MOST_ROUNDS = 60
 
@@ -42,7 +42,7 @@ class TransportNewton(Solver):
         )
         losses = objective.values(x)
         mu = max(problem.scale, float(np.ptp(losses)))
-        # Newton's variable is the price in this unit, which makes it comparable with x.
+        # Newton's variable is λ in this unit, which makes it comparable with x.
         unit = mu / (float(region.costs.mean()) or 1.0)
         moves = [region.best_moves(losses, unit * factor)[0] for factor in (0, 0.5, 2)]
         targets, point = np.column_stack([region.sources, *moves]), np.append(x, mu / radius / unit)
@@ -57,18 +57,18 @@ class TransportNewton(Solver):
                     return
                 smoothing = found.mu / problem.scale
                 report(f"Newton: {targets.shape[1]} targets a row, smoothing {smoothing:.0e}")
-                point, x, price = found.x, found.x[:-1], unit * float(found.x[-1])
+                point, x, lam = found.x, found.x[:-1], unit * float(found.x[-1])
                 losses = objective.values(x)
-                better, gains = region.best_moves(losses, price)
-                missed = float(region.p @ (gains - (losses[targets] - price * costs).max(axis=1)))
-                aim = 0.01 * problem.allowed_gap(price * radius + float(region.p @ gains))
+                better, gains = region.best_moves(losses, lam)
+                missed = float(region.p @ (gains - (losses[targets] - lam * costs).max(axis=1)))
+                aim = 0.01 * problem.allowed_gap(lam * radius + float(region.p @ gains))
                 if missed > max(0.1 * found.mu, aim):
                     targets, mu = np.column_stack([targets, better]), max(found.mu, missed)
                     break
                 if found.mu <= max(aim, 10 * last):
                     forecast, multipliers = found.extra
                     yield Candidate(
-                        x, Plan(targets, forecast(found.step)), price, multipliers=multipliers
+                        x, Plan(targets, forecast(found.step)), lam, multipliers=multipliers
                     )
                     if found.mu <= 1e-5 * aim:
                         return
@@ -78,12 +78,12 @@ class TransportNewton(Solver):
     def _local(
         self, targets: Index, costs: Array, radius: float, point: Array, mu: float
     ) -> newton.Local[tuple[Forecast, Multipliers]]:
-        x, price, p = point[:-1], float(point[-1]), self.region.p
-        walls = SoftWalls(self.objective, x, mu)
-        if not price > 0 or walls.value == math.inf:
+        x, lam, p = point[:-1], float(point[-1]), self.region.p
+        walls = LogBarrier(self.objective, x, mu)
+        if not lam > 0 or walls.value == math.inf:
             return newton.OUTSIDE
         losses = SoftLosses(self.objective, x, mu)
-        maxima, shares = soft_maximum((losses.values[targets] - price * costs).T, mu)
+        maxima, shares = soft_maximum((losses.values[targets] - lam * costs).T, mu)
         shares = shares.T
 
         def expand() -> tuple[Array, Array, tuple[Forecast, Multipliers]]:
@@ -91,23 +91,23 @@ class TransportNewton(Solver):
             weights = np.bincount(targets.ravel(), mass.ravel(), len(losses.values))
             gradient = np.append(
                 weights @ losses.jacobian + walls.gradient(),
-                radius - np.vdot(mass, costs) - mu / price,
+                radius - np.vdot(mass, costs) - mu / lam,
             )
             change = np.concatenate([losses.jacobian[targets], -costs[..., None]], axis=2)
             response = shares**2 / mu
             change -= (response / response.sum(axis=1, keepdims=True))[:, None] @ change
             rows = (np.sqrt(p[:, None] * response)[..., None] * change).reshape(-1, len(point))
-            price_row = np.append(np.zeros(len(x)), math.sqrt(mu) / price)
+            lam_row = np.append(np.zeros(len(x)), math.sqrt(mu) / lam)
             root = np.vstack(
                 [
                     rows,
                     np.pad(np.vstack([losses.root(weights), walls.root()]), ((0, 0), (0, 1))),
-                    price_row,
+                    lam_row,
                 ]
             )
             multipliers = Multipliers(losses.shares, walls.multipliers)
             return gradient, root, (lambda step: shares + response * (change @ step), multipliers)
 
         return newton.Local(
-            price * radius - mu * math.log(price) + float(p @ maxima) + walls.value, expand
+            lam * radius - mu * math.log(lam) + float(p @ maxima) + walls.value, expand
         )

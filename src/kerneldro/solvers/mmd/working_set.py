@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.mmd import MOST_DENSE_POINTS, Expansion, MMDRegion
+from kerneldro.balls.mmd_region import MOST_DENSE_POINTS, Expansion, MMDRegion
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Differentiable
+from kerneldro.numerics import cone
 from kerneldro.parts import methods
 from kerneldro.progress import report
-from kerneldro.solvers import cone
-from kerneldro.solvers.interior_point import GramSide, starting_x
-from kerneldro.solvers.primal_dual import Saddle
+from kerneldro.solvers.barrier.primal_dual import Saddle
+from kerneldro.solvers.mmd.interior_point import GramSide, starting_x
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 #: Below this, one solve on all the points is faster.

@@ -3,10 +3,10 @@
 With masses u ≥ 0 on the losses' pieces g (q sums them per point), multipliers ν ≥ 0 of the
 constraints Gx ≤ h, and slacks s ≥ 0 of both, it follows
 
-    Σ over terms of (g(x) + s) = f0 + price,   Σq = 1,   Σ u·∇g(x) + Gᵀν = 0,   u·s → 0.
+    Σ over terms of (g(x) + s) = f0 + ceiling,   Σq = 1,   Σ u·∇g(x) + Gᵀν = 0,   u·s → 0.
 
-The ball says what each point's price is, and adds one pair of its own in a cone of `cone.py`.
-Eliminating the pieces leaves each point with one gradient and one compliance.
+The ball gives the ceiling on each point's loss, and adds one pair of its own in a cone of `cone.py`.
+Eliminating the pieces leaves each point with one gradient and one entry of the barrier's diagonal.
 """
 
 import math
@@ -18,12 +18,12 @@ import numpy as np
 
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
+from kerneldro.numerics import cone
+from kerneldro.numerics.newton import NormalEquations
 from kerneldro.progress import report
-from kerneldro.solvers import cone
+from kerneldro.solvers.barrier.smoothing import Kinks, mixed
 from kerneldro.solvers.lagrangian import Multipliers
-from kerneldro.solvers.newton import NormalEquations
 from kerneldro.solvers.problem import Problem
-from kerneldro.solvers.smoothing import Kinks, mixed
 
 MOST_STEPS = 200
 
@@ -59,7 +59,7 @@ class Point(NamedTuple):
 class Pull(NamedTuple):
     """A ball's share of a step's right sides."""
 
-    on_prices: Array | float
+    on_ceilings: Array | float
     on_own: Array
     #: What it needs to finish the step.
     kept: tuple
@@ -70,42 +70,42 @@ class BallSide(ABC):
 
     With z = (dx, df0, its own unknowns), they must come to the form
 
-        (its matrix + compliances)·dq = [J, −1, columns]·z + right side
+        (its matrix + barrier_diag)·dq = [J, −1, columns]·z + right side
     """
 
     @abstractmethod
     def start(self, weights: Array, product: float, spread: float) -> tuple[Array, Array]:
-        """Its pair, with about this product, for weights at which all prices are 0."""
+        """Its pair, with about this product, for weights at which all ceilings are 0."""
 
     @abstractmethod
-    def prices(self, point: Point, weights: Array) -> Array: ...
+    def ceilings(self, point: Point, weights: Array) -> Array: ...
 
     @abstractmethod
     def error(self, point: Point, weights: Array, excess: Array) -> tuple[float, float]:
-        """What losses above their prices add to the gap, and what its own residuals add."""
+        """What losses above their ceilings add to the gap, and what its own residuals add."""
 
     @abstractmethod
     def factorise(
-        self, point: Point, weights: Array, compliances: Array
+        self, point: Point, weights: Array, barrier_diag: Array
     ) -> tuple[Array, Array] | None:
         """Its unknowns' columns, and their own diagonal entries."""
 
     @abstractmethod
     def half_solve(self, right_side: Array, back: bool = False) -> Array:
-        """Apply the inverse of a root of its matrix + compliances; with `back`, its transpose."""
+        """Apply the inverse of a root of its matrix + barrier_diag; with `back`, its transpose."""
 
     @abstractmethod
     def pull(self, point: Point, mu: float, predictor: Point | None) -> Pull: ...
 
     @abstractmethod
     def step(self, pull: Pull | None, own: Array, change: Array) -> tuple[Array, Array, Array]:
-        """The change in its pair and in the prices, given its unknowns and the weights' change."""
+        """The change in its pair and the ceilings, given its unknowns and the weights' change."""
 
     @abstractmethod
     def settled(
         self, point: Point, weights: Array, gap: float
     ) -> tuple[Point, Array | float] | None:
-        """Refresh its pair, and say how far the prices fell short. None if it went too far."""
+        """Refresh its pair, and say how far the ceilings fell short. None if it went too far."""
 
 
 class Iterate(NamedTuple):
@@ -130,14 +130,14 @@ class Saddle:
             problem.scale,
             problem.scale_at,
         )
-        self.walls = objective.frame.polyhedron
+        self.limits = objective.frame.polyhedron
 
     def iterates(self, x: Array, start: Array, aim: float) -> Iterator[Iterate]:
         """From the positive weights `start`, yield each iterate that seems within `aim`.
 
         If round-off ends the run first, yield the best one seen.
         """
-        x = self.walls.pulled_inside(x, 0.1)
+        x = self.limits.pulled_inside(x, 0.1)
         pieces = self.objective.pieces(x) / self.scale
         self.shape, self.count = pieces.shape, pieces.size
         system = NewtonSystem(self, self._first_point(x, pieces, start), pieces)
@@ -180,14 +180,14 @@ class Saddle:
         offset = losses.max() + max(np.ptp(pieces), 1.0) * len(tops)
         slacks = (tops + (offset - losses) / len(tops) - pieces).ravel()
         masses = np.broadcast_to(start / len(pieces), pieces.shape).ravel()
-        mu, room = masses.dot(slacks) / len(masses), self.walls.slacks(x)
+        mu, room = masses.dot(slacks) / len(masses), self.limits.slacks(x)
         spread = math.sqrt(start @ (losses - start @ losses) ** 2)
         pair = self.ball.start(start, mu * self.cone_weight, spread)
         return Point(x, offset, np.append(masses, mu / room), np.append(slacks, room), *pair)
 
     @property
     def cone_weight(self) -> float:
-        """The cone counts as many constraints, or iterates would hug its curved wall."""
+        """The cone counts as many constraints, or iterates would hug its curved boundary."""
         return max(1.0, self.count / 20)
 
     def _advance(self, system: "NewtonSystem") -> "NewtonSystem | None":
@@ -234,24 +234,24 @@ class NewtonSystem:
         self.saddle, self.point, self.pieces = saddle, point, pieces
         self.masses = saddle.on_pieces(point.masses)
         self.weights = self.masses[:, 0].sum(axis=0)
-        self.prices = point.offset + saddle.ball.prices(point, self.weights)
+        self.ceilings = point.offset + saddle.ball.ceilings(point, self.weights)
         self.complementarity = point.complementarity()
-        excess = pieces.max(axis=0).sum(axis=0) - self.prices
+        excess = pieces.max(axis=0).sum(axis=0) - self.ceilings
         self.curvature_error, self.own_error = saddle.ball.error(point, self.weights, excess)
         self.error = self.complementarity + self.curvature_error + self.own_error
 
     def factorise(self) -> bool:
         saddle, point, count = self.saddle, self.point, self.saddle.count
-        walls, size = saddle.walls, len(point.x)
+        limits, size = saddle.limits, len(point.x)
         self.jacobian = saddle.objective.jacobian(point.x) / saddle.scale
-        # Each term may take any share of the price, since only the sum is constrained.
+        # Each term may take any share of the ceiling, since only the sum is constrained.
         self.residual = np.append(
-            self.pieces + saddle.on_pieces(point.slacks) - self.prices / saddle.shape[1],
-            point.slacks[count:] - walls.slacks(point.x),
+            self.pieces + saddle.on_pieces(point.slacks) - self.ceilings / saddle.shape[1],
+            point.slacks[count:] - limits.slacks(point.x),
         )
         self.gradient = (
             point.masses[:count] @ self.jacobian.reshape(count, size)
-            + point.masses[count:] @ walls.matrix
+            + point.masses[count:] @ limits.matrix
         )
         self.response = point.masses / point.slacks
         self.kinks = Kinks(saddle.on_pieces(self.response), self.jacobian)
@@ -264,7 +264,7 @@ class NewtonSystem:
         )
         curved = saddle.objective.hessian_root(point.x, self.weights) / math.sqrt(saddle.scale)
         self.root = np.vstack(
-            [curved, self.kinks.root(), np.sqrt(self.response[count:, None]) * walls.matrix]
+            [curved, self.kinks.root(), np.sqrt(self.response[count:, None]) * limits.matrix]
         )
         # A light damping, for directions of x that the weighted points do not see.
         damping = 1e-6 * min(self.error, 1.0) * min(1.0, 100 * saddle.objective.unit / saddle.scale)
@@ -285,7 +285,7 @@ class NewtonSystem:
         pull = self.saddle.ball.pull(point, cone_mu, predictor)
         small_side = np.concatenate([-self.gradient, [self.weights.sum() - 1], pull.on_own])
         step, left = self._step(self.residual, products, pull, small_side)
-        # Near the cone's wall, large terms cancel in the prices. What they leave loosens the bound.
+        # Near the cone's boundary the ceilings' terms cancel, and what is left loosens the bound.
         if np.abs(left).max() <= 1e-4 * self.error:
             return step
         residual = np.zeros(len(products))
@@ -295,16 +295,16 @@ class NewtonSystem:
     def _step(
         self, residual: Array, products: Array, pull: Pull | None, small_side: Array
     ) -> tuple[Point, Array]:
-        """Solve for one set of right sides. Also return what is left in the prices' equation."""
+        """Solve for one set of right sides. Also return what is left in the ceilings' equation."""
         saddle, point, kinks, count = self.saddle, self.point, self.kinks, self.saddle.count
-        size, walls, has_kinks = len(point.x), saddle.walls.matrix, saddle.shape[0] > 1
+        size, limits, has_kinks = len(point.x), saddle.limits.matrix, saddle.shape[0] > 1
         targets = residual + products / point.masses
         on_pieces = saddle.on_pieces(targets)
-        small_side[:size] -= (self.response[count:] * targets[count:]) @ walls
+        small_side[:size] -= (self.response[count:] * targets[count:]) @ limits
         if has_kinks:
             small_side[:size] -= kinks.shift(on_pieces).ravel() @ self.jacobian.reshape(count, size)
         right_side = (kinks.weights * on_pieces).sum(axis=(0, 1)) + (
-            0.0 if pull is None else pull.on_prices
+            0.0 if pull is None else pull.on_ceilings
         )
         above = np.zeros(len(self.root))
         small, half = self.equations.balance(
@@ -323,8 +323,8 @@ class NewtonSystem:
         dx = small[:size]
         rises = self.jacobian @ dx
         masses = kinks.weights * change + (kinks.shift(rises + on_pieces) if has_kinks else 0.0)
-        masses = np.append(masses, self.response[count:] * (walls @ dx + targets[count:]))
+        masses = np.append(masses, self.response[count:] * (limits @ dx + targets[count:]))
         slacks = (products - point.slacks * masses) / point.masses
-        primal, dual, prices = saddle.ball.step(pull, small[size + 1 :], change)
+        primal, dual, ceilings = saddle.ball.step(pull, small[size + 1 :], change)
         levels = (kinks.weights * (saddle.on_pieces(residual + slacks) + rises)).sum(axis=(0, 1))
-        return Point(dx, small[size], masses, slacks, primal, dual), levels - small[size] - prices
+        return Point(dx, small[size], masses, slacks, primal, dual), levels - small[size] - ceilings

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerneldro.checks import Array
-from kerneldro.highs import LinearProgram
 from kerneldro.losses.base import Objective, Polyhedral
+from kerneldro.numerics.highs import LinearProgram
 from kerneldro.parts import has
 from kerneldro.solvers.lagrangian import Multipliers
 
@@ -43,7 +43,7 @@ class Found(NamedTuple):
     multipliers: Multipliers
     own: Array
     #: The derivative of the optimum in the limit of each of the ball's constraints.
-    prices: Array
+    duals: Array
 
 
 class PiecesProgram:

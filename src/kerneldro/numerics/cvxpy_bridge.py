@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.losses.convex import quiet_sums
 from kerneldro.solution import SolverError
+
+
+def quiet_sums() -> np.errstate:
+    """CVXPY finds a sum's shape by adding up uninitialised memory, which can overflow by chance."""
+    return np.errstate(over="ignore", invalid="ignore")
 
 
 def attempts(backend: str) -> list[dict[str, Any]]:

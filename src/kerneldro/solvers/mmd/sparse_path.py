@@ -13,9 +13,9 @@ from kerneldro.balls.base import onto_simplex
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import ShiftedQuadratic
 from kerneldro.parts import methods
-from kerneldro.solvers.faces import Face, Worst, face_of
-from kerneldro.solvers.path import ball_multiplier
-from kerneldro.solvers.pivoting import Pivoting
+from kerneldro.solvers.mmd.faces import Face, Worst, face_of
+from kerneldro.solvers.mmd.path import ball_multiplier
+from kerneldro.solvers.mmd.pivoting import Pivoting
 from kerneldro.solvers.problem import Candidate, Problem
 
 #: Up to this many points, one call of non-negative least squares is faster than many pivots.
@@ -46,7 +46,7 @@ class SparsePath(Pivoting):
         self._multiplier = ball_multiplier(gains.tolist(), mean.tolist(), reach**2)
         shift = axes @ (mean / (gains + self._multiplier))
         weights = face.solve(face.nearest - points @ shift, True)
-        # Where the mean can be zero, any multiple prices the weights that are nearest the centre.
+        # Where the mean can be zero, any multiple ranks the weights that are nearest the centre.
         multiple = self._multiplier or 1.0
         return Worst(-multiple * shift, 0.0, weights, self.objective.unit * multiple, face.ones)
 

@@ -1,7 +1,7 @@
 """The MMD ball's side of the primal-dual method.
 
-The prices are Kα, and (η, q − p) ∘ (τ, −α) → 0 in the cone of `cone.py`. A step costs one Cholesky
-factorisation the size of K, or with a factor of K, one the size of its rank.
+The ceilings are Kα, and (η, q − p) ∘ (τ, −α) → 0 in the cone of `cone.py`. A step costs one
+Cholesky factorisation the size of K, or with a factor of K, one the size of its rank.
 """
 
 import math
@@ -13,12 +13,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from kerneldro.balls.base import Adversary, within
-from kerneldro.balls.mmd import Coordinates, Expansion, MMDRegion
+from kerneldro.balls.mmd_region import Coordinates, Expansion, MMDRegion
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
+from kerneldro.numerics import cone
 from kerneldro.parts import methods
-from kerneldro.solvers import cone
-from kerneldro.solvers.primal_dual import BallSide, Point, Pull, Saddle
+from kerneldro.solvers.barrier.primal_dual import BallSide, Point, Pull, Saddle
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 from kerneldro.solvers.weighted import minimise
 
@@ -45,20 +45,20 @@ class GramSide(BallSide):
         dual[0] = product / primal[0]
         return primal, dual
 
-    def prices(self, point: Point, weights: Array) -> Array:
+    def ceilings(self, point: Point, weights: Array) -> Array:
         return -self._on_points(point.dual)
 
     def error(self, point: Point, weights: Array, excess: Array) -> tuple[float, float]:
         return max(float(excess.max()), 0.0), (point.primal[0] - self.radius) * point.dual[0]
 
     def factorise(
-        self, point: Point, weights: Array, compliances: Array
+        self, point: Point, weights: Array, barrier_diag: Array
     ) -> tuple[Array, Array] | None:
         """The cone's scaling is K/β² and a term of rank one, which gets an unknown of its own."""
         self.scaling, count = cone.Scaling(point.primal, point.dual), self.points
         for jitter in (0.0, 1e-15, 1e-14, 1e-13, 1e-11):
             matrix = self.gram[:count, :count] / self.scaling.beta**2
-            matrix.flat[:: count + 1] = matrix.diagonal() * (1 + jitter) + compliances
+            matrix.flat[:: count + 1] = matrix.diagonal() * (1 + jitter) + barrier_diag
             self._factor, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1, clean=0)
             if not failed:
                 return self._on_points(self.scaling.w)[:, None], np.array(
@@ -124,9 +124,12 @@ class FactorSide(GramSide):
         return curvature, own + abs(self._residual @ cone.body(point.dual))
 
     def factorise(
-        self, point: Point, weights: Array, compliances: Array
+        self, point: Point, weights: Array, barrier_diag: Array
     ) -> tuple[Array, Array] | None:
-        self.scaling, self._roots = cone.Scaling(point.primal, point.dual), np.sqrt(compliances)
+        self.scaling, self._roots = (
+            cone.Scaling(point.primal, point.dual),
+            np.sqrt(barrier_diag),
+        )
         columns = np.column_stack(
             [self._on_points(self.scaling.w), self.factor / -self.scaling.beta]
         )

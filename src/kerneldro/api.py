@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from kerneldro.balls.base import Ball, Centre, Region
 from kerneldro.checks import Array, as_distribution, as_points, as_vector, fraction, non_negative
 from kerneldro.losses.base import Loss
+from kerneldro.numerics.cvxpy_bridge import require_backend
 from kerneldro.progress import showing_progress
 from kerneldro.solution import Solution
-from kerneldro.solvers.cvxpy_bridge import require_backend
 from kerneldro.solvers.dispatch import solve_rising
 from kerneldro.solvers.problem import Problem
 from kerneldro.solvers.whole_box.excess import Domain

@@ -15,12 +15,12 @@ import numpy as np
 from kerneldro.balls.box_transport import BoxTransport, Moves
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
+from kerneldro.numerics import newton
 from kerneldro.parts import methods
 from kerneldro.progress import report
-from kerneldro.solvers import newton
+from kerneldro.solvers.barrier.smoothing import Kinks, LogBarrier, soft_maximum
 from kerneldro.solvers.lagrangian import Multipliers
 from kerneldro.solvers.problem import Candidate, Problem, Solver
-from kerneldro.solvers.smoothing import Kinks, SoftWalls, soft_maximum
 
 #: Maps a step in (x, λ) to the moves after it, to first order.
 Forecast = Callable[[Array], Moves]
@@ -62,35 +62,33 @@ class BoxNewton(Solver):
             partial(self._local, radius), start, mu, last, len(x), objective.unit
         ):
             report(f"Newton: smoothing {found.mu / problem.scale:.0e}")
-            (forecast, multipliers), x, price = found.extra, found.x[:-1], float(found.x[-1])
-            allowed = problem.allowed_gap(region.centre @ objective.values(x) + price * radius)
+            (forecast, multipliers), x, lam = found.extra, found.x[:-1], float(found.x[-1])
+            allowed = problem.allowed_gap(region.centre @ objective.values(x) + lam * radius)
             if found.mu <= max(0.05 * allowed, 10 * last):
-                yield Candidate(x, forecast(found.step), price, multipliers=multipliers)
+                yield Candidate(x, forecast(found.step), lam, multipliers=multipliers)
             if found.mu <= 1e-5 * allowed:
                 return
 
     def _local(
         self, radius: float, point: Array, mu: float
     ) -> newton.Local[tuple[Forecast, Multipliers]]:
-        region, objective, x, price = self.region, self.objective, point[:-1], float(point[-1])
-        walls, p = SoftWalls(objective, x, mu), region.centre
+        region, objective, x, lam = self.region, self.objective, point[:-1], float(point[-1])
+        walls, p = LogBarrier(objective, x, mu), region.centre
         # Shapes are (pieces, rows, groups, columns of a group).
         slopes = self._grouped(self.slopes.at(x), 1)[:, None]
         up, down = self._grouped(region.up, 1), self._grouped(region.down, 1)
         rooms = np.where(slopes > 0, up, down)
-        inverse_time = _inverse_times(
-            np.broadcast_to(np.abs(slopes), rooms.shape), rooms, price, mu
-        )
-        if not (price > 0 and inverse_time.min() > 0) or walls.value == math.inf:
+        inverse_time = _inverse_times(np.broadcast_to(np.abs(slopes), rooms.shape), rooms, lam, mu)
+        if not (lam > 0 and inverse_time.min() > 0) or walls.value == math.inf:
             return newton.OUTSIDE
-        time, s = 1 / inverse_time, price / inverse_time[..., 0]
+        time, s = 1 / inverse_time, lam / inverse_time[..., 0]
         free = np.abs(slopes) * time < rooms
         stopped_rooms, free_slopes = np.where(free, 0.0, rooms), slopes * free
         stopped = (stopped_rooms**2).sum(axis=3)
         # The free columns' part is simplified by the equation that s solves, so nothing cancels.
         gains = (
             (np.abs(slopes) * stopped_rooms).sum(axis=3)
-            - price * stopped / s
+            - lam * stopped / s
             + mu * (np.log(s / radius) - 1)
         )
         maxima, shares = soft_maximum(objective.pieces(x)[:, 0] + gains.sum(axis=2), mu)
@@ -99,16 +97,16 @@ class BoxNewton(Solver):
             masses, size = shares * p, len(x)
             matrix, moves = self._grouped(self.slopes.matrix, 1), np.clip(slopes * time, -down, up)
             in_x = objective.jacobian(x)[:, 0] + np.einsum("kngd,kgdp->knp", moves, matrix)
-            jacobian = np.concatenate([in_x, (mu / price - s).sum(axis=2)[..., None]], axis=2)
+            jacobian = np.concatenate([in_x, (mu / lam - s).sum(axis=2)[..., None]], axis=2)
             gradient = np.tensordot(masses, jacobian, 2) + np.append(walls.gradient(), radius)
             # Each free column turns with its slope over λ, and each group's s responds to both.
-            turning = np.concatenate([matrix, -slopes[:, 0, ..., None] / price], axis=3)
-            in_price = stopped / s**2 + mu / (price * s) - 1
+            turning = np.concatenate([matrix, -slopes[:, 0, ..., None] / lam], axis=3)
+            in_lam = stopped / s**2 + mu / (lam * s) - 1
             cross = np.concatenate(
-                [np.einsum("kngd,kgdp->kngp", free_slopes / price, matrix), in_price[..., None]],
+                [np.einsum("kngd,kgdp->kngp", free_slopes / lam, matrix), in_lam[..., None]],
                 axis=3,
             )
-            curvature, kinks = price * stopped / s**3 + mu / s**2, Kinks(shares**2 / mu, jacobian)
+            curvature, kinks = lam * stopped / s**3 + mu / s**2, Kinks(shares**2 / mu, jacobian)
             roots = [
                 np.sqrt(np.einsum("kn,kngd->kgd", masses, time * free))[..., None] * turning,
                 np.sqrt(masses[..., None] / curvature)[..., None] * cross,
@@ -126,11 +124,11 @@ class BoxNewton(Solver):
             root = np.vstack([each.reshape(-1, size + 1) for each in roots])
             return gradient, root, (forecast, Multipliers(None, walls.multipliers))
 
-        return newton.Local(price * radius + float(p @ maxima) + walls.value, expand)
+        return newton.Local(lam * radius + float(p @ maxima) + walls.value, expand)
 
 
-def _inverse_times(rates: Array, rooms: Array, price: float, mu: float) -> Array:
-    """The u with Σ min(rates, u·rooms)² + 2μu = price², along the last axis. At most 0 if none.
+def _inverse_times(rates: Array, rooms: Array, lam: float, mu: float) -> Array:
+    """The u with Σ min(rates, u·rooms)² + 2μu = lam², along the last axis. At most 0 if none.
 
     Whichever columns are taken as free, the root is no larger than it should be.
     """
@@ -138,7 +136,7 @@ def _inverse_times(rates: Array, rooms: Array, price: float, mu: float) -> Array
         order = np.nan_to_num(rates / rooms).argsort(axis=-1)
         rates, rooms = (np.take_along_axis(each, order, axis=-1) for each in (rates, rooms))
         none = np.zeros((*rates.shape[:-1], 1))
-        left = price**2 - np.concatenate([none, (rates**2).cumsum(axis=-1)], axis=-1)
+        left = lam**2 - np.concatenate([none, (rates**2).cumsum(axis=-1)], axis=-1)
         stopped = np.concatenate(
             [(rooms[..., ::-1] ** 2).cumsum(axis=-1)[..., ::-1], none], axis=-1
         )

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kerneldro.accurate import middle
 from kerneldro.balls.base import NO_CHOICE
 from kerneldro.checks import Array
 from kerneldro.losses.base import FixedTheta
+from kerneldro.numerics.accurate import middle
 from kerneldro.solution import PrecisionWarning, Solution, SolverError
 from kerneldro.solvers.certificate import Certificate
 from kerneldro.solvers.problem import Problem

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from kerneldro.balls.mmd import MMDRegion
+from kerneldro.balls.mmd_region import MMDRegion
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Differentiable
 
 #: A point enters only if this share of its kernel is new to the face.
-LEAST_NOVELTY = 1e-11
+LEAST_PIVOT = 1e-11
 
 
 class Worst(NamedTuple):
@@ -73,7 +73,7 @@ def first_face(region: MMDRegion, losses: Array, radius: float) -> Face:
     sample = np.random.default_rng(0).permutation(rows)[: len(rows) if len(rows) <= 700 else 400]
     rows = np.union1d(sample, losses.argsort()[-100:])
     gram = region.block(rows, rows)
-    least = max(LEAST_NOVELTY, radius**2 / 100) * gram.max()
+    least = max(LEAST_PIVOT, radius**2 / 100) * gram.max()
     factor, order, rank, _ = lapack.dpstrf(gram.T, lower=1, tol=least)
     return Face(region, rows[order[:rank] - 1], np.asfortranarray(factor[:rank, :rank]))
 
@@ -100,17 +100,17 @@ def grown_face(region: MMDRegion, kept: Index, entering: Index, excess: Array) -
     entering, excess = entering[best], excess[best]
     link = blas.dtrsm(1.0, factor, region.block(entering, kept).T, lower=1)
     rest = region.block(entering, entering) - link.T @ link
-    novelty, least = rest.diagonal().copy(), LEAST_NOVELTY * region.kernel_bound
+    pivot_squares, least = rest.diagonal().copy(), LEAST_PIVOT * region.kernel_bound
     columns, chosen = np.zeros((most, len(entering))), []
     for count in range(most):
-        gains = np.where(novelty > least, excess, 0)
+        gains = np.where(pivot_squares > least, excess, 0)
         j = int(gains.argmax())
         if gains[j] <= 0:
             break
-        column = (rest[j] - columns[:count, j] @ columns[:count]) / math.sqrt(novelty[j])
+        column = (rest[j] - columns[:count, j] @ columns[:count]) / math.sqrt(pivot_squares[j])
         columns[count] = column
         excess -= column * (excess[j] / column[j])
-        novelty -= column**2
+        pivot_squares -= column**2
         chosen.append(j)
     size, whole = len(kept), np.zeros((len(kept) + len(chosen),) * 2, order="F")
     whole[:size, :size], whole[size:, :size] = factor, link[:, chosen].T

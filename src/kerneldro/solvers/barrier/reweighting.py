@@ -16,12 +16,12 @@ from kerneldro.balls.capped import CappedRegion
 from kerneldro.balls.divergence import DivergenceRegion
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
+from kerneldro.numerics import newton
 from kerneldro.parts import methods
 from kerneldro.progress import report
-from kerneldro.solvers import newton
+from kerneldro.solvers.barrier.smoothing import Kinks, LogBarrier, SoftLosses, soft_maximum
 from kerneldro.solvers.lagrangian import Multipliers
 from kerneldro.solvers.problem import Candidate, Problem, Solver
-from kerneldro.solvers.smoothing import Kinks, SoftLosses, SoftWalls, soft_maximum
 
 #: Maps a step in x to the weights after it, to first order.
 Forecast = Callable[[Array], Array]
@@ -63,7 +63,7 @@ class ReweightingNewton(Solver):
     def _local(
         self, x: Array, mu: float, radius: float
     ) -> newton.Local[tuple[Forecast, Multipliers]]:
-        walls = SoftWalls(self.objective, x, mu)
+        walls = LogBarrier(self.objective, x, mu)
         if walls.value == math.inf:
             return newton.OUTSIDE
         losses = SoftLosses(self.objective, x, mu)

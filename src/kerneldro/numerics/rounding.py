@@ -6,16 +6,16 @@ can together make a fine change. Finding them is the closest-vector problem of a
 
 import numpy as np
 
-from kerneldro.accurate import triangle
 from kerneldro.checks import Array
-from kerneldro.losses.design import predictions
+from kerneldro.numerics.accurate import triangle
+from kerneldro.numerics.design import predictions
 
 #: The coarsest entries that take part, besides the intercept.
 MOST_ENTRIES = 8
 MOST_SWAPS = 2000
 
 
-def nudged(theta: Array, features: Array, excess: Array, free: Array, unit: float) -> Array:
+def best_rounding(theta: Array, features: Array, excess: Array, free: Array, unit: float) -> Array:
     """Change θ's `free` entries, to remove `excess` from predictions of size `unit`."""
     rows = np.column_stack([features, np.ones(len(features))])
     largest = np.abs(rows).max(axis=0)
@@ -26,12 +26,12 @@ def nudged(theta: Array, features: Array, excess: Array, free: Array, unit: floa
     entries = np.array([j for j in (*coarsest, len(theta) - 1) if free[j]], dtype=int)
     if not len(entries):
         return theta
-    # A slight price on each step keeps θ near where it was.
-    price = 1e-19 * unit * np.eye(len(entries))
-    lattice = np.vstack([rows[:, entries] * steps[entries], price])
+    # A slight cost on each step keeps θ near where it was.
+    cost = 1e-19 * unit * np.eye(len(entries))
+    lattice = np.vstack([rows[:, entries] * steps[entries], cost])
     moves = np.zeros((len(theta), len(entries)))
     moves[entries] = steps[entries, None] * _short_combinations(triangle(lattice))
-    images = np.vstack([predictions(features, moves), price @ (moves / steps[:, None])[entries]])
+    images = np.vstack([predictions(features, moves), cost @ (moves / steps[:, None])[entries]])
     upper = triangle(np.column_stack([images, np.append(-excess, np.zeros(len(entries)))]))
     moved = theta + moves @ _nearest(upper[: len(entries), :-1], upper[: len(entries), -1])
     left = excess + predictions(features, (moved - theta)[:, None])[:, 0]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from kerneldro.balls.mmd import Expansion, MMDRegion
+from kerneldro.balls.mmd_region import Expansion, MMDRegion
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import ShiftedQuadratic
 from kerneldro.parts import methods
@@ -22,7 +22,7 @@ MOST_PIVOTS = 40
 LEAST_REUSE = 40
 PROBED_ROWS = 400
 #: The share of a late point's kernel that must be new, in a small problem and in a large one.
-LEAST_NOVELTY = (1e-5, 0.15)
+LEAST_PIVOT = (1e-5, 0.15)
 
 
 class FaceOptimum(NamedTuple):
@@ -30,7 +30,7 @@ class FaceOptimum(NamedTuple):
     multiplier: float
     #: None where the mean is zero, or the face lies outside the ball.
     mean: Array | None
-    #: Prices are K(q − p)·kernel_weight + Z·slope, up to a constant.
+    #: Reduced costs are K(q − p)·kernel_weight + Z·slope, up to a constant.
     kernel_weight: float
     slope: Array
     in_ball: bool
@@ -89,7 +89,7 @@ class Face:
         weights = self.inner_centre + change
         if room > 0 and (multiplier or mean.dot(mean) > 1e-26):
             return FaceOptimum(weights, multiplier, mean, multiplier, mean, True)
-        # The mean is zero already, or the ball is out of reach: price by distance to the centre.
+        # The mean is zero already, or the ball is out of reach: rank by distance to the centre.
         return FaceOptimum(weights, 0.0, None, 1.0, slope, room > 0)
 
 
@@ -178,26 +178,30 @@ class PathSolver(Solver):
                 yield from self._zero_mean(weights, radius)
                 return
             deviation = weights - centre
-            prices = optimum.kernel_weight * region.times_gram(deviation)
-            prices += self.points.dot(optimum.slope)
-            prices -= prices[face.rows[0]]
-            prices[face.rows] = 0
-            entering = (prices < -1e-12 * math.sqrt(optimum.slope.dot(optimum.slope))).nonzero()[0]
+            reduced_costs = optimum.kernel_weight * region.times_gram(deviation)
+            reduced_costs += self.points.dot(optimum.slope)
+            reduced_costs -= reduced_costs[face.rows[0]]
+            reduced_costs[face.rows] = 0
+            entering = (
+                reduced_costs < -1e-12 * math.sqrt(optimum.slope.dot(optimum.slope))
+            ).nonzero()[0]
             if feasible and optimum.mean is not None and not len(entering):
                 self.face, self.weights = face, weights
                 alpha = self.objective.unit * optimum.multiplier * deviation
                 dual = Expansion(alpha) if optimum.multiplier else None
                 yield Candidate(-optimum.mean, weights, dual, final=dual is None)
                 return
-            face = self._next_face(face, optimum.weights, entering[prices[entering].argsort()])
+            face = self._next_face(
+                face, optimum.weights, entering[reduced_costs[entering].argsort()]
+            )
 
     def _first_face(self) -> Face | None:
         """That of all the data; None if the kernels are so alike that a sparse face is faster."""
         rows = self.region.centre.nonzero()[0]
         is_large = len(rows) > 2 * PROBED_ROWS
         face = Face(self.region, self.affine, rows[:PROBED_ROWS] if is_large else rows)
-        novelty = np.sort(face.factor.diagonal())[len(face.rows) // 10] ** 2
-        if face.failed or novelty < LEAST_NOVELTY[is_large] * self.region.kernel_bound:
+        pivot_squares = np.sort(face.factor.diagonal())[len(face.rows) // 10] ** 2
+        if face.failed or pivot_squares < LEAST_PIVOT[is_large] * self.region.kernel_bound:
             return None
         return Face(self.region, self.affine, rows) if is_large else face
 

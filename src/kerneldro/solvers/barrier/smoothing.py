@@ -10,7 +10,7 @@ from kerneldro.balls.base import NormPenalty
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable, Objective
 
-FAR_FROM_WALL = 5
+FAR_FROM_LIMIT = 5
 
 
 def soft_maximum(values: Array, mu: float | Array) -> tuple[Array, Array]:
@@ -109,13 +109,13 @@ class SoftLosses:
         return np.vstack([smooth, kinks.root(weights)])
 
 
-class SoftWalls:
+class LogBarrier:
     """−μ·Σ ln(slack), which is infinite outside. A faint slope keeps x from running off inside."""
 
     def __init__(self, objective: Objective, x: Array, mu: float) -> None:
         polyhedron, self._far = (
             objective.frame.polyhedron,
-            FAR_FROM_WALL * max(1, mu / objective.unit),
+            FAR_FROM_LIMIT * max(1, mu / objective.unit),
         )
         self._matrix, self._slacks, self._mu = polyhedron.matrix, polyhedron.slacks(x), mu
         self.value = 0.0

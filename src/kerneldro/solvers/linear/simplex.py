@@ -13,7 +13,7 @@ from kerneldro.balls.whole_space import WholeSpace
 from kerneldro.checks import Array
 from kerneldro.losses.base import Polyhedral, Slopes
 from kerneldro.parts import methods
-from kerneldro.solvers.pieces_program import Extension, PiecesProgram, suits_simplex
+from kerneldro.solvers.linear.pieces_program import Extension, PiecesProgram, suits_simplex
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 
@@ -171,5 +171,5 @@ class BoxSimplex(Solver):
             else Moves(shares, flows)
         )
         yield Candidate(
-            found.x, moves, found.prices[0] / self._length, multipliers=found.multipliers
+            found.x, moves, found.duals[0] / self._length, multipliers=found.multipliers
         )

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kerneldro.balls.mmd import MOST_DENSE_POINTS, Expansion, MMDRegion
+from kerneldro.balls.mmd_region import MOST_DENSE_POINTS, Expansion, MMDRegion
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Differentiable, ShiftedQuadratic
 from kerneldro.parts import has, methods
 from kerneldro.progress import report
-from kerneldro.solvers.faces import Face, Worst, face_of, first_face, grown_face
 from kerneldro.solvers.lagrangian import Multipliers
+from kerneldro.solvers.mmd.faces import Face, Worst, face_of, first_face, grown_face
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 #: With fewer points, the interior-point method is as fast.

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldro import accurate
 from kerneldro.checks import Array
-from kerneldro.losses.whitening import aligned, stretched, whiten
+from kerneldro.numerics import accurate
+from kerneldro.numerics.whitening import aligned, stretched, whiten
 
 
 class Design(NamedTuple):

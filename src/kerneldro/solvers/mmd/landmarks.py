@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from kerneldro.balls.mmd import Expansion
+from kerneldro.balls.mmd_region import Expansion
 from kerneldro.balls.mmd_sketch import SketchedRegion
 from kerneldro.losses.base import Differentiable
 from kerneldro.parts import methods
-from kerneldro.solvers.pivoting import Pivoting
+from kerneldro.solvers.mmd.pivoting import Pivoting
+from kerneldro.solvers.mmd.working_set import WorkingSet
 from kerneldro.solvers.problem import Candidate, Problem, Solver
-from kerneldro.solvers.working_set import WorkingSet
 
 
 class Landmarks(Solver):

@@ -1,6 +1,6 @@
 """A divergence ball's side of the primal-dual method, in time and memory linear in n.
 
-The prices are λ·φ'(q/p), and the pair is the unused radius and its multiplier λ.
+The ceilings are λ·φ'(q/p), and the pair is the unused radius and its multiplier λ.
 """
 
 import math
@@ -12,7 +12,7 @@ from kerneldro.balls.divergence import DivergenceRegion
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
 from kerneldro.parts import methods
-from kerneldro.solvers.primal_dual import BallSide, Point, Pull, Saddle
+from kerneldro.solvers.barrier.primal_dual import BallSide, Point, Pull, Saddle
 from kerneldro.solvers.problem import Candidate, Solver
 
 #: Below this the multiplier has so far to fall that Newton's method is faster, by up to ten times.
@@ -28,7 +28,7 @@ class DivergenceSide(BallSide):
         multiplier = spread / math.sqrt(2 * self.radius * self.ball.curvature(np.ones(1))[0])
         return np.array([self.radius]), np.array([max(multiplier, product / self.radius)])
 
-    def prices(self, point: Point, weights: Array) -> Array:
+    def ceilings(self, point: Point, weights: Array) -> Array:
         self._slopes = self.ball.slope(weights / self.p)
         return point.dual[0] * self._slopes
 
@@ -38,11 +38,11 @@ class DivergenceSide(BallSide):
         return float(weights @ np.maximum(excess, 0)) + point.dual[0] * max(self._overdraft, 0), 0.0
 
     def factorise(
-        self, point: Point, weights: Array, compliances: Array
+        self, point: Point, weights: Array, barrier_diag: Array
     ) -> tuple[Array, Array] | None:
         self._weights, self._unused, self._multiplier = weights, point.primal[0], point.dual[0]
         self._curvatures = self._multiplier * self.ball.curvature(weights / self.p) / self.p
-        self._roots = np.sqrt(compliances + self._curvatures)
+        self._roots = np.sqrt(barrier_diag + self._curvatures)
         return -self._slopes[:, None], np.array([self._unused / self._multiplier])
 
     def half_solve(self, right_side: Array, back: bool = False) -> Array:

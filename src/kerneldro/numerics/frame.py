@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import null_space
 
-from kerneldro.accurate import whitener
 from kerneldro.checks import Array
-from kerneldro.losses.centring import barrier_centre
 from kerneldro.losses.constraints import FeasibleSet
+from kerneldro.numerics.accurate import whitener
+from kerneldro.numerics.centring import barrier_centre
 
 #: A set with less room than this, in a frame's units, gets axes that fit it.
 THIN = 1e-4
@@ -118,11 +118,11 @@ class Frame:
 
     def _rounded(self) -> Self:
         """One-sided bounds can leave a wedge that is thin, though every entry has a wide range."""
-        walls, _, inside = self.polyhedron
+        normals, _, inside = self.polyhedron
         slacks = self.polyhedron.slacks(inside)
         if not 0 < slacks.min(initial=math.inf) < THIN:
             return self
-        step, change = barrier_centre(walls, slacks, np.eye(self.size), inside)
+        step, change = barrier_centre(normals, slacks, np.eye(self.size), inside)
         return replace(self, inside=inside + step).moved(np.zeros(self.size), change)
 
     def moved(self, x: Array, change: Array) -> Self:

@@ -1,0 +1,1 @@
+"""Floating point, coordinates, and the outside solvers. Nothing here knows a loss or a ball."""

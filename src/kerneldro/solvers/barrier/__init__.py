@@ -1,0 +1,1 @@
+"""Interior-point methods: Newton's under a vanishing barrier, and primal-dual."""

@@ -1,0 +1,1 @@
+"""Linear programs, for piecewise-linear losses."""

@@ -1,0 +1,1 @@
+"""Solvers for the MMD ball on a finite support."""
