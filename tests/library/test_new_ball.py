@@ -67,13 +67,9 @@ def test_methods_that_disagree_are_refused():
         kd.solve(kd.SquaredError(), make_data("squared", 10), Wrong(0.1))
 
 
-@pytest.mark.parametrize("solver", ["newton", "interior_point"])
-def test_a_small_radius_goes_to_newton_and_then_to_the_interior_point_method(monkeypatch, solver):
-    if solver != "newton":
-        others = tuple(kind for kind in dispatch.AUTOMATIC if kind is not DivergenceNewton)
-        monkeypatch.setattr(dispatch, "AUTOMATIC", others)
+def test_a_small_radius_goes_to_newtons_method():
     losses, radius = np.random.default_rng(0).uniform(size=40), 1e-7
     worst = kd.worst_case(kd.AbsoluteError(), [0.0], losses, kd.KLBall(radius))
-    assert worst.solver == solver
+    assert worst.solver == "newton"
     second_order = np.sqrt(2 * radius * losses.var())
     assert worst.value - losses.mean() == pytest.approx(second_order, rel=1e-3)

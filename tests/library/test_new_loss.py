@@ -6,8 +6,6 @@ import pytest
 from oracles import BALLS, assert_evidence, make_ball, make_data
 
 import kerneldro as kd
-from kerneldro.losses.base import Loss, Objective
-from kerneldro.numerics.frame import Frame
 
 
 class Insensitive(kd.LinearLoss):
@@ -60,23 +58,6 @@ def test_it_takes_constraints_and_prints():
     assert repr(Insensitive(0.3)) == "Insensitive(epsilon=0.3)"
 
 
-def test_a_missing_part_is_named():
+def test_a_missing_cvxpy_form_is_named():
     with pytest.raises(ValueError, match="Insensitive has no CVXPY form"):
         kd.solve(Insensitive(0.3), DATA, kd.KLBall(0.1), solver="clarabel")
-
-    class Bare(Loss, Objective):
-        def theta_size(self, columns):
-            return 1
-
-        def values(self, theta, points=DATA):
-            return (points[:, 0] - theta[0]) ** 2
-
-        def gap_floor(self, x):
-            return 0.0
-
-        def bind(self, points):
-            self.loss, self.frame = self, Frame(np.zeros(1), np.eye(1))
-            return self
-
-    with pytest.raises(ValueError, match="needs hessian_root, jacobian, pieces, restricted"):
-        kd.solve(Bare(), DATA, kd.KLBall(0.1))

@@ -147,11 +147,11 @@ def test_a_ball_that_holds_every_weighting_gives_the_minimax_fit():
 
 
 def test_newtons_method_has_a_budget(monkeypatch):
-    calls, local = [], DivergenceNewton._local
+    calls, local = [], DivergenceNewton.local
     monkeypatch.setattr(dispatch, "AUTOMATIC", (DivergenceNewton,))
     monkeypatch.setattr(
         DivergenceNewton,
-        "_local",
+        "local",
         lambda self, x, *rest: calls.append(len(x)) or local(self, x, *rest),
     )
     monkeypatch.setattr(newton, "MOST_EVALUATIONS", 20)

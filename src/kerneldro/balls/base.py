@@ -1,4 +1,4 @@
-"""What every ball has. Solvers ask for further methods by name."""
+"""What every ball has. A solver asks for a subclass of `Region`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -74,6 +74,8 @@ class Region(ABC):
 
     #: Set where `support` is only a first sample of a box, which the solver must add to.
     sampled_box: Box | None = None
+    #: True if some of its problems have no solver but CVXPY.
+    may_need_cvxpy = False
 
     def __init__(self, support: Array, centre: Array) -> None:
         self.support, self.centre = support, centre
@@ -115,10 +117,6 @@ class Region(ABC):
         """True only if the weights alone show that they lie in the ball."""
         return False
 
-    def conic_obstacle(self) -> str | None:
-        """Why the CVXPY program is too large to build, if it is."""
-        return None
-
     def caveat(self, radius: float) -> str | None:
         """Why the lower bound at this radius is not proved, if it is not."""
         return None
@@ -134,6 +132,18 @@ class Region(ABC):
         return self.support, adversary.weights.copy()
 
     def majorant(self, fixed: FixedTheta, dual: Any) -> Callable[[Array], Array] | None:
+        return None
+
+
+class ConicRegion(Region):
+    @abstractmethod
+    def conic(
+        self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
+    ) -> ConicDual:
+        """The worst case of the CVXPY expression `losses`, which are in units of `scale`."""
+
+    def conic_obstacle(self) -> str | None:
+        """Why the CVXPY program is too large to build, if it is."""
         return None
 
 
@@ -163,11 +173,8 @@ class WeightedRows(Region):
         return np.vstack([support, points]), np.concatenate([full, weights])
 
 
-class Centre(WeightedRows):
+class Centre(WeightedRows, ConicRegion):
     """Any ball at radius 0, where DRO is empirical risk minimisation."""
-
-    def only_distribution(self) -> Array:
-        return self.centre
 
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         return float(self.centre @ objective.values(x))

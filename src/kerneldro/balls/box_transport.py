@@ -24,7 +24,6 @@ from kerneldro.losses.base import (
     Slopes,
 )
 from kerneldro.numerics.accurate import middle, typical
-from kerneldro.parts import has
 
 
 class Moves(NamedTuple):
@@ -37,7 +36,6 @@ class Moves(NamedTuple):
 class BoxTransport(Moving):
     """`primal` is Moves, and `dual` is the multiplier λ. No two terms read the same column."""
 
-    #: Some of its problems have no solver but CVXPY.
     may_need_cvxpy = True
 
     def __init__(self, support: Array, centre: Array, norm: float, box: Box) -> None:
@@ -46,10 +44,10 @@ class BoxTransport(Moving):
         self._separated: dict[Loss, AffinePieces] = {}
 
     def _separable(self, loss: Loss) -> AffinePieces:
-        if not has(loss, AffinePieces):
+        if not isinstance(loss, AffinePieces):
             if hasattr(loss, "residual_root"):
                 advice = "order=2 with no domain is the ball that suits it"
-            elif has(loss, Lipschitz):
+            elif isinstance(loss, Lipschitz):
                 advice = "with no domain the ball holds this one, so it bounds its value"
             else:
                 advice = (

@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.base import Ball, ConicDual, Region, Reweighting, bounded_above, onto_simplex
+from kerneldro.balls.base import (
+    Ball,
+    ConicDual,
+    ConicRegion,
+    Region,
+    Reweighting,
+    bounded_above,
+    onto_simplex,
+)
 from kerneldro.checks import Array
 from kerneldro.losses.base import Objective
 
@@ -68,7 +76,7 @@ class TVBall(Ball):
         return TVRegion(support, centre)
 
 
-class CappedRegion(Reweighting):
+class CappedRegion(Reweighting, ConicRegion):
     @abstractmethod
     def caps(self, radius: float) -> tuple[Array, float]:
         """The most that each row keeps, and the mass that is free."""

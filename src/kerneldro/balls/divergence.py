@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import Ball, ConicDual, Region, Reweighting, bounded_above
+from kerneldro.balls.base import Ball, ConicDual, ConicRegion, Region, Reweighting, bounded_above
 from kerneldro.checks import Array
 from kerneldro.losses.base import Objective
 from kerneldro.numerics.accurate import typical
@@ -173,7 +173,7 @@ class DivergenceRegion(Reweighting):
         return float(multiplier * (radius + self.centre @ self.ball.conjugate(excess / multiplier)))
 
 
-class ConicDivergenceRegion(DivergenceRegion):
+class ConicDivergenceRegion(DivergenceRegion, ConicRegion):
     def conic(
         self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
     ) -> ConicDual:

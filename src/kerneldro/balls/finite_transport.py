@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from kerneldro.balls.base import ConicDual, Region, within
+from kerneldro.balls.base import ConicDual, ConicRegion, within
 from kerneldro.checks import Array, Index
 from kerneldro.kernels.distances import row_blocks
 from kerneldro.losses.base import Objective
@@ -21,7 +21,7 @@ class Plan(NamedTuple):
     shares: Array
 
 
-class FiniteSupport(Region):
+class FiniteSupport(ConicRegion):
     """`primal` is a Plan for the sources, the rows with p > 0. `dual` is the multiplier λ."""
 
     def __init__(self, support: Array, centre: Array, norm: float, order: int) -> None:

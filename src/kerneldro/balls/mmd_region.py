@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import blas
 
-from kerneldro.balls.base import NO_CHOICE, ConicDual, Region, onto_simplex, within
+from kerneldro.balls.base import NO_CHOICE, ConicDual, ConicRegion, onto_simplex, within
 from kerneldro.checks import Array, Index
 from kerneldro.kernels import Kernel, kernel_sum
 from kerneldro.kernels.factor import Factor, plain_factor, wide_factor
@@ -67,7 +67,7 @@ class FactoredMajorant:
         return self.offset + self.factor.features(points) @ self.w
 
 
-class MMDRegion(Region):
+class MMDRegion(ConicRegion):
     """`primal` is the weights q. `dual` is the function f, or None for f = 0."""
 
     #: Whether `centre_embedding` is affordable.

@@ -10,13 +10,13 @@ from kerneldro.balls.base import (
     NO_CHOICE,
     Adversary,
     ConicDual,
+    ConicRegion,
     Distribution,
     NormPenalty,
     WeightedRows,
 )
 from kerneldro.checks import Array
 from kerneldro.losses.base import FixedTheta, Lipschitz, Loss, Objective, Setting, Slopes
-from kerneldro.parts import has
 
 DUAL_NORMS = {1: math.inf, 2: 2, math.inf: 1}
 
@@ -45,7 +45,7 @@ def moved_by(points: Array, shifts: Array) -> Array:
     return np.where(np.abs(moved - points) > np.abs(shifts), np.nextafter(moved, points), moved)
 
 
-class Moving(WeightedRows):
+class Moving(WeightedRows, ConicRegion):
     """A ball that moves the rows, at a cost in some norm."""
 
     def __init__(self, support: Array, centre: Array, norm: float) -> None:
@@ -88,13 +88,15 @@ class Moving(WeightedRows):
         return cp.max(cp.hstack([cp.norm(m @ x + offset, self.dual_norm) for m, offset in pairs]))
 
 
-class WholeSpace(Moving):
+class Penalised(Moving):
+    """A ball whose worst case is the same penalty at every θ, so the adversary has no choice."""
+
+
+class WholeSpace(Penalised):
     """Order 1: ERM plus radius times the Lipschitz constant. `primal` may shift all rows."""
 
-    is_a_penalty = is_of_order_one = True
-
     def loss_slopes(self, loss: Any) -> Slopes:
-        if not has(loss, Lipschitz):
+        if not isinstance(loss, Lipschitz):
             raise ValueError(
                 "WassersteinBall on the whole space needs the loss's Lipschitz constant in z, "
                 f"which {type(loss).__name__} does not know. If the loss is a maximum of affine "
@@ -145,16 +147,14 @@ class WholeSpace(Moving):
         return ConicDual(value, [], lambda: (None, None))
 
 
-class RootMeanSquare(Moving):
+class RootMeanSquare(Penalised):
     """Order 2, for the squared error: (√MSE + radius·‖(coefficients, −1)‖)², plus any penalty."""
-
-    is_a_penalty = True
 
     def loss_slopes(self, loss: Any) -> Slopes:
         if not hasattr(loss, "residual_root"):
             advice = (
                 "order=1 with the same radius holds this ball, so it bounds its value"
-                if has(loss, Lipschitz)
+                if isinstance(loss, Lipschitz)
                 else "domain='support' solves a smaller ball, on the data and any extra_support"
             )
             raise ValueError(

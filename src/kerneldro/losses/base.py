@@ -160,6 +160,8 @@ class Objective(ABC):
     has_guessed_units = False
     #: True if columns that differ in their last bits were taken as dependent.
     is_blurred = False
+    #: True if any of equal minimisers will do, so that the simplex method may find a vertex.
+    prefers_vertices = False
     #: A warning that goes with every solution.
     caveat: str | None = None
     _least_gap: tuple[Frame | None, float] = None, 0.0
@@ -243,8 +245,12 @@ class Differentiable(Objective):
     def restricted(self, rows: Index) -> Self:
         """The same objective, in the same coordinates, on some of the points."""
 
+    def smoothed(self, mu: float) -> Self:
+        """Within μ of the losses, without any bend so sharp that it stalls Newton's method."""
+        return self
 
-class Polyhedral(Objective):
+
+class Polyhedral(Differentiable):
     @abstractmethod
     def affine_pieces(self) -> tuple[Array, Array]:
         """The pieces' constant Jacobian, and their values at x = 0."""
@@ -262,7 +268,7 @@ class ClosedForm(Objective):
         """The minimiser of Σ weights·loss, and the minimum."""
 
 
-class ShiftedQuadratic(Objective):
+class ShiftedQuadratic(Differentiable):
     """Losses unit·(½‖x‖² + zᵀx), for z in `scaled_points`."""
 
     scaled_points: Array
@@ -272,7 +278,7 @@ class ShiftedQuadratic(Objective):
         """Weights near these and an x that minimises them, at which all losses are equal."""
 
 
-class FixedTheta(Differentiable, Polyhedral, Conic):
+class FixedTheta(Polyhedral, Conic):
     """The losses of one θ, with nothing left to choose. It turns any solver into `worst_case`."""
 
     def __init__(self, loss: Loss, theta: Array, pieces: Array) -> None:

@@ -65,7 +65,7 @@ class HuberObjective(ConicLinearObjective):
     loss: Huber
 
     def smoothed(self, mu: float) -> Self:
-        """Within μ of the loss. A narrow quadratic part is nearly a kink, which stalls Newton."""
+        """A narrow quadratic part is nearly a kink, which stalls Newton."""
         loss = copy.copy(self.loss)
         loss._width = max(loss.delta, 2 * mu / loss.delta)
         return replace(self, loss=loss)

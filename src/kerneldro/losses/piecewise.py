@@ -16,7 +16,6 @@ from kerneldro.losses.base import (
     AffinePieces,
     Conic,
     Constrained,
-    Differentiable,
     Lipschitz,
     Objective,
     Polyhedral,
@@ -245,7 +244,7 @@ class FromCoefficients(Biaffine):
 
 
 @dataclass
-class PiecewiseObjective(Differentiable, Polyhedral, Conic):
+class PiecewiseObjective(Polyhedral, Conic):
     """The pieces are matrix·x + offset."""
 
     loss: Biaffine
@@ -259,7 +258,6 @@ class PiecewiseObjective(Differentiable, Polyhedral, Conic):
     #: A typical piece's size at the centre of the feasible set.
     first_size: float = math.inf
     unit: float = 1.0
-    #: Among equal minimisers a vertex will do, so the simplex method may find one.
     prefers_vertices = True
 
     def __post_init__(self) -> None:

@@ -13,7 +13,6 @@ from kerneldro.losses.base import (
     AffinePieces,
     ClosedForm,
     Conic,
-    Differentiable,
     Lipschitz,
     Objective,
     ShiftedQuadratic,
@@ -83,7 +82,7 @@ class QuadraticLinear(Lipschitz, AffinePieces):
         return Slopes(np.eye(len(self.v))[None, None], -self.v[None, None]), np.ones(len(points))
 
 
-class QuadraticObjective(ShiftedQuadratic, Differentiable, ClosedForm, Conic):
+class QuadraticObjective(ShiftedQuadratic, ClosedForm, Conic):
     """Coordinates x = (θ − v) / √unit, so that tiny data loses no digits against v."""
 
     loss: QuadraticLinear

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from kerneldro.balls.base import NO_CHOICE, Adversary
 from kerneldro.checks import Array
 from kerneldro.losses.base import ClosedForm
-from kerneldro.parts import has
 from kerneldro.solvers.problem import Candidate, Problem
 from kerneldro.solvers.weighted import minimise, proved_bound
 
@@ -59,7 +58,7 @@ def certify(problem: Problem, candidate: Candidate, radius: float) -> Certificat
     if (
         candidate.multipliers is not None
         and objective.size
-        and (adversary.penalty or not has(adversary.objective, ClosedForm))
+        and (adversary.penalty or not isinstance(adversary.objective, ClosedForm))
     ):
         certificate = certificate._replace(
             lower=proved_bound(adversary, candidate.x, candidate.multipliers)

@@ -1,35 +1,34 @@
 """Problems that come down to one weighted minimisation, or to none."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.base import NO_CHOICE, Adversary
-from kerneldro.balls.box_transport import BoxTransport
-from kerneldro.losses.base import Differentiable, ShiftedQuadratic
-from kerneldro.parts import methods
-from kerneldro.solvers.lagrangian import Multipliers
-from kerneldro.solvers.problem import Candidate, Problem, Solver
+from kerneldro.balls.base import NO_CHOICE, Adversary, Centre
+from kerneldro.balls.capped import CappedRegion
+from kerneldro.balls.whole_space import Penalised, WholeSpace
+from kerneldro.losses.base import Differentiable, FixedTheta, ShiftedQuadratic
+from kerneldro.solvers.multipliers import Multipliers
+from kerneldro.solvers.problem import Candidate, Solver
 from kerneldro.solvers.weighted import minimise
 
 
 class EmpiricalRisk(Solver):
     name = "erm"
-    loss_needs, ball_needs = methods(Differentiable), ("only_distribution",)
+    objective: Differentiable
+    region: Centre
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         yield Candidate(self.problem.erm.x, None, None)
 
 
 class PerfectFit(Solver):
-    """If one θ fits every point that the ball can reach, no distribution matters."""
+    """A θ with no loss on any point is optimal in every ball, and its value is exactly 0."""
 
     name = "erm"
 
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        return 0 <= problem.erm.lower_bound < problem.floor
+    def suits(self) -> bool:
+        return 0 <= self.problem.erm.lower_bound < self.problem.floor
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         yield Candidate(minimise(Adversary(self.objective, self.region.reach())).x, None, None)
@@ -39,28 +38,23 @@ class Greedy(Solver):
     """For a fixed θ, fill the worst rows first."""
 
     name = "sorting"
-    ball_needs = ("worst_weights",)
-
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        return not problem.objective.size
+    objective: FixedTheta
+    region: CappedRegion
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
-        yield Candidate(
-            NO_CHOICE, self.region.worst_weights(self.objective.values(NO_CHOICE), radius), None
-        )
+        losses = self.objective.values(NO_CHOICE)
+        yield Candidate(NO_CHOICE, self.region.worst_weights(losses, radius), None)
 
 
 class Shrinkage(Solver):
     """Figure 2's loss in a Euclidean Wasserstein ball: the mean moves toward 0 by the radius."""
 
     name = "lipschitz"
-    loss_needs, ball_needs = methods(ShiftedQuadratic), ("is_of_order_one",)
+    objective: ShiftedQuadratic
+    region: WholeSpace
 
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        region: Any = problem.region
-        return bool(region.norm == 2)
+    def suits(self) -> bool:
+        return self.region.norm == 2
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         mean = self.region.centre @ self.region.support
@@ -73,34 +67,9 @@ class Shrinkage(Solver):
 
 class LipschitzPenalty(Solver):
     name = "lipschitz"
-    loss_needs, ball_needs = methods(Differentiable), ("is_a_penalty",)
+    objective: Differentiable
+    region: Penalised
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         found = minimise(self.region.adversary(self.objective, None, radius), tol=self.problem.tol)
         yield Candidate(found.x, None, None, multipliers=found.multipliers)
-
-
-class RoomyBox(Solver):
-    """Solve on the whole space. That settles a box whose walls the worst case need not reach."""
-
-    name = "lipschitz"
-    loss_needs, ball_needs = methods(Differentiable), ("spread_over_rows",)
-    region: BoxTransport
-
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        objective: Any = problem.objective
-        return bool(objective.size and objective.pieces(problem.erm.x).shape[1] == 1)
-
-    def candidates(self, radius: float) -> Iterator[Candidate]:
-        penalty = self.region.lipschitz_term(self.objective, radius)
-        found = minimise(Adversary(self.objective, self.region.centre, penalty))
-        if found.multipliers is not None:
-            shares, _, mix, directions = map(np.asarray, found.multipliers)
-            totals = (radius * mix[:, None, None] * directions).reshape(len(shares), -1)
-            yield Candidate(
-                found.x,
-                self.region.spread_over_rows(shares, totals),
-                None,
-                multipliers=found.multipliers,
-            )

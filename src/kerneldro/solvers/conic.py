@@ -4,23 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from kerneldro.balls.base import ConicRegion
 from kerneldro.losses.base import Conic
 from kerneldro.numerics.cvxpy_bridge import attempts, conic_losses, quiet_sums, run
-from kerneldro.parts import methods
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 
 class ConicSolver(Solver):
     name = "conic"
-    loss_needs, ball_needs = methods(Conic), ("conic",)
+    objective: Conic
+    region: ConicRegion
 
     def __init__(self, problem: Problem, backend: str = "clarabel") -> None:
         super().__init__(problem)
         self.name = backend
 
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        return problem.region.conic_obstacle() is None
+    def suits(self) -> bool:
+        return self.region.conic_obstacle() is None
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         import cvxpy as cp

@@ -10,15 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from kerneldro.balls.base import ConicRegion
 from kerneldro.losses import differenced
-from kerneldro.losses.base import ShiftedQuadratic
-from kerneldro.parts import has, missing
+from kerneldro.losses.base import Conic, Differentiable, ShiftedQuadratic
 from kerneldro.solution import Solution, SolverError
 from kerneldro.solvers import closed_form
 from kerneldro.solvers.barrier.box import BoxNewton
 from kerneldro.solvers.barrier.divergence import (
     DivergenceInteriorPoint,
-    SmallDivergenceInteriorPoint,
 )
 from kerneldro.solvers.barrier.reweighting import CappedNewton, DivergenceNewton
 from kerneldro.solvers.barrier.transport import TransportNewton
@@ -39,15 +38,14 @@ from kerneldro.solvers.weighted import minimise
 
 AUTOMATIC: tuple[type[Solver], ...] = (
     closed_form.EmpiricalRisk,
+    closed_form.PerfectFit,
     closed_form.Greedy,
     closed_form.Shrinkage,
     simplex.WholeSpaceSimplex,
     closed_form.LipschitzPenalty,
     PathSolver,
     SparsePath,
-    closed_form.PerfectFit,
     simplex.BoxSimplex,
-    closed_form.RoomyBox,
     BoxNewton,
     simplex.CappedSimplex,
     CappedNewton,
@@ -58,7 +56,6 @@ AUTOMATIC: tuple[type[Solver], ...] = (
     FactoredInteriorPoint,
     DivergenceInteriorPoint,
     DivergenceNewton,
-    SmallDivergenceInteriorPoint,
     TransportNewton,
     ConicSolver,
 )
@@ -92,10 +89,8 @@ class _Route:
 
     def __init__(self, problem: Problem, backend: str) -> None:
         self.problem, self.solvers = problem, _choose(problem, backend)
-        generic = backend != "auto" or bool(missing(problem.objective, ("jacobian",)))
-        self.allowance = (
-            CONIC_ALLOWANCE if generic or hasattr(problem.region, "may_need_cvxpy") else 1
-        )
+        generic = backend != "auto" or not isinstance(problem.objective, Differentiable)
+        self.allowance = CONIC_ALLOWANCE if generic or problem.region.may_need_cvxpy else 1
         self._final: tuple[Certificate, Solution] | None = None
 
     def solution(self, radius: float) -> Solution:
@@ -141,40 +136,31 @@ def _other_coordinates(problem: Problem, radius: float, is_first: bool) -> Itera
 
 @cache
 def _equipped(solvers: tuple[type[Solver], ...], loss: type, ball: type) -> list[type[Solver]]:
-    return [solver for solver in solvers if solver.has_what_it_needs(loss, ball)]
+    return [solver for solver in solvers if solver.takes(loss, ball)]
 
 
 def _choose(problem: Problem, backend: str) -> list[Solver]:
-    kinds: Any = type(problem.objective), type(problem.region)
+    objective, region = problem.objective, problem.region
+    kinds: tuple[Any, Any] = type(objective), type(region)
     if backend == "auto":
-        solvers = [kind(problem) for kind in _equipped(AUTOMATIC, *kinds) if kind.suits(problem)]
+        solvers = [kind(problem) for kind in _equipped(AUTOMATIC, *kinds)]
     else:
-        applies = ConicSolver.has_what_it_needs(*kinds) and ConicSolver.suits(problem)
-        solvers = [ConicSolver(problem, backend)] if applies else []
-    if any(type(solver) is not closed_form.PerfectFit for solver in solvers):
+        solvers = [ConicSolver(problem, backend)] if ConicSolver.takes(*kinds) else []
+    solvers = [solver for solver in solvers if solver.suits()]
+    if any(not isinstance(solver, closed_form.PerfectFit) for solver in solvers):
         return solvers
-    loss = type(problem.objective.loss).__name__
-    if not missing(problem.objective, ConicSolver.loss_needs) and (
-        obstacle := problem.region.conic_obstacle()
-    ):
+    loss = type(objective.loss).__name__
+    if isinstance(objective, Conic) and isinstance(region, ConicRegion):
         raise ValueError(
-            f"CVXPY takes {obstacle}. For more, use solver='auto' with a built-in loss or a "
-            "SmoothLoss."
+            f"CVXPY takes {region.conic_obstacle()}. For more, use solver='auto' with a built-in "
+            "loss or a SmoothLoss."
         )
     if backend != "auto":
-        lacking = loss if missing(problem.objective, ConicSolver.loss_needs) else "this ball"
+        lacking = "this ball" if isinstance(objective, Conic) else loss
         raise ValueError(f"{lacking} has no CVXPY form; use solver='auto'")
-    needs = [
-        f"{solver.__name__} needs {', '.join(missing(problem.objective, solver.loss_needs))}"
-        for solver in AUTOMATIC
-        if solver.ball_needs
-        and not missing(problem.region, solver.ball_needs)
-        and missing(problem.objective, solver.loss_needs)
-    ]
     raise ValueError(
-        f"no solver takes {loss} with this ball. Of the bound loss, {'; '.join(needs)}."
-        if needs
-        else f"no solver takes {type(problem.region).__name__}: it needs at least a method `conic`"
+        f"no solver takes {loss} with a ball that has no CVXPY form. Use a built-in loss or a "
+        "SmoothLoss, or give the ball a method conic_value."
     )
 
 
@@ -262,7 +248,7 @@ def _worst_case(radius: float, fixed: Problem) -> Certificate:
 
 
 def _sharpened(problem: Problem, certificate: Certificate, radius: float) -> Certificate:
-    """Replace an iterate that ends near an exact saddle point in the ball by that point."""
+    """Replace an iterate that ends near an exact saddle point by that point."""
     objective = problem.objective
     if (
         certificate.candidate.final
@@ -270,7 +256,10 @@ def _sharpened(problem: Problem, certificate: Certificate, radius: float) -> Cer
         or not radius
     ):
         return certificate
-    if not has(objective, ShiftedQuadratic) or certificate.adversary.objective is not objective:
+    if (
+        not isinstance(objective, ShiftedQuadratic)
+        or certificate.adversary.objective is not objective
+    ):
         return certificate
     saddle = objective.exact_saddle(certificate.adversary.weights)
     if saddle is None or not problem.region.contains(saddle[1], radius):

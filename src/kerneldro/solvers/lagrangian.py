@@ -10,7 +10,7 @@ are moved by small Newton steps until the gradient is round-off.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,21 +20,13 @@ from kerneldro.losses.base import Differentiable
 from kerneldro.numerics.accurate import EPS
 from kerneldro.numerics.newton import NormalEquations
 from kerneldro.solvers.barrier.smoothing import Kinks, flattened
+from kerneldro.solvers.multipliers import Multipliers
 
 #: A gradient is round-off below this, relative to the terms that it is the sum of.
 ROUND_OFF = 2e-15
 #: The curvature given to a kink in each round. Where the minimiser is not unique, steps are long,
 #: and a large one would magnify their round-off beyond the gradient that they remove.
 CURVATURES = (1e3, 1e2, 10, 1, 1, 1, 1, 1)
-
-
-class Multipliers(NamedTuple):
-    """None stands for a part that the problem lacks, or that is not known."""
-
-    shares: Array | None = None
-    constraints: Array | None = None
-    mix: Array | None = None
-    directions: Array | None = None
 
 
 def lower_bound(

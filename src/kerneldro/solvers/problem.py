@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
@@ -12,10 +12,9 @@ from kerneldro.balls.base import Adversary, Region
 from kerneldro.checks import Array
 from kerneldro.losses.base import MOST_MISMATCH, Objective
 from kerneldro.numerics.accurate import middle
-from kerneldro.parts import missing
 from kerneldro.solution import SolverError
 from kerneldro.solvers.existence import is_attained
-from kerneldro.solvers.lagrangian import Multipliers
+from kerneldro.solvers.multipliers import Multipliers
 from kerneldro.solvers.weighted import Minimum, minimise
 
 #: The tolerance's scale counts the mean loss up to this many times the typical row's.
@@ -131,28 +130,27 @@ class Candidate(NamedTuple):
 
 
 class Solver(ABC):
-    """One algorithm on one problem. It is asked for radii in rising order."""
+    """One algorithm on one problem. It is asked for radii in rising order.
+
+    A subclass states its needs by narrowing the types of `objective` and `region`.
+    """
 
     name: str
-    #: The methods that it needs of the bound loss, and of the bound ball.
-    loss_needs: tuple[str, ...] = ()
-    ball_needs: tuple[str, ...] = ()
+    objective: Objective
+    region: Region
     #: Why it gave up, where it knows.
     failure_reason = ""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        # A subclass narrows these two to the parts that it needs.
-        self.objective: Any = problem.objective
-        self.region: Any = problem.region
+        self.problem, self.objective, self.region = problem, problem.objective, problem.region
 
     @classmethod
-    def has_what_it_needs(cls, loss: type, ball: type) -> bool:
-        return not missing(loss, cls.loss_needs) and not missing(ball, cls.ball_needs)
+    def takes(cls, objective: type, region: type) -> bool:
+        needs = get_type_hints(cls)
+        return issubclass(objective, needs["objective"]) and issubclass(region, needs["region"])
 
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        """Whether it is worth trying at this size, given that no part is missing."""
+    def suits(self) -> bool:
+        """Whether it is worth trying on a problem of this size and shape."""
         return True
 
     @abstractmethod

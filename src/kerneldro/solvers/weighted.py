@@ -7,15 +7,19 @@ import numpy as np
 
 from kerneldro.balls.base import NO_CHOICE, Adversary
 from kerneldro.checks import Array
-from kerneldro.losses.base import ClosedForm, Conic, Differentiable, Objective
+from kerneldro.losses.base import ClosedForm, Differentiable, Objective
 from kerneldro.numerics import newton
 from kerneldro.numerics.cvxpy_bridge import attempts, conic_losses, run
-from kerneldro.parts import has, methods, missing
 from kerneldro.solution import SolverError
 from kerneldro.solvers import lagrangian
-from kerneldro.solvers.barrier.smoothing import LogBarrier, SoftLosses, SoftPenalty
-from kerneldro.solvers.lagrangian import Multipliers
+from kerneldro.solvers.barrier.smoothing import (
+    SoftLosses,
+    SoftPenalty,
+    Step,
+    central_path,
+)
 from kerneldro.solvers.linear.pieces_program import PiecesProgram, suits_simplex
+from kerneldro.solvers.multipliers import Multipliers
 
 #: The gap that Clarabel allows in an answer that it calls inaccurate.
 INACCURATE = 5e-5
@@ -31,22 +35,13 @@ class Minimum(NamedTuple):
 def minimise(adversary: Adversary, start: Array | None = None, tol: float = 0.0) -> Minimum:
     """Minimise Σ weights·objective + penalty. With many rows, it may stop just within `tol`."""
     objective, weights, penalty = adversary[:3]
-    if penalty is None and has(objective, ClosedForm):
+    if penalty is None and isinstance(objective, ClosedForm):
         return Minimum(*objective.minimise(weights))
     if not objective.size:
         return Minimum(NO_CHOICE, _value(adversary, NO_CHOICE))
-    if not has(objective, Differentiable):
-        if not has(objective, Conic):
-            raise ValueError(
-                f"no solver takes {type(objective.loss).__name__}. Its objective needs "
-                f"{', '.join(missing(objective, methods(Differentiable)))}; or, for CVXPY, conic."
-            )
+    if not isinstance(objective, Differentiable):
         return _by_cvxpy(objective, weights, start)
-    if (
-        penalty is None
-        and getattr(objective, "prefers_vertices", False)
-        and suits_simplex(objective, 20_000)
-    ):
+    if penalty is None and objective.prefers_vertices and suits_simplex(objective, 20_000):
         found = PiecesProgram(objective, weights).solve()
         if found is not None:
             bound = proved_bound(adversary, found.x, found.multipliers)
@@ -91,11 +86,12 @@ class _WeightedNewton:
         if start is not None and np.isfinite(start).all():
             nearby = self.polyhedron.pulled_inside(start, 0.1)
             x = nearby if _value(self.adversary, nearby) < _value(self.adversary, x) else x
-        has_kinks = len(objective.pieces(x)) > 1 or hasattr(objective, "smoothed")
+        has_kinks = len(objective.pieces(x)) > 1 or objective.smoothed(1.0) is not objective
         if not (has_kinks or self.penalty or len(self.polyhedron.limits)):
             unit = objective.unit
             found = newton.descend(lambda at: self._local(at, 1.0), x, 1e-24 * unit, 1e-16 * unit)
-            return Minimum(found.x, proved_bound(self.adversary, found.x, found.extra), found.extra)
+            multipliers = found.extra.multipliers
+            return Minimum(found.x, proved_bound(self.adversary, found.x, multipliers), multipliers)
         return self._continuation(x)
 
     def _continuation(self, x: Array) -> Minimum:
@@ -106,25 +102,23 @@ class _WeightedNewton:
         self._root_of_value = math.sqrt(first)
         lower, multipliers = objective.infimum, None
         last = min(1e-16 * objective.unit, max(1e-3 * objective.least_gap, 1e-24 * objective.unit))
-        for found in newton.follow(self._local, x, first, last, len(x), objective.unit):
+        for found in central_path(objective, self._local, x, first, last):
             if (reached := _value(self.adversary, found.x)) <= value:
                 x, value = found.x, reached
             size = max(abs(value), float(self.weights @ np.abs(objective.values(x))))
             accuracy = max(self.relative_gap * size, 1e-2 * objective.least_gap)
             if found.mu <= 100 * accuracy:
-                bound = proved_bound(self.adversary, found.x, found.extra)
+                bound = proved_bound(self.adversary, found.x, found.extra.multipliers)
                 if bound >= lower:
-                    lower, multipliers = bound, found.extra
+                    lower, multipliers = bound, found.extra.multipliers
             if value - lower <= accuracy or found.mu < 1e-4 * accuracy:
                 break
         return Minimum(x, lower, multipliers)
 
-    def _local(self, x: Array, mu: float) -> newton.Local[Multipliers]:
-        walls, norms, outer_slope = LogBarrier(self.objective, x, mu), None, 1.0
-        if walls.value == math.inf:
-            return newton.OUTSIDE
+    def _local(self, x: Array, mu: float) -> newton.Local[Step]:
+        norms, outer_slope = None, 1.0
         losses = SoftLosses(self.objective, x, mu, self.softness)
-        value = float(self.weights @ losses.values) + walls.value
+        value = float(self.weights @ losses.values)
         if self.penalty is not None and self.penalty.power == 1:
             norms = SoftPenalty(self.penalty, x, mu)
             value += norms.value
@@ -133,16 +127,16 @@ class _WeightedNewton:
             outer_slope = 2 * max(norms.value, 0)
             value += outer_slope**2 / 4
 
-        def expand() -> tuple[Array, Array, Multipliers]:
-            gradient = self.weights @ losses.jacobian + walls.gradient()
-            roots = [losses.root(self.weights), walls.root()]
-            multipliers = Multipliers(losses.shares, walls.multipliers)
+        def expand() -> tuple[Array, Array, Step]:
+            gradient = self.weights @ losses.jacobian
+            roots = [losses.root(self.weights)]
+            multipliers = Multipliers(losses.shares)
             if norms is not None and self.penalty is not None:
                 gradient += outer_slope * norms.gradient()
                 roots.append(math.sqrt(outer_slope) * norms.root())
                 roots.append(math.sqrt(2 * (self.penalty.power - 1)) * norms.gradient()[None])
                 multipliers = multipliers._replace(mix=norms.mix, directions=norms.directions)
-            return gradient, np.vstack(roots), multipliers
+            return gradient, np.vstack(roots), Step(multipliers)
 
         return newton.Local(value, expand)
 

@@ -6,80 +6,61 @@ group with an s of its own.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from kerneldro.balls.box_transport import BoxTransport, Moves
 from kerneldro.checks import Array
-from kerneldro.losses.base import Differentiable
 from kerneldro.numerics import newton
-from kerneldro.parts import methods
-from kerneldro.progress import report
-from kerneldro.solvers.barrier.smoothing import Kinks, LogBarrier, soft_maximum
-from kerneldro.solvers.lagrangian import Multipliers
-from kerneldro.solvers.problem import Candidate, Problem, Solver
-
-#: Maps a step in (x, λ) to the moves after it, to first order.
-Forecast = Callable[[Array], Moves]
+from kerneldro.solvers.barrier.central_path import BarrierSolver
+from kerneldro.solvers.barrier.smoothing import Kinks, Step, padded, soft_maximum
+from kerneldro.solvers.multipliers import Multipliers
+from kerneldro.solvers.problem import Candidate
 
 
-class BoxNewton(Solver):
-    name = "newton"
-    loss_needs, ball_needs = methods(Differentiable), ("spread_over_rows",)
+class BoxNewton(BarrierSolver):
+    name, aim = "newton", 0.05
     region: BoxTransport
 
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        region: Any = problem.region
-        objective: Any = problem.objective
-        return bool(region.norm != math.inf and objective.pieces(problem.start).shape[1] == 1)
+    def suits(self) -> bool:
+        terms = self.objective.pieces(self.problem.start).shape[1]
+        return self.region.norm != math.inf and terms == 1
 
     def _grouped(self, values: Array, axis: int) -> Array:
         """Split the axis of columns into (groups, columns of a group)."""
         return np.expand_dims(values, axis + (self.region.norm == 1))
 
-    def candidates(self, radius: float) -> Iterator[Candidate]:
-        problem, region, objective = self.problem, self.region, self.objective
-        self.slopes, walls = region.slopes(objective), objective.frame.polyhedron
+    def start(self, radius: float) -> tuple[Array, float]:
+        region, objective = self.region, self.objective
+        self.slopes, polyhedron = region.slopes(objective), objective.frame.polyhedron
         # No move is longer than the box, and a larger radius would only make λ needlessly small.
-        radius = min(
-            radius,
-            2 * float(np.linalg.norm(region.up + region.down, region.norm, axis=1).max()) or radius,
-        )
+        across = float(np.linalg.norm(region.up + region.down, region.norm, axis=1).max())
+        self.radius = radius = min(radius, 2 * across or radius)
         x = min(
-            walls.inside,
-            walls.pulled_inside(problem.start, 0.1),
+            polyhedron.inside,
+            polyhedron.pulled_inside(self.problem.start, 0.1),
             key=lambda at: region.upper_bound(objective, at, None, radius),
         )
-        steepest = float(region.lengths(objective, x).max())
-        mu = max(problem.scale, abs(region.upper_bound(objective, x, None, radius)))
-        last = min(1e-14 * problem.scale, 1e-4 * problem.allowed_gap(0.0))
-        start = np.append(x, 2 * steepest + mu / radius)
-        for found in newton.follow(
-            partial(self._local, radius), start, mu, last, len(x), objective.unit
-        ):
-            report(f"Newton: smoothing {found.mu / problem.scale:.0e}")
-            (forecast, multipliers), x, lam = found.extra, found.x[:-1], float(found.x[-1])
-            allowed = problem.allowed_gap(region.centre @ objective.values(x) + lam * radius)
-            if found.mu <= max(0.05 * allowed, 10 * last):
-                yield Candidate(x, forecast(found.step), lam, multipliers=multipliers)
-            if found.mu <= 1e-5 * allowed:
-                return
+        mu = max(self.problem.scale, abs(region.upper_bound(objective, x, None, radius)))
+        return np.append(x, 2 * region.lengths(objective, x).max() + mu / radius), mu
 
-    def _local(
-        self, radius: float, point: Array, mu: float
-    ) -> newton.Local[tuple[Forecast, Multipliers]]:
+    def value(self, found: newton.Centred[Step]) -> float:
+        losses = self.objective.values(found.x[:-1])
+        return float(self.region.centre @ losses + found.x[-1] * self.radius)
+
+    def candidate(self, found: newton.Centred[Step]) -> Candidate:
+        (multipliers, forecast), lam = found.extra, float(found.x[-1])
+        return Candidate(found.x[:-1], forecast(found.step), lam, multipliers=multipliers)
+
+    def local(self, point: Array, mu: float) -> newton.Local[Step]:
         region, objective, x, lam = self.region, self.objective, point[:-1], float(point[-1])
-        walls, p = LogBarrier(objective, x, mu), region.centre
+        radius, p = self.radius, region.centre
         # Shapes are (pieces, rows, groups, columns of a group).
         slopes = self._grouped(self.slopes.at(x), 1)[:, None]
         up, down = self._grouped(region.up, 1), self._grouped(region.down, 1)
         rooms = np.where(slopes > 0, up, down)
         inverse_time = _inverse_times(np.broadcast_to(np.abs(slopes), rooms.shape), rooms, lam, mu)
-        if not (lam > 0 and inverse_time.min() > 0) or walls.value == math.inf:
+        if not (lam > 0 and inverse_time.min() > 0):
             return newton.OUTSIDE
         time, s = 1 / inverse_time, lam / inverse_time[..., 0]
         free = np.abs(slopes) * time < rooms
@@ -93,12 +74,12 @@ class BoxNewton(Solver):
         )
         maxima, shares = soft_maximum(objective.pieces(x)[:, 0] + gains.sum(axis=2), mu)
 
-        def expand() -> tuple[Array, Array, tuple[Forecast, Multipliers]]:
+        def expand() -> tuple[Array, Array, Step]:
             masses, size = shares * p, len(x)
             matrix, moves = self._grouped(self.slopes.matrix, 1), np.clip(slopes * time, -down, up)
             in_x = objective.jacobian(x)[:, 0] + np.einsum("kngd,kgdp->knp", moves, matrix)
             jacobian = np.concatenate([in_x, (mu / lam - s).sum(axis=2)[..., None]], axis=2)
-            gradient = np.tensordot(masses, jacobian, 2) + np.append(walls.gradient(), radius)
+            gradient = np.tensordot(masses, jacobian, 2) + np.append(np.zeros(size), radius)
             # Each free column turns with its slope over λ, and each group's s responds to both.
             turning = np.concatenate([matrix, -slopes[:, 0, ..., None] / lam], axis=3)
             in_lam = stopped / s**2 + mu / (lam * s) - 1
@@ -111,7 +92,7 @@ class BoxNewton(Solver):
                 np.sqrt(np.einsum("kn,kngd->kgd", masses, time * free))[..., None] * turning,
                 np.sqrt(masses[..., None] / curvature)[..., None] * cross,
                 kinks.root(p),
-                np.pad(np.vstack([objective.hessian_root(x, p), walls.root()]), ((0, 0), (0, 1))),
+                padded(objective.hessian_root(x, p), size + 1),
             ]
 
             def forecast(step: Array) -> Moves:
@@ -122,9 +103,9 @@ class BoxNewton(Solver):
                 return Moves(np.maximum(change, 0)[:, None], flows)
 
             root = np.vstack([each.reshape(-1, size + 1) for each in roots])
-            return gradient, root, (forecast, Multipliers(None, walls.multipliers))
+            return gradient, root, Step(Multipliers(), forecast)
 
-        return newton.Local(lam * radius + float(p @ maxima) + walls.value, expand)
+        return newton.Local(lam * radius + float(p @ maxima), expand)
 
 
 def _inverse_times(rates: Array, rooms: Array, lam: float, mu: float) -> Array:

@@ -11,7 +11,6 @@ import numpy as np
 from kerneldro.balls.divergence import DivergenceRegion
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
-from kerneldro.parts import methods
 from kerneldro.solvers.barrier.primal_dual import BallSide, Point, Pull, Saddle
 from kerneldro.solvers.problem import Candidate, Solver
 
@@ -72,22 +71,13 @@ class DivergenceSide(BallSide):
 
 class DivergenceInteriorPoint(Solver):
     name = "interior_point"
-    loss_needs, ball_needs = methods(Differentiable), ("worst_tilt",)
+    objective: Differentiable
     region: DivergenceRegion
-    takes_small_radii = False
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
-        if (radius < SMALL_RADIUS) != self.takes_small_radii:
+        if radius < SMALL_RADIUS:
             return
-        problem, saddle = (
-            self.problem,
-            Saddle(self.problem, self.objective, DivergenceSide(self.region, radius)),
-        )
-        for found in saddle.iterates(problem.erm.x, self.region.centre, 0.05 * problem.tol):
+        saddle = Saddle(self.problem, self.objective, DivergenceSide(self.region, radius))
+        aim = 0.05 * self.problem.tol
+        for found in saddle.iterates(self.problem.erm.x, self.region.centre, aim):
             yield Candidate(found.x, found.weights, None, multipliers=found.multipliers)
-
-
-class SmallDivergenceInteriorPoint(DivergenceInteriorPoint):
-    """The same method, for the small radii at which Newton's has failed."""
-
-    takes_small_radii = True

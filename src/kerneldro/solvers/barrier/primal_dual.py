@@ -5,7 +5,7 @@ constraints Gx ≤ h, and slacks s ≥ 0 of both, it follows
 
     Σ over terms of (g(x) + s) = f0 + ceiling,   Σq = 1,   Σ u·∇g(x) + Gᵀν = 0,   u·s → 0.
 
-The ball gives the ceiling on each point's loss, and adds one pair of its own in a cone of `cone.py`.
+The ball gives the ceiling on each point's loss, and adds a pair of its own in a cone of `cone.py`.
 Eliminating the pieces leaves each point with one gradient and one entry of the barrier's diagonal.
 """
 
@@ -22,7 +22,7 @@ from kerneldro.numerics import cone
 from kerneldro.numerics.newton import NormalEquations
 from kerneldro.progress import report
 from kerneldro.solvers.barrier.smoothing import Kinks, mixed
-from kerneldro.solvers.lagrangian import Multipliers
+from kerneldro.solvers.multipliers import Multipliers
 from kerneldro.solvers.problem import Problem
 
 MOST_STEPS = 200

@@ -6,7 +6,7 @@ as they do at a large radius.
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +15,11 @@ from kerneldro.balls.base import Reweighting
 from kerneldro.balls.capped import CappedRegion
 from kerneldro.balls.divergence import DivergenceRegion
 from kerneldro.checks import Array
-from kerneldro.losses.base import Differentiable
 from kerneldro.numerics import newton
-from kerneldro.parts import methods
-from kerneldro.progress import report
-from kerneldro.solvers.barrier.smoothing import Kinks, LogBarrier, SoftLosses, soft_maximum
-from kerneldro.solvers.lagrangian import Multipliers
-from kerneldro.solvers.problem import Candidate, Problem, Solver
+from kerneldro.solvers.barrier.central_path import BarrierSolver
+from kerneldro.solvers.barrier.smoothing import Kinks, SoftLosses, Step, soft_maximum
+from kerneldro.solvers.multipliers import Multipliers
+from kerneldro.solvers.problem import Candidate, Problem
 
 #: Maps a step in x to the weights after it, to first order.
 Forecast = Callable[[Array], Array]
@@ -34,54 +32,41 @@ class SoftWorstCase(NamedTuple):
     expand: Callable[[Array], tuple[Array, Forecast]]
 
 
-class ReweightingNewton(Solver):
+class ReweightingNewton(BarrierSolver):
     name = "newton"
-    loss_needs = methods(Differentiable)
     region: Reweighting
 
     @abstractmethod
     def _soft_worst_case(self, losses: Array, mu: float, radius: float) -> SoftWorstCase: ...
 
-    def candidates(self, radius: float) -> Iterator[Candidate]:
-        problem, objective = self.problem, self.objective
-        x = objective.frame.polyhedron.pulled_inside(problem.erm.x, 0.1)
-        first = max(problem.scale, abs(self.region.upper_bound(objective, x, None, radius)))
-        last = min(1e-14 * problem.scale, 1e-4 * problem.allowed_gap(0.0))
-        for found in newton.follow(
-            lambda at, mu: self._local(at, mu, radius), x, first, last, len(x), objective.unit
-        ):
-            report(f"Newton: smoothing {found.mu / problem.scale:.0e}")
-            forecast, multipliers = found.extra
-            # At a small μ the weights at x are round-off amplified; the forecast cancels it.
-            weights = forecast(found.step)
-            allowed = problem.allowed_gap(weights @ objective.values(found.x))
-            if found.mu <= max(0.1 * allowed, 10 * last):
-                yield Candidate(found.x, weights, None, multipliers=multipliers)
-            if found.mu <= 1e-6 * allowed:
-                return
+    def start(self, radius: float) -> tuple[Array, float]:
+        self.radius = radius
+        x = self.objective.frame.polyhedron.pulled_inside(self.problem.erm.x, 0.1)
+        worst = self.region.upper_bound(self.objective, x, None, radius)
+        return x, max(self.problem.scale, abs(worst))
 
-    def _local(
-        self, x: Array, mu: float, radius: float
-    ) -> newton.Local[tuple[Forecast, Multipliers]]:
-        walls = LogBarrier(self.objective, x, mu)
-        if walls.value == math.inf:
-            return newton.OUTSIDE
-        losses = SoftLosses(self.objective, x, mu)
+    def value(self, found: newton.Centred[Step]) -> float:
+        return float(found.extra.forecast(found.step) @ self.objective.values(found.x))
+
+    def candidate(self, found: newton.Centred[Step]) -> Candidate:
+        multipliers, forecast = found.extra
+        return Candidate(found.x, forecast(found.step), None, multipliers=multipliers)
+
+    def local(self, point: Array, mu: float) -> newton.Local[Step]:
+        losses = SoftLosses(self.objective, point, mu)
         if not np.ptp(losses.values) < 1e30 * self.problem.scale:
             return newton.OUTSIDE
-        worst = self._soft_worst_case(losses.values, mu, radius)
+        worst = self._soft_worst_case(losses.values, mu, self.radius)
 
-        def expand() -> tuple[Array, Array, tuple[Forecast, Multipliers]]:
+        def expand() -> tuple[Array, Array, Step]:
             rows, forecast = worst.expand(losses.jacobian)
-            root = np.vstack([rows, losses.root(worst.weights), walls.root()])
-            gradient = worst.weights @ losses.jacobian + walls.gradient()
-            return gradient, root, (forecast, Multipliers(losses.shares, walls.multipliers))
+            root = np.vstack([rows, losses.root(worst.weights)])
+            return worst.weights @ losses.jacobian, root, Step(Multipliers(losses.shares), forecast)
 
-        return newton.Local(worst.value + walls.value, expand)
+        return newton.Local(worst.value, expand)
 
 
 class DivergenceNewton(ReweightingNewton):
-    ball_needs = ("worst_tilt",)
     region: DivergenceRegion
 
     def __init__(self, problem: Problem) -> None:
@@ -115,7 +100,6 @@ class DivergenceNewton(ReweightingNewton):
 class CappedNewton(ReweightingNewton):
     """The kept mass is min over t of mass·t + Σ caps·max(l − t, 0); the free mass finds max l."""
 
-    ball_needs = ("caps",)
     region: CappedRegion
 
     def _soft_worst_case(self, losses: Array, mu: float, radius: float) -> SoftWorstCase:

@@ -1,14 +1,17 @@
 """Maxima, norms and constraints under logarithmic barriers of weight μ, with their derivatives."""
 
 import math
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kerneldro.balls.base import NormPenalty
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable, Objective
+from kerneldro.numerics import newton
+from kerneldro.solvers.multipliers import Multipliers
 
 FAR_FROM_LIMIT = 5
 
@@ -86,8 +89,7 @@ class SoftLosses:
     def __init__(
         self, objective: Differentiable, x: Array, mu: float, softness: float | Array = 1.0
     ) -> None:
-        smoothable: Any = objective
-        self._objective = smoothable.smoothed(mu) if hasattr(objective, "smoothed") else objective
+        self._objective = objective.smoothed(mu)
         self._x, self._mu = x, mu * softness
         maxima, self.shares = soft_maximum(self._objective.pieces(x), self._mu)
         self.values: Array = maxima.sum(axis=0)
@@ -166,3 +168,51 @@ def flattened(matrix: Array, directions: Array, factors: Array) -> Array:
     axes = directions / np.where(lengths > 0, lengths, 1.0)
     along = axes[..., None] * np.einsum("mgd,mgdp->mgp", axes, matrix)[:, :, None]
     return (matrix - along) + factors[..., None, None] * along
+
+
+class Step(NamedTuple):
+    """What a smoothed function knows of the dual side, at a point where it was expanded."""
+
+    multipliers: Multipliers
+    #: Maps a Newton step to the ball's distribution after it, to first order. At a small μ the
+    #: distribution at the point itself is amplified round-off, which this cancels.
+    forecast: Callable[[Array], Any] = lambda step: None
+
+
+#: Maps a point and μ to the function there. Its first variables are x.
+Smoothed = Callable[[Array, float], newton.Local[Step]]
+
+
+def with_constraints(objective: Objective, function: Smoothed) -> Smoothed:
+    """The function plus the barrier of the objective's constraints."""
+    if not len(objective.frame.polyhedron.limits):
+        return function
+
+    def constrained(point: Array, mu: float) -> newton.Local[Step]:
+        barrier = LogBarrier(objective, point[: objective.size], mu)
+        if barrier.value == math.inf:
+            return newton.OUTSIDE
+        inner = function(point, mu)
+
+        def expand() -> tuple[Array, Array, Step]:
+            gradient, root, step = inner.expand()
+            gradient[: objective.size] += barrier.gradient()
+            multipliers = step.multipliers._replace(constraints=barrier.multipliers)
+            root = np.vstack([root, padded(barrier.root(), len(point))])
+            return gradient, root, step._replace(multipliers=multipliers)
+
+        return newton.Local(inner.value + barrier.value, expand)
+
+    return constrained
+
+
+def central_path(
+    objective: Objective, function: Smoothed, point: Array, mu: float, last_mu: float
+) -> Iterator[newton.Centred[Step]]:
+    constrained = with_constraints(objective, function)
+    return newton.follow(constrained, point, mu, last_mu, objective.size, objective.unit)
+
+
+def padded(root: Array, size: int) -> Array:
+    """With columns of zeros for the variables after x."""
+    return np.hstack([root, np.zeros((len(root), size - root.shape[1]))])

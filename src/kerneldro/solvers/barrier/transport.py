@@ -5,109 +5,83 @@ Each source looks at a short list of targets, which grows whenever a better one 
 """
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
 
 import numpy as np
 
 from kerneldro.balls.finite_transport import FiniteSupport, Plan
 from kerneldro.checks import Array, Index
-from kerneldro.losses.base import Differentiable
 from kerneldro.numerics import newton
-from kerneldro.parts import methods
-from kerneldro.progress import report
-from kerneldro.solvers.barrier.smoothing import LogBarrier, SoftLosses, soft_maximum
-from kerneldro.solvers.lagrangian import Multipliers
-from kerneldro.solvers.problem import Candidate, Solver
-
-MOST_ROUNDS = 60
-
-#: Maps a step in (x, λ) to the shares after it, to first order.
-Forecast = Callable[[Array], Array]
+from kerneldro.solvers.barrier.central_path import BarrierSolver
+from kerneldro.solvers.barrier.smoothing import SoftLosses, Step, padded, soft_maximum
+from kerneldro.solvers.multipliers import Multipliers
+from kerneldro.solvers.problem import Candidate
 
 
-class TransportNewton(Solver):
-    name = "newton"
-    loss_needs = methods(Differentiable)
-    ball_needs = ("best_moves",)
+class TransportNewton(BarrierSolver):
+    name, aim = "newton", 0.01
     region: FiniteSupport
 
-    def candidates(self, radius: float) -> Iterator[Candidate]:
-        problem, region, objective = self.problem, self.region, self.objective
-        polyhedron, radius = objective.frame.polyhedron, radius**region.order
-        x = (
-            polyhedron.pulled_inside(problem.start, 0.1)
-            if problem.erm_is_attained
-            else polyhedron.inside
-        )
-        losses = objective.values(x)
+    def start(self, radius: float) -> tuple[Array, float]:
+        problem, region, polyhedron = self.problem, self.region, self.objective.frame.polyhedron
+        x = polyhedron.inside
+        if problem.erm_is_attained:
+            x = polyhedron.pulled_inside(problem.start, 0.1)
+        losses = self.objective.values(x)
         mu = max(problem.scale, float(np.ptp(losses)))
         # Newton's variable is λ in this unit, which makes it comparable with x.
-        unit = mu / (float(region.costs.mean()) or 1.0)
-        moves = [region.best_moves(losses, unit * factor)[0] for factor in (0, 0.5, 2)]
-        targets, point = np.column_stack([region.sources, *moves]), np.append(x, mu / radius / unit)
-        last = min(1e-14 * problem.scale, 1e-4 * problem.allowed_gap(0.0))
-        evaluations = 0
-        for _ in range(MOST_ROUNDS):
-            costs = np.take_along_axis(region.costs, targets, axis=1)
-            local = partial(self._local, targets, unit * costs, unit * radius)
-            for found in newton.follow(local, point, mu, last, objective.size, objective.unit):
-                evaluations += found.evaluations
-                if evaluations > 2 * newton.MOST_EVALUATIONS:
-                    return
-                smoothing = found.mu / problem.scale
-                report(f"Newton: {targets.shape[1]} targets a row, smoothing {smoothing:.0e}")
-                point, x, lam = found.x, found.x[:-1], unit * float(found.x[-1])
-                losses = objective.values(x)
-                better, gains = region.best_moves(losses, lam)
-                missed = float(region.p @ (gains - (losses[targets] - lam * costs).max(axis=1)))
-                aim = 0.01 * problem.allowed_gap(lam * radius + float(region.p @ gains))
-                if missed > max(0.1 * found.mu, aim):
-                    targets, mu = np.column_stack([targets, better]), max(found.mu, missed)
-                    break
-                if found.mu <= max(aim, 10 * last):
-                    forecast, multipliers = found.extra
-                    yield Candidate(
-                        x, Plan(targets, forecast(found.step)), lam, multipliers=multipliers
-                    )
-                    if found.mu <= 1e-5 * aim:
-                        return
-            else:
-                return
+        self.unit = mu / (float(region.costs.mean()) or 1.0)
+        self.budget = self.unit * radius**region.order
+        moves = [region.best_moves(losses, self.unit * factor)[0] for factor in (0, 0.5, 2)]
+        self._look_at(np.column_stack([region.sources, *moves]))
+        return np.append(x, mu / self.budget), mu
 
-    def _local(
-        self, targets: Index, costs: Array, radius: float, point: Array, mu: float
-    ) -> newton.Local[tuple[Forecast, Multipliers]]:
+    def _look_at(self, targets: Index) -> None:
+        self.targets = targets
+        self.costs = self.unit * np.take_along_axis(self.region.costs, targets, axis=1)
+
+    def value(self, found: newton.Centred[Step]) -> float:
+        lam, losses = found.x[-1], self.objective.values(found.x[:-1])
+        gains = (losses[self.targets] - lam * self.costs).max(axis=1)
+        return float(lam * self.budget + self.region.p @ gains)
+
+    def restart(self, found: newton.Centred[Step], aim: float) -> float | None:
+        lam, losses = found.x[-1], self.objective.values(found.x[:-1])
+        better, gains = self.region.best_moves(losses, self.unit * lam)
+        listed = (losses[self.targets] - lam * self.costs).max(axis=1)
+        missed = float(self.region.p @ (gains - listed))
+        if not missed > max(0.1 * found.mu, aim):
+            return None
+        self._look_at(np.column_stack([self.targets, better]))
+        return max(found.mu, missed)
+
+    def candidate(self, found: newton.Centred[Step]) -> Candidate:
+        (multipliers, forecast), lam = found.extra, self.unit * float(found.x[-1])
+        plan = Plan(self.targets, forecast(found.step))
+        return Candidate(found.x[:-1], plan, lam, multipliers=multipliers)
+
+    def local(self, point: Array, mu: float) -> newton.Local[Step]:
         x, lam, p = point[:-1], float(point[-1]), self.region.p
-        walls = LogBarrier(self.objective, x, mu)
-        if not lam > 0 or walls.value == math.inf:
+        if not lam > 0:
             return newton.OUTSIDE
-        losses = SoftLosses(self.objective, x, mu)
+        targets, costs, losses = self.targets, self.costs, SoftLosses(self.objective, x, mu)
         maxima, shares = soft_maximum((losses.values[targets] - lam * costs).T, mu)
         shares = shares.T
 
-        def expand() -> tuple[Array, Array, tuple[Forecast, Multipliers]]:
+        def expand() -> tuple[Array, Array, Step]:
             mass = p[:, None] * shares
             weights = np.bincount(targets.ravel(), mass.ravel(), len(losses.values))
-            gradient = np.append(
-                weights @ losses.jacobian + walls.gradient(),
-                radius - np.vdot(mass, costs) - mu / lam,
-            )
+            in_lam = self.budget - np.vdot(mass, costs) - mu / lam
             change = np.concatenate([losses.jacobian[targets], -costs[..., None]], axis=2)
             response = shares**2 / mu
             change -= (response / response.sum(axis=1, keepdims=True))[:, None] @ change
-            rows = (np.sqrt(p[:, None] * response)[..., None] * change).reshape(-1, len(point))
-            lam_row = np.append(np.zeros(len(x)), math.sqrt(mu) / lam)
-            root = np.vstack(
-                [
-                    rows,
-                    np.pad(np.vstack([losses.root(weights), walls.root()]), ((0, 0), (0, 1))),
-                    lam_row,
-                ]
+            roots = [
+                (np.sqrt(p[:, None] * response)[..., None] * change).reshape(-1, len(point)),
+                padded(losses.root(weights), len(point)),
+                np.append(np.zeros(len(x)), math.sqrt(mu) / lam),
+            ]
+            dual = Step(
+                Multipliers(losses.shares), lambda step: shares + response * (change @ step)
             )
-            multipliers = Multipliers(losses.shares, walls.multipliers)
-            return gradient, root, (lambda step: shares + response * (change @ step), multipliers)
+            return np.append(weights @ losses.jacobian, in_lam), np.vstack(roots), dual
 
-        return newton.Local(
-            lam * radius - mu * math.log(lam) + float(p @ maxima) + walls.value, expand
-        )
+        return newton.Local(lam * self.budget - mu * math.log(lam) + float(p @ maxima), expand)

@@ -12,13 +12,12 @@ import numpy as np
 from kerneldro.checks import Array
 from kerneldro.losses.base import Objective, Polyhedral
 from kerneldro.numerics.highs import LinearProgram
-from kerneldro.parts import has
-from kerneldro.solvers.lagrangian import Multipliers
+from kerneldro.solvers.multipliers import Multipliers
 
 
 def suits_simplex(objective: Objective, most_rows: int) -> bool:
     """Whether the program has few enough constraints. Past that, Newton's method is faster."""
-    if not has(objective, Polyhedral):
+    if not isinstance(objective, Polyhedral):
         return False
     pieces, terms, points = objective.affine_pieces()[1].shape
     return terms * points <= (most_rows if pieces <= 2 else most_rows // 5)

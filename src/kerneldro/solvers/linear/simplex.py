@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,8 @@ from kerneldro.balls.capped import CappedRegion
 from kerneldro.balls.whole_space import WholeSpace
 from kerneldro.checks import Array
 from kerneldro.losses.base import Polyhedral, Slopes
-from kerneldro.parts import methods
 from kerneldro.solvers.linear.pieces_program import Extension, PiecesProgram, suits_simplex
-from kerneldro.solvers.problem import Candidate, Problem, Solver
+from kerneldro.solvers.problem import Candidate, Solver
 
 
 def _in_units(slopes: Slopes, unit: float) -> tuple[Array, float]:
@@ -26,12 +24,11 @@ def _in_units(slopes: Slopes, unit: float) -> tuple[Array, float]:
 
 class CappedSimplex(Solver):
     name = "highs"
-    loss_needs, ball_needs = methods(Polyhedral), ("caps",)
+    objective: Polyhedral
     region: CappedRegion
 
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        return problem.objective.size > 0 and suits_simplex(problem.objective, 3_000)
+    def suits(self) -> bool:
+        return self.objective.size > 0 and suits_simplex(self.objective, 3_000)
 
     @cached_property
     def _program(self) -> PiecesProgram:
@@ -60,16 +57,13 @@ class CappedSimplex(Solver):
 
 class WholeSpaceSimplex(Solver):
     name = "highs"
-    loss_needs, ball_needs = methods(Polyhedral), ("is_of_order_one",)
+    objective: Polyhedral
     region: WholeSpace
 
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        region: Any = problem.region
+    def suits(self) -> bool:
+        region = self.region
         return (
-            region.norm != 2
-            and problem.objective.size > 0
-            and suits_simplex(problem.objective, 50_000)
+            region.norm != 2 and self.objective.size > 0 and suits_simplex(self.objective, 50_000)
         )
 
     @cached_property
@@ -107,12 +101,11 @@ class WholeSpaceSimplex(Solver):
 
 class BoxSimplex(Solver):
     name = "highs"
-    loss_needs, ball_needs = methods(Polyhedral), ("spread_over_rows",)
+    objective: Polyhedral
     region: BoxTransport
 
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        region: Any = problem.region
+    def suits(self) -> bool:
+        region = self.region
         return bool(region.norm == 1 or (region.norm == math.inf and region.support.size <= 20_000))
 
     @cached_property

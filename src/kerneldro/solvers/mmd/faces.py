@@ -27,28 +27,45 @@ class Worst(NamedTuple):
 
 
 class Face:
-    """With u = Lᵀq the ball is Euclidean: a sphere around `nearest`, in the plane Σq = 1."""
+    """The weights q that vanish outside `rows` and sum to one, of either sign.
 
-    def __init__(self, region: MMDRegion, rows: Index, factor: Array) -> None:
-        self.rows, self.factor, embedding = rows, factor, region.centre_embedding
-        self.ones, projected = self.solve(np.ones(len(rows))), self.solve(embedding[rows])
-        length = math.sqrt(self.ones @ self.ones)
-        self.ones /= length
-        missing = 1 / length - self.ones @ projected
+    With u = Lᵀ(q − base) the ball is Euclidean: a sphere around `nearest`, in the plane Σq = 1.
+    `base` is 0, or with `from_centre` the centre's own weights. That costs a product with K, and
+    keeps the digits of a tiny radius.
+    """
+
+    def __init__(
+        self, region: MMDRegion, rows: Index, factor: Array, from_centre: bool = False
+    ) -> None:
+        self.rows, self.factor, outside = rows, factor, region.centre
+        if from_centre:
+            self.base, outside = outside[rows], outside.copy()
+            outside[rows] = 0
+            image, mass = region.times_gram(outside), outside.sum()
+        else:
+            self.base, image, mass = np.zeros(len(rows)), region.centre_embedding, 1.0
+        ones, projected = self.solve(np.ones(len(rows))), self.solve(image[rows])
+        length = math.sqrt(ones.dot(ones))
+        self.ones = ones / length
+        missing = mass / length - self.ones.dot(projected)
         self.nearest = projected + missing * self.ones
-        self.least_square = float(region.centre @ embedding - projected @ projected + missing**2)
+        unreachable = max(outside.dot(image) - projected.dot(projected), 0.0)
+        self.least_square = float(unreachable + missing**2)
 
-    def solve(self, vector: Array, back: bool = False) -> Array:
-        return blas.dtrsv(self.factor, vector, lower=1, trans=int(back))
+    def solve(self, vector: Array) -> Array:
+        return blas.dtrsv(self.factor, vector, lower=1)
+
+    def weights(self, point: Array) -> Array:
+        return self.base + blas.dtrsv(self.factor, point, lower=1, trans=1)
 
     def worst(self, objective: Differentiable, x: Array, reach: float) -> Worst:
-        losses = self.solve(objective.values(x))
+        values = objective.values(x)
+        losses = self.solve(values)
         slope = losses - (losses @ self.ones) * self.ones
         steepness = np.linalg.norm(slope)
         point = self.nearest + reach / steepness * slope
-        return Worst(
-            x, point @ losses, self.solve(point, True), steepness / reach, slope / steepness
-        )
+        value = point @ losses + self.base @ values
+        return Worst(x, value, self.weights(point), steepness / reach, slope / steepness)
 
     def descend(self, objective: Differentiable, worst: Worst, reach: float) -> tuple[Worst, float]:
         """One Newton step on the face's worst case, and the fall that it promised."""

@@ -7,7 +7,6 @@ Cholesky factorisation the size of K, or with a factor of K, one the size of its
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -17,7 +16,6 @@ from kerneldro.balls.mmd_region import Coordinates, Expansion, MMDRegion
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
 from kerneldro.numerics import cone
-from kerneldro.parts import methods
 from kerneldro.solvers.barrier.primal_dual import BallSide, Point, Pull, Saddle
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 from kerneldro.solvers.weighted import minimise
@@ -153,13 +151,11 @@ class FactorSide(GramSide):
 
 class InteriorPoint(Solver):
     name = "interior_point"
-    loss_needs, ball_needs = methods(Differentiable), ("gram",)
+    objective: Differentiable
     region: MMDRegion
 
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        region: Any = problem.region
-        return bool(region.is_dense and region.is_exact)
+    def suits(self) -> bool:
+        return self.region.is_dense and self.region.is_exact
 
     @cached_property
     def start(self) -> tuple[Array, Array]:
@@ -185,8 +181,7 @@ class FactoredInteriorPoint(InteriorPoint):
 
     name = "factored"
 
-    @staticmethod
-    def suits(problem: Problem) -> bool:
+    def suits(self) -> bool:
         return True
 
     def candidates(self, radius: float) -> Iterator[Candidate]:

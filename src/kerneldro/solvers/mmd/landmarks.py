@@ -9,7 +9,6 @@ import numpy as np
 from kerneldro.balls.mmd_region import Expansion
 from kerneldro.balls.mmd_sketch import SketchedRegion
 from kerneldro.losses.base import Differentiable
-from kerneldro.parts import methods
 from kerneldro.solvers.mmd.pivoting import Pivoting
 from kerneldro.solvers.mmd.working_set import WorkingSet
 from kerneldro.solvers.problem import Candidate, Problem, Solver
@@ -17,16 +16,15 @@ from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 class Landmarks(Solver):
     name = "landmarks"
-    loss_needs, ball_needs = methods(Differentiable), ("around_projection",)
+    objective: Differentiable
     region: SketchedRegion
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.nearby = copy.copy(problem)
         self.nearby.region, self.nearby.tol = self.region.around_projection(), problem.tol / 10
-        self.solvers = [
-            kind(self.nearby) for kind in (Pivoting, WorkingSet) if kind.suits(self.nearby)
-        ]
+        solvers = Pivoting(self.nearby), WorkingSet(self.nearby)
+        self.solvers = [solver for solver in solvers if solver.suits()]
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         for solver in self.solvers:

@@ -13,10 +13,9 @@ import numpy as np
 from kerneldro.balls.mmd_region import MOST_DENSE_POINTS, Expansion, MMDRegion
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Differentiable, ShiftedQuadratic
-from kerneldro.parts import has, methods
 from kerneldro.progress import report
-from kerneldro.solvers.lagrangian import Multipliers
 from kerneldro.solvers.mmd.faces import Face, Worst, face_of, first_face, grown_face
+from kerneldro.solvers.multipliers import Multipliers
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 #: With fewer points, the interior-point method is as fast.
@@ -28,7 +27,6 @@ PATIENCE = 4
 
 class Pivoting(Solver):
     name = "pivoting"
-    loss_needs, ball_needs = methods(Differentiable), ("centre_embedding",)
     objective: Differentiable
     region: MMDRegion
 
@@ -38,15 +36,13 @@ class Pivoting(Solver):
         self.face: Face | None = None
         self._held: Array | None = None
 
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        objective: Differentiable = problem.objective  # type: ignore[assignment]
-        region: MMDRegion = problem.region  # type: ignore[assignment]
+    def suits(self) -> bool:
+        objective, region = self.objective, self.region
         if len(region.centre) < LEAST_POINTS or not region.is_exact or objective.is_constrained:
             return False
-        if has(objective, ShiftedQuadratic):
+        if isinstance(objective, ShiftedQuadratic):
             return False  # Its solution is often the kink where all losses are equal.
-        pieces = objective.restricted(np.arange(2)).pieces(problem.start)
+        pieces = objective.restricted(np.arange(2)).pieces(self.x)
         return not objective.size or pieces.shape[:2] == (1, 1)
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
@@ -122,10 +118,11 @@ class Pivoting(Solver):
     def _on_face(self, face: Face, radius: float) -> Worst:
         """The saddle point; or if the face misses the ball, its nearest weights."""
         if face.least_square >= radius**2:
-            return Worst(self.x, 0.0, face.solve(face.nearest, True), 1.0, face.ones, False)
-        return self._saddle(face, math.sqrt(radius**2 - face.least_square))
+            return Worst(self.x, 0.0, face.weights(face.nearest), 1.0, face.ones, False)
+        return self._saddle(face, radius)
 
-    def _saddle(self, face: Face, reach: float) -> Worst:
+    def _saddle(self, face: Face, radius: float) -> Worst:
+        reach = math.sqrt(radius**2 - face.least_square)
         if len(face.rows) <= self.objective.size + 1:
             raise np.linalg.LinAlgError("the face's losses can all be equal, which is a kink")
         part = self.objective.restricted(face.rows)

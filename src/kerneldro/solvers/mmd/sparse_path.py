@@ -4,7 +4,6 @@ The face of all the data then has no Cholesky factor, but the worst case needs f
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -12,11 +11,10 @@ from scipy.linalg import blas, lapack
 from kerneldro.balls.base import onto_simplex
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import ShiftedQuadratic
-from kerneldro.parts import methods
 from kerneldro.solvers.mmd.faces import Face, Worst, face_of
-from kerneldro.solvers.mmd.path import ball_multiplier
 from kerneldro.solvers.mmd.pivoting import Pivoting
-from kerneldro.solvers.problem import Candidate, Problem
+from kerneldro.solvers.mmd.shortest_mean import MeansOnFace
+from kerneldro.solvers.problem import Candidate
 
 #: Up to this many points, one call of non-negative least squares is faster than many pivots.
 MOST_FITTED = 100
@@ -26,26 +24,18 @@ LEAST_POINTS = 20
 
 
 class SparsePath(Pivoting):
-    loss_needs = methods(ShiftedQuadratic)
-    objective: Any
+    objective: ShiftedQuadratic
     #: The ball's multiplier λ on the last face. It is 0 where the mean can be zero.
     _multiplier = 0.0
 
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        region: Any = problem.region
-        return bool(region.is_exact and len(region.centre) >= LEAST_POINTS)
+    def suits(self) -> bool:
+        return self.region.is_exact and len(self.region.centre) >= LEAST_POINTS
 
-    def _saddle(self, face: Face, reach: float) -> Worst:
-        solved = blas.dtrsm(1.0, face.factor, self.objective.scaled_points[face.rows], lower=1)
-        points = solved - np.outer(face.ones, face.ones @ solved)
-        gains, axes, _ = lapack.dsyev(points.T @ points)
-        if not gains[0] > 1e-13 * gains[-1]:
+    def _saddle(self, face: Face, radius: float) -> Worst:
+        means = MeansOnFace(face, self.objective.scaled_points)
+        if means.stuck:
             raise np.linalg.LinAlgError("the face cannot move the mean along every axis")
-        mean = face.nearest @ solved @ axes
-        self._multiplier = ball_multiplier(gains.tolist(), mean.tolist(), reach**2)
-        shift = axes @ (mean / (gains + self._multiplier))
-        weights = face.solve(face.nearest - points @ shift, True)
+        weights, self._multiplier, _, shift, _ = means.shortest(radius)
         # Where the mean can be zero, any multiple ranks the weights that are nearest the centre.
         multiple = self._multiplier or 1.0
         return Worst(-multiple * shift, 0.0, weights, self.objective.unit * multiple, face.ones)

@@ -13,7 +13,6 @@ from kerneldro.balls.mmd_region import MOST_DENSE_POINTS, Expansion, MMDRegion
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Differentiable
 from kerneldro.numerics import cone
-from kerneldro.parts import methods
 from kerneldro.progress import report
 from kerneldro.solvers.barrier.primal_dual import Saddle
 from kerneldro.solvers.mmd.interior_point import GramSide, starting_x
@@ -26,18 +25,15 @@ MOST_ROUNDS = 50
 
 class WorkingSet(Solver):
     name = "working_set"
-    loss_needs = methods(Differentiable)
-    ball_needs = ("centre_embedding",)
+    objective: Differentiable
     region: MMDRegion
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.most = len(self.region.centre) // 2 if self.region.is_dense else MOST_DENSE_POINTS
 
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        region: Any = problem.region
-        return bool(region.is_exact and len(region.centre) >= LEAST_POINTS)
+    def suits(self) -> bool:
+        return self.region.is_exact and len(self.region.centre) >= LEAST_POINTS
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         self.failure_reason = (
