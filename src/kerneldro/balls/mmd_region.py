@@ -16,7 +16,7 @@ from kerneldro.kernels.factor import Factor, plain_factor, wide_factor
 from kerneldro.kernels.radial import RadialKernel
 from kerneldro.kernels.sums import SparseSums, own_sums
 from kerneldro.losses.base import FixedTheta, Objective
-from kerneldro.numerics.accurate import EPS
+from kerneldro.numerics.tolerances import EPS
 
 #: Up to here the whole Gram matrix is held: 200 MB.
 MOST_DENSE_POINTS = 5_000

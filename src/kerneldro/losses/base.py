@@ -9,13 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, Index, as_points, as_vector
-from kerneldro.losses.constraints import (
-    FeasibleSet,
-    feasible_set,
-    parse_bounds,
-    parse_constraints,
-)
+from kerneldro.losses.constraints import parse_bounds, parse_constraints
 from kerneldro.numerics.accurate import typical
+from kerneldro.numerics.feasible import FeasibleSet, Rows, feasible_set
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.whitening import LEAST_ANGLE
 from kerneldro.printing import PrintsAsCall
@@ -103,9 +99,7 @@ class Constrained(Loss):
             self._feasible = key, feasible_set(size, low, high, rows)
         return self._feasible[1]
 
-    def _limits(
-        self, size: int
-    ) -> tuple[Array | None, Array | None, list[tuple[Array, Array, Array]]]:
+    def _limits(self, size: int) -> tuple[Array | None, Array | None, list[Rows]]:
         return *parse_bounds(self.bounds), parse_constraints(self.constraints)
 
 
@@ -179,7 +173,7 @@ class Objective(ABC):
         return self.frame.feasible is not None
 
     def theta(self, x: Array) -> Array:
-        return self.frame.theta(x)
+        return self.frame.feasible_theta(x)
 
     def admits(self, x: Array) -> bool:
         """Whether x meets the constraints that the frame does not keep."""

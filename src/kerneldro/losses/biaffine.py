@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kerneldro.checks import Array
-from kerneldro.numerics.accurate import EPS
+from kerneldro.numerics.tolerances import EPS
 
 Pieces = Callable[[Array, Array], Array]
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from kerneldro.checks import Array
 from kerneldro.losses.biaffine import FAR
-from kerneldro.losses.constraints import FeasibleSet, feasible_set
 from kerneldro.losses.probed import neighbours
+from kerneldro.numerics.feasible import FeasibleSet, feasible_set
 from kerneldro.numerics.rescaling import affine_parts, dense
 
 #: A curved constraint may be broken by this share of its sides, or of θ.

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, as_vector, non_negative, positive
 from kerneldro.losses.piecewise import Biaffine
+from kerneldro.numerics.feasible import Rows
 
-Limits = tuple[Array | None, Array | None, list[tuple[Array, Array, Array]]]
+Sides = tuple[Array | None, Array | None, list[Rows]]
 
 
 class MeanCVaR(Biaffine):
@@ -57,7 +58,7 @@ class MeanCVaR(Biaffine):
         calm = cost + self.weight * tau
         return np.array([calm, calm + self.weight / self.alpha * (cost - tau)])[:, None]
 
-    def _limits(self, size: int) -> Limits:
+    def _limits(self, size: int) -> Sides:
         low, high, rows = super()._limits(size)
 
         def with_tau(side: Array | None, default: float, free: float) -> Array:
@@ -123,7 +124,7 @@ class Newsvendor(Biaffine):
         left_over = theta - points
         return np.array([(self.holding * left_over).T, (-self.backorder * left_over).T])
 
-    def _limits(self, size: int) -> Limits:
+    def _limits(self, size: int) -> Sides:
         low, high, rows = super()._limits(size)
         return np.zeros(size) if low is None else low, high, rows
 

@@ -22,11 +22,12 @@ from kerneldro.losses.base import (
     Setting,
     Slopes,
 )
-from kerneldro.losses.constraints import FeasibleSet, feasible_set
 from kerneldro.losses.drowning import SLACK, drowned_columns
 from kerneldro.numerics import accurate
 from kerneldro.numerics.design import dropped_direction
+from kerneldro.numerics.feasible import FeasibleSet, feasible_set
 from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.tolerances import EPS
 from kerneldro.numerics.whitening import FAINT, aligned, stretched, whiten
 
 #: Ways to pick one piece from each term, where a Wasserstein ball must list them.
@@ -58,7 +59,7 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
 
     def round_off(self, theta: Array, points: Array) -> Array:
         sizes = biaffine.magnitudes(self.coefficients(points.shape[1]), theta, points)
-        return 8 * accurate.EPS * sizes.max(axis=0).sum(axis=0)
+        return 8 * EPS * sizes.max(axis=0).sum(axis=0)
 
     def piece_slopes(self, points: Array) -> tuple[Slopes, Array]:
         in_z = self.coefficients(points.shape[1])[:, :, :-1]
@@ -98,8 +99,8 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         reach = np.array([1 / (accurate.typical(column) or 1.0) for column in gradients.T])
         feasible, cone = self.feasible(size), []
         if feasible is not None:
-            for rows, low in [(feasible.matrix, -np.inf), (feasible.equalities, 0.0)]:
-                cone.append((rows, np.full(len(rows), low), np.zeros(len(rows))))
+            rows = feasible.given.matrix
+            cone.append((rows, np.full(len(rows), -np.inf), np.zeros(len(rows))))
         return FromCoefficients(coefficients, feasible_set(size, -reach, reach, cone))
 
     def bind(self, points: Array) -> Objective:
@@ -271,23 +272,20 @@ class PiecewiseObjective(Polyhedral, Conic):
 
     def theta(self, x: Array) -> Array:
         """An entry that is at its bound but for the frame's round-off is put exactly on it."""
-        theta, frame = self.frame.theta(x), self.frame
+        theta, frame = self.frame.feasible_theta(x), self.frame
         if frame.feasible is not None:
-            noise = 64 * accurate.EPS * (np.abs(frame.origin) + np.abs(frame.basis) @ np.abs(x))
+            noise = 64 * EPS * (np.abs(frame.origin) + np.abs(frame.basis) @ np.abs(x))
             for side in (frame.feasible.low, frame.feasible.high):
-                theta = np.where(np.abs(theta - side) <= noise, side, theta)
+                snapped = np.where(np.abs(theta - side) <= noise, side, theta)
+                theta = snapped if frame.feasible.given.holds(snapped) else theta
         return theta
 
     def _magnitude(self, x: Array) -> float:
         """A typical row's terms. Each row is judged alone for whether they are only round-off."""
         sizes, most = (
-            self.loss.round_off(at, self.points) for at in (self.theta(x), self._span(x))
+            self.loss.round_off(at, self.points) for at in (self.theta(x), self.frame.span(x))
         )
-        return accurate.typical(sizes * (sizes > 1e-13 * most)) / (8 * accurate.EPS)
-
-    def _span(self, x: Array) -> Array:
-        """How large each entry of θ can be, within a unit of x."""
-        return np.abs(self.frame.origin) + np.abs(self.frame.basis) @ (1 + np.abs(x))
+        return accurate.typical(sizes * (sizes > 1e-13 * most)) / (8 * EPS)
 
     def typical_loss(self, x: Array) -> float:
         losses = self.values(x)
@@ -307,7 +305,7 @@ class PiecewiseObjective(Polyhedral, Conic):
         if not 0 < size < 1e-12 * self.unit:
             return not size
         theta = self.theta(x)
-        left = theta * (np.abs(theta) > 1e-9 * self._span(x))
+        left = theta * (np.abs(theta) > 1e-9 * self.frame.span(x))
         return not left.any() or not self.loss.round_off(left, self.points).any()
 
     def suits(self, x: Array) -> bool:

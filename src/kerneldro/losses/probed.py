@@ -53,7 +53,7 @@ class Probed(Objective):
         """Rows that map a change in x, near 0, to the changes that the losses depend on."""
 
     def values(self, x: Array) -> Array:
-        return self.losses_at(self.theta(x))
+        return self.losses_at(self.frame.theta(x))
 
     def _quietly(self, theta: Array) -> Array:
         with np.errstate(all="ignore"):

@@ -18,8 +18,9 @@ from kerneldro.losses.base import (
     ShiftedQuadratic,
     Slopes,
 )
-from kerneldro.numerics.accurate import EPS, typical
+from kerneldro.numerics.accurate import typical
 from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.tolerances import EPS
 
 # The most that rounding can leave of a mean that is zero, relative to the points' size.
 ROUND_OFF = 1e-14

@@ -10,8 +10,8 @@ import numpy as np
 from kerneldro.checks import Array, Index, count, non_negative
 from kerneldro.losses.base import Constrained, Differentiable, Objective, matrix_root
 from kerneldro.losses.probed import Probed
-from kerneldro.numerics.accurate import EPS
 from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.tolerances import EPS
 
 
 class SmoothLoss(Constrained):
@@ -141,12 +141,12 @@ class SmoothObjective(Probed, Differentiable):
         return self.values(x)[None, None]
 
     def jacobian(self, x: Array) -> Array:
-        gradients = self.loss.gradients(self.theta(x), self.points)
+        gradients = self.loss.gradients(self.frame.theta(x), self.points)
         shape = len(self.points), self.loss.size
         return (_shaped("gradients", gradients, shape) @ self.frame.basis)[None, None]
 
     def hessian_root(self, x: Array, weights: Array) -> Array:
-        hessian = self.loss.hessian(self.theta(x), self.points, weights)
+        hessian = self.loss.hessian(self.frame.theta(x), self.points, weights)
         return matrix_root(_shaped("hessian", hessian, (self.loss.size,) * 2)) @ self.frame.basis
 
     def restricted(self, rows: Index) -> Self:

@@ -4,7 +4,6 @@ import numpy as np
 
 from kerneldro.checks import Array
 
-EPS = float(np.finfo(float).eps)
 #: A plain product is kept unless its terms are this many times the typical result.
 MOST_CANCELLATION = 1024
 

@@ -33,7 +33,10 @@ def conic_losses(objective: Any, x: Any) -> tuple[Any, list[Any]]:
     if not objective.size:
         return objective.values(np.zeros(0)) / objective.unit, []
     (losses, constraints), (matrix, limits, _) = objective.conic(x), objective.frame.polyhedron
-    return losses, constraints + ([matrix @ x <= limits] if len(limits) else [])
+    # A solver's tolerance is relative to the largest limit.
+    sizes = np.maximum(np.abs(limits), 1)
+    rows = [matrix / sizes[:, None] @ x <= limits / sizes] if len(limits) else []
+    return losses, constraints + rows
 
 
 def _settings(backend: str, options: dict[str, Any], **mosek: Any) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from kerneldro.checks import Array
 from kerneldro.numerics import accurate
+from kerneldro.numerics.tolerances import EPS
 from kerneldro.numerics.whitening import aligned, stretched, whiten
 
 
@@ -97,4 +98,4 @@ def penalty_rows(ridge: float, reach: Array) -> Array:
 
 
 def prediction_round_off(features: Array, theta: Array) -> Array:
-    return 2 * accurate.EPS * (np.abs(features) @ np.abs(theta[:-1]) + abs(theta[-1]))
+    return 2 * EPS * (np.abs(features) @ np.abs(theta[:-1]) + abs(theta[-1]))

@@ -9,9 +9,10 @@ import numpy as np
 from scipy.linalg import null_space
 
 from kerneldro.checks import Array
-from kerneldro.losses.constraints import FeasibleSet
 from kerneldro.numerics.accurate import whitener
 from kerneldro.numerics.centring import barrier_centre
+from kerneldro.numerics.feasible import FeasibleSet
+from kerneldro.numerics.tolerances import EPS, FARTHEST_LIMIT
 
 #: A set with less room than this, in a frame's units, gets axes that fit it.
 THIN = 1e-4
@@ -94,6 +95,26 @@ class Frame:
         theta = self.origin + self.basis @ x
         return theta if self.feasible is None else theta.clip(self.feasible.low, self.feasible.high)
 
+    def feasible_theta(self, x: Array) -> Array:
+        """`theta`, less any round-off of the coordinates that breaks a constraint.
+
+        That can be large beside a θ that is far smaller than the origin.
+        """
+        theta = self.theta(x)
+        if self.feasible is None or self.feasible.given.holds(theta):
+            return theta
+        given, noise = self.feasible.given, 64 * EPS * self.span(x)
+        theta = np.where(np.abs(theta) <= noise, 0.0, theta).clip(given.low, given.high)
+        slacks, round_off = given.slacks(theta)
+        near = (slacks <= round_off) & (slacks >= -round_off - np.abs(given.matrix) @ noise)
+        sizes = np.abs(theta) * (given.low < theta) * (theta < given.high)
+        change = _correction(sizes, given.matrix[near], slacks[near])[:, 0]
+        return (theta + change).clip(given.low, given.high)
+
+    def span(self, x: Array) -> Array:
+        """How large each entry of θ can be, within a unit of x."""
+        return np.abs(self.origin) + np.abs(self.basis) @ (1 + np.abs(x))
+
     def free_entries(self, theta: Array) -> Array:
         """The entries of θ whose last bits no constraint minds."""
         if self.feasible is None:
@@ -134,7 +155,8 @@ class Frame:
         inside = np.linalg.solve(change, self.polyhedron.inside - x)
         nearer = min(1.0, max(1 / (float(np.linalg.norm(inside)) or 1.0), 1e-10))
         basis, equalities = _on_equalities(moved.basis, self.feasible), self.feasible.equalities
-        drift = _correction(basis, equalities, equalities @ (moved.origin - self.feasible.inside))
+        excess = equalities @ (moved.origin - self.feasible.inside)
+        drift = _correction(np.linalg.norm(basis, axis=1), equalities, excess)
         return replace(
             moved, origin=moved.origin - drift[:, 0], basis=basis, inside=nearer * inside
         )
@@ -147,7 +169,9 @@ class Frame:
         matrix = self.feasible.matrix @ self.basis
         limits = self.feasible.limits - self.feasible.matrix @ self.origin
         lengths = np.linalg.norm(matrix, axis=1)
-        return Polyhedron(matrix / lengths[:, None], limits / lengths, inside)
+        farthest = matrix @ inside + FARTHEST_LIMIT * lengths
+        limits = np.minimum(limits, farthest) / lengths
+        return Polyhedron(matrix / lengths[:, None], limits, inside)
 
 
 def _near(target: Array, sizes: Array, feasible: FeasibleSet) -> Array:
@@ -161,14 +185,12 @@ def _near(target: Array, sizes: Array, feasible: FeasibleSet) -> Array:
         residual, slacks = sizes * (theta - target), feasible.limits - feasible.matrix @ theta
         if np.abs(residual).max() < FAR or not directions.size:
             break
-        step = barrier_centre(
-            feasible.matrix @ directions, slacks, sizes[:, None] * directions, residual
-        )[0]
+        normals = feasible.matrix @ directions
+        step = barrier_centre(normals, slacks, sizes[:, None] * directions, residual)[0]
         nearer = theta + directions @ step
         room = feasible.limits - feasible.matrix @ nearer
-        if not (room > 1e-9 * np.abs(feasible.matrix) @ np.abs(nearer)).all() or not feasible.holds(
-            nearer
-        ):
+        has_room = (room > 1e-9 * np.abs(feasible.matrix) @ np.abs(nearer)).all()
+        if not (has_room and feasible.given.holds(nearer)):
             break
         theta = nearer
     return theta
@@ -181,14 +203,14 @@ def _over_widths(basis: Array, feasible: FeasibleSet) -> Array:
 def _on_equalities(basis: Array, feasible: FeasibleSet) -> Array:
     """θ's entries may differ vastly in size, so restore the equalities in θ's own terms."""
     basis = basis * (feasible.low < feasible.high)[:, None]
-    return basis - _correction(basis, feasible.equalities, feasible.equalities @ basis)
+    sizes, equalities = np.linalg.norm(basis, axis=1), feasible.equalities
+    return basis - _correction(sizes, equalities, equalities @ basis)
 
 
-def _correction(basis: Array, equalities: Array, excess: Array) -> Array:
-    """The changes in θ that account for this excess, each entry in proportion to its axes' size."""
+def _correction(sizes: Array, equalities: Array, excess: Array) -> Array:
+    """The changes in θ that account for this excess, each entry in proportion to its size."""
     if not len(equalities):
-        return np.zeros((len(basis), 1))
-    sizes = np.linalg.norm(basis, axis=1)
+        return np.zeros((len(sizes), 1))
     lengths = np.linalg.norm(equalities * sizes, axis=1, keepdims=True) + 1e-300
     scaled = excess.reshape(len(equalities), -1) / lengths
     return sizes[:, None] * np.linalg.lstsq(equalities * sizes / lengths, scaled)[0]

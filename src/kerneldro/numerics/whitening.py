@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kerneldro.checks import Array
-from kerneldro.numerics.accurate import EPS, middle, triangle
+from kerneldro.numerics.accurate import middle, triangle
+from kerneldro.numerics.tolerances import EPS
 
 #: In units of a column's last bit: up to the first is round-off, and up to the second may be.
 NOISE, DOUBT = 4, 16

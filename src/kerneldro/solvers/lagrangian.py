@@ -17,8 +17,8 @@ import numpy as np
 from kerneldro.balls.base import NormPenalty
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
-from kerneldro.numerics.accurate import EPS
 from kerneldro.numerics.newton import NormalEquations
+from kerneldro.numerics.tolerances import EPS
 from kerneldro.solvers.barrier.smoothing import Kinks, flattened
 from kerneldro.solvers.multipliers import Multipliers
 

@@ -75,7 +75,7 @@ def _as_returned(
     problem: Problem, found: Certificate, theta: Array, radius: float
 ) -> tuple[FixedTheta, Certificate]:
     objective, region = problem.objective, problem.region
-    if objective.is_constrained and not objective.frame.feasible.holds(theta):  # type: ignore[union-attr]
+    if objective.is_constrained and not objective.frame.feasible.given.holds(theta):  # type: ignore[union-attr]
         raise SolverError(
             "round-off leaves theta outside its constraints. Put the entries of theta on one scale."
         )

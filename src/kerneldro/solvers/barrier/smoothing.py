@@ -115,10 +115,10 @@ class LogBarrier:
     """−μ·Σ ln(slack), which is infinite outside. A faint slope keeps x from running off inside."""
 
     def __init__(self, objective: Objective, x: Array, mu: float) -> None:
-        polyhedron, self._far = (
-            objective.frame.polyhedron,
-            FAR_FROM_LIMIT * max(1, mu / objective.unit),
-        )
+        polyhedron = objective.frame.polyhedron
+        # A distant limit must not draw x toward it.
+        near = FAR_FROM_LIMIT * max(1, mu / objective.unit)
+        self._far = np.maximum(near, polyhedron.slacks(polyhedron.inside))
         self._matrix, self._slacks, self._mu = polyhedron.matrix, polyhedron.slacks(x), mu
         self.value = 0.0
         if len(self._slacks):

@@ -18,7 +18,7 @@ import numpy as np
 
 from kerneldro.checks import Array, Index
 from kerneldro.kernels import GaussianKernel
-from kerneldro.numerics.accurate import EPS
+from kerneldro.numerics.tolerances import EPS
 from kerneldro.progress import report
 from kerneldro.solvers.whole_box.excess import Excess
 
