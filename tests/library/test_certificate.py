@@ -1,14 +1,60 @@
-"""The bounds must hold for any candidate, however poor."""
+"""The bounds must hold for any candidate, however poor, and in any coordinates, however wrong."""
+
+import ast
+import logging
+import warnings
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from oracles import PAIRS, distance, make_ball, make_data, make_loss
+from scipy.optimize import LinearConstraint
 
 import kerneldro as kd
 from kerneldro.balls.finite_transport import Plan
 from kerneldro.balls.mmd_region import Expansion
-from kerneldro.solvers.certificate import certify
+from kerneldro.certificate import bounds
+from kerneldro.certificate.multipliers import Multipliers
+from kerneldro.numerics.frame import Frame
+from kerneldro.solvers.judging import judged
 from kerneldro.solvers.problem import Candidate, Problem
+
+RNG = np.random.default_rng(0)
+FEATURES = RNG.normal(size=(30, 3))
+TARGET = FEATURES @ [1.0, -1.0, 2.0] + 2 * RNG.normal(size=30)
+REGRESSION, LABELLED = np.c_[FEATURES, TARGET], np.c_[FEATURES, np.sign(TARGET)]
+LIMITS = {"bounds": (-0.5, 1.5), "constraints": LinearConstraint([[1, 1, 1, 0]], 1, 1)}
+PROBLEMS = {
+    "squared": (kd.SquaredError(), REGRESSION),
+    "limited": (kd.AbsoluteError(l2=0.01, **LIMITS), REGRESSION),
+    "huber": (kd.Huber(), REGRESSION),
+    "logistic": (kd.Logistic(), LABELLED),
+    "hinge": (kd.Hinge(l2=0.01), LABELLED),
+    "multinomial": (kd.Multinomial(3), np.c_[FEATURES, np.digitize(TARGET, [-1, 1])]),
+    "portfolio": (kd.MeanCVaR(), 0.1 * FEATURES),
+    "newsvendor": (
+        kd.Newsvendor(1, 4, constraints=LinearConstraint([1, 1, 1], ub=9)),
+        FEATURES + 4,
+    ),
+}
+BALLS = {
+    "erm": None,
+    "kl": kd.KLBall(0.05),
+    "mmd": kd.MMDBall(0.05),
+    "space": kd.WassersteinBall(0.02),
+    "order2": kd.WassersteinBall(0.02, order=2),
+    "box": kd.WassersteinBall(0.02, norm=1, domain=kd.Box(-10, 10)),
+}
+TAKES = {
+    "space": set(PROBLEMS) - {"squared"},
+    "order2": {"squared"},
+    "box": {"limited", "hinge", "portfolio", "newsvendor"},
+}
+EVERY_PAIR = pytest.mark.parametrize(
+    ("name", "ball_name"),
+    [(name, ball) for ball in BALLS for name in PROBLEMS if name in TAKES.get(ball, PROBLEMS)],
+)
 
 
 @pytest.mark.parametrize(("loss_name", "ball_name"), PAIRS)
@@ -22,13 +68,105 @@ def test_random_candidates_bracket_the_optimum(loss_name, ball_name):
         primal, dual = rng.normal(1, 0.8, n), Expansion(rng.normal(size=n))
         if ball_name == "support":
             primal, dual = Plan(rng.integers(n, size=(n, 2)), rng.random((n, 2))), rng.normal()
-        certificate = certify(problem, Candidate(rng.normal(size=3), primal, dual), 0.1)
-        assert certificate.lower <= best.value + 1e-12
-        assert certificate.upper > best.value + 1e-3
-        assert distance(ball_name, data, p, data, certificate.adversary.weights) <= 0.1 + 1e-9
+        with np.errstate(all="ignore"):
+            found = judged(problem, Candidate(rng.normal(size=3), primal, dual), 0.1)
+        assert found.lower.value <= best.value + 1e-12
+        assert found.upper.value > best.value + 1e-3
+        assert distance(ball_name, data, p, data, found.lower.move.weights) <= 0.1 + 1e-9
 
 
 def test_nan_is_never_certified():
     data, p = make_data("quadratic", 5), np.full(5, 0.2)
     problem = Problem(make_loss("quadratic").bind(data), kd.MMDBall().bind(data, p, 5), 1e-8)
-    assert certify(problem, Candidate(np.full(3, np.nan), p, None), 0.1).gap == np.inf
+    assert judged(problem, Candidate(np.full(3, np.nan), p, None), 0.1).gap == np.inf
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_any_theta_and_multipliers_give_a_true_lower_bound(name):
+    (loss, data), rng = PROBLEMS[name], np.random.default_rng(1)
+    ball = BALLS["order2" if name == "squared" else "space"]
+    best, region = kd.solve(loss, data, ball), ball.bind(data, np.full(30, 1 / 30), 30)
+    move, feasible = region.move(loss, None, ball.radius), loss.feasible(len(best.theta))
+    shape, found = loss.bind(data).pieces(np.zeros(loss.bind(data).size)).shape, []
+    for noise in np.geomspace(1e-6, 1, 30):
+        theta = best.theta + noise * rng.normal(size=len(best.theta))
+        nu = None if feasible is None else rng.normal(size=len(feasible.limits))
+        multipliers = Multipliers(rng.uniform(-0.1, 1, shape), nu)
+        with np.errstate(all="ignore"):
+            found.append(bounds.lower_bound(loss, move, theta, multipliers, abs(best.value)))
+    assert loss.infimum < max(found) <= best.value + 1e-12 * abs(best.value)
+
+
+def with_a_lost_axis(frame):
+    """The solvers cannot move along one direction, and nothing tells them so."""
+    return replace(frame, basis=frame.basis * np.append(np.ones(frame.size - 1), 1e-40))
+
+
+def with_short_axes(frame):
+    return replace(frame, basis=frame.basis * np.resize([1e-15, 1], frame.size))
+
+
+def with_a_wrong_origin(frame):
+    return replace(frame, origin=frame.origin + 0.3)
+
+
+@EVERY_PAIR
+@pytest.mark.parametrize("damage", [with_a_lost_axis, with_short_axes, with_a_wrong_origin])
+def test_broken_coordinates_never_give_a_wrong_answer(name, ball_name, damage, monkeypatch):
+    (loss, data), ball = PROBLEMS[name], BALLS[ball_name]
+    best, fitted = kd.solve(loss, data, ball), Frame.fitted
+    monkeypatch.setattr(Frame, "fitted", lambda *args: damage(fitted(*args)))
+    monkeypatch.setattr("kerneldro.solvers.dispatch.MOST_REFITS", 0)
+    monkeypatch.setattr("kerneldro.solvers.search.LAST_RESORTS", {})
+    try:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            found = kd.solve(loss, data, ball)
+    except (kd.SolverError, ValueError):
+        return
+    assert found.value == pytest.approx(best.value, rel=2e-6)
+    assert found.lower_bound <= best.value + 1e-12
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_an_objective_of_other_rows_is_caught(name, monkeypatch):
+    (loss, data), bind_in = PROBLEMS[name], type(PROBLEMS[name][0]).bind_in
+    stretch = np.append(1.2, np.ones(data.shape[1] - 1))
+    monkeypatch.setattr(type(loss), "bind_in", lambda self, z, how: bind_in(self, z * stretch, how))
+    with pytest.raises(kd.SolverError):
+        kd.solve(loss, data, BALLS["kl"])
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_a_constraint_that_the_solvers_lose_is_caught(own, monkeypatch):
+    loss = kd.SquaredError(constraints=LinearConstraint([[1, 0, 1, 0]], ub=1))
+    if own:
+        loss = kd.ConvexLoss(
+            lambda t, z: (z[:, :3] @ t - z[:, 3]) ** 2, 3, lambda t: [t[0] + t[2] <= 1]
+        )
+    polyhedron = Frame.polyhedron.func
+    wider = property(lambda self: (found := polyhedron(self))._replace(limits=found.limits + 0.2))
+    monkeypatch.setattr(Frame, "polyhedron", wider)
+    with pytest.raises(kd.SolverError):
+        kd.solve(loss, REGRESSION, BALLS["kl"])
+
+
+def test_independent_columns_are_only_centred_and_scaled():
+    loss = kd.SquaredError(bounds=([0, 0, 0, -np.inf], np.inf))
+    frame = loss.bind(REGRESSION * [1e-3, 1, 1e4, 1] + 5).frame
+    assert np.count_nonzero(frame.basis[:-1], axis=1).tolist() == [1, 1, 1]
+    assert np.count_nonzero(frame.polyhedron.matrix, axis=1).tolist() == [1, 1, 1]
+
+
+def test_each_attempt_is_logged(caplog):
+    with caplog.at_level(logging.DEBUG, logger="kerneldro"):
+        kd.solve(kd.SquaredError(), REGRESSION, kd.KLBall(1e-8))
+    first, second = caplog.messages
+    assert first.startswith("radius 1e-08, DivergenceInteriorPoint: it proposed nothing")
+    assert second.startswith("radius 1e-08, DivergenceNewton: certified")
+
+
+def test_the_certificate_imports_no_solver():
+    for path in Path(bounds.__file__).parent.glob("*.py"):
+        nodes = ast.walk(ast.parse(path.read_text()))
+        modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+        assert not [each for each in modules if "solvers" in each or "frame" in each]

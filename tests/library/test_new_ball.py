@@ -6,7 +6,7 @@ import pytest
 from oracles import LOSSES, expression, make_data, make_loss
 
 import kerneldro as kd
-from kerneldro.solvers import dispatch
+from kerneldro.solvers import search
 from kerneldro.solvers.barrier.reweighting import DivergenceNewton
 
 
@@ -52,7 +52,7 @@ def test_it_is_certified_on_the_fast_solvers(name, radius):
 
 
 def test_newtons_method_takes_it_too(monkeypatch):
-    monkeypatch.setattr(dispatch, "AUTOMATIC", (DivergenceNewton,))
+    monkeypatch.setattr(search, "AUTOMATIC", (DivergenceNewton,))
     data = make_data("absolute", 25)
     value = kd.solve(make_loss("absolute"), data, HellingerBall(0.1)).value
     assert value == pytest.approx(dual_value("absolute", data, 0.1), abs=2e-6)

@@ -8,7 +8,7 @@ from oracles import assert_evidence, dro_value, make_loss
 from scipy.optimize import linprog
 
 import kerneldro as kd
-from kerneldro.solvers import dispatch
+from kerneldro.solvers import search
 from kerneldro.solvers.conic import ConicSolver
 from kerneldro.solvers.mmd.interior_point import InteriorPoint
 from kerneldro.solvers.mmd.path import PathSolver
@@ -31,7 +31,7 @@ def risks(data, ball, radii=RADII, **options):
 @pytest.mark.parametrize("solver", [PathSolver, InteriorPoint])
 @pytest.mark.parametrize(("n", "d"), [(3, 8), (10, 5), (20, 3), (60, 5), (25, 30)])
 def test_each_tuned_solver_matches_cvxpy(solver, n, d, monkeypatch):
-    monkeypatch.setattr(dispatch, "AUTOMATIC", (solver,))
+    monkeypatch.setattr(search, "AUTOMATIC", (solver,))
     (data, ball), loss = sample(n, d), make_loss("quadratic", columns=d)
     for solution in kd.solve_path(loss, data, ball, RADII):
         expected = dro_value("quadratic", "mmd", solution.radius, solution.support, np.ones(n) / n)
@@ -44,7 +44,7 @@ def test_each_tuned_solver_matches_cvxpy(solver, n, d, monkeypatch):
 
 @pytest.mark.parametrize(("n", "d"), [(30, 1), (100, 2), (150, 4)])
 def test_pivoting_on_sparse_faces_matches_cvxpy(n, d, monkeypatch):
-    monkeypatch.setattr(dispatch, "AUTOMATIC", (SparsePath,))
+    monkeypatch.setattr(search, "AUTOMATIC", (SparsePath,))
     (data, ball), loss = sample(n, d), make_loss("quadratic", columns=d)
     path = kd.solve_path(loss, data, ball, [0.005, 0.02, 0.5])
     for solution in path:
@@ -126,7 +126,7 @@ def test_zeros_are_proved_and_follow_wendel():
 def test_zeros_do_not_depend_on_the_route(monkeypatch):
     cases = [sample(10, 5, seed) for seed in range(25)]
     by_path = np.array([risks(*case) for case in cases])
-    monkeypatch.setattr(dispatch, "AUTOMATIC", (InteriorPoint,))
+    monkeypatch.setattr(search, "AUTOMATIC", (InteriorPoint,))
     by_interior_point = np.array([risks(*case) for case in cases])
     assert 0.2 < (by_path == 0).mean() < 0.8
     np.testing.assert_array_equal(by_path == 0, by_interior_point == 0)
@@ -136,7 +136,7 @@ def test_zeros_do_not_depend_on_the_route(monkeypatch):
 def test_the_working_set_agrees_with_pivoting(monkeypatch):
     data, ball = sample(400, 8)
     by_path = risks(data + 0.3, ball, [0.1, 1.0])
-    monkeypatch.setattr(dispatch, "AUTOMATIC", (WorkingSet,))
+    monkeypatch.setattr(search, "AUTOMATIC", (WorkingSet,))
     assert risks(data + 0.3, ball, [0.1, 1.0]) == pytest.approx(by_path, rel=1e-5, abs=0)
 
 
@@ -157,7 +157,6 @@ def test_a_wrong_answer_is_handed_on_and_finally_refused(monkeypatch):
     def spoiled(honest):
         return lambda self, r: (c._replace(x=c.x + 0.01) for c in honest(self, r))
 
-    monkeypatch.setattr(dispatch, "best_responses", lambda *_: [])
     data, ball = sample(12, 3)
     loss = kd.QuadraticLinear(np.zeros(3))
     right = kd.solve_path(loss, data, ball, [0.02])[0]

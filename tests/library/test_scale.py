@@ -9,7 +9,7 @@ from oracles import assert_evidence, distance, make_ball, make_data, make_loss
 import kerneldro as kd
 from kerneldro import progress
 from kerneldro.balls import mmd_region
-from kerneldro.solvers import dispatch
+from kerneldro.solvers import search
 from kerneldro.solvers.mmd import working_set
 from kerneldro.solvers.mmd.interior_point import InteriorPoint
 
@@ -24,7 +24,7 @@ def test_the_matrix_free_solvers_match_the_dense_solver(name, monkeypatch):
         sparse = kd.solve(loss, data, ball)
     assert sparse.solver == ("pivoting" if name in ("squared", "logistic") else "working_set")
     assert_evidence(sparse, loss, "mmd", data)
-    monkeypatch.setattr(dispatch, "AUTOMATIC", (InteriorPoint,))
+    monkeypatch.setattr(search, "AUTOMATIC", (InteriorPoint,))
     assert sparse.value == pytest.approx(kd.solve(loss, data, ball).value, rel=2e-8)
 
 

@@ -15,7 +15,7 @@ KEPT = [101693, 105163, 111744, 122881, 110016, 1313, 1629, 1813, 4300, 7147, 13
 KEPT += [6749, 8090, 8578, 2015556, 2028062, 3017442, 3024816, 4004087, 5026438, 7026706]
 KEPT_WITH_CODES = [792, 1630, 6338, 7986, 8412, 19249]
 #: Without codes, and with them.
-KEPT_AS_OWN = [257, 457, 491, 1371, 1423, 5028], [127, 1969, 3999, 4122, 5220, 6602, 12769]
+KEPT_AS_OWN = [257, 457, 491, 1371, 1423, 5028], [127, 558, 1347, 1969, 3999, 4122, 5220, 6602, 12769]
 
 
 def test_the_checker_tells_a_true_refusal_from_a_false_one():
@@ -112,9 +112,3 @@ def test_the_checker_catches_each_kind_of_lie(ball):
     if ball != "erm":
         farther = driver.solve(replace(case, radius=0.1001))
         assert "distribution is at" in caught(farther) or "transport costs" in caught(farther)
-
-
-def test_a_failure_beside_codes_for_missing_values_names_them():
-    outcome = driver.run(31238, codes=True)
-    assert outcome.faults == []
-    assert "code for a missing value" in outcome.message

@@ -12,7 +12,7 @@ from oracles import BALLS, PAIRS, make_ball, make_data, make_loss
 
 import kerneldro as kd
 from kerneldro.numerics import newton
-from kerneldro.solvers import dispatch
+from kerneldro.solvers import search
 from kerneldro.solvers.barrier.reweighting import DivergenceNewton
 
 pytestmark = pytest.mark.filterwarnings("error::kerneldro.PrecisionWarning")
@@ -148,12 +148,13 @@ def test_a_ball_that_holds_every_weighting_gives_the_minimax_fit():
 
 def test_newtons_method_has_a_budget(monkeypatch):
     calls, local = [], DivergenceNewton.local
-    monkeypatch.setattr(dispatch, "AUTOMATIC", (DivergenceNewton,))
+    monkeypatch.setattr(search, "AUTOMATIC", (DivergenceNewton,))
     monkeypatch.setattr(
         DivergenceNewton,
         "local",
         lambda self, x, *rest: calls.append(len(x)) or local(self, x, *rest),
     )
+    monkeypatch.setattr("kerneldro.solvers.dispatch.MOST_REFITS", 0)
     monkeypatch.setattr(newton, "MOST_EVALUATIONS", 20)
     monkeypatch.setattr(newton, "MOST_AT_ONE_LEVEL", 20)
     data, weights = stalling_problem()
@@ -306,16 +307,29 @@ def with_missing_value_code(loss, code, count):
     ],
     ids=lambda loss: type(loss).__name__,
 )
-def test_many_huge_rows_that_cost_nothing_leave_the_lower_bound_unproved(loss):
-    with pytest.warns(kd.PrecisionWarning, match=r"(column|coordinate) 0 \(counting"):
-        assert not kd.solve(loss, with_missing_value_code(loss, 1e15, 8)).lower_bound_proved
-    mild, one_huge = (kd.solve(loss, with_missing_value_code(loss, c, 1)) for c in (1e3, 1e15))
-    assert one_huge.lower_bound_proved
-    assert one_huge.lower_bound == pytest.approx(mild.value, rel=1e-7)
+@pytest.mark.parametrize("count", [1, 8])
+@pytest.mark.parametrize("code", [1e9, 1e12, 1e15])
+def test_huge_rows_that_cost_nothing_do_not_hide_the_others(loss, count, code):
+    mild, huge = (kd.solve(loss, with_missing_value_code(loss, c, count)) for c in (1e3, code))
+    assert huge.lower_bound_proved
+    assert huge.value == pytest.approx(mild.value, rel=1e-7)
 
 
-def test_classes_that_huge_rows_only_make_seem_separable_get_that_cause_named():
+@pytest.mark.parametrize("code", [1e9, 1e12])
+def test_huge_rows_do_not_make_classes_seem_separable(code):
     loss = kd.Logistic()
-    assert kd.solve(loss, with_missing_value_code(loss, 1e3, 8)).lower_bound_proved
-    with pytest.raises(ValueError, match=r"only seems so\. In column 0 .* missing value"):
-        kd.solve(loss, with_missing_value_code(loss, 1e12, 8))
+    mild, huge = (kd.solve(loss, with_missing_value_code(loss, c, 8)) for c in (1e3, code))
+    assert huge.value == pytest.approx(mild.value, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (np.c_[U, np.r_[3e30, X[1:]], np.r_[1e30, E[1:]]], r"Columns 1, 2 .* code for a missing"),
+        (np.c_[U, X, X + E + 1e13], r"Column 2 .* a large offset"),
+        (np.c_[X, E, X + 1e-10 * U, U], r"Columns 0, 2 .* nearly collinear"),
+    ],
+)
+def test_what_double_precision_cannot_resolve_is_named(data, cause):
+    with pytest.raises((kd.SolverError, kd.PrecisionWarning), match=cause):
+        kd.solve(kd.AbsoluteError(), data, KL, tol=1e-12)

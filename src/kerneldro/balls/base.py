@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.checks import Array, as_points, non_negative
+from kerneldro.checks import Array, Index, as_points, non_negative
 from kerneldro.domains import Box
 from kerneldro.losses.base import FixedTheta, Loss, Objective, Setting, Slopes
 from kerneldro.printing import PrintsAsCall
@@ -34,14 +34,20 @@ class NormPenalty(NamedTuple):
         return float(np.linalg.norm(self.slopes.at(x), axis=2).sum(axis=1).max()) ** self.power
 
 
-class Adversary(NamedTuple):
-    """A move within the ball: Σ weights·objective + penalty is never above the worst case."""
+class Move(NamedTuple):
+    """What the adversary does. At every θ, its expected loss is at most the worst case."""
 
-    objective: Objective
+    points: Array
     weights: Array
+    #: Added to the expected loss, or in order 2 to the root of the mean squared error.
     penalty: NormPenalty | None = None
-    #: The share of each row's weight that each piece is known to carry, if it is known.
+    order: int = 1
+    #: On a box: the row that each point is, how far it goes, and the share of each piece there.
+    rows: Index | None = None
+    shifts: Array | None = None
     shares: Array | None = None
+    #: Gains, affine in θ, from ever less mass that goes ever farther.
+    rays: Slopes | None = None
     #: Whatever else `worst_distribution` needs.
     plan: Any = None
 
@@ -84,11 +90,9 @@ class Region(ABC):
         """Prepare for this tolerance, or raise ValueError if it is out of reach."""
         return
 
-    def bind(self, loss: Loss, radius: float) -> Objective:
+    def bind(self, loss: Loss, radius: float, whitened: bool = False) -> Objective:
         """In coordinates that suit this radius. Raises ValueError if it does not take the loss."""
-        return loss.bind_in(
-            self.support, Setting(weighted=None if self.centre.all() else self.centre > 0)
-        )
+        return loss.bind_in(self.support, Setting(whitened=whitened))
 
     def fix(self, loss: Loss, theta: Array) -> FixedTheta:
         """The user's own loss of θ, on the user's own rows."""
@@ -102,16 +106,13 @@ class Region(ABC):
         """Weights on the support that lie in the ball, and are near `primal`."""
         return self.centre
 
-    def adversary(self, objective: Objective, primal: Any, radius: float) -> Adversary:
-        return Adversary(
-            objective, self.centre if primal is None else self.feasible(primal, radius)
-        )
+    def move(self, loss: Loss, primal: Any, radius: float) -> Move:
+        return Move(self.support, self.centre if primal is None else self.feasible(primal, radius))
 
-    def stand_in(self, objective: Objective, radius: float) -> Adversary:
+    def stand_in(self, loss: Loss, radius: float) -> Move:
         """A simple problem whose solution is no wilder than the true one, to fit coordinates to."""
-        return Adversary(
-            objective, self.centre if self.centre.all() else (self.centre + self.reach()) / 2
-        )
+        weights = self.centre if self.centre.all() else (self.centre + self.reach()) / 2
+        return Move(self.support, weights)
 
     def contains(self, weights: Array, radius: float) -> bool:
         """True only if the weights alone show that they lie in the ball."""
@@ -126,10 +127,10 @@ class Region(ABC):
         return np.full(len(self.centre), 1 / len(self.centre))
 
     def worst_distribution(
-        self, fixed: FixedTheta, adversary: Adversary, radius: float, least_value: float
+        self, fixed: FixedTheta, move: Move, radius: float, least_value: float
     ) -> Distribution:
         """Support and weights of a distribution whose loss is at least `least_value`."""
-        return self.support, adversary.weights.copy()
+        return self.support, move.weights.copy()
 
     def majorant(self, fixed: FixedTheta, dual: Any) -> Callable[[Array], Array] | None:
         return None
@@ -163,9 +164,9 @@ class WeightedRows(Region):
         return self._given_support, full
 
     def worst_distribution(
-        self, fixed: FixedTheta, adversary: Adversary, radius: float, least_value: float
+        self, fixed: FixedTheta, move: Move, radius: float, least_value: float
     ) -> Distribution:
-        return self.as_given(adversary.weights)
+        return self.as_given(move.weights)
 
     def with_moves(self, kept: Array, points: Array, weights: Array) -> tuple[Array, Array]:
         """The rows as given, with the weights `kept`, and then these points."""

@@ -5,17 +5,16 @@ slope a gains at most sup over moves Δ within the box of aᵀΔ − λ‖Δ‖.
 """
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import NO_CHOICE, Adversary, ConicDual, Distribution, NormPenalty
+from kerneldro.balls.base import NO_CHOICE, ConicDual, Distribution, Move, NormPenalty
 from kerneldro.balls.whole_space import Moving, grouped, moved_by
 from kerneldro.checks import Array, Index
 from kerneldro.domains import Box
 from kerneldro.losses.base import (
     AffinePieces,
-    Differentiable,
     FixedTheta,
     Lipschitz,
     Loss,
@@ -26,7 +25,7 @@ from kerneldro.losses.base import (
 from kerneldro.numerics.accurate import middle, typical
 
 
-class Moves(NamedTuple):
+class Flows(NamedTuple):
     #: The share of each row's mass that lands on each piece: (pieces, terms, rows).
     shares: Array
     #: Mass times displacement, times the row's sign: (pieces, rows, columns).
@@ -34,7 +33,7 @@ class Moves(NamedTuple):
 
 
 class BoxTransport(Moving):
-    """`primal` is Moves, and `dual` is the multiplier λ. No two terms read the same column."""
+    """`primal` is Flows, and `dual` is the multiplier λ. No two terms read the same column."""
 
     may_need_cvxpy = True
 
@@ -79,18 +78,18 @@ class BoxTransport(Moving):
         """Shape (pieces, columns): each column's slope in its own term."""
         return Slopes(*(part.sum(axis=1) for part in loss.piece_slopes(self.support)[0]))
 
-    def bind(self, loss: Loss, radius: float) -> Objective:
+    def bind(self, loss: Loss, radius: float, whitened: bool = False) -> Objective:
         separable = self._separable(loss)
         reach = np.minimum(np.minimum(self.up, radius), np.minimum(self.down, radius)).mean(axis=0)
-        return separable.bind_in(self.support, Setting(reach, in_full=True))
+        return separable.bind_in(self.support, Setting(reach, in_full=True, whitened=whitened))
 
-    def stand_in(self, objective: Objective, radius: float) -> Adversary:
+    def stand_in(self, loss: Loss, radius: float) -> Move:
         rooms = np.minimum(np.maximum(self.up, self.down), radius).mean(axis=0)
-        matrix, offset = self.slopes(objective)
+        matrix, offset = self.slopes_in_theta(loss)
         penalty = NormPenalty(
             grouped(Slopes(rooms[:, None] * matrix, rooms * offset), self.dual_norm)
         )
-        return Adversary(objective, self.centre, penalty)
+        return Move(self.support, self.centre, penalty)
 
     def fix(self, loss: Loss, theta: Array) -> FixedTheta:
         separable = self._separable(loss)
@@ -115,7 +114,7 @@ class BoxTransport(Moving):
         worst = (pieces + gains.swapaxes(1, 2)).max(axis=0).sum(axis=0)
         return float(min(bound, lam * radius + self.centre @ worst))
 
-    def spread_over_rows(self, shares: Array, totals: Array) -> Moves:
+    def spread_over_rows(self, shares: Array, totals: Array) -> Flows:
         """Divide each piece's total flow in each column among its rows, by their room."""
         masses = self._masses(shares)
         rooms = np.where(totals[:, None] > 0, self.up, self.down)
@@ -124,16 +123,16 @@ class BoxTransport(Moving):
         parts = np.where(
             is_open.any(axis=1, keepdims=True), open_masses, masses * np.where(is_open, 0.0, rooms)
         )
-        return Moves(
+        return Flows(
             shares, totals[:, None] * (parts / np.maximum(parts.sum(axis=1, keepdims=True), 1e-300))
         )
 
     def _masses(self, shares: Array) -> Array:
         return (shares[:, self.owners] * self.centre).swapaxes(1, 2)
 
-    def adversary(self, objective: Any, primal: Any, radius: float) -> Adversary:
+    def move(self, loss: Loss, primal: Any, radius: float) -> Move:
         if primal is None:
-            return Adversary(objective, self.centre)
+            return Move(self.support, self.centre)
         shares = np.where(primal.shares > 1e-15, primal.shares, 0.0)
         rows, weights, chosen = _coupled(shares)
         # Count the shares again from the parts, since a tiny one may have lost digits.
@@ -149,27 +148,29 @@ class BoxTransport(Moving):
         flows *= min(1.0, radius / cost) if cost else 1.0
         columns = np.arange(flows.shape[2])
         place = chosen[self.owners].T, rows[:, None], columns
-        shifts = flows[place] / masses[place]
         # A flow with no mass is the limit of ever less mass going ever farther.
-        rays = (flows * (masses == 0)).sum(axis=1)
-        moved = Shifted.of(
-            objective, self.slopes(objective), self.by_term(len(chosen)), rows, shifts, rays
+        rays, (matrix, offset) = (flows * (masses == 0)).sum(axis=1), self.slopes_in_theta(loss)
+        return Move(
+            self.support[rows],
+            self.centre[rows] * weights,
+            rows=rows,
+            shifts=self.signs[rows, None] * flows[place] / masses[place],
+            shares=1.0 * (np.arange(len(shares))[:, None, None] == chosen),
+            rays=Slopes((rays[..., None] * matrix).reshape(rays.size, -1), (rays * offset).ravel()),
         )
-        carried = 1.0 * (np.arange(len(shares))[:, None, None] == chosen)
-        return Adversary(moved, self.centre[rows] * weights, shares=carried, plan=(rows, shifts))
 
     def worst_distribution(
-        self, fixed: FixedTheta, adversary: Adversary, radius: float, least_value: float
+        self, fixed: FixedTheta, move: Move, radius: float, least_value: float
     ) -> Distribution:
-        rows, shifts = adversary.plan or (np.arange(len(self.centre)), 0 * self.support)
-        points = moved_by(self.support[rows], self.signs[rows, None] * shifts)
+        rows = np.arange(len(self.centre)) if move.rows is None else move.rows
+        points = move.points.copy() if move.shifts is None else moved_by(move.points, move.shifts)
         low, high = self.box.sides(self.support, fixed.loss.has_labels)
         points[:, : len(low)] = points[:, : len(low)].clip(low, high)
-        if adversary.weights @ fixed.loss.values(fixed.theta(NO_CHOICE), points) < least_value:
+        if move.weights @ fixed.loss.values(fixed.theta(NO_CHOICE), points) < least_value:
             return None, None
         moved = (points != self.support[rows]).any(axis=1)
-        kept = np.bincount(rows, adversary.weights * ~moved, len(self.centre))
-        return self.with_moves(kept, points[moved], adversary.weights[moved])
+        kept = np.bincount(rows, move.weights * ~moved, len(self.centre))
+        return self.with_moves(kept, points[moved], move.weights[moved])
 
     def conic(self, objective: Any, x: Any, losses: Any, radius: float, scale: float) -> ConicDual:
         import cvxpy as cp
@@ -213,7 +214,7 @@ class BoxTransport(Moving):
                 for t, piece in enumerate(terms)
             ]
 
-        def read() -> tuple[Moves, float]:
+        def read() -> tuple[Flows, float]:
             masses = np.maximum([each.dual_value for each in above], 1e-300).reshape(
                 len(pieces), -1, count
             )
@@ -221,7 +222,7 @@ class BoxTransport(Moving):
                 masses / masses.sum(axis=0),
                 length * np.array([each.dual_value for each in balances]),
             )
-            moves = Moves(shares, flows) if by_row else self.spread_over_rows(shares, flows[:, 0])
+            moves = Flows(shares, flows) if by_row else self.spread_over_rows(shares, flows[:, 0])
             return moves, float(lam.value) * scale / length
 
         value = lam * (radius / length) + cp.sum(levels @ self.centre)
@@ -266,47 +267,3 @@ def _coupled(shares: Array) -> tuple[Index, Array, Index]:
     lengths = np.diff(cuts, axis=0)
     places, rows = lengths.nonzero()
     return rows, lengths[places, rows], (ends[:, :, rows] <= cuts[places, rows]).sum(axis=0)
-
-
-class Shifted(Differentiable):
-    """An objective on moved points, in the same coordinates. A piece gains an affine function."""
-
-    def __init__(self, base: Differentiable, gains: Slopes) -> None:
-        self.base, self.gains = base, gains
-        self.loss, self.frame, self.unit = base.loss, base.frame, base.unit
-
-    @classmethod
-    def of(
-        cls,
-        objective: Differentiable,
-        slopes: Slopes,
-        by_term: Array,
-        rows: Index,
-        shifts: Array,
-        rays: Array,
-    ) -> Self:
-        both = np.concatenate([slopes.matrix, slopes.offset[..., None]], axis=-1)
-        gains = (shifts * by_term.T[:, None]) @ both[:, None]
-        gains[:, 0] += np.tensordot(rays, both, 2)
-        return cls(objective.restricted(rows), Slopes(gains[..., :-1], gains[..., -1]))
-
-    @property
-    def infimum(self) -> float:
-        return -math.inf
-
-    def gap_floor(self, x: Array) -> float:
-        return self.base.gap_floor(x)
-
-    def pieces(self, x: Array) -> Array:
-        return self.base.pieces(x) + self.gains.at(x)
-
-    def jacobian(self, x: Array) -> Array:
-        return self.base.jacobian(x) + self.gains.matrix
-
-    def hessian_root(self, x: Array, weights: Array) -> Array:
-        return self.base.hessian_root(x, weights)
-
-    def restricted(self, rows: Index) -> Self:
-        return type(self)(
-            self.base.restricted(rows), Slopes(*(part[:, :, rows] for part in self.gains))
-        )

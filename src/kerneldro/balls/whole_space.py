@@ -8,10 +8,10 @@ import numpy as np
 
 from kerneldro.balls.base import (
     NO_CHOICE,
-    Adversary,
     ConicDual,
     ConicRegion,
     Distribution,
+    Move,
     NormPenalty,
     WeightedRows,
 )
@@ -57,26 +57,29 @@ class Moving(WeightedRows, ConicRegion):
     def loss_slopes(self, loss: Any) -> Slopes:
         """Raises ValueError if the ball does not take this loss."""
 
+    def slopes_in_theta(self, loss: Loss) -> Slopes:
+        if loss not in self._slopes_of:
+            self._slopes_of[loss] = self.loss_slopes(loss)
+        return self._slopes_of[loss]
+
     def slopes(self, objective: Objective) -> Slopes:
         """The loss's gradients in z, as functions of x."""
-        if objective.loss not in self._slopes_of:
-            self._slopes_of[objective.loss] = self.loss_slopes(objective.loss)
-        return self._slopes_of[objective.loss].in_frame(objective.frame)
+        return self.slopes_in_theta(objective.loss).in_frame(objective.frame)
 
     def lengths(self, objective: Objective, x: Array) -> Array:
         return np.linalg.norm(self.slopes(objective).at(x), self.dual_norm, axis=-1)
 
-    def bind(self, loss: Loss, radius: float) -> Objective:
-        self._slopes_of[loss] = self.loss_slopes(loss)
+    def bind(self, loss: Loss, radius: float, whitened: bool = False) -> Objective:
+        self.slopes_in_theta(loss)
         # Of coefficients that predict alike, `bind` keeps the best for the Euclidean norm only.
-        return loss.bind_in(self.support, Setting(radius, in_full=self.norm != 2))
+        return loss.bind_in(self.support, Setting(radius, self.norm != 2, whitened))
 
-    def lipschitz_term(self, objective: Objective, radius: float) -> NormPenalty:
-        matrix, offset = grouped(self.slopes(objective), self.dual_norm)
+    def lipschitz_term(self, loss: Loss, radius: float) -> NormPenalty:
+        matrix, offset = grouped(self.slopes_in_theta(loss), self.dual_norm)
         return NormPenalty(Slopes(radius * matrix, radius * offset))
 
-    def stand_in(self, objective: Objective, radius: float) -> Adversary:
-        return self.adversary(objective, None, radius)
+    def stand_in(self, loss: Loss, radius: float) -> Move:
+        return self.move(loss, None, radius)
 
     def conic_length(self, objective: Objective, x: Any, factor: float) -> Any:
         import cvxpy as cp
@@ -108,22 +111,18 @@ class WholeSpace(Penalised):
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         return float(self.centre @ objective.values(x) + radius * self.lengths(objective, x).max())
 
-    def adversary(self, objective: Objective, primal: Any, radius: float) -> Adversary:
-        return Adversary(
-            objective, self.centre, self.lipschitz_term(objective, radius), plan=primal
-        )
+    def move(self, loss: Loss, primal: Any, radius: float) -> Move:
+        return Move(self.support, self.centre, self.lipschitz_term(loss, radius), plan=primal)
 
     def worst_distribution(
-        self, fixed: FixedTheta, adversary: Adversary, radius: float, least_value: float
+        self, fixed: FixedTheta, move: Move, radius: float, least_value: float
     ) -> Distribution:
         slopes, lengths = self.slopes(fixed).offset, self.lengths(fixed, NO_CHOICE)
         if not lengths.any():
             # Every distribution is a worst case. The solver's also makes θ the best answer.
-            if adversary.plan is None:
+            if move.plan is None:
                 return self.as_given(self.centre)
-            return self.with_moves(
-                0 * self.centre, moved_by(self.support, adversary.plan), self.centre
-            )
+            return self.with_moves(0 * self.centre, moved_by(self.support, move.plan), self.centre)
         theta, before = fixed.theta(NO_CHOICE), fixed.values(NO_CHOICE)
         for steepest in (-lengths).argsort()[
             : min(8, np.sum(lengths >= (1 - 1e-8) * lengths.max()))
@@ -176,23 +175,11 @@ class RootMeanSquare(Penalised):
             objective.theta(x)
         )
 
-    def adversary(self, objective: Objective, primal: Any, radius: float) -> Adversary:
-        loss: Any = objective.loss
-        if not objective.size:
-            value = np.full((1, 1, 1), self.upper_bound(objective, NO_CHOICE, None, radius))
-            return Adversary(FixedTheta(loss, objective.theta(NO_CHOICE), value), np.ones(1))
-        root, ridge = loss.residual_root(objective, self.centre)
-        matrix, offset = grouped(self.slopes(objective), self.dual_norm)
-        count, groups, length = offset.shape
-        both = np.zeros((count, groups + 1, max(length, len(root)), objective.size + 1))
-        both[:, :-1, :length] = radius * np.concatenate([matrix, offset[..., None]], axis=-1)
-        both[:, -1, : len(root)] = root
-        return Adversary(
-            ridge, np.ones(1), NormPenalty(Slopes(both[..., :-1], both[..., -1]), power=2)
-        )
+    def move(self, loss: Loss, primal: Any, radius: float) -> Move:
+        return Move(self.support, self.centre, self.lipschitz_term(loss, radius), order=2)
 
     def worst_distribution(
-        self, fixed: FixedTheta, adversary: Adversary, radius: float, least_value: float
+        self, fixed: FixedTheta, move: Move, radius: float, least_value: float
     ) -> Distribution:
         residuals = self._residuals(fixed, NO_CHOICE)
         root = math.sqrt(self.centre @ residuals**2)

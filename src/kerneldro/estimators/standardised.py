@@ -9,7 +9,7 @@ from kerneldro.catalogue import BALLS, KERNELS, named
 from kerneldro.checks import Array, non_negative, one_of
 from kerneldro.domains import Box
 from kerneldro.numerics import accurate
-from kerneldro.numerics.design import dropped_direction
+from kerneldro.numerics.design import dropped
 from kerneldro.numerics.whitening import column_spreads, whiten
 from kerneldro.solution import Solution
 
@@ -54,8 +54,8 @@ class Standardised:
         noise = self.data[:, :-1] @ axes
         if np.abs(noise).max(initial=0) > 1e-14:
             self.data[:, :-1] -= (noise - np.average(noise, axis=0, weights=self.weights)) @ axes.T
-        doubts = [] if self.loss.l2 else found.doubtful_columns
-        return dropped_direction("column", doubts) if doubts else None
+        lost = None if self.loss.l2 else dropped("column", found)
+        return lost.warning if lost and lost.is_doubtful else None
 
     def ball(
         self,

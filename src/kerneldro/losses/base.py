@@ -11,13 +11,17 @@ from numpy.typing import ArrayLike
 from kerneldro.checks import Array, Index, as_points, as_vector
 from kerneldro.losses.constraints import parse_bounds, parse_constraints
 from kerneldro.numerics.accurate import typical
+from kerneldro.numerics.design import Dropped
 from kerneldro.numerics.feasible import FeasibleSet, Rows, feasible_set
 from kerneldro.numerics.frame import Frame
-from kerneldro.numerics.whitening import LEAST_ANGLE
 from kerneldro.printing import PrintsAsCall
 
 #: Coordinates are chosen again if the losses at ERM's solution are this far from their unit.
 MOST_MISMATCH = 100
+
+
+class OutsideDomainError(ValueError):
+    """The loss is not finite at this θ."""
 
 
 class Setting(NamedTuple):
@@ -27,8 +31,8 @@ class Setting(NamedTuple):
     reach: Array | float = 0.0
     #: Keep the directions of θ that the points do not see.
     in_full: bool = False
-    #: The points that have weight at the ball's centre; all if None.
-    weighted: Array | None = None
+    #: Mix the columns, even if they are clearly independent as they are.
+    whitened: bool = False
 
 
 class Loss(PrintsAsCall, ABC):
@@ -40,8 +44,6 @@ class Loss(PrintsAsCall, ABC):
     convex_in_z = False
     #: No θ and z have a smaller loss.
     infimum = -math.inf
-    #: Columns that are nearer to collinear than this count as collinear, with a warning.
-    least_angle = LEAST_ANGLE
 
     def __call__(self, theta: ArrayLike, points: ArrayLike) -> Array:
         """Return the loss of `theta` at each row of `points`."""
@@ -75,6 +77,10 @@ class Loss(PrintsAsCall, ABC):
     def bind_in(self, points: Array, setting: Setting) -> "Objective":
         """`bind`, in coordinates that suit what a ball does with the points."""
         return self.bind(points)
+
+    def feasible(self, size: int) -> FeasibleSet | None:
+        """The θ that meet the loss's bounds and linear constraints, if it has any."""
+        return None
 
     def round_off(self, theta: Array, points: Array) -> Array:
         """How much each row's loss can change with the last bits of θ."""
@@ -149,15 +155,12 @@ class Objective(ABC):
     frame: Frame
     #: About how much the losses change when x changes by 1.
     unit: float = 1.0
-    lower_bound_proved = True
     #: True if `unit` and `gap_floor` come from the losses near one point, which must not be wild.
     has_guessed_units = False
-    #: True if columns that differ in their last bits were taken as dependent.
-    is_blurred = False
     #: True if any of equal minimisers will do, so that the simplex method may find a vertex.
     prefers_vertices = False
-    #: A warning that goes with every solution.
-    caveat: str | None = None
+    #: Entries of θ that the coordinates cannot move on their own, though that might matter.
+    dropped: Dropped | None = None
     _least_gap: tuple[Frame | None, float] = None, 0.0
 
     @property
@@ -209,12 +212,20 @@ class Objective(ABC):
         return True
 
     def caveat_at(self, x: Array, weights: Array) -> str | None:
-        """Why a lower bound that was found near x, under these weights, is not proved."""
+        """Why an estimate of the least loss near x, under these weights, may be far off."""
         return None
 
     def recentred(self, x: Array) -> "Objective":
-        """The same objective, in coordinates that suit x."""
+        """The same objective, with its origin at x and units that suit x."""
         return self
+
+    def in_frame(self, frame: Frame) -> "Objective":
+        """The same objective in other coordinates, unless it has no use for any."""
+        return self
+
+    def unrounded_scores(self, x: Array) -> Array | None:
+        """A linear model's scores at x."""
+        return None
 
 
 class Differentiable(Objective):
@@ -258,8 +269,8 @@ class Conic(Objective):
 
 class ClosedForm(Objective):
     @abstractmethod
-    def minimise(self, weights: Array) -> tuple[Array, float]:
-        """The minimiser of Σ weights·loss, and the minimum."""
+    def minimise(self, weights: Array) -> Array:
+        """The minimiser of Σ weights·loss."""
 
 
 class ShiftedQuadratic(Differentiable):

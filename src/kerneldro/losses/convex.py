@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from kerneldro.checks import Array, count
-from kerneldro.losses.base import Conic, Loss, Objective
+from kerneldro.losses.base import Conic, Loss, Objective, OutsideDomainError
 from kerneldro.losses.cvxpy_constraints import CvxpyConstraints, slopes_of
 from kerneldro.losses.probed import Probed
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
+from kerneldro.numerics.feasible import FeasibleSet
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.rescaling import Rescaler, affine_parts
 
@@ -39,6 +40,8 @@ class ConvexLoss(Loss):
     array([3.])
     """
 
+    _feasible: FeasibleSet | None = None
+
     def __init__(
         self,
         fn: Callable[[Any, Array], Any],
@@ -58,10 +61,14 @@ class ConvexLoss(Loss):
     def values(self, theta: Array, points: Array) -> Array:
         losses = ConvexObjective(self, points).losses_at(theta)
         if not np.isfinite(losses).all():
-            raise ValueError(
+            raise OutsideDomainError(
                 f"the loss of theta is not finite in row {np.isfinite(losses).argmin()}"
             )
         return losses
+
+    def feasible(self, size: int) -> FeasibleSet | None:
+        """As `bind` last read them, since that takes linear programs."""
+        return self._feasible
 
     def why_unattained(self) -> str:
         return (
@@ -75,7 +82,6 @@ class ConvexLoss(Loss):
 
 class ConvexObjective(Probed, Conic):
     loss: ConvexLoss
-    lower_bound_proved = False
 
     @quiet_sums()
     def __init__(self, loss: ConvexLoss, points: Array) -> None:
@@ -101,7 +107,8 @@ class ConvexObjective(Probed, Conic):
     def confined(self) -> Self:
         """In coordinates that keep the linear constraints."""
         identity = self.frame.basis
-        self.frame = Frame.around(self.frame.origin, identity, self._constraints.linear_set())
+        self.loss._feasible = self._constraints.linear_set()
+        self.frame = Frame.around(self.frame.origin, identity, self.loss._feasible)
         return self
 
     @property

@@ -15,8 +15,6 @@ MOST_SIZE = 12
 
 
 class Differenced(Differentiable):
-    lower_bound_proved = False
-
     def __init__(self, objective: Objective) -> None:
         self.loss, self.frame, self.unit = objective.loss, objective.frame, objective.unit
         self._whole, self._rows = objective, np.arange(len(objective.values(np.zeros(self.size))))
@@ -25,6 +23,9 @@ class Differenced(Differentiable):
     @property
     def infimum(self) -> float:
         return self._whole.infimum
+
+    def theta(self, x: Array) -> Array:
+        return self._whole.theta(x)
 
     def gap_floor(self, x: Array) -> float:
         return self._whole.gap_floor(x)
@@ -42,9 +43,6 @@ class Differenced(Differentiable):
         part = copy.copy(self)
         part._rows = self._rows[rows]
         return part
-
-    def cost_of_gradient(self, gradient: Array, decrement: float) -> float:
-        return decrement
 
     def _derivatives(self, x: Array) -> tuple[Array, Array]:
         """Each point's gradient and Hessian, with the points along the last axis."""

@@ -4,12 +4,20 @@ Its axes suit all the points. A solver takes a slope for zero if only a few ligh
 give an axis its length, though the other points may gain much by going far along it.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from kerneldro.checks import Array
-from kerneldro.losses.drowning import SLACK, main_parts, short_of_gaps
-from kerneldro.numerics.whitening import FAINT, whiten
+from kerneldro.numerics.accurate import middle
+from kerneldro.numerics.whitening import whiten
 
+#: A direction that some rows see less than this, beside the others, may be missed.
+FAINT = 1e-5
+#: A row that costs less than this share of the mean does not hold θ in place.
+SLACK = 1e-6
+#: Values this many times farther out than the last one before them may be huge.
+WIDE_GAP = 1e3
 #: Fewer rows than this share are tiny themselves, and the others are not huge.
 LEAST_SHARE = 0.1
 DOUBT = "So a better theta may be missed, and the lower bound may be too high."
@@ -27,11 +35,14 @@ def faint_coordinates(held: Array, whole: Array, basis: Array) -> str | None:
     )
 
 
-def outsized_columns(points: Array, costs: Array) -> str | None:
-    """The solver may stop before huge rows are free of cost, so gaps in a column count too."""
-    sets = [costs > SLACK * costs.mean(), *short_of_gaps(points, np.full(len(points), False))]
+def outsized_columns(points: Array, costs: Array, is_flat: Array) -> str | None:
+    """Huge rows hide the others only if they can be free of cost, as the `is_flat` rows can.
+
+    The solver may stop before they are, so gaps in a column count too.
+    """
+    sets = [costs > SLACK * costs.mean(), *short_of_gaps(points)]
     for rows in {each.tobytes(): each for each in sets}.values():
-        if LEAST_SHARE < rows.mean() < 1:
+        if rows.mean() > LEAST_SHARE and is_flat[~rows].any():
             ratio, parts = _faintest(points[rows], points, centred=True)
             if ratio >= 1 / FAINT:
                 return (
@@ -41,6 +52,22 @@ def outsized_columns(points: Array, costs: Array) -> str | None:
                     "a built-in loss."
                 )
     return None
+
+
+def short_of_gaps(matrix: Array) -> Iterator[Array]:
+    """Each set of rows that lie before a wide gap in some column."""
+    for column in matrix.T:
+        for centre in {0.0, float(middle(column))}:
+            distances = np.abs(column - centre)
+            steps = np.sort(distances[distances > 0])
+            for edge in steps[:-1][steps[1:] > WIDE_GAP * steps[:-1]]:
+                yield distances <= edge
+
+
+def main_parts(parts: Array) -> str:
+    """The places of all but the negligible parts of a direction, for a message."""
+    sizes = np.abs(parts)
+    return ", ".join(map(str, np.flatnonzero(sizes > 0.01 * sizes.max())))
 
 
 def _faintest(held: Array, whole: Array, *, centred: bool) -> tuple[float, Array]:

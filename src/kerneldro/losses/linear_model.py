@@ -18,7 +18,6 @@ from kerneldro.losses.base import (
     Setting,
     Slopes,
 )
-from kerneldro.losses.drowning import drowned_columns
 from kerneldro.numerics import accurate, design
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.rounding import best_rounding
@@ -154,19 +153,16 @@ class LinearLoss(Constrained, Lipschitz):
         if not self.has_labels:
             origin[-1] = accurate.middle(points[:, -1])
             spread = accurate.typical(points[:, -1] - origin[-1]) or abs(origin[-1]) or 1.0
-        basis, seen, caveat, is_blurred = design.design(
+        basis, seen, dropped = design.design(
             points[:, :-1],
-            weighted=setting.weighted,
             in_full=setting.in_full or feasible is not None,
             penalties=design.penalty_rows(self.l2 * spread**2 / self.size_of(spread), reach[:-1]),
             fits_all_rows=not self.has_labels,
-            least_angle=self.least_angle,
+            whitened=setting.whitened,
         )
         frame = Frame.around(origin, basis, feasible, seen, spread, design.entry_sizes(points))
         matrix, offset = np.zeros((len(points), frame.size)), self.scores(frame.origin, points)
-        raw = self.objective_type()(
-            self, points, frame, matrix, offset, spread, reach, caveat, is_blurred
-        )
+        raw = self.objective_type()(self, points, frame, matrix, offset, spread, reach, dropped)
         return raw.rescaled(np.zeros(raw.size), raw.score_size(np.zeros(raw.size)))
 
 
@@ -183,13 +179,12 @@ class LinearObjective(Differentiable):
     spread: float
     #: How far a ball can move each column.
     reach: Array
-    caveat: str | None
-    is_blurred: bool
+    dropped: design.Dropped | None
     #: The scores' change for a unit of x.
     score_unit: float = 1.0
 
     def __post_init__(self) -> None:
-        self.lower_bound_proved, self.unit = self.caveat is None, self.loss.size_of(self.score_unit)
+        self.unit = self.loss.size_of(self.score_unit)
         penalised = slice(-1 if self.loss.l2 else 0)
         #: The penalty is half the squared length of this.
         self.ridge = Slopes(
@@ -214,27 +209,24 @@ class LinearObjective(Differentiable):
         return max(size, min(exposure, max(self.spread, self.score_unit)))
 
     def rescaled(self, x: Array, score_unit: float) -> Self:
-        loss, points = self.loss, self.points
+        loss = self.loss
         penalties = design.penalty_rows(
             loss.l2 / loss.size_of(score_unit), self.reach[:-1] / score_unit
         )
         frame = self.frame.fitted(x, score_unit, penalties)
+        return replace(self, score_unit=score_unit).in_frame(frame)
+
+    def in_frame(self, frame: Frame) -> Self:
+        loss, points, is_moved = self.loss, self.points, (frame.origin != self.frame.origin).any()
         matrix = loss.signs(points)[:, None] * design.predictions(points[:, :-1], frame.basis)
-        offset = loss.scores(frame.origin, points) if x.any() else self.offset
-        return replace(self, frame=frame, matrix=matrix, offset=offset, score_unit=score_unit)
+        offset = loss.scores(frame.origin, points) if is_moved else self.offset
+        return replace(self, frame=frame, matrix=matrix, offset=offset)
 
     def suits(self, x: Array) -> bool:
         return 1 / MOST_MISMATCH < self.score_size(x) / self.score_unit < MOST_MISMATCH
 
     def recentred(self, x: Array) -> Objective:
         return self.rescaled(x, self.score_size(x))
-
-    def caveat_at(self, x: Array, weights: Array) -> str | None:
-        if not self.loss.has_labels:
-            return None  # A regression must fit its huge rows too.
-        pulls = weights * self.loss.pieces(self.scores(x)).max(axis=0)
-        penalties = design.penalty_rows(self.loss.l2, self.reach[:-1])[:, :-1]
-        return drowned_columns(self.points[:, :-1], pulls, penalties, centred=True)
 
     def gap_floor(self, x: Array) -> float:
         return self.loss.size_of(1e-13 * self.spread)
@@ -250,6 +242,8 @@ class LinearObjective(Differentiable):
 
     def scores(self, x: Array) -> Array:
         return self.matrix @ x + self.offset
+
+    unrounded_scores = scores
 
     def pieces(self, x: Array) -> Array:
         ridge = self.ridge.at(x)

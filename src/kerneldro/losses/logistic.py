@@ -50,6 +50,10 @@ class Logistic(LinearLoss):
 
         return cp.logistic(scores)
 
+    def margin_rows(self, points: Array) -> Array:
+        """Each margin's gradient in θ, but for its sign."""
+        return np.column_stack([points[:, :-1], np.ones(len(points))])
+
     def objective_type(self) -> type[LinearObjective]:
         return LogisticObjective
 

@@ -20,7 +20,6 @@ from kerneldro.losses.base import (
     Slopes,
     matrix_root,
 )
-from kerneldro.losses.drowning import drowned_columns
 from kerneldro.numerics import design
 from kerneldro.numerics.accurate import triangle, two_sum
 from kerneldro.numerics.frame import FAR, Frame
@@ -99,6 +98,14 @@ class Multinomial(Constrained, Lipschitz):
                 ).reshape(rows.sum(), *margins.shape[1:])
         return margins
 
+    def margin_rows(self, points: Array) -> Array:
+        """The gradient in θ of each row's margin over each other class."""
+        classes, labels = np.eye(self.classes), points[:, -1].astype(int)
+        rows, wrong = (classes[labels] == 0).nonzero()
+        features = np.column_stack([points[rows, :-1], np.ones(len(rows))])
+        contrasts = classes[wrong] - classes[labels[rows]]
+        return (contrasts[:, :, None] * features[:, None]).reshape(len(rows), -1)
+
     def penalty(self, theta: Array) -> float:
         return self.l2 * float(np.sum(theta.reshape(self.classes, -1)[:, :-1] ** 2)) / 2
 
@@ -131,14 +138,16 @@ class Multinomial(Constrained, Lipschitz):
             )
         feasible = self.feasible(size)
         penalties = design.penalty_rows(self.l2, reach[:-1])
-        basis, seen, caveat, _ = design.design(
+        basis, seen, dropped = design.design(
             features,
-            weighted=setting.weighted,
             in_full=setting.in_full or feasible is not None,
             penalties=penalties,
             fits_all_rows=False,
-            least_angle=self.least_angle,
+            whitened=setting.whitened,
         )
+        if dropped is not None:
+            entries = np.arange(size).reshape(self.classes, -1)[:, dropped.entries]
+            dropped = dropped._replace(entries=entries.ravel().tolist())
         contrasts = helmert(self.classes).T
         if feasible is not None:
             # What all classes share changes no score, but a constraint or the ridge may see it.
@@ -154,7 +163,7 @@ class Multinomial(Constrained, Lipschitz):
             )
             moves = np.kron(contrasts.T, design.penalty_rows(0.0, reach[:-1]))
             return self.in_frame(
-                frame.fitted(np.zeros(frame.size), 1.0, np.vstack([ridge, moves])), points, caveat
+                frame.fitted(np.zeros(frame.size), 1.0, np.vstack([ridge, moves])), points, dropped
             )
         one_class = Frame.around(np.zeros(len(basis)), basis, None, seen)
         basis = one_class.fitted(np.zeros(one_class.size), 1.0, penalties).basis
@@ -167,15 +176,15 @@ class Multinomial(Constrained, Lipschitz):
             self.classes, basis.shape[1], -1
         )
         return MultinomialObjective(
-            self, points, frame, design.predictions(features, basis), mixing, offset, caveat
+            self, points, frame, design.predictions(features, basis), mixing, offset, dropped
         )
 
-    def in_frame(self, frame: Frame, points: Array, caveat: str | None) -> Objective:
+    def in_frame(self, frame: Frame, points: Array, dropped: design.Dropped | None) -> Objective:
         """Where the axes mix classes and features, each class needs its own images of them."""
         images = self.margins(frame.basis, points).reshape(len(points), -1)
         mixing = np.eye(images.shape[1]).reshape(-1, self.classes, frame.size).swapaxes(0, 1)
         return MultinomialObjective(
-            self, points, frame, images, mixing, self.scores(frame.origin, points), caveat
+            self, points, frame, images, mixing, self.scores(frame.origin, points), dropped
         )
 
 
@@ -196,10 +205,10 @@ class MultinomialObjective(Differentiable, Conic):
     images: Array
     mixing: Array
     offset: Array
-    caveat: str | None
+    dropped: design.Dropped | None
 
     def __post_init__(self) -> None:
-        self.lower_bound_proved, self.labels = self.caveat is None, self.points[:, -1].astype(int)
+        self.labels = self.points[:, -1].astype(int)
         self._by_label = [
             (label, np.flatnonzero(self.labels == label)) for label in np.unique(self.labels)
         ]
@@ -222,14 +231,10 @@ class MultinomialObjective(Differentiable, Conic):
         change = np.eye(self.size)
         if not self.suits(x):
             change[:, np.abs(x).argmax()] = x
-        return self.loss.in_frame(self.frame.moved(x, change), self.points, self.caveat)
+        return self.in_frame(self.frame.moved(x, change))
 
-    def caveat_at(self, x: Array, weights: Array) -> str | None:
-        features, pulls = self.points[:, :-1], weights[:, None] * self._wrong_chances(x)
-        pulls[np.arange(len(pulls)), self.labels] = pulls.sum(axis=1)
-        penalties = math.sqrt(self.loss.l2) * np.eye(features.shape[1])
-        caveats = (drowned_columns(features, each, penalties, centred=True) for each in pulls.T)
-        return next(filter(None, caveats), None)
+    def in_frame(self, frame: Frame) -> Objective:
+        return self.loss.in_frame(frame, self.points, self.dropped)
 
     def gap_floor(self, x: Array) -> float:
         return 1e-13
@@ -239,6 +244,8 @@ class MultinomialObjective(Differentiable, Conic):
         for label, rows in self._by_label:
             scores[rows] += self.images[rows] @ ((self.mixing - self.mixing[label]) @ x).T
         return scores
+
+    unrounded_scores = scores
 
     def best_rounded(self, x: Array) -> Array:
         theta = self.theta(x)

@@ -22,13 +22,12 @@ from kerneldro.losses.base import (
     Setting,
     Slopes,
 )
-from kerneldro.losses.drowning import SLACK, drowned_columns
 from kerneldro.numerics import accurate
-from kerneldro.numerics.design import dropped_direction
+from kerneldro.numerics.design import Dropped, dropped
 from kerneldro.numerics.feasible import FeasibleSet, feasible_set
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.tolerances import EPS
-from kerneldro.numerics.whitening import FAINT, aligned, stretched, whiten
+from kerneldro.numerics.whitening import aligned, whiten
 
 #: Ways to pick one piece from each term, where a Wasserstein ball must list them.
 MOST_COMBINATIONS = 256
@@ -112,15 +111,12 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         size = coefficients.shape[-1] - 1
         biaffine.check_size(len(coefficients) * coefficients.shape[1] * len(points) * size)
         gradients, magnitudes = _gradients(coefficients, points)
-        found = whiten(gradients, magnitudes, centred=False, least_angle=self.least_angle)
+        found = whiten(gradients, magnitudes, centred=False, always=setting.whitened)
         basis = found.seen
         if found.row_weights.min() < 1e-3:
             basis = aligned(basis, _products(gradients, basis), rescale=False)
-        if setting.weighted is not None:
-            rows = np.tile(setting.weighted, len(gradients) // len(points))
-            basis = stretched(basis, _products(gradients[rows], basis), magnitudes[rows])
         basis = np.column_stack([basis, found.null, found.doubtful])
-        feasible, doubts = self.feasible(size), found.doubtful_columns
+        feasible, doubts = self.feasible(size), found.doubtful_columns or found.explained
         start = np.zeros(size) if feasible is None else feasible.inside
         biaffine.verify(self.pieces_at, coefficients, start + basis.sum(axis=1), points)
         offset = self.pieces_at(start, points)
@@ -130,13 +126,11 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         harmless = not doubts or (
             feasible is not None and np.isfinite(feasible.widths[doubts]).all()
         )
-        caveat = None if harmless else dropped_direction("theta's coordinate", doubts)
+        lost = None if harmless else dropped("theta's coordinate", found)
         moves = (coefficients[:, :, :-1] * reach[:, None]).reshape(-1, size + 1)
         moves, first_size = moves[moves.any(axis=1)], accurate.typical(offset) or unit
-        raw = PiecewiseObjective(
-            self, points, frame, np.zeros(0), offset, moves, caveat, first_size
-        )
-        return raw.rescaled(np.zeros(raw.size), unit, gradients)
+        raw = PiecewiseObjective(self, points, frame, np.zeros(0), offset, moves, lost, first_size)
+        return raw.rescaled(np.zeros(raw.size), unit)
 
 
 def _gradients(coefficients: Array, points: Array) -> tuple[Array, Array]:
@@ -255,20 +249,21 @@ class PiecewiseObjective(Polyhedral, Conic):
     offset: Array
     #: What a ball's moves can add to each piece, as rows for (θ, 1).
     moves: Array
-    caveat: str | None
+    dropped: Dropped | None
     #: A typical piece's size at the centre of the feasible set.
     first_size: float = math.inf
     unit: float = 1.0
     prefers_vertices = True
 
-    def __post_init__(self) -> None:
-        self.lower_bound_proved = self.caveat is None
-
-    def rescaled(self, x: Array, unit: float, gradients: Array) -> Self:
+    def rescaled(self, x: Array, unit: float) -> Self:
         frame = self.frame.fitted(x, unit, self.moves[:, :-1] / unit)
-        offset = self.loss.pieces_at(frame.origin, self.points) if x.any() else self.offset
+        return replace(self, unit=unit).in_frame(frame)
+
+    def in_frame(self, frame: Frame) -> Self:
+        gradients = _gradients(self.loss.coefficients(self.points.shape[1]), self.points)[0]
+        offset = self.loss.pieces_at(frame.origin, self.points)
         matrix = _products(gradients, frame.basis).reshape(*offset.shape, frame.size)
-        return replace(self, frame=frame, matrix=matrix, offset=offset, unit=unit)
+        return replace(self, frame=frame, matrix=matrix, offset=offset)
 
     def theta(self, x: Array) -> Array:
         """An entry that is at its bound but for the frame's round-off is put exactly on it."""
@@ -312,23 +307,7 @@ class PiecewiseObjective(Polyhedral, Conic):
         return 1 / MOST_MISMATCH < self._size_at(x) / self.unit < MOST_MISMATCH
 
     def recentred(self, x: Array) -> Objective:
-        coefficients = self.loss.coefficients(self.points.shape[1])
-        return self.rescaled(x, self._size_at(x), _gradients(coefficients, self.points)[0])
-
-    def caveat_at(self, x: Array, weights: Array) -> str | None:
-        pieces, feasible = self.pieces(x), self.frame.feasible
-        if not self.size:
-            return None
-        # A piece at a kink may hold θ from one side only, so it does not count.
-        second = np.sort(pieces, axis=0)[-2] if len(pieces) > 1 else -np.inf
-        leads = weights * np.clip(pieces - second, 0, self.unit)
-        leading = self.matrix[leads > SLACK * leads.mean()] / self.unit
-        if np.linalg.eigvalsh(leading.T @ leading)[0] > FAINT * len(leading):
-            return None
-        gradients = _gradients(self.loss.coefficients(self.points.shape[1]), self.points)[0]
-        walls = [] if feasible is None else [np.diag(self.unit / feasible.widths.clip(1e-150))]
-        limits = np.vstack([self.moves[:, :-1], *walls])
-        return drowned_columns(gradients, leads.ravel(), limits, centred=False)
+        return self.rescaled(x, self._size_at(x))
 
     def gap_floor(self, x: Array) -> float:
         size = self._magnitude(x)

@@ -9,22 +9,27 @@ import numpy as np
 
 from kerneldro.checks import Array
 from kerneldro.losses.base import MOST_MISMATCH, Objective
-from kerneldro.losses.faintness import faint_coordinates, outsized_columns
+from kerneldro.losses.faintness import FAINT, faint_coordinates, outsized_columns
 from kerneldro.numerics.accurate import middle
-from kerneldro.numerics.design import dropped_direction
-from kerneldro.numerics.whitening import FAINT, aligned, whiten
+from kerneldro.numerics.design import dropped
+from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.whitening import aligned, whiten
 
 #: Past this many entries of θ, each is scaled alone.
 MOST_WHITENED = 100
 #: The user's function works in doubles, which lose the digits that a fainter direction needs.
-LEAST_ANGLE = 1e-8
+LEAST_ANGLE = 2e-10
+
+
+def uneven(size: int) -> Array:
+    """A fixed direction with no pattern."""
+    return np.sin(2.0 * np.arange(size) ** 2 + 2.0)
 
 
 def neighbours(theta: Array, relative: float) -> list[Array]:
     """θ, changed by this share of itself in two ways."""
     # Entries that grow alike can cancel, as an offset's coefficient and the intercept do.
-    uneven = np.sin(2.0 * np.arange(len(theta)) ** 2 + 2.0)
-    return [theta * (1 + relative * each) for each in (uneven, 1.0)]
+    return [theta * (1 + relative * each) for each in (uneven(len(theta)), 1.0)]
 
 
 class Probed(Objective):
@@ -39,6 +44,11 @@ class Probed(Objective):
 
     @abstractmethod
     def __init__(self, loss: Any, points: Array) -> None: ...
+
+    @property
+    def is_estimate(self) -> bool:
+        """True unless the loss itself says how fast it rises away from a point."""
+        return True
 
     @property
     def has_constraints(self) -> bool:
@@ -73,14 +83,20 @@ class Probed(Objective):
 
     def caveat_at(self, x: Array, weights: Array) -> str | None:
         """The axes suit all the points, but only those with weight and cost hold the minimum."""
-        if self.lower_bound_proved or not 0 < self.size <= MOST_WHITENED:
+        if not 0 < self.size <= MOST_WHITENED:
             return None
         losses = self._quietly(self.theta(x))
         with np.errstate(all="ignore"):
             costs = np.nan_to_num(weights * (losses - losses.min()))
-            return self._faint_direction(weights > FAINT * weights.mean()) or outsized_columns(
-                self.points, costs
-            )
+            faint = self._faint_direction(weights > FAINT * weights.mean())
+            return faint or outsized_columns(self.points, costs, self._has_flat_side(x, losses))
+
+    def _has_flat_side(self, x: Array, losses: Array) -> Array:
+        """All but the rows whose loss soars both ways along a step, as in a regression."""
+        theta, step = self.theta(x), self.frame.basis @ (10 * uneven(self.size))
+        changes = np.array([self._quietly(theta + way * step) - losses for way in (1, -1)])
+        # A penalty is in every row's loss, and so is no larger than the least of them.
+        return ~(changes.min(axis=0) > 10 * np.abs(changes).max(axis=0).min())
 
     def _faint_direction(self, held: Array) -> str | None:
         if held.all():
@@ -97,20 +113,17 @@ class Probed(Objective):
         x, change, self._seen = np.zeros(self.size), np.eye(self.size), self.size
         rows = self.sensitivities() if 0 < self.size <= MOST_WHITENED else None
         if rows is not None and rows.size and np.isfinite(rows).all():
-            found = whiten(
-                rows,
-                np.abs(rows),
-                centred=False,
-                least_angle=max(self.loss.least_angle, LEAST_ANGLE),
-            )
+            found = whiten(rows, np.abs(rows), centred=False, least_angle=LEAST_ANGLE)
             seen = (
                 found.seen
                 if found.row_weights.min() > 1e-3
                 else aligned(found.seen, rows @ found.seen, rescale=False)
             )
             change, self._seen = np.column_stack([seen, found.null, found.doubtful]), seen.shape[1]
-            if found.doubtful_columns and not self.lower_bound_proved:
-                self.caveat = dropped_direction("theta's coordinate", found.doubtful_columns)
+            lost = dropped("theta's coordinate", found)
+            if self.is_estimate and lost and lost.is_doubtful:
+                entries = np.abs(self.frame.basis[:, lost.entries]).argmax(axis=0)
+                self.dropped = lost._replace(entries=entries.tolist())
                 if not self.has_constraints:
                     change = np.column_stack([seen, found.null])
             if self.sees_nothing_else:
@@ -140,14 +153,17 @@ class Probed(Objective):
     def recentred(self, x: Array) -> Objective:
         return self._fitted(x, self._size_at(x))
 
+    def in_frame(self, frame: Frame) -> Self:
+        moved = copy.copy(self)
+        moved.frame = frame
+        return moved
+
     def _fitted(self, x: Array, unit: float) -> Self:
         theta = self.theta(x)
         lengths = [self._length(theta, axis, unit) for axis in self.frame.basis.T[: self._seen]]
         usual = float(np.median(lengths)) if lengths else 1.0
-        fitted = copy.copy(self)
-        fitted.frame = self.frame.moved(
-            x, np.diag(np.append(lengths, np.full(self.size - len(lengths), usual)))
-        )
+        change = np.diag(np.append(lengths, np.full(self.size - len(lengths), usual)))
+        fitted = self.in_frame(self.frame.moved(x, change))
         fitted.unit = unit
         return fitted
 

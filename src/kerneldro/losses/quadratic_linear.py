@@ -126,9 +126,8 @@ class QuadraticObjective(ShiftedQuadratic, ClosedForm, Conic):
     def restricted(self, rows: Index) -> Self:
         return type(self)(self.loss, self._points[rows], self.unit, self._usual)
 
-    def minimise(self, weights: Array) -> tuple[Array, float]:
-        mean = weights.dot(self.scaled_points)
-        return -mean, float(-self.unit * mean.dot(mean) / 2)
+    def minimise(self, weights: Array) -> Array:
+        return -weights.dot(self.scaled_points)
 
     def exact_saddle(self, weights: Array) -> tuple[Array, Array] | None:
         """Tilt the weights linearly until their mean is zero, which makes θ = v their minimiser."""

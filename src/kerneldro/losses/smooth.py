@@ -100,12 +100,14 @@ class SmoothObjective(Probed, Differentiable):
     def __init__(self, loss: SmoothLoss, points: Array) -> None:
         self.loss, self.points, feasible = loss, points, loss.feasible(loss.size)
         self.frame = Frame.around(np.zeros(loss.size), np.eye(loss.size), feasible)
-        self._confined = feasible is not None and bool(np.isfinite(feasible.widths).all())
-        self.lower_bound_proved = loss.strong_convexity > 0 or self._confined
         finite = np.isfinite(self.values(np.zeros(self.size)))
         if not finite.all():
             where = "theta = 0" if feasible is None else f"the feasible theta = {self.frame.origin}"
             raise ValueError(f"values is not finite at {where} in row {finite.argmin()}")
+
+    @property
+    def is_estimate(self) -> bool:
+        return not self.loss.strong_convexity
 
     def check_gradients(self) -> None:
         """The lower bound trusts the gradients, so hold them to convexity along a short chord."""
@@ -153,16 +155,3 @@ class SmoothObjective(Probed, Differentiable):
         part = copy.copy(self)
         part.points = self.points[rows]
         return part
-
-    def cost_of_gradient(self, gradient: Array, decrement: float) -> float:
-        """How far the minimum can lie below a point where the Lagrangian has this gradient."""
-        if not self.lower_bound_proved:
-            # A gradient along a direction with no curvature is invisible to the decrement.
-            return decrement if np.abs(gradient).max(initial=0) <= 1e-6 * self.unit else math.inf
-        axes, triangle = np.linalg.qr(self.frame.basis)
-        in_theta, costs = axes @ np.linalg.solve(triangle.T, gradient), []
-        if self.loss.strong_convexity:
-            costs.append(in_theta @ in_theta / (2 * self.loss.strong_convexity))
-        if self._confined and self.frame.feasible is not None:
-            costs.append(np.abs(in_theta) @ self.frame.feasible.widths)
-        return float(min(costs))

@@ -8,7 +8,18 @@ import numpy as np
 from kerneldro.checks import Array
 from kerneldro.numerics import accurate
 from kerneldro.numerics.tolerances import EPS
-from kerneldro.numerics.whitening import aligned, stretched, whiten
+from kerneldro.numerics.whitening import Whitening, aligned, whiten
+
+
+class Dropped(NamedTuple):
+    """Directions of θ that the coordinates take to change nothing, or too little to use."""
+
+    #: One entry of θ for each.
+    entries: list[int]
+    #: For an answer whose lower bound holds only with those entries fixed.
+    warning: str
+    #: True if some are known to be more than round-off.
+    is_doubtful: bool
 
 
 class Design(NamedTuple):
@@ -16,10 +27,7 @@ class Design(NamedTuple):
     basis: Array
     #: How much each direction changes a typical prediction, or 1 if it does not matter.
     seen: Array
-    #: Set if a direction that might matter cannot be used.
-    caveat: str | None
-    #: Whether some columns count as dependent, though they differ in their last bits.
-    is_blurred: bool
+    dropped: Dropped | None
 
 
 def predictions(features: Array, thetas: Array) -> Array:
@@ -30,17 +38,16 @@ def predictions(features: Array, thetas: Array) -> Array:
 def design(
     features: Array,
     *,
-    weighted: Array | None,
     in_full: bool,
     penalties: Array,
     fits_all_rows: bool,
-    least_angle: float,
+    whitened: bool,
 ) -> Design:
     """`in_full` keeps the directions that change no prediction.
 
     `penalties`·θ is the size of any penalty, in the predictions' units.
     """
-    found = whiten(features, np.abs(features), centred=True, least_angle=least_angle)
+    found = whiten(features, np.abs(features), centred=True, always=whitened)
 
     def with_intercepts(slopes: Array) -> Array:
         return np.vstack([slopes, -found.centre @ slopes])
@@ -50,22 +57,19 @@ def design(
     basis = np.column_stack([intercept, with_intercepts(seen)])
     if found.row_weights.min() < (1 if fits_all_rows else 1e-3):
         basis = aligned(basis, predictions(features, basis), rescale=fits_all_rows)
-    if weighted is not None:
-        rows = np.column_stack([features[weighted], np.ones(weighted.sum())])
-        basis = stretched(basis, predictions(features[weighted], basis), np.abs(rows))
     null = with_intercepts(found.null[:, : None if in_full else 0])
     doubtful = with_intercepts(found.doubtful if in_full else found.shortest(found.doubtful))
     sizes = np.abs(predictions(features, doubtful)).mean(axis=0)
     # A penalty that forbids the huge coefficient which such a direction needs leaves no doubt.
     is_sure = (np.linalg.norm(penalties @ doubtful, axis=0) > 1e4 * sizes).all()
-    caveat = None if is_sure else dropped_direction("column", found.doubtful_columns)
+    is_penalised = (penalties @ with_intercepts(found.null)).any()
+    lost = None if is_sure and (doubtful.size or is_penalised) else dropped("column", found)
     unseen = np.column_stack([null, doubtful]) if is_sure or in_full else null
     seen = np.append(
         np.ones(basis.shape[1]),
         unseen_sizes(penalties @ unseen) if is_sure else np.ones(unseen.shape[1]),
     )
-    is_blurred = bool(found.null.size and predictions(features, with_intercepts(found.null)).any())
-    return Design(np.column_stack([basis, unseen]), seen, caveat, is_blurred)
+    return Design(np.column_stack([basis, unseen]), seen, lost)
 
 
 def entry_sizes(points: Array) -> Array:
@@ -78,18 +82,23 @@ def unseen_sizes(penalised: Array) -> Array:
     return np.where(penalised.any(axis=0), 1e-8, 1.0)
 
 
-def dropped_direction(noun: str, places: list[int]) -> str:
+def dropped(noun: str, found: Whitening) -> Dropped | None:
+    if not found.explained:
+        return None
+    combinations = found.null[:, np.count_nonzero(found.null, axis=0) > 1]
+    places = found.doubtful_columns or np.flatnonzero(combinations.any(axis=1)).tolist()
     listed = ", ".join(map(str, places))
     state = (
         f"{noun} {listed} is so nearly constant"
         if len(places) == 1
         else (f"{noun}s {listed} are so nearly collinear or constant")
     )
-    return (
+    warning = (
         f"{state} (counting from 0) that what is left cannot be told from round-off, and was not "
         "used. A huge coefficient on it might do better, so the lower bound is not proved. Remove "
         f"a {noun}, or centre or difference them yourself."
     )
+    return Dropped(found.explained, warning, bool(found.doubtful_columns))
 
 
 def penalty_rows(ridge: float, reach: Array) -> Array:

@@ -48,6 +48,10 @@ class Frame:
     inside: Array | None = None
     #: ‖data_root·x‖ is how much x changes the data's typical score.
     data_root: Array | None = None
+    #: How much a unit of x changes it, as last fitted.
+    unit: float = 1.0
+    #: The polyhedron has no limit farther off than this. It grows when a solver has gone that far.
+    horizon: float = FARTHEST_LIMIT
 
     @classmethod
     def around(
@@ -135,7 +139,20 @@ class Frame:
         if self.feasible is not None:
             limits.append(_over_widths(self.basis, self.feasible))
         frame = self.moved(x, whitener(np.vstack([self.data_root / unit, *limits])))
-        return frame._rounded()
+        return replace(frame, unit=unit)._rounded()
+
+    def whitened(self, rows: Array) -> Self:
+        """With axes that these rows see as orthonormal. They replace the data from then on."""
+        if self.feasible is not None:
+            rows = np.vstack([rows, _over_widths(self.basis, self.feasible)])
+        frame = self.moved(np.zeros(self.size), whitener(rows))
+        return replace(frame, data_root=self.unit * np.eye(self.size))._rounded()
+
+    def given_multipliers(self, multipliers: Array) -> Array:
+        """Those of the feasible set's rows, from the polyhedron's. A clipped limit gets none."""
+        assert self.feasible is not None
+        is_true = self.polyhedron.slacks(self.polyhedron.inside) < 0.99 * self.horizon
+        return is_true * multipliers / np.linalg.norm(self.feasible.matrix @ self.basis, axis=1)
 
     def _rounded(self) -> Self:
         """One-sided bounds can leave a wedge that is thin, though every entry has a wide range."""
@@ -157,8 +174,13 @@ class Frame:
         basis, equalities = _on_equalities(moved.basis, self.feasible), self.feasible.equalities
         excess = equalities @ (moved.origin - self.feasible.inside)
         drift = _correction(np.linalg.norm(basis, axis=1), equalities, excess)
+        travelled = np.abs(np.linalg.solve(change, x)).max(initial=1.0)
         return replace(
-            moved, origin=moved.origin - drift[:, 0], basis=basis, inside=nearer * inside
+            moved,
+            origin=moved.origin - drift[:, 0],
+            basis=basis,
+            inside=nearer * inside,
+            horizon=FARTHEST_LIMIT * travelled if x.any() else self.horizon,
         )
 
     @cached_property
@@ -169,7 +191,7 @@ class Frame:
         matrix = self.feasible.matrix @ self.basis
         limits = self.feasible.limits - self.feasible.matrix @ self.origin
         lengths = np.linalg.norm(matrix, axis=1)
-        farthest = matrix @ inside + FARTHEST_LIMIT * lengths
+        farthest = matrix @ inside + self.horizon * lengths
         limits = np.minimum(limits, farthest) / lengths
         return Polyhedron(matrix / lengths[:, None], limits, inside)
 

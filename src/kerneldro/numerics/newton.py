@@ -18,6 +18,8 @@ from kerneldro.checks import Array
 Extra = TypeVar("Extra")
 
 SHRINK = 0.1
+#: The longest step, in Newton steps.
+MOST_EXTENSION = 128
 #: The most evaluations of the function at one μ, and in a whole continuation.
 MOST_AT_ONE_LEVEL, MOST_EVALUATIONS = 500, 2500
 
@@ -127,6 +129,14 @@ def descend(
             break
         # Among many rows' kinks, a step that must be cut short and gains nothing will recur.
         stalls += length < 0.01 and here.value - there.value < noise
+        if length == 1 and here.value - there.value > max(0.6 * decrement, 10 * noise):
+            # A parabola gains half the decrement. An exponential tail gains more, and its
+            # curvature would keep every step short, and hide what lies beyond it.
+            while length < MOST_EXTENSION:
+                farther, evaluations = evaluate(x + 2 * length * step), evaluations + 1
+                if not farther.value <= there.value + noise:
+                    break
+                length, there = 2 * length, farther
         x, here = x + length * step, there
     return Centred(x, step, decrement, mu, extra, evaluations)
 

@@ -13,3 +13,29 @@ CONSTRAINT_SLACK = 1e-11
 SAME_CONSTRAINT = 1e-12
 #: Solvers see no limit farther off than this, in their units. It would cost them their digits.
 FARTHEST_LIMIT = 1e6
+
+# The lower bound.
+
+#: A multiplier may leave its domain by this share of itself. The bound is then one for weights
+#: that differ by as much, which is 1e-4 of the default tolerance.
+MULTIPLIER_SLACK = 1e-12
+#: Columns of unit length that are this near to dependent, on the rows that hold θ, are dependent.
+#: A QR factorisation leaves about a tenth of this.
+DEPENDENT_ANGLE = 64 * EPS
+#: Where the data itself raises a doubt, only this near.
+SURELY_DEPENDENT_ANGLE = 4 * EPS
+#: Equations with a worse condition number than this are solved in better axes.
+WORST_CONDITION = 1e9
+
+# Solvers.
+
+#: The gap that Clarabel allows in an answer that it calls inaccurate.
+CLARABEL_INACCURATE = 5e-5
+#: Newton's method has found a minimum if its last stage gains less than this share of the losses.
+SETTLED_GAIN = 1e-8
+#: Where only a generic solver is in play, it may miss the tolerance by this factor.
+CONIC_ALLOWANCE = 100
+#: The tolerance's scale counts the mean loss up to this many times the typical row's.
+MOST_SKEW = 100
+#: A value within this many floors of the least possible one is a perfect fit.
+PERFECT_FIT = 1e6

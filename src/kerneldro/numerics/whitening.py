@@ -22,14 +22,14 @@ LEAST_ANGLE = 1e-11
 MATERIAL = 1e-10
 #: Rows farther out than this many typical deviations are scaled down to judge the others.
 FAR = 30
-#: An axis that the weighted rows see less than this is lengthened.
-FAINT = 1e-5
+#: Columns are left unmixed if each has this share of its length that the others do not explain.
+CLEAR_ANGLE = 0.03
 
 
 class Whitening(NamedTuple):
     """Each array has one direction in each column."""
 
-    #: The data maps these to orthogonal columns of mean square 1, far rows apart.
+    #: The data maps these to columns of mean square 1, far rows apart.
     seen: Array
     #: These change the data's products by round-off at most.
     null: Array
@@ -37,6 +37,8 @@ class Whitening(NamedTuple):
     doubtful: Array
     #: The columns that the doubtful directions are made of.
     doubtful_columns: list[int]
+    #: For each doubtful or null direction, the column that the others explain.
+    explained: list[int]
     #: The row that was subtracted first.
     centre: Array
     #: How far each row was scaled down.
@@ -58,13 +60,21 @@ def column_spreads(centred: Array, magnitudes: Array) -> Array:
 
 
 def whiten(
-    matrix: Array, magnitudes: Array, *, centred: bool, least_angle: float = LEAST_ANGLE
+    matrix: Array,
+    magnitudes: Array,
+    *,
+    centred: bool,
+    least_angle: float = LEAST_ANGLE,
+    always: bool = True,
 ) -> Whitening:
-    """`magnitudes` are what each entry's round-off is relative to. `centred` allows a constant."""
+    """`magnitudes` are what each entry's round-off is relative to. `centred` allows a constant.
+
+    Unless `always`, columns that are clearly independent are only scaled.
+    """
     count = matrix.shape[1]
     centre = middle(matrix) if centred else np.zeros(count)
     deviations = matrix - centre
-    spreads = column_spreads(deviations, magnitudes * max(1, least_angle**3 / EPS / DOUBT))
+    spreads = column_spreads(deviations, magnitudes)
     varying, constant = np.flatnonzero(spreads), spreads == 0
     nearly_constant = constant & (np.abs(deviations) > NOISE * EPS * magnitudes).any(axis=0)
 
@@ -76,7 +86,13 @@ def whiten(
         centre[varying] += mean * spreads[varying]
     upper = triangle(weights[:, None] * scaled) / math.sqrt(len(matrix))
     last_bits = EPS * np.sqrt(weights**2 @ magnitudes[:, varying] ** 2 / len(matrix))
-    found = _gram_schmidt(upper, last_bits / spreads[varying], spreads[varying], least_angle)
+    last_bits /= spreads[varying]
+    found: tuple[list[Array], list[Array], list[Array]]
+    explained: list[int]
+    if not always and _are_clearly_independent(upper, last_bits):
+        found, explained = (list(np.diag(1 / np.linalg.norm(upper, axis=0))), [], []), []
+    else:
+        found, explained = _gram_schmidt(upper, last_bits, spreads[varying], least_angle)
 
     seen, null, doubtful = (np.zeros((count, len(each))) for each in found)
     for directions, each in zip((seen, null, doubtful), found, strict=True):
@@ -86,13 +102,22 @@ def whiten(
     null = np.column_stack([null, units[:, constant & ~nearly_constant]])
     doubtful = np.column_stack([doubtful, units[:, nearly_constant]])
     columns = np.flatnonzero(doubtful.any(axis=1)).tolist()
-    return Whitening(seen, null, doubtful, columns, centre, weights)
+    explained = [*varying[explained].tolist(), *np.flatnonzero(nearly_constant).tolist()]
+    return Whitening(seen, null, doubtful, columns, explained, centre, weights)
+
+
+def _are_clearly_independent(upper: Array, last_bits: Array) -> bool:
+    if len(upper) < upper.shape[1] or not upper.size:
+        return False
+    lengths = np.linalg.norm(upper, axis=0)
+    least = np.linalg.svd(upper / lengths, compute_uv=False)[-1]
+    return bool(least > max(CLEAR_ANGLE, DOUBT * (last_bits / lengths).sum()))
 
 
 def _gram_schmidt(
     remainders: Array, last_bits: Array, spreads: Array, least_angle: float
-) -> tuple[list[Array], list[Array], list[Array]]:
-    """Sort the columns into seen, null and doubtful combinations.
+) -> tuple[tuple[list[Array], list[Array], list[Array]], list[int]]:
+    """Sort the columns into seen, null and doubtful combinations, and list the dependent ones.
 
     The largest in the user's units goes first. A tiny column's huge coefficient then depends on
     one coordinate alone, and never has to cancel.
@@ -102,6 +127,7 @@ def _gram_schmidt(
     seen: list[Array] = []
     null: list[Array] = []
     doubtful: list[Array] = []
+    explained: list[int] = []
     while len(waiting):
         left = np.linalg.norm(remainders, axis=0)
         spread = sizes @ np.abs(combinations)
@@ -125,6 +151,7 @@ def _gram_schmidt(
             real = parts > min(100 * max(left[j], 4 * EPS * spread[j]), 0.1 * parts.max())
             real[waiting[j]] = True
             (null if harmless else doubtful).append(combinations[:, j] * real)
+            explained.append(int(waiting[j]))
         if dependent.all():
             break
         best = int(np.where(dependent, -1.0, left * spreads[waiting]).argmax())
@@ -135,7 +162,7 @@ def _gram_schmidt(
         waiting, overlaps = waiting[~dependent], axis @ remainders
         remainders -= np.outer(axis, overlaps)
         combinations -= np.outer(combination, overlaps)
-    return seen, null, doubtful
+    return (seen, null, doubtful), explained
 
 
 def aligned(basis: Array, images: Array, *, rescale: bool) -> Array:
@@ -147,18 +174,3 @@ def aligned(basis: Array, images: Array, *, rescale: bool) -> Array:
     if rescale:
         return basis @ np.linalg.inv(triangle(images) / math.sqrt(len(images)))
     return basis @ np.linalg.svd(triangle(images))[2].T
-
-
-def stretched(basis: Array, images: Array, magnitudes: Array) -> Array:
-    """Lengthen the axes that the weighted rows barely see, though the other points see them well.
-
-    A small ball gives those points almost no weight, so the optimum can lie that far out.
-    """
-    weights = (
-        1 / np.maximum(np.linalg.norm(images, axis=1, keepdims=True), 1) / math.sqrt(len(images))
-    )
-    _, singular, axes = np.linalg.svd(triangle(weights * images))
-    turned, singular = basis @ axes.T, np.pad(singular, (0, len(axes) - len(singular)))
-    noise = EPS * (1 + np.linalg.norm(weights * magnitudes @ np.abs(turned), axis=0))
-    faint = (NOISE * noise < singular) & (singular < FAINT)
-    return turned / np.where(faint, singular, 1.0) if faint.any() else basis

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kerneldro.balls.base import NO_CHOICE, Adversary, Centre
+from kerneldro.balls.base import NO_CHOICE, Centre
 from kerneldro.balls.capped import CappedRegion
 from kerneldro.balls.whole_space import Penalised, WholeSpace
+from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.losses.base import Differentiable, FixedTheta, ShiftedQuadratic
-from kerneldro.solvers.multipliers import Multipliers
+from kerneldro.solvers.adversary import Adversary, against
 from kerneldro.solvers.problem import Candidate, Solver
 from kerneldro.solvers.weighted import minimise
 
@@ -19,7 +20,7 @@ class EmpiricalRisk(Solver):
     region: Centre
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
-        yield Candidate(self.problem.erm.x, None, None)
+        yield Candidate(self.problem.erm.x, None, None, multipliers=self.problem.erm.multipliers)
 
 
 class PerfectFit(Solver):
@@ -28,7 +29,8 @@ class PerfectFit(Solver):
     name = "erm"
 
     def suits(self) -> bool:
-        return 0 <= self.problem.erm.lower_bound < self.problem.floor
+        at_erm = self.region.centre @ self.objective.values(self.problem.erm.x)
+        return bool(self.objective.infimum == 0 and at_erm < self.problem.floor)
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         yield Candidate(minimise(Adversary(self.objective, self.region.reach())).x, None, None)
@@ -71,5 +73,9 @@ class LipschitzPenalty(Solver):
     region: Penalised
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
-        found = minimise(self.region.adversary(self.objective, None, radius), tol=self.problem.tol)
+        if self.problem.given is not None:
+            yield Candidate(NO_CHOICE, None, None)
+            return
+        move = self.region.move(self.objective.loss, None, radius)
+        found = minimise(against(self.objective, move), tol=self.problem.tol)
         yield Candidate(found.x, None, None, multipliers=found.multipliers)

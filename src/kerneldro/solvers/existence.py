@@ -1,21 +1,22 @@
 """Whether a weighted loss has a minimum, or only approaches its infimum."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.base import Adversary
+from kerneldro.certificate.balance import independent_columns
 from kerneldro.checks import Array
 from kerneldro.numerics.accurate import triangle
 from kerneldro.numerics.highs import LinearProgram
+from kerneldro.numerics.tolerances import DEPENDENT_ANGLE
+from kerneldro.solvers.adversary import Adversary
 from kerneldro.solvers.weighted import Minimum
 
 
 def is_attained(adversary: Adversary, found: Minimum) -> bool:
     """A loss with exponential tails has none if some margins can fall while no other rises."""
     objective: Any = adversary.objective
-    if found.lower_bound == -math.inf:
+    if not found.has_settled:
         return False
     if not hasattr(objective, "tails") or not objective.size:
         return True
@@ -38,7 +39,12 @@ def is_attained(adversary: Adversary, found: Minimum) -> bool:
     falling = _unit_rows(margins[faded]) @ free
     rows = np.vstack([falling, objective.frame.polyhedron.matrix @ free])
     vertex = LinearProgram(falling.sum(axis=0), rows, (-np.inf, 0.0), (-1.0, 1.0)).solve()
-    return vertex is None or (falling @ vertex.columns).min() > -1e-7
+    if vertex is None or (falling @ vertex.columns).min() > -1e-7:
+        return True
+    # Coordinates that suit huge rows can hide what the others see, so ask the rows themselves.
+    rows = objective.loss.margin_rows(objective.points[used])
+    ranks = [len(independent_columns(each, DEPENDENT_ANGLE)[0]) for each in (rows[~faded], rows)]
+    return ranks[0] == ranks[1]
 
 
 def _unit_rows(matrix: Array) -> Array:

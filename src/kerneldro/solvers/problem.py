@@ -1,6 +1,5 @@
 """What a solver is given, and what it hands back."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,37 +7,40 @@ from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
-from kerneldro.balls.base import Adversary, Region
+from kerneldro.balls.base import Region
+from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
-from kerneldro.losses.base import MOST_MISMATCH, Objective
+from kerneldro.losses.base import FixedTheta, Loss, Objective
 from kerneldro.numerics.accurate import middle
-from kerneldro.solution import SolverError
+from kerneldro.numerics.tolerances import MOST_SKEW
+from kerneldro.solvers import coordinates
+from kerneldro.solvers.adversary import Adversary
 from kerneldro.solvers.existence import is_attained
-from kerneldro.solvers.multipliers import Multipliers
-from kerneldro.solvers.weighted import Minimum, minimise
-
-#: The tolerance's scale counts the mean loss up to this many times the typical row's.
-MOST_SKEW = 100
+from kerneldro.solvers.weighted import minimise
 
 
 class Problem:
-    """min over x, max over the region, of the expected objective. Its axes suit `radius`."""
+    """min over x, max over the region, of the expected objective.
+
+    The coordinates are first moved to suit `radius`, unless that is None.
+    """
 
     def __init__(
-        self, objective: Objective, region: Region, tol: float, radius: float = 0.0
+        self, objective: Objective, region: Region, tol: float, radius: float | None = 0.0
     ) -> None:
         with np.errstate(all="ignore"):
-            erm = fit = minimise(plain := Adversary(objective, region.centre), tol=tol)
+            erm = fit = minimise(Adversary(objective, region.centre), tol=tol)
             # ERM's fit ignores the points of no weight, and may be wild on them.
             may_be_wild = objective.has_guessed_units and not region.centre.all()
-            if may_be_wild or not _suits(objective, plain, erm):
-                objective, fit = _recentred(objective, region, radius)
+            if radius is not None and (may_be_wild or not coordinates.suits(objective, erm)):
+                objective, fit = coordinates.recentred(objective, region, radius)
                 erm = minimise(Adversary(objective, region.centre)) if radius else fit
-        if has_no_erm := _runs_off(erm):
+        if has_no_erm := coordinates.runs_off(erm):
             erm = erm._replace(x=objective.frame.polyhedron.inside)
         self.objective, self.region, self.tol, self.erm = objective, region, tol, erm
         #: A point at which the losses are of about their unit.
-        self.start = objective.frame.polyhedron.inside if _runs_off(fit) else fit.x
+        is_lost = coordinates.runs_off(fit) or radius is None
+        self.start = objective.frame.polyhedron.inside if is_lost else fit.x
         mean_size = float(region.centre.dot(np.abs(objective.values(erm.x))))
         #: A gap that is always accepted, since it is round-off.
         self.floor = objective.gap_floor(self.start)
@@ -53,8 +55,15 @@ class Problem:
             else 0.0
         )
         self._least_scale = max(self._signed_size, self.floor / tol, 1e-300)
-        #: Where the last search ended, certified or not.
-        self.last_x: Array | None = None
+
+    @property
+    def loss(self) -> Loss:
+        return self.objective.loss
+
+    @property
+    def given(self) -> FixedTheta | None:
+        """The losses of the given θ, if only the worst case is asked for."""
+        return self.objective if isinstance(self.objective, FixedTheta) else None
 
     @cached_property
     def erm_is_attained(self) -> bool:
@@ -77,43 +86,6 @@ class Problem:
         local = objective.gap_floor(x) if len(x) == objective.size else 0.0
         floor = min(self.floor, max(local, 1e-11 * self._median_at_erm))
         return max(self.tol * max(self._signed_size, abs(value)), floor)
-
-
-def _runs_off(fit: Minimum) -> bool:
-    """A fit that stopped nearby without a proof still shows the size of the losses."""
-    return fit.lower_bound == -math.inf and not 0 < np.abs(fit.x).max(initial=0) < MOST_MISMATCH
-
-
-def _suits(objective: Objective, fitted: Adversary, fit: Minimum) -> bool:
-    if _runs_off(fit):
-        return True
-    if objective.is_constrained and np.abs(fit.x).max(initial=0) > MOST_MISMATCH:
-        # Constraints can put the origin so far from the fit that it costs digits.
-        losses, weights = fitted.objective.values(fit.x), fitted.weights
-        if (
-            abs(weights @ losses - fit.lower_bound)
-            > 2e-11 * (weights @ np.abs(losses)) + objective.least_gap
-        ):
-            return False
-    return objective.suits(fit.x)
-
-
-def _recentred(objective: Objective, region: Region, radius: float) -> tuple[Objective, Minimum]:
-    """Move the coordinates until their unit suits a fit that, unlike ERM's, cannot be wild."""
-    fit = minimise(stand_in := region.stand_in(objective, radius))
-    for _ in range(4):
-        if _suits(objective, stand_in, fit):
-            break
-        moved = objective.recentred(fit.x)
-        # Near a perfect fit the unit shrinks until round-off hides the minimum. Stop short of that.
-        try:
-            closer = minimise(stand_in := region.stand_in(moved, radius))
-        except (SolverError, ValueError):
-            break
-        if closer.lower_bound == -math.inf < fit.lower_bound and objective.has_guessed_units:
-            break
-        objective, fit = moved, closer
-    return objective, fit
 
 
 class Candidate(NamedTuple):

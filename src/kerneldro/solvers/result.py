@@ -1,130 +1,112 @@
-"""The last check: bound the θ that is returned, with the user's own loss on the user's own rows."""
+"""Turn a certificate into a `Solution`, with one warning if double precision limits it."""
 
-import math
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from kerneldro.balls.base import NO_CHOICE
-from kerneldro.checks import Array
-from kerneldro.losses.base import FixedTheta
-from kerneldro.numerics.accurate import middle
+from kerneldro.certificate import bounds
+from kerneldro.certificate.precision import hard_columns
+from kerneldro.losses.convex import ConvexLoss
+from kerneldro.numerics.tolerances import PERFECT_FIT
 from kerneldro.solution import PrecisionWarning, Solution, SolverError
-from kerneldro.solvers.certificate import Certificate
+from kerneldro.solvers.judging import Certificate
 from kerneldro.solvers.problem import Problem
 
 #: Solves the worst case of a fixed θ.
 Search = Callable[[Problem], Certificate]
-#: A value within this many floors of the least possible one is a perfect fit.
-PERFECT = 1e6
 
 
 def checked_solution(
     problem: Problem, found: Certificate, radius: float, name: str, allowance: float, search: Search
 ) -> Solution:
-    objective, region = problem.objective, problem.region
-    fixed, certificate = _as_returned(problem, found, objective.theta(found.candidate.x), radius)
-    if not certificate.is_tight(problem, allowance):
-        fixed, certificate = _rounded_with_care(problem, found, radius, allowance, search)
-    worst = found.adversary.weights if found.adversary.objective is objective else region.centre
-    caveat = (
-        objective.caveat or region.caveat(radius) or objective.caveat_at(found.candidate.x, worst)
-    )
+    if not found.is_tight(problem, allowance):
+        found = _rounded_with_care(problem, found, radius, allowance, search)
+    fixed, region, lower = found.upper.fixed, problem.region, _least_value(problem, found)
+    assert fixed is not None
+    found = replace(found, lower=found.lower._replace(value=lower))
+    caveat = region.caveat(radius) or _caveat(problem, found)
     if caveat:
         warnings.warn(caveat, PrecisionWarning, stacklevel=6)
-    certificate = certificate._replace(lower=(lower := _lower_bound(problem, fixed, certificate)))
-    if not certificate.is_tight(problem, allowance):
-        message = f"{_lost_in_rounding(problem, certificate)} Both bounds still hold."
+    if not found.is_tight(problem, allowance):
+        message = f"{_lost_in_rounding(problem, found)} Both bounds still hold."
         warnings.warn(message, PrecisionWarning, stacklevel=6)
-    support, weights = region.worst_distribution(
-        fixed, certificate.adversary, radius, lower - allowance * problem.allowed_gap(lower)
-    )
+    least_value = lower - allowance * problem.allowed_gap(lower)
+    support, weights = region.worst_distribution(fixed, found.lower.move, radius, least_value)
     return Solution(
         theta=fixed.theta(NO_CHOICE),
-        value=certificate.upper,
+        value=found.upper.value,
         lower_bound=lower,
         radius=radius,
         solver=name,
-        lower_bound_proved=objective.lower_bound_proved and not caveat,
+        lower_bound_proved=_is_proved(problem, found) and not caveat,
         support=support,
         weights=weights,
-        _majorant=region.majorant(fixed, certificate.candidate.dual),
+        _majorant=region.majorant(fixed, found.upper.dual),
     )
 
 
-def _lower_bound(problem: Problem, fixed: FixedTheta, certificate: Certificate) -> float:
+def _is_proved(problem: Problem, found: Certificate) -> bool:
+    is_estimate = isinstance(problem.loss, ConvexLoss) and problem.given is None
+    return found.lower.is_proved and not is_estimate
+
+
+def _caveat(problem: Problem, found: Certificate) -> str | None:
+    objective = problem.objective
+    if found.lower.is_proved:
+        return None
+    if objective.dropped is not None:
+        return objective.dropped.warning
+    return objective.caveat_at(found.candidate.x, found.lower.move.weights)
+
+
+def _least_value(problem: Problem, found: Certificate) -> float:
     """The certificate's, less any part of it that would be a claim about round-off."""
-    objective, upper = problem.objective, certificate.upper
-    lower, round_off = min(certificate.lower, upper), 0.0
-    if objective.infimum == -math.inf:
-        return lower
-    # Constraints or dependent columns may have made θ needlessly large, and its last bits coarse.
-    if objective.is_constrained or objective.is_blurred:
-        by_row = fixed.loss.round_off(fixed.theta(NO_CHOICE), problem.region.support)
-        round_off = 4 * float(middle(by_row))
-    if upper - objective.infimum <= max(problem.floor, round_off):
-        return min(lower, objective.infimum)
-    if not objective.is_blurred:
-        return lower
-    # Another of the θ that predict alike may gain that much.
-    return max(lower - round_off / 2, objective.infimum)
-
-
-def _as_returned(
-    problem: Problem, found: Certificate, theta: Array, radius: float
-) -> tuple[FixedTheta, Certificate]:
-    objective, region = problem.objective, problem.region
-    if objective.is_constrained and not objective.frame.feasible.given.holds(theta):  # type: ignore[union-attr]
-        raise SolverError(
-            "round-off leaves theta outside its constraints. Put the entries of theta on one scale."
-        )
-    fixed = region.fix(objective.loss, theta)
-    return fixed, found._replace(
-        upper=region.upper_bound(fixed, NO_CHOICE, found.candidate.dual, radius)
-    )
+    upper, infimum = found.upper.value, problem.objective.infimum
+    return min(found.lower.value, infimum if upper - infimum <= problem.floor else upper)
 
 
 def _rounded_with_care(
     problem: Problem, found: Certificate, radius: float, allowance: float, search: Search
-) -> tuple[FixedTheta, Certificate]:
+) -> Certificate:
     """The solver met the tolerance, and rounding θ to double precision lost it."""
-    objective, region = problem.objective, problem.region
+    objective, region, loss = problem.objective, problem.region, problem.loss
     theta = objective.best_rounded(found.candidate.x)
     if (feasible := objective.frame.feasible) is not None:
         theta = theta.clip(feasible.low, feasible.high)  # Bounds hold to the last bit.
-    fixed, certificate = _as_returned(problem, found, theta, radius)
-    if radius and not certificate.is_tight(problem, allowance):
+    uppers = [bounds.upper_bound(loss, region, radius, theta, found.upper.dual), found.upper]
+    found = replace(found, upper=min(uppers, key=lambda each: each.value))
+    fixed = found.upper.fixed
+    assert fixed is not None
+    if radius and not found.is_tight(problem, allowance):
         # The dual was fitted to the losses before rounding. One fitted to these may be lower.
-        try:
-            refitted = search(Problem(fixed, region, min(0.1 * problem.tol, 1e-9)))
-        except SolverError:
-            refitted = certificate
-        if refitted.upper < certificate.upper:
-            certificate = certificate._replace(candidate=refitted.candidate, upper=refitted.upper)
-    if certificate.is_tight(problem, allowance):
-        return fixed, certificate
-    by_row = 4 * objective.loss.round_off(theta, region.support[region.centre > 0])
+        with suppress(SolverError):
+            refitted = search(Problem(fixed, region, min(0.1 * problem.tol, 1e-9))).upper
+            found = replace(found, upper=min(found.upper, refitted, key=lambda each: each.value))
+    if found.is_tight(problem, allowance):
+        return found
+    by_row = 4 * loss.round_off(fixed.theta(NO_CHOICE), region.support[region.centre > 0])
     round_off = float(np.quantile(by_row, 0.75, method="lower"))
-    height = certificate.upper - objective.infimum
-    if height <= min(4 * round_off, PERFECT * problem.floor):
+    height = found.upper.value - objective.infimum
+    if height <= min(4 * round_off, PERFECT_FIT * problem.floor):
         # A perfect fit, to the last bits of the data.
-        return fixed, certificate._replace(lower=objective.infimum)
-    if height <= min(by_row.max(), PERFECT * problem.floor):
+        return replace(found, lower=found.lower._replace(value=objective.infimum))
+    if height <= min(by_row.max(), PERFECT_FIT * problem.floor):
         round_off = float(by_row.max())  # Or to those of a huge row.
-    allowed = allowance * problem.allowed_gap(certificate.lower) + round_off
-    if not (certificate.gap <= allowed or height <= 4 * round_off):
-        advice = tol_advice(certificate.gap / problem.scale_at(certificate.lower))
-        raise SolverError(_lost_in_rounding(problem, certificate) + advice)
-    return fixed, certificate
+    allowed = allowance * problem.allowed_gap(found.lower.value) + round_off
+    if not (found.gap <= allowed or height <= 4 * round_off):
+        advice = tol_advice(found.gap / problem.scale_at(found.lower.value))
+        raise SolverError(_lost_in_rounding(problem, found) + advice)
+    return found
 
 
-def _lost_in_rounding(problem: Problem, certificate: Certificate) -> str:
+def _lost_in_rounding(problem: Problem, found: Certificate) -> str:
     return (
-        f"rounding theta to double precision widens the gap to {certificate.gap:.1e} of a value "
-        f"of {certificate.upper:.1e}, past tol={problem.tol:g}. Columns with a large offset, "
-        "nearly collinear columns and huge rows need many digits: centre, difference or remove "
-        "them."
+        f"rounding theta to double precision widens the gap to {found.gap:.1e} of a value of "
+        f"{found.upper.value:.1e}, past tol={problem.tol:g}.{hard_columns(problem.region.support)}"
     )
 
 

@@ -1,17 +1,19 @@
-"""Minimise a loss under fixed weights, with a value that no θ can go below."""
+"""Minimise a loss under fixed weights, and find the multipliers of that minimum."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import NO_CHOICE, Adversary
+from kerneldro.balls.base import NO_CHOICE
+from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
 from kerneldro.losses.base import ClosedForm, Differentiable, Objective
 from kerneldro.numerics import newton
 from kerneldro.numerics.cvxpy_bridge import attempts, conic_losses, run
+from kerneldro.numerics.tolerances import CLARABEL_INACCURATE, SETTLED_GAIN
 from kerneldro.solution import SolverError
-from kerneldro.solvers import lagrangian
+from kerneldro.solvers.adversary import Adversary
 from kerneldro.solvers.barrier.smoothing import (
     SoftLosses,
     SoftPenalty,
@@ -19,57 +21,40 @@ from kerneldro.solvers.barrier.smoothing import (
     central_path,
 )
 from kerneldro.solvers.linear.pieces_program import PiecesProgram, suits_simplex
-from kerneldro.solvers.multipliers import Multipliers
-
-#: The gap that Clarabel allows in an answer that it calls inaccurate.
-INACCURATE = 5e-5
 
 
 class Minimum(NamedTuple):
     x: Array
-    #: −∞ if there is no minimum, or no proof of one.
-    lower_bound: float
-    multipliers: Multipliers | None = None
+    multipliers: Multipliers = Multipliers()
+    #: False if the search ran off, as it does where there is no minimum.
+    has_settled: bool = True
+    #: The method's own value, less what its errors show. It proves nothing.
+    estimate: float = -math.inf
 
 
-def minimise(adversary: Adversary, start: Array | None = None, tol: float = 0.0) -> Minimum:
+def minimise(
+    adversary: Adversary, start: Array | None = None, tol: float = 0.0, by_simplex: bool = True
+) -> Minimum:
     """Minimise Σ weights·objective + penalty. With many rows, it may stop just within `tol`."""
-    objective, weights, penalty = adversary[:3]
+    objective, weights, penalty = adversary
     if penalty is None and isinstance(objective, ClosedForm):
-        return Minimum(*objective.minimise(weights))
+        return Minimum(objective.minimise(weights))
     if not objective.size:
-        return Minimum(NO_CHOICE, _value(adversary, NO_CHOICE))
+        return Minimum(NO_CHOICE, estimate=adversary.value(NO_CHOICE))
     if not isinstance(objective, Differentiable):
         return _by_cvxpy(objective, weights, start)
-    if penalty is None and objective.prefers_vertices and suits_simplex(objective, 20_000):
+    by_simplex = by_simplex and penalty is None and objective.prefers_vertices
+    if by_simplex and suits_simplex(objective, 20_000):
         found = PiecesProgram(objective, weights).solve()
         if found is not None:
-            bound = proved_bound(adversary, found.x, found.multipliers)
-            if _value(adversary, found.x) - bound <= 1e-11 * max(abs(bound), objective.unit):
-                return Minimum(found.x, bound, found.multipliers)
+            return Minimum(found.x, found.multipliers)
     return _WeightedNewton(adversary, tol).minimum(start)
-
-
-def proved_bound(adversary: Adversary, x: Array, multipliers: Multipliers) -> float:
-    """A lower bound from multipliers that are nearly right, with no search."""
-    objective: Any = adversary.objective
-    if adversary.shares is not None:
-        multipliers = multipliers._replace(shares=adversary.shares)
-    bound = lagrangian.lower_bound(
-        objective, adversary.weights, adversary.penalty, x, multipliers, objective.least_gap
-    )
-    return bound if bound > objective.infimum else objective.infimum
-
-
-def _value(adversary: Adversary, x: Array) -> float:
-    objective, weights, penalty = adversary[:3]
-    return float(weights @ objective.values(x)) + (0.0 if penalty is None else penalty.at(x))
 
 
 class _WeightedNewton:
     def __init__(self, adversary: Adversary, tol: float) -> None:
         whole: Any = adversary.objective
-        used = np.flatnonzero(adversary.weights)
+        self.used, used = adversary.weights != 0, np.flatnonzero(adversary.weights)
         self.objective: Differentiable = (
             whole if len(used) == len(adversary.weights) else whole.restricted(used)
         )
@@ -85,35 +70,41 @@ class _WeightedNewton:
         objective, x = self.objective, self.polyhedron.inside
         if start is not None and np.isfinite(start).all():
             nearby = self.polyhedron.pulled_inside(start, 0.1)
-            x = nearby if _value(self.adversary, nearby) < _value(self.adversary, x) else x
+            x = nearby if self.adversary.value(nearby) < self.adversary.value(x) else x
         has_kinks = len(objective.pieces(x)) > 1 or objective.smoothed(1.0) is not objective
         if not (has_kinks or self.penalty or len(self.polyhedron.limits)):
             unit = objective.unit
             found = newton.descend(lambda at: self._local(at, 1.0), x, 1e-24 * unit, 1e-16 * unit)
-            multipliers = found.extra.multipliers
-            return Minimum(found.x, proved_bound(self.adversary, found.x, multipliers), multipliers)
+            return self._reached(found, found.decrement)
         return self._continuation(x)
 
     def _continuation(self, x: Array) -> Minimum:
-        objective, value = self.objective, _value(self.adversary, x)
-        first = max(
-            abs(value), float(self.weights @ np.abs(objective.values(x))), 1e-3 * objective.unit
-        )
+        objective, found, values = self.objective, None, [self.adversary.value(x)]
+        first = max(self._size_at(x), 1e-3 * objective.unit)
         self._root_of_value = math.sqrt(first)
-        lower, multipliers = objective.infimum, None
         last = min(1e-16 * objective.unit, max(1e-3 * objective.least_gap, 1e-24 * objective.unit))
         for found in central_path(objective, self._local, x, first, last):
-            if (reached := _value(self.adversary, found.x)) <= value:
-                x, value = found.x, reached
-            size = max(abs(value), float(self.weights @ np.abs(objective.values(x))))
-            accuracy = max(self.relative_gap * size, 1e-2 * objective.least_gap)
-            if found.mu <= 100 * accuracy:
-                bound = proved_bound(self.adversary, found.x, found.extra.multipliers)
-                if bound >= lower:
-                    lower, multipliers = bound, found.extra.multipliers
-            if value - lower <= accuracy or found.mu < 1e-4 * accuracy:
+            values.append(self.adversary.value(found.x))
+            accuracy = max(self.relative_gap * self._size_at(found.x), 1e-2 * objective.least_gap)
+            if found.mu <= accuracy / 2:
                 break
-        return Minimum(x, lower, multipliers)
+        if found is None:
+            return Minimum(x, has_settled=False)
+        return self._reached(found, abs(values[-1] - values[-2]))
+
+    def _size_at(self, x: Array) -> float:
+        mean_size = float(self.weights @ np.abs(self.objective.values(x)))
+        return max(abs(self.adversary.value(x)), mean_size)
+
+    def _reached(self, found: newton.Centred[Step], last_gain: float) -> Minimum:
+        multipliers, objective = found.extra.multipliers, self.objective
+        assert multipliers.shares is not None
+        shares = np.zeros((*multipliers.shares.shape[:2], len(self.used)))
+        shares[..., self.used] = multipliers.shares
+        size = max(objective.unit, self._size_at(found.x))
+        has_settled = objective.infimum > -math.inf or last_gain <= SETTLED_GAIN * size < math.inf
+        estimate = self.adversary.value(found.x) - found.decrement
+        return Minimum(found.x, multipliers._replace(shares=shares), bool(has_settled), estimate)
 
     def _local(self, x: Array, mu: float) -> newton.Local[Step]:
         norms, outer_slope = None, 1.0
@@ -142,7 +133,6 @@ class _WeightedNewton:
 
 
 def _by_cvxpy(objective: Objective, weights: Array, start: Array | None) -> Minimum:
-    """Clarabel's minimum, less what its own errors show. It is an estimate, not a proof."""
     import cvxpy as cp
 
     x = cp.Variable(objective.size)
@@ -161,7 +151,7 @@ def _by_cvxpy(objective: Objective, weights: Array, start: Array | None) -> Mini
         if status == cp.INFEASIBLE and may_be_infeasible:
             raise ValueError("the problem is infeasible: no theta meets the constraints")
         if status == cp.UNBOUNDED and objective.infimum == -math.inf and best is None:
-            return Minimum(np.zeros(objective.size), -math.inf)
+            return Minimum(np.zeros(objective.size), has_settled=False)
         if status not in cp.settings.SOLUTION_PRESENT:
             continue
         found = np.zeros(objective.size) if x.value is None else np.array(x.value)
@@ -170,12 +160,12 @@ def _by_cvxpy(objective: Objective, weights: Array, start: Array | None) -> Mini
             continue  # A minimum cannot be above the value at the start.
         mismatch = abs(float(weights @ objective.values(found)) - value)
         doubt = mismatch if math.isfinite(mismatch) else 0.0
-        doubt += 0.0 if status == cp.OPTIMAL else INACCURATE * accuracy
-        best = Minimum(found, max(value - doubt, objective.infimum))
+        doubt += 0.0 if status == cp.OPTIMAL else CLARABEL_INACCURATE * accuracy
+        best = Minimum(found, estimate=value - doubt)
         if status == cp.OPTIMAL:
             break
     if best is not None:
         return best
     if start is None:
         raise SolverError(f"Clarabel could not minimise the loss for fixed weights: {status}")
-    return Minimum(start, objective.infimum)  # That is enough at a perfect fit.
+    return Minimum(start, has_settled=objective.infimum > -math.inf)

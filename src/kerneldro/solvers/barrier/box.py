@@ -9,12 +9,12 @@ import math
 
 import numpy as np
 
-from kerneldro.balls.box_transport import BoxTransport, Moves
+from kerneldro.balls.box_transport import BoxTransport, Flows
+from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
 from kerneldro.numerics import newton
 from kerneldro.solvers.barrier.central_path import BarrierSolver
 from kerneldro.solvers.barrier.smoothing import Kinks, Step, padded, soft_maximum
-from kerneldro.solvers.multipliers import Multipliers
 from kerneldro.solvers.problem import Candidate
 
 
@@ -95,12 +95,12 @@ class BoxNewton(BarrierSolver):
                 padded(objective.hessian_root(x, p), size + 1),
             ]
 
-            def forecast(step: Array) -> Moves:
+            def forecast(step: Array) -> Flows:
                 change = shares + (kinks.shift(jacobian @ step) if len(shares) > 1 else 0.0)
                 stretch = (cross @ step / curvature / s)[..., None]
                 shifts = moves + free * time * ((turning @ step)[:, None] + slopes * stretch)
                 flows = (np.maximum(change, 0) * p)[..., None] * shifts.reshape(*shares.shape, -1)
-                return Moves(np.maximum(change, 0)[:, None], flows)
+                return Flows(np.maximum(change, 0)[:, None], flows)
 
             root = np.vstack([each.reshape(-1, size + 1) for each in roots])
             return gradient, root, Step(Multipliers(), forecast)

@@ -16,13 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
 from kerneldro.numerics import cone
 from kerneldro.numerics.newton import NormalEquations
 from kerneldro.progress import report
 from kerneldro.solvers.barrier.smoothing import Kinks, mixed
-from kerneldro.solvers.multipliers import Multipliers
 from kerneldro.solvers.problem import Problem
 
 MOST_STEPS = 200

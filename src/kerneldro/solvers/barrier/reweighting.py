@@ -14,11 +14,11 @@ import numpy as np
 from kerneldro.balls.base import Reweighting
 from kerneldro.balls.capped import CappedRegion
 from kerneldro.balls.divergence import DivergenceRegion
+from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
 from kerneldro.numerics import newton
 from kerneldro.solvers.barrier.central_path import BarrierSolver
 from kerneldro.solvers.barrier.smoothing import Kinks, SoftLosses, Step, soft_maximum
-from kerneldro.solvers.multipliers import Multipliers
 from kerneldro.solvers.problem import Candidate, Problem
 
 #: Maps a step in x to the weights after it, to first order.

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerneldro.balls.base import NormPenalty
+from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable, Objective
 from kerneldro.numerics import newton
-from kerneldro.solvers.multipliers import Multipliers
 
 FAR_FROM_LIMIT = 5
 

@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from kerneldro.balls.finite_transport import FiniteSupport, Plan
+from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array, Index
 from kerneldro.numerics import newton
 from kerneldro.solvers.barrier.central_path import BarrierSolver
 from kerneldro.solvers.barrier.smoothing import SoftLosses, Step, padded, soft_maximum
-from kerneldro.solvers.multipliers import Multipliers
 from kerneldro.solvers.problem import Candidate
 
 

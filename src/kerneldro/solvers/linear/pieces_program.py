@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
 from kerneldro.losses.base import Objective, Polyhedral
 from kerneldro.numerics.highs import LinearProgram
-from kerneldro.solvers.multipliers import Multipliers
 
 
 def suits_simplex(objective: Objective, most_rows: int) -> bool:

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from kerneldro.balls.box_transport import BoxTransport, Moves
+from kerneldro.balls.box_transport import BoxTransport, Flows
 from kerneldro.balls.capped import CappedRegion
-from kerneldro.balls.whole_space import WholeSpace
+from kerneldro.balls.whole_space import WholeSpace, grouped
 from kerneldro.checks import Array
 from kerneldro.losses.base import Polyhedral, Slopes
 from kerneldro.solvers.linear.pieces_program import Extension, PiecesProgram, suits_simplex
@@ -71,7 +71,7 @@ class WholeSpaceSimplex(Solver):
         """Its variables are the flows along each slope, both ways, then each norm's budget."""
         from scipy import sparse
 
-        slopes = self.region.lipschitz_term(self.objective, 1.0).slopes
+        slopes = grouped(self.region.slopes(self.objective), self.region.dual_norm)
         self._shape = norms, groups, _ = slopes.offset.shape
         gains, self._length = _in_units(slopes, self.objective.unit)
         gains = np.vstack([gains, -gains])
@@ -161,7 +161,7 @@ class BoxSimplex(Solver):
         moves = (
             self.region.spread_over_rows(shares, flows[:, 0])
             if self.region.norm == 1
-            else Moves(shares, flows)
+            else Flows(shares, flows)
         )
         yield Candidate(
             found.x, moves, found.duals[0] / self._length, multipliers=found.multipliers

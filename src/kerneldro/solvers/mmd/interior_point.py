@@ -11,11 +11,12 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from kerneldro.balls.base import Adversary, within
+from kerneldro.balls.base import within
 from kerneldro.balls.mmd_region import Coordinates, Expansion, MMDRegion
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
 from kerneldro.numerics import cone
+from kerneldro.solvers.adversary import Adversary
 from kerneldro.solvers.barrier.primal_dual import BallSide, Point, Pull, Saddle
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 from kerneldro.solvers.weighted import minimise
@@ -209,4 +210,4 @@ def starting_x(problem: Problem, objective: Differentiable, weights: Array) -> A
     if has_kinks and np.abs(objective.values(problem.start)) @ weights < 10 * problem.scale:
         return problem.start
     found = minimise(Adversary(objective, weights))
-    return found.x if found.lower_bound > -math.inf else problem.start
+    return found.x if found.has_settled else problem.start

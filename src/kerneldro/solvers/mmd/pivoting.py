@@ -11,11 +11,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from kerneldro.balls.mmd_region import MOST_DENSE_POINTS, Expansion, MMDRegion
+from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Differentiable, ShiftedQuadratic
 from kerneldro.progress import report
 from kerneldro.solvers.mmd.faces import Face, Worst, face_of, first_face, grown_face
-from kerneldro.solvers.multipliers import Multipliers
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 #: With fewer points, the interior-point method is as fast.

@@ -1,0 +1,1 @@
+"""Feasibility and the two bounds, on the user's own loss, rows and constraints."""

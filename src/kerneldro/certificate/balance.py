@@ -1,0 +1,180 @@
+"""Move the parts' slopes, within their domains, until the gradient of their sum is zero.
+
+The sum is then a constant that lies below the objective at every θ, however far away. With A the
+rows, D the squares of the slopes' room and r the gradient, the move is −D·A·(AᵀDA)⁻¹r.
+"""
+
+import math
+
+import numpy as np
+from scipy.linalg import lapack, qr, solve_triangular
+
+from kerneldro.certificate.parts import Part
+from kerneldro.checks import Array, Index
+from kerneldro.numerics import accurate
+from kerneldro.numerics.tolerances import EPS, WORST_CONDITION
+
+#: Moves, and changes of axes, together.
+MOST_STEPS = 40
+MOST_MOVES = 10
+#: The last move may use this share of the room, squared. The rest covers the move's round-off.
+LAST_MOVE = 0.25
+
+
+def balanced_value(parts: list[Part], theta: Array, free: Array, angle: float) -> float:
+    """A value that the parts' sum does not go below; −∞ if these slopes lead to none.
+
+    Only the `free` entries of θ vary. Columns within `angle` of dependent count as dependent.
+    """
+    equations: _Equations = _AsGiven(parts, free)
+    moves = 0
+    for _ in range(MOST_STEPS):
+        gram, gradient = equations.gram_and_gradient()
+        if not np.isfinite(gram).all() or moves == MOST_MOVES:
+            break
+        step = _solve(gram, -gradient) if equations.is_current() else None
+        if step is None:
+            equations = equations.improved(gram, angle)
+            continue
+        fits = [part.move(each) for part, each in zip(parts, equations.times(step), strict=True)]
+        if all(fits) and -gradient @ step <= LAST_MOVE:
+            return math.fsum(part.value() for part in parts) - equations.doubt(theta)
+        moves += 1
+    return -math.inf
+
+
+def _solve(gram: Array, right_side: Array) -> Array | None:
+    """None if the equations are ill-conditioned, even with each unknown in its own unit."""
+    scales = np.sqrt(gram.diagonal())
+    if right_side[scales == 0].any():
+        return None
+    if not scales.any():
+        return np.zeros(len(scales))
+    scales = np.where(scales > 0, scales, 1.0)
+    scaled = gram / scales / scales[:, None]
+    np.fill_diagonal(scaled, 1.0)
+    factor, failed = lapack.dpotrf(scaled)
+    if failed or not lapack.dpocon(factor, 1.0)[0] * WORST_CONDITION > 1:
+        return None
+    return lapack.dpotrs(factor, right_side / scales)[0] / scales
+
+
+class _AsGiven:
+    """The equations in θ's own entries."""
+
+    def __init__(self, parts: list[Part], free: Array) -> None:
+        self.parts, self.free = parts, free
+
+    def gram_and_gradient(self) -> tuple[Array, Array]:
+        size = len(self.free)
+        gram, gradient = np.zeros((size, size)), np.zeros(size)
+        for part in self.parts:
+            block, sums = part.rows.T @ part.respond(part.rows), part.slopes @ part.rows
+            if part.entries is None:
+                gram, gradient = gram + block, gradient + sums
+            else:
+                np.add.at(gram, np.ix_(part.entries, part.entries), block)
+                np.add.at(gradient, part.entries, sums)
+        return gram * np.outer(self.free, self.free), gradient * self.free
+
+    def times(self, step: Array) -> list[Array]:
+        return [part.rows @ _own(part, step) for part in self.parts]
+
+    def is_current(self) -> bool:
+        return True
+
+    def improved(self, gram: Array, angle: float) -> "_Equations":
+        return _Whitened(self.parts, self.free, angle)
+
+    def doubt(self, theta: Array) -> float:
+        return 0.0
+
+
+class _Whitened:
+    """The equations on independent columns, in axes that are fitted with accurate products."""
+
+    def __init__(self, parts: list[Part], free: Array, angle: float) -> None:
+        self.parts, self.free = parts, free
+        for part in parts:
+            part.release_negligible()
+        self._live = [part.levers() > 0 for part in parts]
+        rows = [
+            _in_theta(part, part.rows[live], len(free))
+            for part, live in zip(parts, self._live, strict=True)
+        ]
+        independent, self._null = independent_columns(np.vstack(rows) * free, angle)
+        self._axes: Array | None = np.eye(len(free))[:, independent]
+        self._images = [_in_theta(part, part.rows, len(free))[:, independent] for part in parts]
+
+    def gram_and_gradient(self) -> tuple[Array, Array]:
+        pairs = list(zip(self.parts, self._images, strict=True))
+        gram = np.sum([images.T @ part.respond(images) for part, images in pairs], axis=0)
+        return gram, np.sum([part.slopes @ images for part, images in pairs], axis=0)
+
+    def times(self, step: Array) -> list[Array]:
+        return [images @ step for images in self._images]
+
+    def is_current(self) -> bool:
+        """False once a slope has reached 0, since its row may have been all that saw some axis."""
+        pairs = zip(self.parts, self._live, strict=True)
+        return all(np.array_equal(part.levers() > 0, live) for part, live in pairs)
+
+    def improved(self, gram: Array, angle: float) -> "_Equations":
+        if not self.is_current():
+            return _Whitened(self.parts, self.free, angle)
+        scales = np.sqrt(gram.diagonal())
+        scales = np.where(scales > 0, scales, 1.0)
+        values, vectors = np.linalg.eigh(gram / scales / scales[:, None])
+        change = vectors / np.sqrt(np.maximum(values, 64 * EPS)) / scales[:, None]
+        if self._axes is None:
+            self._images = [_product(images, change) for images in self._images]
+        else:
+            # Two columns for one entry of θ are added here, where their sum loses nothing.
+            axes, self._axes = self._axes @ change, None
+            self._images = [_product(part.rows, _own(part, axes)) for part in self.parts]
+        return self
+
+    def doubt(self, theta: Array) -> float:
+        """What the last bits of dependent columns may have added to the value at θ."""
+        needless = (self._null @ (theta * self.free))[:, None]
+        gains = [part.slopes @ _product(part.rows, _own(part, needless)) for part in self.parts]
+        return max(float(np.sum(gains)), 0.0)
+
+
+_Equations = _AsGiven | _Whitened
+
+
+def independent_columns(rows: Array, angle: float) -> tuple[Index, Array]:
+    """The one decision on rank. Also N, with rows·N = 0, which keeps θ's dependent entries.
+
+    Rows and columns are first brought to one size, so that neither units nor huge rows matter.
+    """
+    size = rows.shape[1]
+    null, seen = np.zeros((size, size)), np.flatnonzero(rows.any(axis=0))
+    rows = rows[rows.any(axis=1)][:, seen]
+    if not len(seen):
+        return seen, null
+    logs = np.log(np.where(rows, np.abs(rows), 1.0))
+    scales = np.exp(logs.sum(axis=0) / np.count_nonzero(rows, axis=0))
+    rows = rows / scales
+    rows /= np.abs(rows).max(axis=1, keepdims=True)
+    lengths = np.linalg.norm(rows, axis=0)
+    upper, order = qr(rows / lengths, mode="r", pivoting=True, check_finite=False)
+    rank, scales = int(np.sum(np.abs(upper.diagonal()) > angle)), (scales * lengths)[order]
+    independent, dependent = seen[order[:rank]], seen[order[rank:]]
+    combinations = solve_triangular(upper[:rank, :rank], upper[:rank, rank:], check_finite=False)
+    null[np.ix_(independent, dependent)] = -combinations * scales[rank:] / scales[:rank, None]
+    null[dependent, dependent] = 1
+    return independent, null
+
+
+def _own(part: Part, by_entry: Array) -> Array:
+    return by_entry if part.entries is None else by_entry[part.entries]
+
+
+def _in_theta(part: Part, rows: Array, size: int) -> Array:
+    return rows if part.entries is None else rows @ np.eye(size)[part.entries]
+
+
+def _product(rows: Array, columns: Array) -> Array:
+    return accurate.affine(rows, columns, np.zeros(columns.shape[1]))

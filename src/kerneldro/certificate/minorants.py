@@ -1,0 +1,229 @@
+"""Write a loss under an adversary's move, and the constraints, as the parts of `parts.py`."""
+
+import math
+from dataclasses import dataclass
+from functools import singledispatch
+
+import numpy as np
+from scipy.special import softmax, xlogy
+
+from kerneldro.balls.base import Move
+from kerneldro.certificate.multipliers import Multipliers
+from kerneldro.certificate.parts import Affine, Norms, Part, Ramps, Squares, Tangents
+from kerneldro.checks import Array
+from kerneldro.losses import biaffine
+from kerneldro.losses.base import AffinePieces, Loss
+from kerneldro.losses.linear_model import LinearLoss
+from kerneldro.losses.logistic import Logistic
+from kerneldro.losses.multinomial import Multinomial
+from kerneldro.losses.piecewise import Biaffine
+from kerneldro.losses.quadratic_linear import QuadraticLinear
+from kerneldro.losses.smooth import SmoothLoss
+from kerneldro.numerics import accurate
+from kerneldro.numerics.feasible import FeasibleSet
+from kerneldro.numerics.tolerances import EPS
+
+
+@dataclass
+class Proposal:
+    """A solver's θ and multipliers, and the move that they answer. All its weights are positive."""
+
+    theta: Array
+    multipliers: Multipliers
+    move: Move
+    #: About the size of the value. It only says which changes of slope are cheap.
+    size: float
+
+    def shares(self, pieces: Array) -> Array:
+        """The solver's, or where it gave none, all on the largest piece."""
+        largest = np.arange(len(pieces))[:, None, None] == pieces.argmax(axis=0)
+        given = self.multipliers.shares
+        shares = 1e-300 * largest + (0.0 if given is None else np.maximum(given, 0))
+        return shares / shares.sum(axis=0)
+
+
+@singledispatch
+def loss_parts(loss: Loss, at: Proposal) -> list[Part]:
+    """None for a loss whose tangents are not known."""
+    return []
+
+
+@loss_parts.register
+def _linear_model(loss: LinearLoss, at: Proposal) -> list[Part]:
+    move, signs, size = at.move, loss.signs(at.move.points), len(at.theta)
+    rows, scores = signs[:, None] * _with_ones(move.points), loss.scores(at.theta, move.points)
+    near = scores if at.multipliers.scores is None else at.multipliers.scores
+    ridge, entries = _ridge(loss.l2, np.arange(size) < size - 1, at), None
+    if move.order == 2:
+        return _root_mean_square(rows, scores, near, at) + ridge
+    if move.shifts is not None:
+        # The shifts stay in columns of their own, since a large offset would round them away.
+        slopes, shifts = loss.score_slopes(size), signs[:, None] * move.shifts
+        near = scores = scores + shifts @ slopes.at(at.theta)
+        rows, entries = np.hstack([rows, shifts @ slopes.matrix]), np.tile(np.arange(size), 2)
+    shares = at.shares(loss.pieces(near)[:, None])[:, 0]
+    tangents = Tangents(loss, rows, move.weights, scores, near, shares, at.size)
+    tangents.entries = entries
+    return [tangents, *ridge]
+
+
+def _root_mean_square(rows: Array, scores: Array, near: Array, at: Proposal) -> list[Part]:
+    """(a + b)² ≥ 2c·(a + b) − c², where a and b are norms. The solver's last norm is a."""
+    penalty, roots, given = at.move.penalty, np.sqrt(at.move.weights), at.multipliers.directions
+    assert penalty is not None
+    error = float(np.linalg.norm(roots * near))
+    total, (_, groups, length) = error + penalty.at(at.theta), penalty.slopes.offset.shape
+    pattern = roots * near / (error or 1.0)
+    if given is not None:
+        pattern, given = pattern * np.linalg.norm(given[0, -1]), given[:, :groups, :length]
+    return [
+        Norms(rows, scores, 2 * total * roots, np.ones(1), pattern[None, None]),
+        _norms(at, 2 * total, given),
+        _constant(-(total**2)),
+    ]
+
+
+@loss_parts.register
+def _multinomial(loss: Multinomial, at: Proposal) -> list[Part]:
+    """With m other classes, and caps c_k that sum to 1, the loss of margins s_k is at least
+
+        Σ c_k·(ln(1 + m·exp(s_k)) − ln(m·c_k))
+
+    by Jensen's inequality. The two are equal where c_k is class k's chance plus 1/m of the label's.
+    """
+    points, weights, others = at.move.points, at.move.weights, loss.classes - 1
+    scores, blocks = loss.scores(at.theta, points), np.arange(len(at.theta)).reshape(others + 1, -1)
+    near = scores if at.multipliers.scores is None else at.multipliers.scores
+    chances, lift = softmax(near, axis=1), math.log(others)
+    parts = _ridge(loss.l2, ~np.isin(blocks, blocks[:, -1]).ravel(), at)
+    for label in np.unique(points[:, -1]).astype(int):
+        own = points[:, -1] == label
+        rows = np.hstack([_with_ones(points[own]), -_with_ones(points[own])])
+        for k in np.delete(np.arange(loss.classes), label):
+            caps = np.maximum(chances[own, k] + chances[own, label] / others, 1e-100)
+            margins = scores[own, k] + lift, near[own, k] + lift
+            tangents = Tangents(
+                Logistic(), rows, weights[own] * caps, *margins, np.ones((1, 1)), at.size
+            )
+            tangents.entries = np.append(blocks[k], blocks[label])
+            parts += [tangents, _constant(-weights[own] @ xlogy(caps, others * caps))]
+    return parts
+
+
+@loss_parts.register
+def _piecewise(loss: Biaffine, at: Proposal) -> list[Part]:
+    """Each term is its leading piece, plus a ramp for each other piece that can take its mass."""
+    move, size = at.move, len(at.theta)
+    pieces = moved_pieces(loss, at.theta, move)
+    coefficients = loss.coefficients(move.points.shape[1])
+    in_theta = coefficients[..., :-1]
+    gradients = np.column_stack([move.points, np.ones(len(move.points))]) @ in_theta
+    if move.shifts is not None:
+        gradients += move.shifts @ in_theta[:, :, :-1]
+    masses = at.shares(pieces) * move.weights
+    # The user's function works in doubles.
+    round_off = EPS * np.vdot(masses, biaffine.magnitudes(coefficients, at.theta, move.points))
+    order = (-masses).argsort(axis=0)
+    pieces, masses = (np.take_along_axis(each, order, axis=0) for each in (pieces, masses))
+    gradients = np.take_along_axis(gradients, order[..., None], axis=0)
+    value = move.weights @ pieces[0].sum(axis=0) - round_off
+    leaders = Affine(gradients[0].reshape(-1, size), masses.sum(axis=0).ravel(), float(value))
+    if len(pieces) == 1:
+        return [leaders]
+    rows, caps = gradients[1:] - gradients[0], masses[1:] + masses[0] / (len(pieces) - 1)
+    shortfalls = (pieces[1:] - pieces[0]).ravel()
+    return [leaders, Ramps(rows.reshape(-1, size), shortfalls, masses[1:].ravel(), caps.ravel())]
+
+
+@loss_parts.register
+def _quadratic(loss: QuadraticLinear, at: Proposal) -> list[Part]:
+    offset, move = at.theta - loss.v, at.move
+    points = move.points if move.shifts is None else move.points + move.shifts
+    linear = Affine(points, move.weights, float(move.weights @ (points @ offset)))
+    return [linear, Squares(np.eye(len(offset)), offset, 1.0, at.size)]
+
+
+@loss_parts.register
+def _smooth(loss: SmoothLoss, at: Proposal) -> list[Part]:
+    points, weights, size = at.move.points, at.move.weights, len(at.theta)
+    value = float(weights @ loss.values(at.theta, points))
+    tangents = Affine(np.asarray(loss.gradients(at.theta, points), dtype=float), weights, value)
+    if not loss.strong_convexity:
+        return [tangents]
+    return [tangents, Squares(np.eye(size), np.zeros(size), loss.strong_convexity, at.size)]
+
+
+def moved_pieces(loss: AffinePieces, theta: Array, move: Move) -> Array:
+    """The pieces at the move's points plus its shifts."""
+    pieces = loss.pieces_at(theta, move.points)
+    if move.shifts is None:
+        return pieces
+    slopes, signs = loss.piece_slopes(move.points)
+    return pieces + signs * (slopes.at(theta) @ move.shifts.T)
+
+
+def ball_parts(at: Proposal) -> list[Part]:
+    """What the move adds to the expected loss."""
+    move = at.move
+    if move.rays is not None:
+        gain = float(move.rays.at(at.theta).sum())
+        return [Affine(move.rays.matrix, np.ones(len(move.rays.matrix)), gain)]
+    if move.penalty is not None and move.order == 1:
+        return [_norms(at, 1.0, at.multipliers.directions)]
+    return []
+
+
+def _norms(at: Proposal, scale: float, directions: Array | None) -> Norms:
+    assert at.move.penalty is not None
+    slopes, mix = at.move.penalty.slopes, at.multipliers.mix
+    return Norms(
+        slopes.matrix.reshape(-1, len(at.theta)),
+        slopes.at(at.theta).ravel(),
+        scale,
+        np.full(len(slopes.offset), 1 / len(slopes.offset)) if mix is None else mix,
+        np.zeros(slopes.offset.shape) if directions is None else directions,
+    )
+
+
+def constraint_part(feasible: FeasibleSet, others: list[Part], at: Proposal) -> Part:
+    """Any multipliers of at least 0 will do. Those of equalities are fitted to the other parts."""
+    matrix, slopes = feasible.given.matrix, np.zeros(len(feasible.kept))
+    excess = accurate.affine(matrix, at.theta[:, None], np.zeros(1))[:, 0] - feasible.given.ceilings
+    if at.multipliers.constraints is not None:
+        slopes[feasible.kept] = at.multipliers.constraints
+    ramps = Ramps(matrix, excess, slopes, math.inf)
+    if feasible.flat.any():
+        slopes[feasible.flat] = _fitted(matrix[feasible.flat], [ramps, *others])
+        ramps.set_slopes(slopes)
+    return ramps
+
+
+def _fitted(rows: Array, parts: list[Part]) -> Array:
+    """Multipliers that cancel the parts' gradient. Opposite rows cancel, so each can have room."""
+    from scipy.optimize import nnls
+
+    gradient, terms = np.zeros((2, rows.shape[1]))
+    for part in parts:
+        entries = np.arange(len(terms)) if part.entries is None else part.entries
+        np.add.at(gradient, entries, part.slopes @ part.rows)
+        np.add.at(terms, entries, np.abs(part.slopes) @ np.abs(part.rows))
+    terms = np.where(terms > 0, terms, terms[terms > 0].min(initial=1.0))
+    lengths = np.abs(rows / terms).max(axis=1)
+    scaled = rows / terms / lengths[:, None]
+    return (1 + nnls(scaled.T, -gradient / terms - scaled.sum(axis=0))[0]) / lengths
+
+
+def _ridge(l2: float, penalised: Array, at: Proposal) -> list[Part]:
+    rows = np.eye(len(penalised))[penalised]
+    return [Squares(rows, at.theta[penalised], l2, at.size)] if l2 and len(rows) else []
+
+
+def _constant(value: float) -> Part:
+    constant = Affine(np.zeros((1, 1)), np.zeros(1), float(value))
+    constant.entries = np.zeros(1, dtype=np.intp)
+    return constant
+
+
+def _with_ones(points: Array) -> Array:
+    """A linear model's features, and 1 for its intercept."""
+    return np.column_stack([points[:, :-1], np.ones(len(points))])

@@ -1,0 +1,19 @@
+"""What a solver found on the dual side. It is only a start: any values give a true bound."""
+
+from typing import NamedTuple
+
+from kerneldro.checks import Array
+
+
+class Multipliers(NamedTuple):
+    """None stands for a part that the problem lacks, or that is not known."""
+
+    #: Each piece's share of its term: (pieces, terms, points).
+    shares: Array | None = None
+    #: One for each row of the feasible set's `matrix`.
+    constraints: Array | None = None
+    #: The share of each of a penalty's sums of norms, and each norm's dual vector.
+    mix: Array | None = None
+    directions: Array | None = None
+    #: A linear model's scores before θ was rounded, which are better places for its tangents.
+    scores: Array | None = None

@@ -1,0 +1,258 @@
+"""Affine functions of θ that lie below a part of the objective, with slopes that can change.
+
+A part stands for value() + Σ slopes·(rows·(θ − θ̂)), where θ̂ is the solver's θ. `move` keeps the
+slopes in the domain of the part's conjugate, so that is always a minorant.
+"""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from kerneldro.checks import Array, Index
+from kerneldro.losses.linear_model import LinearLoss
+from kerneldro.numerics.tolerances import EPS, MULTIPLIER_SLACK
+
+#: How often the search for a steeper tangent goes four times as far.
+MOST_EXPANSIONS = 6
+#: A change of slope costs nothing at a kink, and something on a curve. So a curve's room is what
+#: would cost this share of the value, and kinks go first.
+CURVE_COST = 1e-5
+#: A slope on its domain's edge can still go one way. It is given this share of itself as room, or
+#: more if that costs under `EDGE_COST` of the value. If it goes the other way, its room shrinks.
+EDGE_ROOM, EDGE_COST, EDGE_SHRINK, LEAST_EDGE_ROOM = 1e-6, 1e-10, 1e-4, 1e-11
+
+
+class Part(ABC):
+    rows: Array
+    slopes: Array
+    #: The entry of θ that each column of `rows` multiplies, if not each in turn.
+    entries: Index | None = None
+    #: Rows that were set to a slope of 0 for good.
+    released: Array | bool = False
+    edge_room: Array | float = EDGE_ROOM
+
+    @abstractmethod
+    def value(self) -> float: ...
+
+    @abstractmethod
+    def room(self) -> Array:
+        """How far each slope can go, before it leaves its domain or costs much."""
+
+    @abstractmethod
+    def set_slopes(self, wanted: Array) -> None:
+        """Take the nearest slopes that the domain allows."""
+
+    def levers(self) -> Array:
+        """`room`, with a little for slopes that have none, so that the equations have full rank."""
+        levers = np.hypot(self.room(), self.edge_room * self.slopes)
+        return np.where(self.released, 0.0, levers)
+
+    def respond(self, changes: Array) -> Array:
+        """The changes in the slopes for these changes in rows·θ, one in each column."""
+        return self.levers()[:, None] ** 2 * changes
+
+    def move(self, changes: Array) -> bool:
+        """Respond to these changes in rows·θ. True if the domain allowed it."""
+        wanted = self.slopes + self.respond(changes[:, None])[:, 0]
+        self.set_slopes(wanted)
+        return self._allowed(np.abs(self.slopes - wanted) <= MULTIPLIER_SLACK * np.abs(wanted))
+
+    def _allowed(self, fits: Array) -> bool:
+        shrunk = np.maximum(EDGE_SHRINK * self.edge_room, LEAST_EDGE_ROOM)
+        self.edge_room = np.where(fits, self.edge_room, shrunk)
+        return bool(fits.all())
+
+    def release_negligible(self) -> None:
+        """Drop the rows that are lost in the last bit of this part's sum, in every column."""
+        terms = np.maximum(np.abs(self.slopes), self.room())[:, None] * np.abs(self.rows)
+        self.released = (terms <= EPS / 4 * terms.sum(axis=0)).all(axis=1)
+        self.set_slopes(np.where(self.released, 0.0, self.slopes))
+
+
+class Affine(Part):
+    """Σ weights·(an affine function), which has no slopes to choose."""
+
+    def __init__(self, rows: Array, weights: Array, value: float) -> None:
+        self.rows, self.slopes, self._value = rows, weights, value
+
+    def value(self) -> float:
+        return self._value
+
+    def room(self) -> Array:
+        return np.zeros(len(self.slopes))
+
+    def set_slopes(self, wanted: Array) -> None:
+        self.slopes = np.where(self.released, 0.0, self.slopes)
+
+
+class Ramps(Part):
+    """Σ caps·max(scores, 0). With no cap, that is the constraint scores ≤ 0."""
+
+    def __init__(self, rows: Array, scores: Array, slopes: Array, caps: Array | float) -> None:
+        self.rows, self._scores, self._caps = rows, scores, caps
+        self.set_slopes(slopes)
+
+    def value(self) -> float:
+        return float(self.slopes @ np.where(self.slopes, self._scores, 0.0))
+
+    def room(self) -> Array:
+        return np.minimum(self.slopes, self._caps - self.slopes)
+
+    def set_slopes(self, wanted: Array) -> None:
+        self.slopes = np.clip(wanted, 0, self._caps)
+
+
+class Squares(Part):
+    """(curvature/2)·‖scores‖². `size` is about the objective's."""
+
+    def __init__(self, rows: Array, scores: Array, curvature: float, size: float) -> None:
+        self.rows, self._scores, self._curvature = rows, scores, curvature
+        self.slopes, self._room = curvature * scores, math.sqrt(curvature * CURVE_COST * size)
+
+    def value(self) -> float:
+        return float(self.slopes @ (self._scores - self.slopes / (2 * self._curvature)))
+
+    def room(self) -> Array:
+        return np.full(len(self.slopes), self._room)
+
+    def set_slopes(self, wanted: Array) -> None:
+        self.slopes = wanted
+
+
+class Tangents(Part):
+    """Σ weights·φ(scores), for a linear model's φ ≥ 0.
+
+    Each row's line mixes the tangents at `near` with one farther on, so φ needs no conjugate.
+    """
+
+    def __init__(
+        self,
+        loss: LinearLoss,
+        rows: Array,
+        weights: Array,
+        scores: Array,
+        near: Array,
+        shares: Array,
+        size: float,
+    ) -> None:
+        self.rows, self._loss, self._weights = rows, loss, weights
+        self._scores, self._near, self._curvature = scores, near, loss.curvature(near)
+        self._first = slopes, heights = self._tangents(near, scores)
+        self._slope, self._height = (shares * slopes).sum(axis=0), (shares * heights).sum(axis=0)
+        at_kink = (shares * np.abs(slopes - self._slope)).sum(axis=0)
+        on_curve = np.sqrt(weights * self._curvature * (CURVE_COST * size / len(rows)))
+        self._room = weights * at_kink + on_curve
+        self._start = self.slopes = weights * self._slope
+        self._heights = self._height
+        cheap = EDGE_COST * size / len(rows) / np.abs(weights * self._height)
+        self.edge_room = np.where(self.room() > 0, EDGE_ROOM, cheap.clip(EDGE_ROOM, 1))
+
+    def _tangents(self, at: Array, scores: Array) -> tuple[Array, Array]:
+        """Each piece's slope there, and its tangent's height at the true score."""
+        slopes = self._loss.slopes(at)
+        return slopes, self._loss.pieces(at) + slopes * (scores - at)
+
+    def value(self) -> float:
+        return float(self._weights @ self._heights)
+
+    def room(self) -> Array:
+        low, high = (self._weights * side for side in self._loss.slope_range)
+        return np.minimum(self.slopes - low, high - self.slopes).clip(0, self._room)
+
+    def set_slopes(self, wanted: Array) -> None:
+        wanted = np.clip(wanted, *(self._weights * side for side in self._loss.slope_range))
+        # The line 0 lies below φ too.
+        self.slopes = np.where(wanted == 0, 0.0, self._start)
+        self._heights = np.where((wanted == 0) & (self._start != 0), 0.0, self._height)
+        rows = np.flatnonzero(np.abs(wanted - self.slopes) > MULTIPLIER_SLACK / 2 * np.abs(wanted))
+        for reach in 2 * 4.0 ** np.arange(MOST_EXPANSIONS):
+            if not len(rows):
+                break
+            change = (wanted[rows] - self._start[rows]) / self._weights[rows]
+            cost = self._cost_of(change, rows, reach)
+            found = np.isfinite(cost)
+            self.slopes[rows[found]] = wanted[rows[found]]
+            self._heights[rows[found]] -= cost[found]
+            rows = rows[~found]
+
+    def _cost_of(self, change: Array, rows: Index, reach: float) -> Array:
+        """How much lower the best line with this change of slope is. Infinite if none is known."""
+        curvature = self._curvature[rows]
+        near = self._near[rows]
+        ahead = near + np.where(curvature > 0, reach * change / curvature, 0.0)
+        # Where φ is straight, or nearly, its next bend is toward a score of 0, or past it.
+        tangents = [
+            self._tangents(at, self._scores[rows]) for at in (ahead, near * (1 - reach / 2))
+        ]
+        slopes, heights = (
+            np.vstack([first[:, rows], *others])
+            for first, *others in zip(self._first, *tangents, strict=True)
+        )
+        share = change / (slopes - self._slope[rows])
+        costs = share * (self._height[rows] - heights)
+        overshoot = np.abs(change) * (1 - 1 / share)
+        is_reached = (share > 0) & (overshoot <= 4 * EPS * np.abs(slopes)) & np.isfinite(costs)
+        return np.where(is_reached, costs, np.inf).min(axis=0)
+
+
+class Norms(Part):
+    """The largest over m of Σ_g ‖scales·scores[m, g]‖₂.
+
+    The slopes are scales·mix·directions, with `mix` on the simplex and directions no longer than 1.
+    """
+
+    def __init__(
+        self, rows: Array, scores: Array, scales: Array | float, mix: Array, directions: Array
+    ) -> None:
+        self.rows, self._scores = rows, scores
+        self._scales = np.broadcast_to(scales, directions.shape)
+        self._settle(mix, mix[:, None, None] * directions)
+
+    def _settle(self, mix: Array, flows: Array) -> None:
+        self._mix = np.where(mix > EPS, mix, 0.0)
+        self._mix /= self._mix.sum()
+        lengths = np.linalg.norm(flows, axis=2, keepdims=True)
+        mix = self._mix[:, None, None]
+        self._directions = np.where(mix, flows / np.maximum(lengths, mix), 0.0)
+        self.slopes = (self._scales * mix * self._directions).ravel()
+
+    def value(self) -> float:
+        return float(self.slopes @ self._scores)
+
+    def room(self) -> Array:
+        return (self._scales * self._mix[:, None, None]).ravel()
+
+    def set_slopes(self, wanted: Array) -> None:
+        self._settle(self._mix, wanted.reshape(self._scales.shape) / self._scales)
+
+    def levers(self) -> Array:
+        return self.room()
+
+    def release_negligible(self) -> None:
+        """`_settle` has done so."""
+
+    def _response(self, changes: Array) -> tuple[Array, Array]:
+        """In `mix` and in mix·directions. A direction of full length can only turn."""
+        changes = self._scales[..., None] * changes.reshape(*self._scales.shape, -1)
+        directions, squares = self._directions[..., None], self._mix[:, None] ** 2
+        lengths = np.linalg.norm(directions, axis=2, keepdims=True)
+        axes = np.where(lengths, directions / lengths, 0.0)
+        along = axes * (axes * changes).sum(axis=2, keepdims=True)
+        turns = (1 - lengths + CURVE_COST) * (changes - along)
+        turns += ((1 - lengths) ** 2 + np.square(self.edge_room)[..., None, None]) * along
+        rises = (directions * changes).sum(axis=(1, 2))
+        rises = rises - rises[self._mix.argmax()]
+        in_mix = squares * (rises - squares.T @ rises / squares.sum())
+        return in_mix, squares[:, None, None] * turns + directions * in_mix[:, None, None]
+
+    def respond(self, changes: Array) -> Array:
+        return (self._scales[..., None] * self._response(changes)[1]).reshape(changes.shape)
+
+    def move(self, changes: Array) -> bool:
+        in_mix, in_flows = (each[..., 0] for each in self._response(changes[:, None]))
+        wanted = self._mix[:, None, None] * self._directions + in_flows
+        self._settle(self._mix + in_mix, wanted)
+        missed = self._mix[:, None, None] * self._directions - wanted
+        allowed = MULTIPLIER_SLACK * np.linalg.norm(wanted, axis=2)
+        return self._allowed(np.linalg.norm(missed, axis=2) <= allowed)

@@ -1,0 +1,164 @@
+"""Take a solver's candidate out of its coordinates, and ask the certificate for both bounds."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from kerneldro.balls.base import Move
+from kerneldro.certificate import bounds
+from kerneldro.certificate.bounds import Upper
+from kerneldro.certificate.multipliers import Multipliers
+from kerneldro.checks import Array
+from kerneldro.losses.base import Differentiable
+from kerneldro.losses.convex import ConvexLoss
+from kerneldro.losses.smooth import SmoothLoss
+from kerneldro.numerics.tolerances import CONIC_ALLOWANCE, DEPENDENT_ANGLE, SURELY_DEPENDENT_ANGLE
+from kerneldro.solvers.adversary import against
+from kerneldro.solvers.problem import Candidate, Problem
+from kerneldro.solvers.weighted import Minimum, minimise
+
+
+class Lower(NamedTuple):
+    """The least expected loss under the move is at least `value`, if that is proved."""
+
+    value: float
+    move: Move
+    is_proved: bool = True
+
+
+@dataclass(frozen=True)
+class Certificate:
+    candidate: Candidate
+    upper: Upper
+    lower: Lower
+    #: What the upper bound would be if θ were not rounded. It only tells a search when to stop.
+    unrounded: float
+    #: The best x against the move, if the judge had to look for it.
+    reply: Array | None = None
+
+    def is_tight(self, problem: Problem, allowance: float = 1) -> bool:
+        return self._allows(self.upper.value, problem, allowance)
+
+    def ends_search(self, problem: Problem, allowance: float = 1) -> bool:
+        """True if it is tight, or only the rounding of θ keeps it from that."""
+        return self.is_tight(problem, allowance) or self._allows(self.unrounded, problem, allowance)
+
+    def _allows(self, upper: float, problem: Problem, allowance: float) -> bool:
+        gap, allowed = _distance(upper, self.lower.value), problem.allowed_gap(self.lower.value)
+        if gap <= allowance * allowed and problem.objective.has_guessed_units:
+            allowed = problem.allowed_gap_near(self.candidate.x, self.lower.value)
+        return gap <= allowance * allowed < math.inf
+
+    @property
+    def gap(self) -> float:
+        return _distance(self.upper.value, self.lower.value)
+
+    def joined(self, other: "Certificate | None") -> "Certificate":
+        """Keep the better of each bound: they hold independently."""
+        if other is None:
+            return self
+        above = min(self, other, key=lambda each: each.unrounded)
+        return replace(above, lower=max(self.lower, other.lower, key=lambda each: each.value))
+
+
+def _distance(upper: float, lower: float) -> float:
+    """Never NaN. Bounds that cross are as wrong as bounds that are far apart."""
+    gap = abs(upper - lower)
+    return math.inf if math.isnan(gap) else gap
+
+
+def judged(problem: Problem, candidate: Candidate, radius: float) -> Certificate:
+    objective, region, loss = problem.objective, problem.region, problem.loss
+    move = region.move(loss, candidate.primal, radius)
+    if problem.given is not None:
+        upper = bounds.upper_bound_of(problem.given, region, radius, candidate.dual)
+        lower = Lower(bounds.reached(problem.given, move), move)
+        return Certificate(candidate, upper, lower, upper.value)
+    if objective.is_constrained:
+        candidate = candidate._replace(x=objective.frame.polyhedron.pulled_inside(candidate.x, 0.0))
+    x, theta = candidate.x, objective.theta(candidate.x)
+    upper = bounds.upper_bound(loss, region, radius, theta, candidate.dual)
+    if not objective.admits(x):
+        upper = Upper(math.inf, None, candidate.dual)
+    best = Certificate(candidate, upper, Lower(objective.infimum, move), upper.value)
+    if bounds.has_closed_form(loss, move):
+        best = replace(best, lower=Lower(bounds.lower_bound(loss, move, theta, _NONE, 0.0), move))
+    if not best.is_tight(problem) and upper.fixed is not None:
+        unrounded = region.upper_bound(objective, x, candidate.dual, radius)
+        best = replace(best, unrounded=unrounded if math.isfinite(unrounded) else math.inf)
+    if bounds.has_closed_form(loss, move) or best.is_tight(problem):
+        return best
+    for lower, reply in _lower_bounds(problem, best, radius):
+        best = replace(best, reply=reply)
+        if lower.value > best.lower.value:
+            best = replace(best, lower=lower)
+            if best.ends_search(problem):
+                break
+    return best
+
+
+_NONE = Multipliers()
+
+
+def _lower_bounds(
+    problem: Problem, found: Certificate, radius: float
+) -> Iterator[tuple[Lower, Array | None]]:
+    """From the solver's multipliers, then from a minimum under its move. Proofs come first."""
+    candidate, move = found.candidate, found.lower.move
+    size, points, reply = problem.scale_at(found.unrounded), [], None
+    size = size if math.isfinite(size) else problem.scale
+    if (given := candidate.multipliers) is not None:
+        given = given if move.shares is None else given._replace(shares=move.shares)
+        points.append(Minimum(candidate.x, given))
+        yield from ((each, None) for each in _proved(problem, move, points[-1], size))
+    if not points or _could_be_tight(problem, found):
+        points.append(_best_reply(problem, found, radius))
+        reply = points[-1].x
+        yield from ((each, reply) for each in _proved(problem, move, points[-1], size))
+    for point in points:
+        yield from ((each, reply) for each in _estimated(problem, move, point, size))
+
+
+def _best_reply(problem: Problem, found: Certificate, radius: float) -> Minimum:
+    if not radius and not isinstance(problem.objective, Differentiable):
+        return problem.erm
+    # Where a vertex's multipliers were not enough, a barrier's have more room.
+    adversary, (x, *_, multipliers) = against(problem.objective, found.lower.move), found.candidate
+    return minimise(adversary, x, by_simplex=multipliers is None)
+
+
+def _could_be_tight(problem: Problem, found: Certificate) -> bool:
+    """No search can raise the lower bound above the value at x."""
+    at_x = against(problem.objective, found.lower.move).value(found.candidate.x)
+    return bool(found.unrounded - at_x <= CONIC_ALLOWANCE * problem.allowed_gap(at_x))
+
+
+def _proved(problem: Problem, move: Move, point: Minimum, size: float) -> Iterator[Lower]:
+    loss, objective = problem.loss, problem.objective
+    if isinstance(loss, SmoothLoss) and not (loss.strong_convexity or objective.is_constrained):
+        return
+    is_doubtful = objective.dropped is not None and objective.dropped.is_doubtful
+    angle = SURELY_DEPENDENT_ANGLE if is_doubtful else DEPENDENT_ANGLE
+    yield Lower(bounds.lower_bound(loss, move, *_in_theta(problem, point), size, angle=angle), move)
+
+
+def _estimated(problem: Problem, move: Move, point: Minimum, size: float) -> Iterator[Lower]:
+    loss, objective = problem.loss, problem.objective
+    by_curvature = isinstance(loss, SmoothLoss) and not loss.strong_convexity
+    held = [] if objective.dropped is None else objective.dropped.entries
+    if isinstance(loss, ConvexLoss):
+        yield Lower(point.estimate, move, is_proved=False)
+    elif held or by_curvature:
+        at = _in_theta(problem, point)
+        value = bounds.lower_bound(loss, move, *at, size, held=held, by_curvature=by_curvature)
+        yield Lower(value, move, is_proved=False)
+
+
+def _in_theta(problem: Problem, point: Minimum) -> tuple[Array, Multipliers]:
+    objective, multipliers = problem.objective, point.multipliers
+    constraints = multipliers.constraints
+    if constraints is not None and objective.is_constrained:
+        constraints = objective.frame.given_multipliers(constraints)
+    scores = objective.unrounded_scores(point.x)
+    return objective.theta(point.x), multipliers._replace(constraints=constraints, scores=scores)
