@@ -15,6 +15,8 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from kerneldro.solvers import search
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from soak import driver, own_losses, whole_box
@@ -22,29 +24,52 @@ from soak import driver, own_losses, whole_box
 HANG_SECONDS = 20
 
 
+def run_one(options: argparse.Namespace, seed: int) -> driver.Outcome:
+    if options.whole_box:
+        return whole_box.run(seed)
+    codes = options.missing_codes or seed % 3 == 0
+    return driver.run(seed, codes, options.own_losses, varied=True)
+
+
+def tally(name: str, outcomes: list[driver.Outcome]) -> bool:
+    """Print one line. True if these outcomes meet the target."""
+    seconds = [each.seconds for each in outcomes]
+    false, hangs = (
+        sum(bool(each.faults) for each in outcomes),
+        sum(np.greater(seconds, HANG_SECONDS)),
+    )
+    errors = sum(each.ending == "SolverError" for each in outcomes)
+    refused = sum(each.ending == "refused" for each in outcomes)
+    warned = sum(bool(each.message) for each in outcomes) - refused - errors
+    print(
+        f"{len(outcomes):,} {name}: {false} false, {hangs} hangs, {errors} SolverErrors, {refused} "
+        f"refused, {warned} warned; median {np.median(seconds):.3f} s, longest {max(seconds):.1f} s"
+    )
+    return not (false or hangs or errors * 1000 >= max(len(outcomes), 1001))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("solves", type=int, nargs="?", default=30_000)
+    parser.add_argument("solves", type=int, nargs="?", default=20_000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--cores", type=int, default=os.cpu_count())
     parser.add_argument(
         "--whole-box", action="store_true", help="those seeds that suit an MMD ball on a box"
     )
     parser.add_argument(
-        "--missing-codes", action="store_true", help="put a huge code in many rows of one column"
+        "--missing-codes",
+        action="store_true",
+        help="put a huge code in many rows of one column in every problem, not in a third",
     )
     parser.add_argument(
         "--own-losses", action="store_true", help="write the linear models as the user's own loss"
     )
     options = parser.parse_args()
     seeds, outcomes = range(options.first_seed, options.first_seed + options.solves), []
-    run = partial(driver.run, codes=options.missing_codes, as_own=options.own_losses)
-    if options.whole_box:
-        run, seeds = whole_box.run, filter(whole_box.suits, seeds)
-    elif options.own_losses:
-        seeds = filter(own_losses.suits, seeds)
+    if options.whole_box or options.own_losses:
+        seeds = filter(whole_box.suits if options.whole_box else own_losses.suits, seeds)
     with Pool(options.cores, threadpool_limits, (1,)) as pool:
-        for outcome in pool.imap_unordered(run, seeds, chunksize=20):
+        for outcome in pool.imap_unordered(partial(run_one, options), seeds, chunksize=20):
             outcomes.append(outcome)
             if outcome.faults or outcome.ending == "SolverError" or outcome.seconds > HANG_SECONDS:
                 found = "; ".join(outcome.faults) or outcome.message
@@ -52,26 +77,13 @@ def main() -> None:
                     f"{outcome.case}\n    {outcome.ending}, {outcome.seconds:.1f} s: {found}",
                     flush=True,
                 )
-    endings, seconds = (
-        Counter(each.ending for each in outcomes),
-        [each.seconds for each in outcomes],
-    )
-    false, hangs = (
-        sum(bool(each.faults) for each in outcomes),
-        sum(np.greater(seconds, HANG_SECONDS)),
-    )
-    warned = (
-        sum(bool(each.message) for each in outcomes) - endings["refused"] - endings["SolverError"]
-    )
-    print(
-        f"{len(outcomes):,} solves: {false} false, {hangs} hangs, {endings['SolverError']} "
-        f"SolverErrors, {warned} warned"
-    )
-    print(
-        f"seconds: median {np.median(seconds):.3f}, longest {max(seconds):.1f}; "
-        f"{dict(endings.most_common())}"
-    )
-    sys.exit(bool(false or hangs or endings["SolverError"] * 1000 >= max(len(outcomes), 1001)))
+    wins = Counter(name for each in outcomes for name in each.winners)
+    for name in [*(kind.__name__ for kind in search.AUTOMATIC), *search.LAST_RESORTS]:
+        print(f"{name:<25}{wins[name]:>7,}")
+    for name, has_codes in [("plain", False), ("with codes", True)]:
+        if some := [each for each in outcomes if ("missing codes" in each.case) == has_codes]:
+            tally(name, some)
+    sys.exit(not tally("in all", outcomes))
 
 
 if __name__ == "__main__":

@@ -161,8 +161,8 @@ def test_each_attempt_is_logged(caplog):
     with caplog.at_level(logging.DEBUG, logger="kerneldro"):
         kd.solve(kd.SquaredError(), REGRESSION, kd.KLBall(1e-8))
     first, second = caplog.messages
-    assert first.startswith("radius 1e-08, DivergenceInteriorPoint: it proposed nothing")
-    assert second.startswith("radius 1e-08, DivergenceNewton: certified")
+    assert first.startswith("solve at radius 1e-08, DivergenceInteriorPoint: it proposed nothing")
+    assert second.startswith("solve at radius 1e-08, DivergenceNewton: accepted")
 
 
 def test_the_certificate_imports_no_solver():

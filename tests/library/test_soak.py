@@ -15,11 +15,14 @@ KEPT = [101693, 105163, 111744, 122881, 110016, 1313, 1629, 1813, 4300, 7147, 13
 KEPT += [6749, 8090, 8578, 2015556, 2028062, 3017442, 3024816, 4004087, 5026438, 7026706]
 KEPT_WITH_CODES = [792, 1630, 6338, 7986, 8412, 19249]
 #: Without codes, and with them.
-KEPT_AS_OWN = [257, 457, 491, 1371, 1423, 5028], [127, 558, 1347, 1969, 3999, 4122, 5220, 6602, 12769]
+KEPT_AS_OWN = (
+    [257, 457, 491, 1371, 1423, 5028],
+    [127, 558, 1347, 1969, 3999, 4122, 5220, 6602, 12769],
+)
 
 
 def test_the_checker_tells_a_true_refusal_from_a_false_one():
-    assert [driver.run(seed)[1::2] for seed in (1004482, 1014460)] == [("refused", [])] * 2
+    assert [driver.run(seed)[1:4:2] for seed in (1004482, 1014460)] == [("refused", [])] * 2
     overlapping = plain_case("kl")
     overlapping.loss, overlapping.data[:, -1] = "logistic", np.resize([1, -1], 15)
     assert checker.refusal_faults(overlapping, "the classes are separable")
@@ -112,3 +115,31 @@ def test_the_checker_catches_each_kind_of_lie(ball):
     if ball != "erm":
         farther = driver.solve(replace(case, radius=0.1001))
         assert "distribution is at" in caught(farther) or "transport costs" in caught(farther)
+
+
+def test_no_bound_is_false_on_long_or_wide_data_or_beside_huge_limits():
+    drawn = [cases.draw(seed, varied=True) for seed in range(600)]
+    long = [case for case in drawn if 60 < len(case.data) < 400][:6]
+    wide = [case for case in drawn if case.data.shape[1] > 12][:6]
+    huge = [case for case in drawn if "huge" in case.options][:12]
+    assert (len(long), len(wide), len(huge)) == (6, 6, 12)
+    outcomes = [driver.run(case.seed, varied=True) for case in long + wide + huge]
+    assert [(each.case, each.faults) for each in outcomes if each.faults] == []
+    assert all(each.winners for each in outcomes if each.ending != "refused")
+
+
+def test_the_checker_catches_a_low_value_on_many_points():
+    case = replace(plain_case("mmd"), data=np.random.default_rng(0).normal(size=(100, 3)))
+    case.weights = np.ones(100)
+    honest, smaller = driver.solve(case), driver.solve(replace(case, radius=0.0999))
+    assert checker.faults(case, honest) == []
+    assert "below theta's worst case" in " ".join(checker.faults(case, smaller))
+
+
+def test_the_checker_holds_theta_to_an_equality_beside_huge_limits():
+    case = plain_case("kl")
+    case.options |= {"row": np.ones(3), "limits": (1, 1), "loose_row": np.ones(3), "huge": 1e20}
+    honest = driver.solve(case)
+    assert checker.faults(case, honest) == []
+    lie = replace(honest, theta=honest.theta * (1 - 1e-8))
+    assert "theta breaks its constraints" in checker.faults(case, lie)

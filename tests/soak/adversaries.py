@@ -77,7 +77,7 @@ def _reweighted(case, losses):
     if case.ball not in ("cvar", "tv"):
         return _tilted(case.ball, p, losses, radius) @ losses
     # The dual is piecewise linear in the level, so one of the losses is the best level.
-    excess = np.maximum(losses - losses[:, None], 0) @ p
+    excess = np.array([np.maximum(losses - level, 0) @ p for level in losses])
     if case.ball == "cvar":
         return (losses + (1 + radius) * excess).min()
     return min(radius, 1) * losses.max() + (max(1 - radius, 0) * losses + excess).min()
@@ -143,6 +143,9 @@ def _on_box(case, theta, rows):
 
 
 def mmd(gram, weights, case):
+    if gram.dtype == Wide:
+        change = weights / weights.astype(Wide).sum() - centre(case, len(weights))
+        return np.sqrt(max(change @ gram @ change, 0))
     change = exact.exact(weights)
     p = exact.exact(np.pad(case.weights, (0, len(weights) - len(case.weights))))
     change = change / change.sum() - p / p.sum()
@@ -178,13 +181,33 @@ def _in_mmd_ball(case, gram, losses):
     return p @ losses + Wide(str(share)) * (q.astype(Wide) / q.astype(Wide).sum() - p) @ losses
 
 
-def worst_case(case, theta, gram=None):
+def _climbed(case, gram, losses, q):
+    """The best mean loss of some weights in the ball near q, for a matrix too large to factor."""
+    p, q, best = centre(case, len(gram)), q / q.astype(Wide).sum(), -np.inf
+    witness = gram @ (q - p)
+    # At the worst case the losses are affine in the witness where q > 0, and lower elsewhere.
+    deviations, gains = witness - q @ witness, losses - q @ losses
+    gains = gains - deviations * (q @ (gains * deviations)) / (q @ deviations**2 or 1)
+    toward_best = (np.arange(len(q)) == gains.argmax()) - q
+    tilts = [each / (np.abs(each[q > 0]).max() or 1) for each in (gains, losses - q @ losses)]
+    for direction in (toward_best, *(q * (each - q @ each) / 2 for each in tilts)):
+        image = gram @ direction
+        for step in np.geomspace(1e-6, 1, 13):
+            change = q - p + step * direction
+            distance = np.sqrt(max(change @ (witness + step * image), 0))
+            best = max(best, p @ losses + change @ losses / max(distance / case.radius, 1))
+    return best
+
+
+def worst_case(case, theta, gram=None, start=None):
     """The worst case of theta. For MMD it is only a value that the worst case reaches."""
     rows, p = case.data[case.weights > 0], centre(case)[case.weights > 0]
     if case.ball == "box":
         return _on_box(case, theta, rows)
     if case.ball in ("mmd", "support"):
         losses = exact.wide(exact.losses(case, theta, case.support))
+        if case.ball == "mmd" and gram.dtype == Wide:
+            return _climbed(case, gram, losses, start)
         return _in_mmd_ball(case, gram, losses) if case.ball == "mmd" else _on_support(case, losses)
     losses = exact.losses(case, theta, rows)
     if case.ball not in ("space", "order2"):

@@ -29,6 +29,9 @@ FLAWS = [
     "perfect fit",
 ]  # fmt: skip
 
+#: Up to here the checker finds the kernel's matrix to 60 digits, and past it to 19.
+MOST_EXACT_ROWS = 60
+
 
 @dataclass
 class Case:
@@ -46,6 +49,9 @@ class Case:
     coded: tuple = ()
     #: Whether a linear model is written out as the user's own loss.
     is_own: bool = False
+    #: How many times the solver is given each row. The checker sees it once.
+    copies: int = 1
+    tol: float = 1e-8
 
     @property
     def support(self):
@@ -60,12 +66,15 @@ class Case:
         )
 
 
-def draw(seed, codes=False):
-    rng = np.random.default_rng(seed)
+def draw(seed, codes=False, varied=False):
+    """With `varied`, some are long or wide, and some write a huge number for no limit."""
+    rng, variety = np.random.default_rng(seed), np.random.default_rng([seed, 2])
     loss, ball = PAIRS[seed % len(PAIRS)]
     flaws = [str(flaw) for flaw in rng.choice(FLAWS, rng.integers(1, 4), replace=False)]
     columns = int(rng.integers(1, 4 if loss == "newsvendor" else 6))
     rows = int(rng.integers(2, columns + 3) if "few rows" in flaws else rng.integers(8, 30))
+    shape = _shape(variety, loss, ball) if varied else None
+    rows, columns = shape or (rows, columns)
     data, scale = _table(rng, loss, rows, columns, flaws)
     weights = rng.integers(1, 4, rows).astype(float) if rng.random() < 0.3 else np.ones(rows)
     if "zero weights" in flaws:
@@ -79,7 +88,39 @@ def draw(seed, codes=False):
         _code_missing_values(rng, case)
     _loss_options(rng, case, scale)
     _ball_options(rng, case, scale)
+    if ball == "mmd" and rows > MOST_EXACT_ROWS:
+        case.radius = float(10 ** variety.uniform(-2.5, 0))
+    if varied and variety.random() < 0.2:
+        _huge_limits(variety, case)
+    if varied and (loss, ball) == ("absolute", "mmd") and seed // len(PAIRS) % 40 == 0:
+        case.copies, case.tol, case.extra = 1 + 100_000 // rows, 1e-2, None
+        case.radius, case.options["kernel"] = 0.2, "gaussian"
     return case
+
+
+def _shape(rng, loss, ball):
+    """Rows and columns, or None for the usual ones. The checker's cost sets the limits."""
+    kind, moves_mass = rng.random(), ball in ("support", "space", "box", "order2")
+    if kind < (0.2 if ball == "mmd" else 0.03):
+        most = 200 if moves_mass or loss == "convex" else 3000
+        return int(np.exp(rng.uniform(np.log(50), np.log(most)))), int(rng.integers(1, 4))
+    if kind > 0.97 and loss != "newsvendor":
+        most = 25 if loss in ("multinomial", "convex") or ball == "box" else 120
+        return int(rng.integers(8, MOST_EXACT_ROWS)), int(rng.integers(12, most))
+    return None
+
+
+def _huge_limits(rng, case):
+    """In place of each infinite limit, and in one more row of constraints."""
+    options, size = case.options, len(case.options.get("low", []))
+    huge = float(rng.choice([1e10, 1e15, 1e20, 1e30, 1e100, 1e300, np.finfo(float).max]))
+    size = size or {"mean_cvar": 1, "newsvendor": 0}.get(case.loss, -np.inf) + case.data.shape[1]
+    if size > 0:
+        for side in {"low", "high"} & set(options):
+            options[side] = options[side].clip(-huge, huge)
+        if "limits" in options:
+            options["limits"] = tuple(np.clip(options["limits"], -huge, huge))
+        options["loose_row"], options["huge"] = rng.integers(-1, 2, size), huge
 
 
 def _table(rng, loss, rows, columns, flaws):

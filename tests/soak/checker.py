@@ -104,7 +104,7 @@ def _faults(case, solution, others, erm_theta, warned):
         + noise
         + 1e-2 * _floor(case, theta)
     )
-    worst = max(adversaries.worst_case(case, theta, gram), q @ losses)
+    worst = max(adversaries.worst_case(case, theta, gram, q), q @ losses)
     if worst > solution.value + slack:
         yield f"value {solution.value!r} is below theta's worst case, {float(worst)!r}"
 
@@ -120,7 +120,7 @@ def _faults(case, solution, others, erm_theta, warned):
             scale, 1e-3 * np.median(exact.wide(exact.losses(case, erm_theta, case.support)))
         )
     allowed = allowance * (
-        1.001e-8 * scale + _floor(case, theta) + 32 * np.median(last_bits[q > 0])
+        1.001 * case.tol * scale + _floor(case, theta) + 32 * np.median(last_bits[q > 0])
     )
     if solution.gap < 0 or (solution.gap > allowed and not warned):
         yield f"the gap is {solution.gap:.1e}, and {float(allowed):.1e} is allowed"
@@ -144,7 +144,7 @@ def _faults(case, solution, others, erm_theta, warned):
             q @ _last_bits(case, rival, support)
         ) * bool(DEPENDENT & set(case.flaws) or in_doubles)
         if reached < solution.lower_bound - excuse:
-            reached = max(reached, adversaries.worst_case(case, rival, gram))
+            reached = max(reached, adversaries.worst_case(case, rival, gram, q))
         if reached < solution.lower_bound - excuse:
             yield f"lower bound {solution.lower_bound!r} is beaten by {float(reached)!r}"
             return

@@ -1,16 +1,18 @@
 """Build a case with the public interface, solve it, and hand the answer to the checker."""
 
+import logging
 import time
 import warnings
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from logging.handlers import BufferingHandler
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import LinearConstraint
 
 import kerneldro as kd
-from soak import checker
+from soak import checker, exact
 from soak.cases import LINEAR, draw
 from soak.own_losses import own_loss
 
@@ -24,14 +26,18 @@ class Outcome(NamedTuple):
     seconds: float
     faults: list
     message: str = ""
+    #: The classes whose candidates were accepted.
+    winners: tuple = ()
 
 
 def make_loss(case):
     options, columns, limits = case.options, case.data.shape[1], {}
     if "low" in options:
         limits["bounds"] = options["low"], options["high"]
-    if "row" in options:
-        limits["constraints"] = LinearConstraint(options["row"], *options["limits"])
+    rows = [LinearConstraint(options["row"], *options["limits"])] if "row" in options else []
+    if "huge" in options:
+        rows.append(LinearConstraint(options["loose_row"], -options["huge"], options["huge"]))
+    limits["constraints"] = rows or None
     if case.is_own:
         return own_loss(case, limits)
     linear = {"l2": options.get("l2"), **limits}
@@ -50,7 +56,7 @@ def make_loss(case):
         "hinge": lambda: kd.Hinge(**linear),
         "multinomial": lambda: kd.Multinomial(3, **linear),
         "quadratic": lambda: kd.QuadraticLinear(options["v"]),
-        "mean_cvar": lambda: kd.MeanCVaR(options["alpha"], options["weight"]),
+        "mean_cvar": lambda: kd.MeanCVaR(options["alpha"], options["weight"], **limits),
         "newsvendor": lambda: kd.Newsvendor(options["holding"], options["backorder"], **limits),
         "piecewise": lambda: kd.PiecewiseLinear(pieces, 3, **limits),
         "smooth": lambda: kd.SmoothLoss(
@@ -88,7 +94,24 @@ def make_ball(case):
     }[case.ball]()
 
 
+def _solve_copies(case):
+    """Many copies of each row are the same problem, which the checker can afford."""
+    kernel = kd.GaussianKernel(exact.bandwidth(case))
+    data, weights = np.tile(case.data, (case.copies, 1)), np.tile(case.weights, case.copies)
+    found = kd.solve(
+        make_loss(case),
+        data,
+        kd.MMDBall(case.radius, kernel=kernel),
+        sample_weight=weights,
+        tol=case.tol,
+        progress=False,
+    )
+    return replace(found, support=case.data, weights=found.weights.reshape(case.copies, -1).sum(0))
+
+
 def solve(case, **options):
+    if case.copies > 1:
+        return _solve_copies(case)
     return kd.solve(
         make_loss(case),
         case.data,
@@ -101,7 +124,7 @@ def solve(case, **options):
 
 def _other_fits(case, solution):
     """ERM's theta, and ERM's under the worst-case weights on the data less a column or a row."""
-    erm, found = None, []
+    erm, found, case = None, [], replace(case, copies=1)
     if case.is_own:
         own, case = case, replace(case, is_own=False)
         with warnings.catch_warnings(action="ignore"), suppress(ValueError, kd.SolverError):
@@ -128,12 +151,43 @@ def _other_fits(case, solution):
     return found, erm
 
 
-def run(seed, codes=False, as_own=False):
-    case, start = replace(draw(seed, codes), is_own=as_own), time.process_time()
+@contextmanager
+def _winners(task, names):
+    """Add the last solver that the log shows as accepted."""
+    logger, handler = logging.getLogger("kerneldro"), BufferingHandler(10_000)
+    level = logger.level
+    logger.addHandler(handler), logger.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler), logger.setLevel(level)
+    notes = [record.args for record in handler.buffer]
+    names += [note[2] for note in notes if task in note and "accepted" in note][-1:]
+
+
+def _worst_case_faults(case, solution, winners):
+    """`worst_case` of the solution's theta has the same value, within both gaps."""
+    with (
+        warnings.catch_warnings(action="ignore"),
+        suppress(kd.SolverError),
+        _winners("worst case", winners),
+    ):
+        worst = kd.worst_case(
+            make_loss(case), solution.theta, case.data, make_ball(case), sample_weight=case.weights
+        )
+        if worst.lower_bound > solution.value + 1e-9 * abs(solution.value) + solution.gap:
+            return [f"value {solution.value!r} is below worst_case's {worst.lower_bound!r}"]
+    return []
+
+
+def run(seed, codes=False, as_own=False, varied=False):
+    case, start = replace(draw(seed, codes, varied), is_own=as_own), time.process_time()
+    winners = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            solution = solve(case)
+            with _winners("solve", winners):
+                solution = solve(case)
         except (kd.SolverError, ValueError) as error:
             seconds, failed = time.process_time() - start, isinstance(error, kd.SolverError)
             failed |= "round-off hides" in str(error)  # Such a refusal claims no cause.
@@ -146,10 +200,13 @@ def run(seed, codes=False, as_own=False):
         f"warned: {each.message}" for each in caught if each.category is not kd.PrecisionWarning
     ]
     faults = checker.faults(case, solution, *_other_fits(case, solution), warned=bool(caught))
+    if varied and case.ball != "erm" and case.copies == 1 and seed % 13 == 0:
+        faults += _worst_case_faults(case, solution, winners)
     return Outcome(
         str(case),
         solution.solver,
         seconds,
         strays + faults,
         "".join(str(w.message) for w in caught),
+        tuple(winners),
     )

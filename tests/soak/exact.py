@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from soak.cases import CLASSIFICATION, LINEAR
+from soak.cases import CLASSIFICATION, LINEAR, MOST_EXACT_ROWS
 
 CONTEXT = decimal.Context(prec=60, Emin=-9999999, Emax=9999999)
 ZERO = Decimal(0)
@@ -120,13 +120,26 @@ def steepest_slopes(case, theta, points):
     return affine_pieces(case, theta, points[:1])[1][:, 0]
 
 
-def gram(case, support):
-    """With the median bandwidth as a double holds it, since that is the kernel's definition."""
+def bandwidth(case):
+    """The median as a double holds it, since that is the kernel's definition."""
     from scipy.spatial.distance import pdist
 
     distances = pdist(case.data[case.weights > 0])
-    bandwidth = Decimal(float(np.median(distances) or np.median(distances[distances > 0])))
-    z, matrix = exact(support) / bandwidth, np.full((len(support),) * 2, Decimal(1))
+    return float(np.median(distances) or np.median(distances[distances > 0]))
+
+
+def _long_gram(case, support):
+    columns = support.T.astype(np.longdouble)
+    squares = sum((each[:, None] - each) ** 2 for each in columns) / bandwidth(case) ** 2
+    name = case.options["kernel"]
+    s = squares if name == "gaussian" else np.sqrt(squares * (3 if name == "matern" else 1))
+    return np.exp(-np.minimum(s, 300)) * (1 + s * (name == "matern") * (s < 300))
+
+
+def gram(case, support):
+    if len(case.data) > MOST_EXACT_ROWS:
+        return _long_gram(case, support)
+    z, matrix = exact(support) / Decimal(bandwidth(case)), np.full((len(support),) * 2, Decimal(1))
     for i, j in zip(*np.triu_indices(len(z), 1), strict=True):
         square = np.sum((z[i] - z[j]) ** 2)
         s = {"gaussian": lambda r: r, "laplace": Decimal.sqrt, "matern": lambda r: (3 * r).sqrt()}[

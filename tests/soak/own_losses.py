@@ -39,6 +39,8 @@ def _convex(case):
         sides = [(t[j], options["low"][j], options["high"][j]) for j in range(t.size)]
         if "row" in options:
             sides.append((options["row"] @ t, *options["limits"]))
+        if "huge" in options:
+            sides.append((options["loose_row"] @ t, -options["huge"], options["huge"]))
         return [
             *(each == low for each, low, high in sides if low == high),
             *(each >= low for each, low, high in sides if -np.inf < low < high),

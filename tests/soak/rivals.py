@@ -16,9 +16,11 @@ def is_feasible(case, theta, slack=0.0):
             np.append(np.zeros(len(theta) - 1), -np.inf),
             [(np.arange(len(theta)) < len(theta) - 1, 1, 1)],
         )
+    if "huge" in options:
+        rows.append((options["loose_row"], -options["huge"], options["huge"]))
     for row, least, most in rows:
-        noise = (slack + 1e-15) * (np.abs(row) @ np.abs(theta) + 1e-4 * abs(most))
-        if not least - noise <= row @ theta <= most + noise:
+        noise = (slack + 1e-15) * (np.abs(row) @ np.abs(theta))
+        if row @ theta + noise < least or row @ theta - noise > most:
             return False
     return bool(np.isfinite(theta).all() and (low <= theta).all() and (theta <= high).all())
 

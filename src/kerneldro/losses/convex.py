@@ -13,6 +13,7 @@ from kerneldro.numerics.cvxpy_bridge import quiet_sums
 from kerneldro.numerics.feasible import FeasibleSet
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.rescaling import Rescaler, affine_parts
+from kerneldro.numerics.tolerances import LEAST_EXPRESSION_ANGLE
 
 
 class ConvexLoss(Loss):
@@ -82,6 +83,7 @@ class ConvexLoss(Loss):
 
 class ConvexObjective(Probed, Conic):
     loss: ConvexLoss
+    least_angle = LEAST_EXPRESSION_ANGLE
 
     @quiet_sums()
     def __init__(self, loss: ConvexLoss, points: Array) -> None:

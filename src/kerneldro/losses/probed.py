@@ -17,8 +17,6 @@ from kerneldro.numerics.whitening import aligned, whiten
 
 #: Past this many entries of θ, each is scaled alone.
 MOST_WHITENED = 100
-#: The user's function works in doubles, which lose the digits that a fainter direction needs.
-LEAST_ANGLE = 2e-10
 
 
 def uneven(size: int) -> Array:
@@ -37,6 +35,8 @@ class Probed(Objective):
 
     has_guessed_units = True
     points: Array
+    #: Directions of θ that the loss tells apart by less than this are not used.
+    least_angle: float
     #: How many of the axes, from the first, the loss sees.
     _seen = 0
     #: True if `sensitivities` holds at every θ, and no constraint needs the other directions.
@@ -113,7 +113,7 @@ class Probed(Objective):
         x, change, self._seen = np.zeros(self.size), np.eye(self.size), self.size
         rows = self.sensitivities() if 0 < self.size <= MOST_WHITENED else None
         if rows is not None and rows.size and np.isfinite(rows).all():
-            found = whiten(rows, np.abs(rows), centred=False, least_angle=LEAST_ANGLE)
+            found = whiten(rows, np.abs(rows), centred=False, least_angle=self.least_angle)
             seen = (
                 found.seen
                 if found.row_weights.min() > 1e-3

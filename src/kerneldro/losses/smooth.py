@@ -11,7 +11,7 @@ from kerneldro.checks import Array, Index, count, non_negative
 from kerneldro.losses.base import Constrained, Differentiable, Objective, matrix_root
 from kerneldro.losses.probed import Probed
 from kerneldro.numerics.frame import Frame
-from kerneldro.numerics.tolerances import EPS
+from kerneldro.numerics.tolerances import EPS, LEAST_HESSIAN_ANGLE
 
 
 class SmoothLoss(Constrained):
@@ -96,6 +96,7 @@ def _shaped(name: str, result: Array, shape: tuple[int, ...]) -> Array:
 
 class SmoothObjective(Probed, Differentiable):
     loss: SmoothLoss
+    least_angle = LEAST_HESSIAN_ANGLE
 
     def __init__(self, loss: SmoothLoss, points: Array) -> None:
         self.loss, self.points, feasible = loss, points, loss.feasible(loss.size)

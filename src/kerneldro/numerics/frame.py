@@ -18,6 +18,7 @@ from kerneldro.numerics.tolerances import EPS, FARTHEST_LIMIT
 THIN = 1e-4
 #: An origin that is this far from the wanted one, in the scores' units, is drawn toward it.
 FAR = 1e3
+LEAST_ROOM = 1e-12
 
 
 class Polyhedron(NamedTuple):
@@ -191,8 +192,9 @@ class Frame:
         matrix = self.feasible.matrix @ self.basis
         limits = self.feasible.limits - self.feasible.matrix @ self.origin
         lengths = np.linalg.norm(matrix, axis=1)
-        farthest = matrix @ inside + self.horizon * lengths
-        limits = np.minimum(limits, farthest) / lengths
+        # The origin's own round-off can be more than the room that `inside` has.
+        room = np.minimum(limits - matrix @ inside, self.horizon * lengths) / lengths
+        limits = matrix @ inside / lengths + np.where(room > 0, room, LEAST_ROOM)
         return Polyhedron(matrix / lengths[:, None], limits, inside)
 
 

@@ -14,6 +14,19 @@ SAME_CONSTRAINT = 1e-12
 #: Solvers see no limit farther off than this, in their units. It would cost them their digits.
 FARTHEST_LIMIT = 1e6
 
+# Columns that are nearly constant or collinear.
+
+#: In units of a column's last bit: up to the first is round-off, and up to the second may be.
+NOISE, DOUBT = 4, 16
+#: A dropped remainder above this share of its columns' spread could change a fit.
+MATERIAL = 1e-10
+#: Nearer to collinear than this, no θ in double precision can use the difference.
+LEAST_ANGLE = 3e-12
+#: The same for a `ConvexLoss`, whose sums are in doubles and must keep six digits.
+LEAST_EXPRESSION_ANGLE = 2e-10
+#: The same for a `SmoothLoss`, whose Hessian squares the angle.
+LEAST_HESSIAN_ANGLE = 1e-8
+
 # The lower bound.
 
 #: A multiplier may leave its domain by this share of itself. The bound is then one for weights
@@ -32,7 +45,7 @@ WORST_CONDITION = 1e9
 #: The gap that Clarabel allows in an answer that it calls inaccurate.
 CLARABEL_INACCURATE = 5e-5
 #: Newton's method has found a minimum if its last stage gains less than this share of the losses.
-SETTLED_GAIN = 1e-8
+SETTLED_GAIN = 1e-6
 #: Where only a generic solver is in play, it may miss the tolerance by this factor.
 CONIC_ALLOWANCE = 100
 #: The tolerance's scale counts the mean loss up to this many times the typical row's.

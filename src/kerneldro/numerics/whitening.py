@@ -12,14 +12,8 @@ import numpy as np
 
 from kerneldro.checks import Array
 from kerneldro.numerics.accurate import middle, triangle
-from kerneldro.numerics.tolerances import EPS
+from kerneldro.numerics.tolerances import DOUBT, EPS, LEAST_ANGLE, MATERIAL, NOISE
 
-#: In units of a column's last bit: up to the first is round-off, and up to the second may be.
-NOISE, DOUBT = 4, 16
-#: Nearer to collinear than this, no θ in double precision can use the difference.
-LEAST_ANGLE = 1e-11
-#: A dropped remainder above this share of its columns' spread could change a fit.
-MATERIAL = 1e-10
 #: Rows farther out than this many typical deviations are scaled down to judge the others.
 FAR = 30
 #: Columns are left unmixed if each has this share of its length that the others do not explain.

@@ -107,6 +107,7 @@ def search(
         closest = _attempt(problem, radius, type(solver).__name__, certificates, closest, 1)
         # An allowance is used only once the solvers have done their best.
         if closest and closest.ends_search(problem, allowance if solver is solvers[-1] else 1):
+            _note(problem, radius, type(solver).__name__, "accepted", closest)
             return closest if allowance > 1 else _sharpened(problem, closest, radius), solver.name
     objective = problem.objective
     if radius and allowance > 1 and objective.size and not isinstance(objective, Differenced):
@@ -114,6 +115,7 @@ def search(
             certificates = resort(problem, closest, radius, partial(any_certificate, radius))
             closest = _attempt(problem, radius, name, certificates, closest, allowance)
             if closest and closest.ends_search(problem, allowance):
+                _note(problem, radius, name, "accepted", closest)
                 return closest, name
     tried = ", ".join(dict.fromkeys(solver.name + solver.failure_reason for solver in solvers))
     raise UncertifiedError(
@@ -131,7 +133,7 @@ def _attempt(
     closest: Certificate | None,
     allowance: float,
 ) -> Certificate | None:
-    """Run one solver until it is certified or ends, and log why. Returns the best bounds so far."""
+    """Run one solver until it is certified, or log why it was not. Returns the best bounds so far."""
     ending = "it proposed nothing"
     try:
         # Overflow in a failing solver is no news: the certificate rejects what comes of it.
@@ -139,14 +141,18 @@ def _attempt(
             for found in certificates:
                 closest = found if found.ends_search(problem) else found.joined(closest)
                 if closest.ends_search(problem, allowance):
-                    ending = "certified"
-                    break
+                    return closest
                 ending = "it ran out of candidates"
     except (ArithmeticError, np.linalg.LinAlgError, UncertifiedError, OutsideDomainError) as error:
         ending = f"it stopped at {error!r}"
-    gap = math.inf if closest is None else closest.gap
-    log.debug("radius %g, %s: %s; the least gap is %.1e", radius, name, ending, gap)
+    _note(problem, radius, name, ending, closest)
     return closest
+
+
+def _note(problem: Problem, radius: float, name: str, end: str, best: Certificate | None) -> None:
+    task = "solve" if problem.given is None else "worst case"
+    gap = math.inf if best is None else best.gap
+    log.debug("%s at radius %g, %s: %s, with a gap of %.1e", task, radius, name, end, gap)
 
 
 def _judged_candidates(problem: Problem, solver: Solver, radius: float) -> Iterator[Certificate]:

@@ -89,7 +89,7 @@ class _WeightedNewton:
             if found.mu <= accuracy / 2:
                 break
         if found is None:
-            return Minimum(x, has_settled=False)
+            return Minimum(x, has_settled=objective.infimum > -math.inf)
         return self._reached(found, abs(values[-1] - values[-2]))
 
     def _size_at(self, x: Array) -> float:
