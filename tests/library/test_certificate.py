@@ -88,12 +88,13 @@ def test_any_theta_and_multipliers_give_a_true_lower_bound(name):
     best, region = kd.solve(loss, data, ball), ball.bind(data, np.full(30, 1 / 30), 30)
     move, feasible = region.move(loss, None, ball.radius), loss.feasible(len(best.theta))
     shape, found = loss.bind(data).pieces(np.zeros(loss.bind(data).size)).shape, []
+    task = bounds.Task.of(loss, region)
     for noise in np.geomspace(1e-6, 1, 30):
         theta = best.theta + noise * rng.normal(size=len(best.theta))
         nu = None if feasible is None else rng.normal(size=len(feasible.limits))
         multipliers = Multipliers(rng.uniform(-0.1, 1, shape), nu)
         with np.errstate(all="ignore"):
-            found.append(bounds.lower_bound(loss, move, theta, multipliers, abs(best.value)))
+            found.append(bounds.lower_bound(task, move, theta, multipliers, abs(best.value)))
     assert loss.infimum < max(found) <= best.value + 1e-12 * abs(best.value)
 
 

@@ -52,6 +52,7 @@ class Moving(WeightedRows, ConicRegion):
         super().__init__(support, centre)
         self.norm, self.dual_norm = norm, DUAL_NORMS[norm]
         self._slopes_of: dict[Loss, Slopes] = {}
+        self._last_slopes: tuple[Objective | None, Slopes] = None, Slopes(NO_CHOICE, NO_CHOICE)
 
     @abstractmethod
     def loss_slopes(self, loss: Any) -> Slopes:
@@ -64,7 +65,12 @@ class Moving(WeightedRows, ConicRegion):
 
     def slopes(self, objective: Objective) -> Slopes:
         """The loss's gradients in z, as functions of x."""
-        return self.slopes_in_theta(objective.loss).in_frame(objective.frame)
+        if self._last_slopes[0] is not objective:
+            self._last_slopes = (
+                objective,
+                self.slopes_in_theta(objective.loss).in_frame(objective.frame),
+            )
+        return self._last_slopes[1]
 
     def lengths(self, objective: Objective, x: Array) -> Array:
         return np.linalg.norm(self.slopes(objective).at(x), self.dual_norm, axis=-1)

@@ -12,13 +12,11 @@ from scipy.linalg import lapack, qr, solve_triangular
 from kerneldro.certificate.parts import Part
 from kerneldro.checks import Array, Index
 from kerneldro.numerics import accurate
-from kerneldro.numerics.tolerances import EPS, WORST_CONDITION
+from kerneldro.numerics.tolerances import EPS, LAST_MOVE, NO_MOVE, WORST_CONDITION
 
 #: Moves, and changes of axes, together.
 MOST_STEPS = 40
 MOST_MOVES = 10
-#: The last move may use this share of the room, squared. The rest covers the move's round-off.
-LAST_MOVE = 0.25
 
 
 def balanced_value(parts: list[Part], theta: Array, free: Array, angle: float) -> float:
@@ -36,11 +34,17 @@ def balanced_value(parts: list[Part], theta: Array, free: Array, angle: float) -
         if step is None:
             equations = equations.improved(gram, angle)
             continue
-        fits = [part.move(each) for part, each in zip(parts, equations.times(step), strict=True)]
-        if all(fits) and -gradient @ step <= LAST_MOVE:
+        length = math.sqrt(abs(gradient @ step))
+        if length <= NO_MOVE or (_moved(parts, equations.times(step)) and length <= LAST_MOVE):
             return math.fsum(part.value() for part in parts) - equations.doubt(theta)
         moves += 1
     return -math.inf
+
+
+def _moved(parts: list[Part], changes: list[Array]) -> bool:
+    """Move every part. True if all stayed in their domains."""
+    fits = [part.move(each) for part, each in zip(parts, changes, strict=True)]
+    return all(fits)
 
 
 def _solve(gram: Array, right_side: Array) -> Array | None:

@@ -20,6 +20,7 @@ from kerneldro.losses.base import AffinePieces, FixedTheta, Loss, OutsideDomainE
 from kerneldro.losses.multinomial import Multinomial
 from kerneldro.losses.quadratic_linear import QuadraticLinear
 from kerneldro.losses.smooth import SmoothLoss
+from kerneldro.numerics.feasible import FeasibleSet
 from kerneldro.numerics.tolerances import DEPENDENT_ANGLE
 
 
@@ -32,8 +33,20 @@ class Upper(NamedTuple):
     dual: Any
 
 
-def upper_bound(loss: Loss, region: Region, radius: float, theta: Array, dual: Any) -> Upper:
-    feasible = loss.feasible(len(theta))
+class Task(NamedTuple):
+    """The user's own problem, at any radius."""
+
+    loss: Loss
+    feasible: FeasibleSet | None
+    region: Region
+
+    @classmethod
+    def of(cls, loss: Loss, region: Region) -> "Task":
+        return cls(loss, loss.feasible(loss.theta_size(region.support.shape[1])), region)
+
+
+def upper_bound(task: Task, radius: float, theta: Array, dual: Any) -> Upper:
+    loss, feasible, region = task
     if not np.isfinite(theta).all() or not (feasible is None or feasible.given.holds(theta)):
         return Upper(math.inf, None, dual)
     try:
@@ -67,7 +80,7 @@ def has_closed_form(loss: Loss, move: Move) -> bool:
 
 
 def lower_bound(
-    loss: Loss,
+    task: Task,
     move: Move,
     theta: Array,
     multipliers: Multipliers,
@@ -82,6 +95,7 @@ def lower_bound(
     Two options make it an estimate. The `held` entries of θ stay as they are. With `by_curvature`,
     a smooth loss is taken to keep half its curvature at θ.
     """
+    loss, feasible, _ = task
     if has_closed_form(loss, move):
         mean = move.weights.dot(move.points)
         return float(-mean.dot(mean) / 2)
@@ -92,9 +106,9 @@ def lower_bound(
     if by_curvature and isinstance(loss, SmoothLoss):
         root = matrix_root(np.asarray(loss.hessian(theta, at.move.points, at.move.weights), float))
         parts.append(Squares(root, np.zeros(len(root)), 0.5, size))
-    if (feasible := loss.feasible(len(theta))) is not None:
+    if feasible is not None:
         parts.append(minorants.constraint_part(feasible, parts, at))
-    free = ~_redundant(loss, len(theta))
+    free = ~_redundant(loss, feasible, len(theta))
     free[list(held)] = False
     bound = balanced_value(parts, theta, free, angle)
     return bound if bound > loss.infimum else loss.infimum
@@ -103,7 +117,7 @@ def lower_bound(
 def _on_used_rows(
     theta: Array, multipliers: Multipliers, move: Move, size: float
 ) -> minorants.Proposal:
-    used = move.weights > 0
+    used = slice(None) if move.weights.all() else move.weights > 0
     shares, scores = multipliers.shares, multipliers.scores
     multipliers = multipliers._replace(
         shares=None if shares is None or move.order == 2 else shares[..., used],
@@ -114,11 +128,11 @@ def _on_used_rows(
     return minorants.Proposal(theta, multipliers, move, size)
 
 
-def _redundant(loss: Loss, size: int) -> Array:
+def _redundant(loss: Loss, feasible: FeasibleSet | None, size: int) -> Array:
     """A number added to every class changes nothing, so unless something sees it, one stays put."""
     redundant = np.full(size, False)
     if isinstance(loss, Multinomial):
-        columns, feasible = size // loss.classes, loss.feasible(size)
+        columns = size // loss.classes
         redundant[columns - 1 if loss.l2 else 0 : columns] = True
         if feasible is not None:
             redundant[:columns] &= ~feasible.given.matrix.reshape(-1, columns).any(axis=0)

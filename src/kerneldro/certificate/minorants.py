@@ -19,7 +19,6 @@ from kerneldro.losses.multinomial import Multinomial
 from kerneldro.losses.piecewise import Biaffine
 from kerneldro.losses.quadratic_linear import QuadraticLinear
 from kerneldro.losses.smooth import SmoothLoss
-from kerneldro.numerics import accurate
 from kerneldro.numerics.feasible import FeasibleSet
 from kerneldro.numerics.tolerances import EPS
 
@@ -115,24 +114,26 @@ def _piecewise(loss: Biaffine, at: Proposal) -> list[Part]:
     """Each term is its leading piece, plus a ramp for each other piece that can take its mass."""
     move, size = at.move, len(at.theta)
     pieces = moved_pieces(loss, at.theta, move)
-    coefficients = loss.coefficients(move.points.shape[1])
+    coefficients = loss.last_coefficients
     in_theta = coefficients[..., :-1]
-    gradients = np.column_stack([move.points, np.ones(len(move.points))]) @ in_theta
+    gradients = move.points @ in_theta[:, :, :-1] + in_theta[:, :, -1:]
     if move.shifts is not None:
         gradients += move.shifts @ in_theta[:, :, :-1]
     masses = at.shares(pieces) * move.weights
     # The user's function works in doubles.
     round_off = EPS * np.vdot(masses, biaffine.magnitudes(coefficients, at.theta, move.points))
-    order = (-masses).argsort(axis=0)
-    pieces, masses = (np.take_along_axis(each, order, axis=0) for each in (pieces, masses))
-    gradients = np.take_along_axis(gradients, order[..., None], axis=0)
+    order = (-masses).argsort(axis=0), *np.indices(masses.shape[1:], sparse=True)
+    pieces, masses, gradients = pieces[order], masses[order], gradients[order]
     value = move.weights @ pieces[0].sum(axis=0) - round_off
     leaders = Affine(gradients[0].reshape(-1, size), masses.sum(axis=0).ravel(), float(value))
     if len(pieces) == 1:
         return [leaders]
     rows, caps = gradients[1:] - gradients[0], masses[1:] + masses[0] / (len(pieces) - 1)
-    shortfalls = (pieces[1:] - pieces[0]).ravel()
-    return [leaders, Ramps(rows.reshape(-1, size), shortfalls, masses[1:].ravel(), caps.ravel())]
+    used = masses[1:] > EPS**2 * caps
+    return [
+        leaders,
+        Ramps(rows[used], (pieces[1:] - pieces[0])[used], masses[1:][used], caps[used]),
+    ]
 
 
 @loss_parts.register
@@ -188,13 +189,15 @@ def _norms(at: Proposal, scale: float, directions: Array | None) -> Norms:
 def constraint_part(feasible: FeasibleSet, others: list[Part], at: Proposal) -> Part:
     """Any multipliers of at least 0 will do. Those of equalities are fitted to the other parts."""
     matrix, slopes = feasible.given.matrix, np.zeros(len(feasible.kept))
-    excess = accurate.affine(matrix, at.theta[:, None], np.zeros(1))[:, 0] - feasible.given.ceilings
+    excess = matrix @ at.theta - feasible.given.ceilings
     if at.multipliers.constraints is not None:
         slopes[feasible.kept] = at.multipliers.constraints
     ramps = Ramps(matrix, excess, slopes, math.inf)
     if feasible.flat.any():
         slopes[feasible.flat] = _fitted(matrix[feasible.flat], [ramps, *others])
         ramps.set_slopes(slopes)
+        # They need little room, and much would spoil the equations' condition.
+        ramps.offered = np.where(feasible.flat, 1e-3, 1.0)
     return ramps
 
 
@@ -205,8 +208,8 @@ def _fitted(rows: Array, parts: list[Part]) -> Array:
     gradient, terms = np.zeros((2, rows.shape[1]))
     for part in parts:
         entries = np.arange(len(terms)) if part.entries is None else part.entries
-        np.add.at(gradient, entries, part.slopes @ part.rows)
-        np.add.at(terms, entries, np.abs(part.slopes) @ np.abs(part.rows))
+        gradient += np.bincount(entries, part.slopes @ part.rows, len(terms))
+        terms += np.bincount(entries, np.abs(part.slopes) @ np.abs(part.rows), len(terms))
     terms = np.where(terms > 0, terms, terms[terms > 0].min(initial=1.0))
     lengths = np.abs(rows / terms).max(axis=1)
     scaled = rows / terms / lengths[:, None]

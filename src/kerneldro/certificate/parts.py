@@ -45,8 +45,8 @@ class Part(ABC):
 
     def levers(self) -> Array:
         """`room`, with a little for slopes that have none, so that the equations have full rank."""
-        levers = np.hypot(self.room(), self.edge_room * self.slopes)
-        return np.where(self.released, 0.0, levers)
+        levers = np.maximum(self.room(), self.edge_room * np.abs(self.slopes))
+        return levers if self.released is False else levers * ~self.released
 
     def respond(self, changes: Array) -> Array:
         """The changes in the slopes for these changes in rows·θ, one in each column."""
@@ -89,6 +89,9 @@ class Affine(Part):
 class Ramps(Part):
     """Σ caps·max(scores, 0). With no cap, that is the constraint scores ≤ 0."""
 
+    #: The share of its room that each slope offers.
+    offered: Array | float = 1.0
+
     def __init__(self, rows: Array, scores: Array, slopes: Array, caps: Array | float) -> None:
         self.rows, self._scores, self._caps = rows, scores, caps
         self.set_slopes(slopes)
@@ -97,7 +100,7 @@ class Ramps(Part):
         return float(self.slopes @ np.where(self.slopes, self._scores, 0.0))
 
     def room(self) -> Array:
-        return np.minimum(self.slopes, self._caps - self.slopes)
+        return self.offered * np.minimum(self.slopes, self._caps - self.slopes)
 
     def set_slopes(self, wanted: Array) -> None:
         self.slopes = np.clip(wanted, 0, self._caps)
@@ -241,6 +244,8 @@ class Norms(Part):
         along = axes * (axes * changes).sum(axis=2, keepdims=True)
         turns = (1 - lengths + CURVE_COST) * (changes - along)
         turns += ((1 - lengths) ** 2 + np.square(self.edge_room)[..., None, None]) * along
+        if len(squares) == 1:
+            return np.zeros((1, changes.shape[-1])), turns
         rises = (directions * changes).sum(axis=(1, 2))
         rises = rises - rises[self._mix.argmax()]
         in_mix = squares * (rises - squares.T @ rises / squares.sum())

@@ -68,7 +68,11 @@ class MeanCVaR(Biaffine):
 
         budget = np.ones((1, size - 1)), np.ones(1), np.ones(1)
         padded = [
-            (np.pad(matrix, ((0, 0), (0, int(matrix.shape[1] == size - 1)))), least, most)
+            (
+                np.hstack([matrix, np.zeros((len(matrix), int(matrix.shape[1] == size - 1)))]),
+                least,
+                most,
+            )
             for matrix, least, most in [budget, *rows]
         ]
         return with_tau(low, 0.0, -np.inf), with_tau(high, np.inf, np.inf), padded

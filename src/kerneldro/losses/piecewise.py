@@ -53,6 +53,11 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         self._coefficients = biaffine.read_coefficients(self.pieces_at, size, columns)
         return self._coefficients
 
+    @property
+    def last_coefficients(self) -> Array:
+        """As they were when the loss was last bound, which spares a check at every radius."""
+        return self._coefficients
+
     def values(self, theta: Array, points: Array) -> Array:
         return self.pieces_at(theta, points).max(axis=0).sum(axis=0)
 
@@ -270,9 +275,11 @@ class PiecewiseObjective(Polyhedral, Conic):
         theta, frame = self.frame.feasible_theta(x), self.frame
         if frame.feasible is not None:
             noise = 64 * EPS * (np.abs(frame.origin) + np.abs(frame.basis) @ np.abs(x))
+            snapped = theta
             for side in (frame.feasible.low, frame.feasible.high):
-                snapped = np.where(np.abs(theta - side) <= noise, side, theta)
-                theta = snapped if frame.feasible.given.holds(snapped) else theta
+                snapped = np.where(np.abs(snapped - side) <= noise, side, snapped)
+            if (snapped != theta).any() and frame.feasible.given.holds(snapped):
+                return snapped
         return theta
 
     def _magnitude(self, x: Array) -> float:

@@ -151,9 +151,13 @@ class Frame:
 
     def given_multipliers(self, multipliers: Array) -> Array:
         """Those of the feasible set's rows, from the polyhedron's. A clipped limit gets none."""
+        return self._multiplier_units * multipliers
+
+    @cached_property
+    def _multiplier_units(self) -> Array:
         assert self.feasible is not None
         is_true = self.polyhedron.slacks(self.polyhedron.inside) < 0.99 * self.horizon
-        return is_true * multipliers / np.linalg.norm(self.feasible.matrix @ self.basis, axis=1)
+        return is_true / np.linalg.norm(self.feasible.matrix @ self.basis, axis=1)
 
     def _rounded(self) -> Self:
         """One-sided bounds can leave a wedge that is thin, though every entry has a wide range."""

@@ -32,6 +32,10 @@ LEAST_HESSIAN_ANGLE = 1e-8
 #: A multiplier may leave its domain by this share of itself. The bound is then one for weights
 #: that differ by as much, which is 1e-4 of the default tolerance.
 MULTIPLIER_SLACK = 1e-12
+#: The last move of the multipliers may use this share of their room. The rest covers its round-off.
+LAST_MOVE = 0.5
+#: A move of this share of the room changes the bound by as small a share, and is not made.
+NO_MOVE = 1e-11
 #: Columns of unit length that are this near to dependent, on the rows that hold θ, are dependent.
 #: A QR factorisation leaves about a tenth of this.
 DEPENDENT_ANGLE = 64 * EPS

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kerneldro.balls.base import NO_CHOICE, Centre
+from kerneldro.balls.base import NO_CHOICE, Centre, Move
+from kerneldro.balls.box_transport import BoxTransport
 from kerneldro.balls.capped import CappedRegion
 from kerneldro.balls.whole_space import Penalised, WholeSpace
 from kerneldro.certificate.multipliers import Multipliers
@@ -79,3 +80,24 @@ class LipschitzPenalty(Solver):
         move = self.region.move(self.objective.loss, None, radius)
         found = minimise(against(self.objective, move), tol=self.problem.tol)
         yield Candidate(found.x, None, None, multipliers=found.multipliers)
+
+
+class RoomyBox(Solver):
+    """Solve on the whole space. That settles a box whose sides the worst case need not reach."""
+
+    name = "lipschitz"
+    objective: Differentiable
+    region: BoxTransport
+
+    def suits(self) -> bool:
+        return self.objective.size > 0 and self.objective.pieces(self.problem.start).shape[1] == 1
+
+    def candidates(self, radius: float) -> Iterator[Candidate]:
+        region = self.region
+        penalty = region.lipschitz_term(self.objective.loss, radius)
+        found = minimise(against(self.objective, Move(region.support, region.centre, penalty)))
+        shares, _, mix, directions, _ = found.multipliers
+        if shares is not None and mix is not None and directions is not None:
+            totals = (radius * mix[:, None, None] * directions).reshape(len(shares), -1)
+            flows = region.spread_over_rows(shares, totals)
+            yield Candidate(found.x, flows, None, multipliers=found.multipliers)

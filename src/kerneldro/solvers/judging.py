@@ -1,7 +1,6 @@
 """Take a solver's candidate out of its coordinates, and ask the certificate for both bounds."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -69,6 +68,10 @@ def _distance(upper: float, lower: float) -> float:
 
 
 def judged(problem: Problem, candidate: Candidate, radius: float) -> Certificate:
+    """The lower bound comes from the solver's multipliers, or else from a minimum under its move.
+
+    An estimate is the last choice.
+    """
     objective, region, loss = problem.objective, problem.region, problem.loss
     move = region.move(loss, candidate.primal, radius)
     if problem.given is not None:
@@ -77,47 +80,43 @@ def judged(problem: Problem, candidate: Candidate, radius: float) -> Certificate
         return Certificate(candidate, upper, lower, upper.value)
     if objective.is_constrained:
         candidate = candidate._replace(x=objective.frame.polyhedron.pulled_inside(candidate.x, 0.0))
-    x, theta = candidate.x, objective.theta(candidate.x)
-    upper = bounds.upper_bound(loss, region, radius, theta, candidate.dual)
-    if not objective.admits(x):
+    theta = objective.theta(candidate.x)
+    upper = bounds.upper_bound(problem.task, radius, theta, candidate.dual)
+    if not objective.admits(candidate.x):
         upper = Upper(math.inf, None, candidate.dual)
-    best = Certificate(candidate, upper, Lower(objective.infimum, move), upper.value)
-    if bounds.has_closed_form(loss, move):
-        best = replace(best, lower=Lower(bounds.lower_bound(loss, move, theta, _NONE, 0.0), move))
-    if not best.is_tight(problem) and upper.fixed is not None:
-        unrounded = region.upper_bound(objective, x, candidate.dual, radius)
-        best = replace(best, unrounded=unrounded if math.isfinite(unrounded) else math.inf)
-    if bounds.has_closed_form(loss, move) or best.is_tight(problem):
-        return best
-    for lower, reply in _lower_bounds(problem, best, radius):
-        best = replace(best, reply=reply)
-        if lower.value > best.lower.value:
-            best = replace(best, lower=lower)
-            if best.ends_search(problem):
-                break
-    return best
-
-
-_NONE = Multipliers()
-
-
-def _lower_bounds(
-    problem: Problem, found: Certificate, radius: float
-) -> Iterator[tuple[Lower, Array | None]]:
-    """From the solver's multipliers, then from a minimum under its move. Proofs come first."""
-    candidate, move = found.candidate, found.lower.move
-    size, points, reply = problem.scale_at(found.unrounded), [], None
-    size = size if math.isfinite(size) else problem.scale
-    if (given := candidate.multipliers) is not None:
+    least, size = objective.infimum, problem.scale_at(upper.value if upper.fixed else problem.scale)
+    points, is_closed = [], bounds.has_closed_form(loss, move)
+    if is_closed:
+        least = bounds.lower_bound(problem.task, move, theta, Multipliers(), size)
+    elif (given := candidate.multipliers) is not None:
         given = given if move.shares is None else given._replace(shares=move.shares)
-        points.append(Minimum(candidate.x, given))
-        yield from ((each, None) for each in _proved(problem, move, points[-1], size))
+        points.append(_in_theta(problem, Minimum(candidate.x, given), theta))
+        least = _proved(problem, move, points[0], size)
+    found = Certificate(candidate, upper, Lower(least, move), upper.value)
+    if found.is_tight(problem):
+        return found
+    if upper.fixed is not None:
+        unrounded = region.upper_bound(objective, candidate.x, candidate.dual, radius)
+        found = replace(found, unrounded=unrounded if math.isfinite(unrounded) else math.inf)
+    if is_closed or found.ends_search(problem):
+        return found
     if not points or _could_be_tight(problem, found):
-        points.append(_best_reply(problem, found, radius))
-        reply = points[-1].x
-        yield from ((each, reply) for each in _proved(problem, move, points[-1], size))
-    for point in points:
-        yield from ((each, reply) for each in _estimated(problem, move, point, size))
+        reply = _best_reply(problem, found, radius)
+        points.append(_in_theta(problem, reply, objective.theta(reply.x)))
+        least = max(least, _proved(problem, move, points[-1], size))
+        found = replace(found, lower=Lower(least, move), reply=reply.x)
+    if found.ends_search(problem):
+        return found
+    estimate = max(_estimated(problem, move, point, size) for point in points)
+    return replace(found, lower=Lower(estimate, move, False)) if estimate > least else found
+
+
+class _Point(NamedTuple):
+    """A minimum under the move, in the user's terms."""
+
+    theta: Array
+    multipliers: Multipliers
+    estimate: float
 
 
 def _best_reply(problem: Problem, found: Certificate, radius: float) -> Minimum:
@@ -134,31 +133,34 @@ def _could_be_tight(problem: Problem, found: Certificate) -> bool:
     return bool(found.unrounded - at_x <= CONIC_ALLOWANCE * problem.allowed_gap(at_x))
 
 
-def _proved(problem: Problem, move: Move, point: Minimum, size: float) -> Iterator[Lower]:
+def _proved(problem: Problem, move: Move, point: _Point, size: float) -> float:
     loss, objective = problem.loss, problem.objective
     if isinstance(loss, SmoothLoss) and not (loss.strong_convexity or objective.is_constrained):
-        return
+        return objective.infimum
     is_doubtful = objective.dropped is not None and objective.dropped.is_doubtful
     angle = SURELY_DEPENDENT_ANGLE if is_doubtful else DEPENDENT_ANGLE
-    yield Lower(bounds.lower_bound(loss, move, *_in_theta(problem, point), size, angle=angle), move)
+    bound = bounds.lower_bound(problem.task, move, *point[:2], size, angle=angle)
+    return max(bound, objective.infimum)
 
 
-def _estimated(problem: Problem, move: Move, point: Minimum, size: float) -> Iterator[Lower]:
-    loss, objective = problem.loss, problem.objective
-    by_curvature = isinstance(loss, SmoothLoss) and not loss.strong_convexity
-    held = [] if objective.dropped is None else objective.dropped.entries
+def _estimated(problem: Problem, move: Move, point: _Point, size: float) -> float:
+    """For the user's own loss, or for columns that the coordinates could not use."""
+    loss, dropped = problem.loss, problem.objective.dropped
     if isinstance(loss, ConvexLoss):
-        yield Lower(point.estimate, move, is_proved=False)
-    elif held or by_curvature:
-        at = _in_theta(problem, point)
-        value = bounds.lower_bound(loss, move, *at, size, held=held, by_curvature=by_curvature)
-        yield Lower(value, move, is_proved=False)
+        return point.estimate
+    by_curvature = isinstance(loss, SmoothLoss) and not loss.strong_convexity
+    if not (dropped or by_curvature):
+        return -math.inf
+    held = dropped.entries if dropped else []
+    return bounds.lower_bound(
+        problem.task, move, *point[:2], size, held=held, by_curvature=by_curvature
+    )
 
 
-def _in_theta(problem: Problem, point: Minimum) -> tuple[Array, Multipliers]:
-    objective, multipliers = problem.objective, point.multipliers
-    constraints = multipliers.constraints
+def _in_theta(problem: Problem, found: Minimum, theta: Array) -> _Point:
+    objective, constraints = problem.objective, found.multipliers.constraints
     if constraints is not None and objective.is_constrained:
         constraints = objective.frame.given_multipliers(constraints)
-    scores = objective.unrounded_scores(point.x)
-    return objective.theta(point.x), multipliers._replace(constraints=constraints, scores=scores)
+    scores = objective.unrounded_scores(found.x)
+    multipliers = found.multipliers._replace(constraints=constraints, scores=scores)
+    return _Point(theta, multipliers, found.estimate)

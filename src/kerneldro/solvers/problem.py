@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_type_hints
 import numpy as np
 
 from kerneldro.balls.base import Region
+from kerneldro.certificate.bounds import Task
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
 from kerneldro.losses.base import FixedTheta, Loss, Objective
@@ -59,6 +60,10 @@ class Problem:
     @property
     def loss(self) -> Loss:
         return self.objective.loss
+
+    @cached_property
+    def task(self) -> Task:
+        return Task.of(self.loss, self.region)
 
     @property
     def given(self) -> FixedTheta | None:

@@ -77,7 +77,7 @@ def _rounded_with_care(
     theta = objective.best_rounded(found.candidate.x)
     if (feasible := objective.frame.feasible) is not None:
         theta = theta.clip(feasible.low, feasible.high)  # Bounds hold to the last bit.
-    uppers = [bounds.upper_bound(loss, region, radius, theta, found.upper.dual), found.upper]
+    uppers = [bounds.upper_bound(problem.task, radius, theta, found.upper.dual), found.upper]
     found = replace(found, upper=min(uppers, key=lambda each: each.value))
     fixed = found.upper.fixed
     assert fixed is not None

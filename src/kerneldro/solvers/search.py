@@ -43,6 +43,7 @@ AUTOMATIC: tuple[type[Solver], ...] = (
     PathSolver,
     SparsePath,
     simplex.BoxSimplex,
+    closed_form.RoomyBox,
     BoxNewton,
     simplex.CappedSimplex,
     CappedNewton,
@@ -133,7 +134,7 @@ def _attempt(
     closest: Certificate | None,
     allowance: float,
 ) -> Certificate | None:
-    """Run one solver until it is certified, or log why it was not. Returns the best bounds so far."""
+    """Run a solver until it is certified, or log why it was not. Returns the best bounds."""
     ending = "it proposed nothing"
     try:
         # Overflow in a failing solver is no news: the certificate rejects what comes of it.
