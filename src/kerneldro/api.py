@@ -10,14 +10,13 @@ from kerneldro.balls.base import Ball, Centre, Region
 from kerneldro.checks import Array, as_distribution, as_points, as_vector, fraction, non_negative
 from kerneldro.losses.base import Loss
 from kerneldro.numerics.cvxpy_bridge import require_backend
+from kerneldro.numerics.tolerances import TOL, WHOLE_BOX_TOL
 from kerneldro.progress import showing_progress
 from kerneldro.solution import Solution
 from kerneldro.solvers.dispatch import solve_rising
 from kerneldro.solvers.problem import Problem
 from kerneldro.solvers.whole_box.excess import Domain
 from kerneldro.solvers.whole_box.exchange import Exchange
-
-TOL, WHOLE_BOX_TOL = 1e-8, 1e-4
 
 
 def solve(

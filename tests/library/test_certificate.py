@@ -1,11 +1,13 @@
 """The bounds must hold for any candidate, however poor, and in any coordinates, however wrong."""
 
-import ast
+import graphlib
 import logging
+import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from oracles import PAIRS, distance, make_ball, make_data, make_loss
@@ -17,6 +19,7 @@ from kerneldro.balls.mmd_region import Expansion
 from kerneldro.certificate import bounds
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.rescaling import Rescaler
 from kerneldro.solvers.judging import judged
 from kerneldro.solvers.problem import Candidate, Problem
 
@@ -166,8 +169,27 @@ def test_each_attempt_is_logged(caplog):
     assert second.startswith("solve at radius 1e-08, DivergenceNewton: accepted")
 
 
-def test_the_certificate_imports_no_solver():
-    for path in Path(bounds.__file__).parent.glob("*.py"):
-        nodes = ast.walk(ast.parse(path.read_text()))
-        modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-        assert not [each for each in modules if "solvers" in each or "frame" in each]
+def test_imports_point_one_way():
+    package, graph = Path(kd.__file__).parent, {}
+    for path in package.rglob("*.py"):
+        name = path.relative_to(package).parts[0].removesuffix(".py")
+        used = set(re.findall(r"from kerneldro\.(\w+)", path.read_text()))
+        graph[name] = graph.get(name, set()) | used - {name}
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("certificate") < order.index("solvers")
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        lambda t: cp.norm(t) <= 1,
+        lambda t: cp.SOC(cp.Constant(1), t),
+        lambda t: cp.diag(1 - t) >> 0,
+    ],
+)
+def test_a_curved_constraint_that_the_solver_loses_is_caught(limit, monkeypatch):
+    loss = kd.ConvexLoss(lambda t, z: (z[:, :3] @ t - z[:, 3]) ** 2, 3, lambda t: [limit(t)])
+    assert kd.solve(loss, REGRESSION).theta.max() <= 1 + 1e-7
+    monkeypatch.setattr(Rescaler, "constraint", lambda self, each: cp.Constant(0) <= 1)
+    with pytest.raises(kd.SolverError):
+        kd.solve(loss, REGRESSION)

@@ -10,7 +10,7 @@ from kerneldro.experiments.least_squares import plan as least_squares_plan
 from kerneldro.experiments.own_data import plan as own_data_plan
 from kerneldro.experiments.theory import plan as theory_plan
 from kerneldro.extras import require_torch
-from kerneldro.reporting import terminal
+from kerneldro.runner import terminal
 from kerneldro.runner import studies
 from kerneldro.runner.configuration import configuration_errors, configured
 from kerneldro.runner.interpreter import make_shell_safe
@@ -142,4 +142,4 @@ def plot_job(w):
 def record_job(w):
     kind, *_, references, settings = TARGETS[w.target]
     arguments = {"target": w.target, "kind": kind, "settings": settings, "references": references}
-    return Job("reporting.overview.record", arguments)
+    return Job("runner.overview.record", arguments)

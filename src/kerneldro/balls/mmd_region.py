@@ -16,14 +16,10 @@ from kerneldro.kernels.factor import Factor, plain_factor, wide_factor
 from kerneldro.kernels.radial import RadialKernel
 from kerneldro.kernels.sums import SparseSums, own_sums
 from kerneldro.losses.base import FixedTheta, Objective
-from kerneldro.numerics.tolerances import EPS
+from kerneldro.numerics.tolerances import EPS, KERNEL_NOISE, RESOLUTION
 
 #: Up to here the whole Gram matrix is held: 200 MB.
 MOST_DENSE_POINTS = 5_000
-#: The error in an entry of K, relative to the largest.
-KERNEL_NOISE = 1e-15
-#: Below this radius, relative to the kernel's size, that error can reach the eighth digit.
-RESOLUTION = 1e-5
 
 
 class Expansion(NamedTuple):

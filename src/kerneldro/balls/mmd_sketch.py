@@ -12,10 +12,11 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from kerneldro.balls.mmd_region import KERNEL_NOISE, MMDRegion
+from kerneldro.balls.mmd_region import MMDRegion
 from kerneldro.checks import Array, Index
 from kerneldro.kernels import Kernel, kernel_sum
 from kerneldro.kernels.sums import own_sums
+from kerneldro.numerics.tolerances import KERNEL_NOISE
 from kerneldro.progress import report, showing_progress
 
 LANDMARKS = 1500

@@ -14,6 +14,7 @@ from kerneldro.numerics.accurate import typical
 from kerneldro.numerics.design import Dropped
 from kerneldro.numerics.feasible import FeasibleSet, Rows, feasible_set
 from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.tolerances import FLOOR
 from kerneldro.printing import PrintsAsCall
 
 #: Coordinates are chosen again if the losses at ERM's solution are this far from their unit.
@@ -301,7 +302,7 @@ class FixedTheta(Polyhedral, Conic):
         return self._theta.copy()
 
     def gap_floor(self, x: Array) -> float:
-        return 1e-13 * typical(self._pieces)
+        return FLOOR * typical(self._pieces)
 
     def values(self, x: Array) -> Array:
         return self._pieces[0, 0] if self._pieces.shape[:2] == (1, 1) else super().values(x)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kerneldro.checks import Array
-from kerneldro.numerics.tolerances import EPS
+from kerneldro.numerics.tolerances import EPS, SAME_FUNCTION
 
 Pieces = Callable[[Array, Array], Array]
 
@@ -95,7 +95,7 @@ def verify(pieces: Pieces, coefficients: Array, theta: Array, points: Array) -> 
     if given.shape != expected.shape:
         raise ValueError(NOT_AFFINE.format("the number of pieces or terms changes"))
     wrong = np.argwhere(
-        ~(np.abs(given - expected) <= 1e-11 * magnitudes(coefficients, theta, points))
+        ~(np.abs(given - expected) <= SAME_FUNCTION * magnitudes(coefficients, theta, points))
     )
     if len(wrong):
         raise ValueError(NOT_AFFINE.format(f"piece {wrong[0, 0]} (counting from 0) is not"))

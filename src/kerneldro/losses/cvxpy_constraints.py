@@ -9,9 +9,7 @@ from kerneldro.losses.biaffine import FAR
 from kerneldro.losses.probed import neighbours
 from kerneldro.numerics.feasible import FeasibleSet, feasible_set
 from kerneldro.numerics.rescaling import affine_parts, dense
-
-#: A curved constraint may be broken by this share of its sides, or of θ.
-LEEWAY = 1e-7
+from kerneldro.numerics.tolerances import LEEWAY
 
 
 def slopes_of(expressions: list[Any], theta: Any) -> Array:
@@ -40,15 +38,12 @@ class CvxpyConstraints:
                 "constraints uses boolean or integer variables. That problem is not convex, so no "
                 "duality gap can certify it: relax them, or solve once for each choice."
             )
-        plain = [
-            each
-            for each in given
-            if type(each).__name__ in ("Inequality", "Equality")
-            and [variable.id for variable in each.variables()] == [theta.id]
-        ]
+        own = [each for each in given if [v.id for v in each.variables()] == [theta.id]]
+        plain = [each for each in own if type(each).__name__ in ("Inequality", "Equality")]
+        cones = [each for each in own if type(each).__name__ in ("SOC", "PSD", "NonNeg")]
         self._theta = theta
         self._linear = [each for each in plain if each.expr.is_affine()]
-        self._curved = [each for each in plain if not each.expr.is_affine()]
+        self._curved = [each for each in plain if not each.expr.is_affine()] + cones
         #: Those that `linear_set` leaves to CVXPY.
         self.others = [each for each in given if not any(each is done for done in self._linear)]
 
@@ -74,15 +69,20 @@ class CvxpyConstraints:
     def curved_hold(self, at: Array, usual: Array) -> bool:
         """`usual` is another θ, whose losses differ by about their own size."""
         for each in self._curved:
-            excess, *nearby = (
-                _entries([each.expr], self._theta, t) for t in (at, *neighbours(at, LEEWAY))
-            )
+            excess, *nearby = (self._excess(each, t) for t in (at, *neighbours(at, LEEWAY)))
             sides = np.abs(_entries(each.args, self._theta, at))
             allowed = np.abs(nearby - excess).max(axis=0) + LEEWAY * sides[sides < np.inf].max()
             if not any(side.is_constant() and dense(side.value).any() for side in each.args):
                 # A limit of zero has no scale of its own.
-                terms = [_entries(affine_parts(each.expr), self._theta, t) for t in (at, usual)]
+                parts = [part for side in each.args for part in affine_parts(side)]
+                terms = [_entries(parts, self._theta, t) for t in (at, usual)]
                 allowed = allowed + 0.01 * LEEWAY * np.abs(terms).max(initial=0)
             if not ((excess <= 0) | (excess <= allowed)).all():
                 return False
         return True
+
+    def _excess(self, constraint: Any, at: Array) -> Array:
+        if type(constraint).__name__ == "Inequality":
+            return _entries([constraint.expr], self._theta, at)
+        self._theta.save_value(at)
+        return np.ravel(constraint.violation())

@@ -21,6 +21,7 @@ from kerneldro.losses.base import (
 from kerneldro.numerics import accurate, design
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.rounding import best_rounding
+from kerneldro.numerics.tolerances import FLOOR
 
 
 class LinearLoss(Constrained, Lipschitz):
@@ -229,7 +230,7 @@ class LinearObjective(Differentiable):
         return self.rescaled(x, self.score_size(x))
 
     def gap_floor(self, x: Array) -> float:
-        return self.loss.size_of(1e-13 * self.spread)
+        return self.loss.size_of(FLOOR * self.spread)
 
     def best_rounded(self, x: Array) -> Array:
         theta = self.theta(x)

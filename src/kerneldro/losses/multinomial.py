@@ -24,6 +24,7 @@ from kerneldro.numerics import design
 from kerneldro.numerics.accurate import triangle, two_sum
 from kerneldro.numerics.frame import FAR, Frame
 from kerneldro.numerics.rounding import best_rounding
+from kerneldro.numerics.tolerances import FLOOR
 
 #: Rows times the length of θ. The gradients then take 1.6 GB.
 MOST_ENTRIES = 200_000_000
@@ -237,7 +238,7 @@ class MultinomialObjective(Differentiable, Conic):
         return self.loss.in_frame(frame, self.points, self.dropped)
 
     def gap_floor(self, x: Array) -> float:
-        return 1e-13
+        return FLOOR
 
     def scores(self, x: Array) -> Array:
         scores = self.offset.copy()

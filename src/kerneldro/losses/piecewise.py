@@ -26,7 +26,7 @@ from kerneldro.numerics import accurate
 from kerneldro.numerics.design import Dropped, dropped
 from kerneldro.numerics.feasible import FeasibleSet, feasible_set
 from kerneldro.numerics.frame import Frame
-from kerneldro.numerics.tolerances import EPS
+from kerneldro.numerics.tolerances import EPS, FLOOR
 from kerneldro.numerics.whitening import aligned, whiten
 
 #: Ways to pick one piece from each term, where a Wasserstein ball must list them.
@@ -287,7 +287,7 @@ class PiecewiseObjective(Polyhedral, Conic):
         sizes, most = (
             self.loss.round_off(at, self.points) for at in (self.theta(x), self.frame.span(x))
         )
-        return accurate.typical(sizes * (sizes > 1e-13 * most)) / (8 * EPS)
+        return accurate.typical(sizes * (sizes > FLOOR * most)) / (8 * EPS)
 
     def typical_loss(self, x: Array) -> float:
         losses = self.values(x)
@@ -318,7 +318,7 @@ class PiecewiseObjective(Polyhedral, Conic):
 
     def gap_floor(self, x: Array) -> float:
         size = self._magnitude(x)
-        return 1e-13 * (min(self.unit, self.first_size) if self._vanishes(x, size) else size)
+        return FLOOR * (min(self.unit, self.first_size) if self._vanishes(x, size) else size)
 
     def pieces(self, x: Array) -> Array:
         return self.matrix @ x + self.offset

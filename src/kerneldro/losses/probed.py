@@ -9,10 +9,11 @@ import numpy as np
 
 from kerneldro.checks import Array
 from kerneldro.losses.base import MOST_MISMATCH, Objective
-from kerneldro.losses.faintness import FAINT, faint_coordinates, outsized_columns
+from kerneldro.losses.missed_directions import faint_coordinates, outsized_columns
 from kerneldro.numerics.accurate import middle
 from kerneldro.numerics.design import dropped
 from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.tolerances import FAINT, OWN_LOSS_FLOOR, OWN_THETA_FLOOR
 from kerneldro.numerics.whitening import aligned, whiten
 
 #: Past this many entries of θ, each is scaled alone.
@@ -77,9 +78,8 @@ class Probed(Objective):
         return float(middle(changes.max(axis=0)))
 
     def gap_floor(self, x: Array) -> float:
-        return max(
-            self._change(x, 4e-15), 1e-11 * min(self.unit, self.typical_loss(x) or self.unit)
-        )
+        size = min(self.unit, self.typical_loss(x) or self.unit)
+        return max(self._change(x, OWN_THETA_FLOOR), OWN_LOSS_FLOOR * size)
 
     def caveat_at(self, x: Array, weights: Array) -> str | None:
         """The axes suit all the points, but only those with weight and cost hold the minimum."""

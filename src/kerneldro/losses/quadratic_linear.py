@@ -20,7 +20,7 @@ from kerneldro.losses.base import (
 )
 from kerneldro.numerics.accurate import typical
 from kerneldro.numerics.frame import Frame
-from kerneldro.numerics.tolerances import EPS
+from kerneldro.numerics.tolerances import EPS, QUADRATIC_FLOOR
 
 # The most that rounding can leave of a mean that is zero, relative to the points' size.
 ROUND_OFF = 1e-14
@@ -105,7 +105,7 @@ class QuadraticObjective(ShiftedQuadratic, ClosedForm, Conic):
         return self.loss.v + self._length * x
 
     def gap_floor(self, x: Array) -> float:
-        return 1e-14 * self._usual
+        return QUADRATIC_FLOOR * self._usual
 
     def typical_loss(self, x: Array) -> float:
         # One huge row moves ERM's θ, and so every row's loss there.

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerneldro.checks import Array
+from kerneldro.numerics.tolerances import SIMPLEX_TOLERANCE
 
 OPTIONS = {
     "output_flag": False,
     "presolve": "off",
     "solver": "simplex",
-    "primal_feasibility_tolerance": 1e-10,
-    "dual_feasibility_tolerance": 1e-10,
+    "primal_feasibility_tolerance": SIMPLEX_TOLERANCE,
+    "dual_feasibility_tolerance": SIMPLEX_TOLERANCE,
     "small_matrix_value": 1e-12,
 }
 

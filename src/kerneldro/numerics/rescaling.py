@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from kerneldro.checks import Array
+from kerneldro.numerics.tolerances import SAME_ATOM
 
 #: The atoms with f(s·e) = s·f(e) for s > 0, by the names of their classes.
 HOMOGENEOUS = {
@@ -111,7 +112,7 @@ def _reproduces(law: Law, node: Any, size: float) -> bool:
         ]
         with np.errstate(all="ignore"):
             given, rewritten = dense(node.copy(probes).value), dense(law(probes).value)
-        if not np.allclose(rewritten, given, rtol=1e-9, atol=0, equal_nan=True):
+        if not np.allclose(rewritten, given, rtol=SAME_ATOM, atol=0, equal_nan=True):
             return False
     return True
 

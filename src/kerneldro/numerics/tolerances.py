@@ -1,14 +1,37 @@
-"""The numbers that decide what counts as round-off, as feasible and as solved."""
+"""The numbers that decide what counts as round-off, as feasible and as solved.
+
+A method's own step lengths and stopping rules stay beside it. They decide only what it proposes.
+"""
 
 import numpy as np
 
 #: The spacing of doubles at 1: one last bit.
 EPS = float(np.finfo(float).eps)
 
+# The gap.
+
+#: The default relative gap, and that of an MMD ball on a box, whose proof costs far more.
+TOL, WHOLE_BOX_TOL = 1e-8, 1e-4
+#: Where only a generic solver is in play, it may miss the tolerance by this factor.
+CONIC_ALLOWANCE = 100
+#: The tolerance's scale counts the mean loss up to this many times the typical row's.
+MOST_SKEW = 100
+#: A gap of this share of the terms that make a typical loss is round-off: some hundred last bits.
+FLOOR = 1e-13
+#: The same for `QuadraticLinear`, whose losses are one short sum.
+QUADRATIC_FLOOR = 1e-14
+#: The user's own loss hides its terms. Its floor is what this share of θ is worth, or failing
+#: that, the second share of the loss itself.
+OWN_THETA_FLOOR, OWN_LOSS_FLOOR = 4e-15, 1e-11
+#: A value within this many floors of the least possible one is a perfect fit.
+PERFECT_FIT = 1e6
+
 # Constraints.
 
 #: A row of constraints holds if it is broken by at most this share of its terms. Bounds are exact.
 CONSTRAINT_SLACK = 1e-11
+#: A curved constraint may be broken by this share of its sides, or of θ: Clarabel's accuracy.
+LEEWAY = 1e-7
 #: Rows of unit length that are nearer to dependent than this say the same.
 SAME_CONSTRAINT = 1e-12
 #: Solvers see no limit farther off than this, in their units. It would cost them their digits.
@@ -50,9 +73,29 @@ WORST_CONDITION = 1e9
 CLARABEL_INACCURATE = 5e-5
 #: Newton's method has found a minimum if its last stage gains less than this share of the losses.
 SETTLED_GAIN = 1e-6
-#: Where only a generic solver is in play, it may miss the tolerance by this factor.
-CONIC_ALLOWANCE = 100
-#: The tolerance's scale counts the mean loss up to this many times the typical row's.
-MOST_SKEW = 100
-#: A value within this many floors of the least possible one is a perfect fit.
-PERFECT_FIT = 1e6
+#: HiGHS's absolute tolerances, which are the least that it takes.
+SIMPLEX_TOLERANCE = 1e-10
+
+# Whether there is a minimum.
+
+#: A weighted logistic loss below this has faded, and its row no longer holds θ.
+FADED_LOSS = 1e-9
+#: Rows of unit length that see a direction less than this leave it free.
+FREE_ANGLE = 1e-9
+#: Along a free direction, some margin must fall this fast to show that the classes are separable.
+LEAST_FALL = 1e-7
+#: A worst case that falls faster than this share of its scale, far out, is unbounded.
+LEAST_SLOPE = 1e-9
+
+# The user's own functions and kernels.
+
+#: A function agrees with the form that was read from it if it is within this share of its terms.
+SAME_FUNCTION = 1e-11
+#: A rescaled CVXPY atom must reproduce the original to this share, or it is left as it is.
+SAME_ATOM = 1e-9
+#: A numerical minimum may miss a direction that some rows see less than this, beside the others.
+FAINT = 1e-5
+#: The error in an entry of a kernel's matrix, relative to the largest.
+KERNEL_NOISE = 1e-15
+#: Below this MMD radius, relative to the kernel's size, that error can reach the eighth digit.
+RESOLUTION = 1e-5

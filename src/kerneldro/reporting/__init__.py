@@ -1,1 +1,1 @@
-"""What a person reads: figures, LaTeX tables, the overview page and the terminal."""
+"""What a person reads: figures and LaTeX tables."""

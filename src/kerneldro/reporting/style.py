@@ -12,8 +12,6 @@ import matplotlib as mpl
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from kerneldro.runner.settings import Settings
-
 #: In inches: what most two-column papers give a figure.
 WIDTHS = {"one": 3.3, "two": 6.9}
 #: The least width of a column of panels, in inches at a font size of 9.
@@ -38,7 +36,7 @@ def caption(figure: Figure, text: str) -> None:
     figure.set_label(text)
 
 
-def check(style: Settings) -> None:
+def check(style: dict[str, Any]) -> None:
     """Raise ValueError for a font or a Matplotlib style that is not there."""
     from matplotlib import font_manager
 
@@ -64,7 +62,7 @@ def check(style: Settings) -> None:
             ) from None
 
 
-def _parameters(style: Settings, shrink: float) -> list[Any]:
+def _parameters(style: dict[str, Any], shrink: float) -> list[Any]:
     own: Any = {
         "font.size": shrink * style["font_size"],
         "figure.constrained_layout.use": True,
@@ -82,7 +80,7 @@ def rendered(draw: Callable[..., Figure]) -> Callable[..., dict[str, bytes]]:
     """Make a step of a function that draws. It gives the PDF, the PNG and the caption."""
 
     @wraps(draw)
-    def render(style: Settings, **tables: Any) -> dict[str, bytes]:
+    def render(style: dict[str, Any], **tables: Any) -> dict[str, bytes]:
         width: Any = WIDTHS.get(style["width"], style["width"])
         shrink = 1.0
         if width != "auto":

@@ -1,1 +1,1 @@
-"""Settings, jobs, stored tables and provenance: what the workflow needs around the mathematics."""
+"""What the workflow needs around the mathematics: settings, jobs, stored tables and their page."""

@@ -13,7 +13,7 @@ import numpy as np
 from kerneldro.certificate import bounds
 from kerneldro.certificate.precision import hard_columns
 from kerneldro.losses.base import Differentiable
-from kerneldro.numerics.tolerances import CONIC_ALLOWANCE
+from kerneldro.numerics.tolerances import CONIC_ALLOWANCE, LEAST_SLOPE, TOL
 from kerneldro.solution import Solution, SolverError
 from kerneldro.solvers.adversary import against
 from kerneldro.solvers.coordinates import refitted
@@ -132,10 +132,10 @@ def _require_minimum(problem: Problem, radius: float) -> None:
     with np.errstate(all="ignore"):
         if hasattr(loss, "recession"):
             # The same ball decides whether the worst case falls for ever along some direction.
-            far = Problem(region.bind(loss.recession(region.support), radius), region, 1e-8)
+            far = Problem(region.bind(loss.recession(region.support), radius), region, TOL)
             has_minimum = True
             with suppress(SolverError):
-                has_minimum = any_certificate(radius, far).upper.value > -1e-9 * far.scale
+                has_minimum = any_certificate(radius, far).upper.value > -LEAST_SLOPE * far.scale
         else:
             move = region.move(loss, None, radius)._replace(weights=region.reach())
             adversary = against(objective, move)

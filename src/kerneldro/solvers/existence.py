@@ -8,7 +8,7 @@ from kerneldro.certificate.balance import independent_columns
 from kerneldro.checks import Array
 from kerneldro.numerics.accurate import triangle
 from kerneldro.numerics.highs import LinearProgram
-from kerneldro.numerics.tolerances import DEPENDENT_ANGLE
+from kerneldro.numerics.tolerances import DEPENDENT_ANGLE, FADED_LOSS, FREE_ANGLE, LEAST_FALL
 from kerneldro.solvers.adversary import Adversary
 from kerneldro.solvers.weighted import Minimum
 
@@ -26,20 +26,20 @@ def is_attained(adversary: Adversary, found: Minimum) -> bool:
         return True  # Only intercepts are free, and each class's rows hold its own.
     margins, losses = objective.restricted(used).tails(found.x, adversary.weights[used])
     # Newton's method has followed any such direction until those margins' losses vanished.
-    faded = losses < 1e-9
+    faded = losses < FADED_LOSS
     if not faded.any():
         return True
     held = [margins[~faded], objective.ridge.matrix]
     if adversary.penalty is not None:
         held.append(adversary.penalty.slopes.matrix.reshape(-1, objective.size))
     _, singular, axes = np.linalg.svd(triangle(_unit_rows(np.vstack(held))))
-    free = axes[np.sum(singular > 1e-9) :].T
+    free = axes[np.sum(singular > FREE_ANGLE) :].T
     if not free.size:
         return True
     falling = _unit_rows(margins[faded]) @ free
     rows = np.vstack([falling, objective.frame.polyhedron.matrix @ free])
     vertex = LinearProgram(falling.sum(axis=0), rows, (-np.inf, 0.0), (-1.0, 1.0)).solve()
-    if vertex is None or (falling @ vertex.columns).min() > -1e-7:
+    if vertex is None or (falling @ vertex.columns).min() > -LEAST_FALL:
         return True
     # Coordinates that suit huge rows can hide what the others see, so ask the rows themselves.
     rows = objective.loss.margin_rows(objective.points[used])

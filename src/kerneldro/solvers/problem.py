@@ -13,7 +13,7 @@ from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
 from kerneldro.losses.base import FixedTheta, Loss, Objective
 from kerneldro.numerics.accurate import middle
-from kerneldro.numerics.tolerances import MOST_SKEW
+from kerneldro.numerics.tolerances import MOST_SKEW, OWN_LOSS_FLOOR, TOL
 from kerneldro.solvers import coordinates
 from kerneldro.solvers.adversary import Adversary
 from kerneldro.solvers.existence import is_attained
@@ -46,7 +46,7 @@ class Problem:
         #: A gap that is always accepted, since it is round-off.
         self.floor = objective.gap_floor(self.start)
         #: The losses' size at the ERM solution, which the solvers work in units of.
-        self.scale = max(mean_size, 1e8 * self.floor) or objective.unit
+        self.scale = max(mean_size, self.floor / TOL) or objective.unit
         if has_no_erm:
             self.scale = max(self.scale, objective.unit)
         # Losses that are never negative have a mean size of at most the value itself.
@@ -89,7 +89,7 @@ class Problem:
         """With the floor at x, if that is lower: the last bits of `start` may be worth far more."""
         objective = self.objective
         local = objective.gap_floor(x) if len(x) == objective.size else 0.0
-        floor = min(self.floor, max(local, 1e-11 * self._median_at_erm))
+        floor = min(self.floor, max(local, OWN_LOSS_FLOOR * self._median_at_erm))
         return max(self.tol * max(self._signed_size, abs(value)), floor)
 
 

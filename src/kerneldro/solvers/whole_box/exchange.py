@@ -11,11 +11,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from kerneldro.balls.mmd_region import RESOLUTION, Expansion, Majorant, MMDRegion
+from kerneldro.balls.mmd_region import Expansion, Majorant, MMDRegion
 from kerneldro.checks import Array
 from kerneldro.losses.base import Loss
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.smooth import SmoothLoss
+from kerneldro.numerics.tolerances import RESOLUTION
 from kerneldro.progress import report
 from kerneldro.solution import Solution, SolverError
 from kerneldro.solvers.dispatch import solve_rising

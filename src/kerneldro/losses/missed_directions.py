@@ -10,10 +10,9 @@ import numpy as np
 
 from kerneldro.checks import Array
 from kerneldro.numerics.accurate import middle
+from kerneldro.numerics.tolerances import FAINT
 from kerneldro.numerics.whitening import whiten
 
-#: A direction that some rows see less than this, beside the others, may be missed.
-FAINT = 1e-5
 #: A row that costs less than this share of the mean does not hold θ in place.
 SLACK = 1e-6
 #: Values this many times farther out than the last one before them may be huge.

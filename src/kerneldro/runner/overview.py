@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from kerneldro.reporting import headlines
+from kerneldro.runner import headlines
 from kerneldro.runner.provenance import job_versions, package_versions
 from kerneldro.runner.settings import Settings
 from kerneldro.runner.tables import read_head
