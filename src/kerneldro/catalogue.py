@@ -24,7 +24,7 @@ class Entry(NamedTuple):
     build: Callable[..., Any]
     #: The keywords of `build` that a user may set.
     keywords: tuple[str, ...] = ()
-    #: The key of its paper in reporting/references.bib.
+    #: The key of its paper in runner/references.bib.
     reference: str | None = None
 
     def with_options(self, **options: Any) -> Any:

@@ -103,6 +103,7 @@ def _shape(rng, loss, ball):
     kind, moves_mass = rng.random(), ball in ("support", "space", "box", "order2")
     if kind < (0.2 if ball == "mmd" else 0.03):
         most = 200 if moves_mass or loss == "convex" else 3000
+        most = 80 if moves_mass and loss == "convex" else most  # CVXPY has a row for each pair.
         return int(np.exp(rng.uniform(np.log(50), np.log(most)))), int(rng.integers(1, 4))
     if kind > 0.97 and loss != "newsvendor":
         most = 25 if loss in ("multinomial", "convex") or ball == "box" else 120

@@ -224,9 +224,9 @@ class Objective(ABC):
         """The same objective in other coordinates, unless it has no use for any."""
         return self
 
-    def unrounded_scores(self, x: Array) -> Array | None:
-        """A linear model's scores at x."""
-        return None
+    def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
+        """A linear model's scores at x, before θ is rounded, and the shares of its own pieces."""
+        return None, shares
 
 
 class Differentiable(Objective):

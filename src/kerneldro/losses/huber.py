@@ -8,6 +8,7 @@ import numpy as np
 
 from kerneldro.checks import Array, positive
 from kerneldro.losses.linear_model import ConicLinearObjective, LinearLoss, LinearObjective
+from kerneldro.numerics.tolerances import TOL
 
 
 class Huber(LinearLoss):
@@ -62,10 +63,41 @@ class Huber(LinearLoss):
 
 
 class HuberObjective(ConicLinearObjective):
+    """Where the quadratic part is lost in the tolerance, solvers see only the two lines."""
+
     loss: Huber
+
+    @property
+    def _is_kink(self) -> bool:
+        return self.loss.delta**2 < TOL / 10 * self.unit
+
+    def pieces(self, x: Array) -> Array:
+        if not self._is_kink:
+            return super().pieces(x)
+        ridge, delta = self.ridge.at(x), self.loss.delta
+        return np.outer([-delta, delta], self.scores(x))[:, None] + ridge @ ridge / 2
+
+    def jacobian(self, x: Array) -> Array:
+        if not self._is_kink:
+            return super().jacobian(x)
+        lines = np.multiply.outer([[-self.loss.delta], [self.loss.delta]], self.matrix)
+        return lines + self.ridge.at(x) @ self.ridge.matrix
+
+    def hessian_root(self, x: Array, weights: Array) -> Array:
+        if not self._is_kink:
+            return super().hessian_root(x, weights)
+        return np.sqrt(weights.sum()) * self.ridge.matrix
+
+    def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
+        if not self._is_kink or shares is None:
+            return self.scores(x), shares
+        # In the quadratic part, the score is the slope.
+        return self.loss.delta * (shares[1, 0] - shares[0, 0]), None
 
     def smoothed(self, mu: float) -> Self:
         """A narrow quadratic part is nearly a kink, which stalls Newton."""
+        if self._is_kink:
+            return self
         loss = copy.copy(self.loss)
         loss._width = max(loss.delta, 2 * mu / loss.delta)
         return replace(self, loss=loss)

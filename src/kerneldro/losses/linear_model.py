@@ -244,7 +244,8 @@ class LinearObjective(Differentiable):
     def scores(self, x: Array) -> Array:
         return self.matrix @ x + self.offset
 
-    unrounded_scores = scores
+    def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
+        return self.scores(x), shares
 
     def pieces(self, x: Array) -> Array:
         ridge = self.ridge.at(x)

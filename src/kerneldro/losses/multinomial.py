@@ -246,7 +246,8 @@ class MultinomialObjective(Differentiable, Conic):
             scores[rows] += self.images[rows] @ ((self.mixing - self.mixing[label]) @ x).T
         return scores
 
-    unrounded_scores = scores
+    def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
+        return self.scores(x), shares
 
     def best_rounded(self, x: Array) -> Array:
         theta = self.theta(x)

@@ -60,10 +60,12 @@ LAST_MOVE = 0.5
 #: A move of this share of the room changes the bound by as small a share, and is not made.
 NO_MOVE = 1e-11
 #: Columns of unit length that are this near to dependent, on the rows that hold θ, are dependent.
-#: A QR factorisation leaves about a tenth of this.
-DEPENDENT_ANGLE = 64 * EPS
-#: Where the data itself raises a doubt, only this near.
-SURELY_DEPENDENT_ANGLE = 4 * EPS
+#: A QR factorisation leaves about a third of this.
+DEPENDENT_ANGLE = 16 * EPS
+#: The same, where some columns are sums of others but for the round-off of those sums.
+ROUNDED_ANGLE = 64 * EPS
+#: The same, where some differ by more than round-off, and yet by too little to use.
+DOUBTFUL_ANGLE = 4 * EPS
 #: Equations with a worse condition number than this are solved in better axes.
 WORST_CONDITION = 1e9
 

@@ -8,7 +8,7 @@ from kerneldro.certificate.balance import independent_columns
 from kerneldro.checks import Array
 from kerneldro.numerics.accurate import triangle
 from kerneldro.numerics.highs import LinearProgram
-from kerneldro.numerics.tolerances import DEPENDENT_ANGLE, FADED_LOSS, FREE_ANGLE, LEAST_FALL
+from kerneldro.numerics.tolerances import FADED_LOSS, FREE_ANGLE, LEAST_FALL, ROUNDED_ANGLE
 from kerneldro.solvers.adversary import Adversary
 from kerneldro.solvers.weighted import Minimum
 
@@ -43,7 +43,7 @@ def is_attained(adversary: Adversary, found: Minimum) -> bool:
         return True
     # Coordinates that suit huge rows can hide what the others see, so ask the rows themselves.
     rows = objective.loss.margin_rows(objective.points[used])
-    ranks = [len(independent_columns(each, DEPENDENT_ANGLE)[0]) for each in (rows[~faded], rows)]
+    ranks = [len(independent_columns(each, ROUNDED_ANGLE)[0]) for each in (rows[~faded], rows)]
     return ranks[0] == ranks[1]
 
 

@@ -12,7 +12,12 @@ from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.smooth import SmoothLoss
-from kerneldro.numerics.tolerances import CONIC_ALLOWANCE, DEPENDENT_ANGLE, SURELY_DEPENDENT_ANGLE
+from kerneldro.numerics.tolerances import (
+    CONIC_ALLOWANCE,
+    DEPENDENT_ANGLE,
+    DOUBTFUL_ANGLE,
+    ROUNDED_ANGLE,
+)
 from kerneldro.solvers.adversary import against
 from kerneldro.solvers.problem import Candidate, Problem
 from kerneldro.solvers.weighted import Minimum, minimise
@@ -137,8 +142,9 @@ def _proved(problem: Problem, move: Move, point: _Point, size: float) -> float:
     loss, objective = problem.loss, problem.objective
     if isinstance(loss, SmoothLoss) and not (loss.strong_convexity or objective.is_constrained):
         return objective.infimum
-    is_doubtful = objective.dropped is not None and objective.dropped.is_doubtful
-    angle = SURELY_DEPENDENT_ANGLE if is_doubtful else DEPENDENT_ANGLE
+    angle = DEPENDENT_ANGLE
+    if objective.dropped is not None:
+        angle = DOUBTFUL_ANGLE if objective.dropped.is_doubtful else ROUNDED_ANGLE
     bound = bounds.lower_bound(problem.task, move, *point[:2], size, angle=angle)
     return max(bound, objective.infimum)
 
@@ -161,6 +167,6 @@ def _in_theta(problem: Problem, found: Minimum, theta: Array) -> _Point:
     objective, constraints = problem.objective, found.multipliers.constraints
     if constraints is not None and objective.is_constrained:
         constraints = objective.frame.given_multipliers(constraints)
-    scores = objective.unrounded_scores(found.x)
-    multipliers = found.multipliers._replace(constraints=constraints, scores=scores)
+    scores, shares = objective.tangent_points(found.x, found.multipliers.shares)
+    multipliers = found.multipliers._replace(shares=shares, constraints=constraints, scores=scores)
     return _Point(theta, multipliers, found.estimate)

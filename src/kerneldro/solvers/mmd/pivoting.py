@@ -21,6 +21,7 @@ from kerneldro.solvers.problem import Candidate, Problem, Solver
 #: With fewer points, the interior-point method is as fast.
 LEAST_POINTS = 100
 MOST_PIVOTS = 100
+MOST_NEWTON_STEPS = 20
 #: After this many pivots that gain little, points leave one by one.
 PATIENCE = 4
 
@@ -127,11 +128,14 @@ class Pivoting(Solver):
             raise np.linalg.LinAlgError("the face's losses can all be equal, which is a kink")
         part = self.objective.restricted(face.rows)
         worst = face.worst(part, self.x, reach)
-        for _ in range(20 if self.objective.size else 0):
+        if not self.objective.size:
+            return worst
+        for _ in range(MOST_NEWTON_STEPS):
             worst, fall = face.descend(part, worst, reach)
-            if fall <= (1e-2 if worst.weights.min() < 0 else 1e-10) * self.problem.scale_at(
-                worst.value
-            ):
+            accuracy = 1e-2 if worst.weights.min() < 0 else 1e-10
+            if fall <= accuracy * self.problem.scale_at(worst.value):
                 break
+        else:
+            raise np.linalg.LinAlgError("Newton's method stalls on the face, as it does at a kink")
         self.x = worst.x
         return worst
