@@ -7,7 +7,7 @@ from kerneldro.checks import Array
 from kerneldro.losses.base import MOST_MISMATCH, Differentiable, Objective
 from kerneldro.numerics.tolerances import FARTHEST_LIMIT
 from kerneldro.solution import SolverError
-from kerneldro.solvers.adversary import against
+from kerneldro.solvers.adversary import Adversary, against
 from kerneldro.solvers.weighted import Minimum, minimise
 
 MOST_RECENTRINGS = 4
@@ -28,10 +28,16 @@ def suits(objective: Objective, fit: Minimum) -> bool:
     return objective.suits(fit.x)
 
 
-def recentred(objective: Objective, region: Region, radius: float) -> tuple[Objective, Minimum]:
-    """Move the coordinates until their unit suits a fit that, unlike ERM's, cannot be wild."""
+def recentred(
+    objective: Objective, region: Region, radius: float, erm: Minimum
+) -> tuple[Objective, Minimum, Minimum]:
+    """Move the coordinates until their unit suits a fit that, unlike ERM's, cannot be wild.
+
+    Returns the objective in them, that fit, and ERM's.
+    """
     stand_in = region.stand_in(objective.loss, radius)
-    fit = minimise(against(objective, stand_in))
+    is_erm = stand_in.penalty is None and stand_in.weights is region.centre
+    fit = erm if is_erm else minimise(against(objective, stand_in))
     for _ in range(MOST_RECENTRINGS):
         if suits(objective, fit):
             break
@@ -44,7 +50,7 @@ def recentred(objective: Objective, region: Region, radius: float) -> tuple[Obje
         if fit.has_settled and not closer.has_settled and objective.has_guessed_units:
             break
         objective, fit = moved, closer
-    return objective, fit
+    return objective, fit, fit if is_erm else minimise(Adversary(objective, region.centre))
 
 
 def refitted(objective: Objective, x: Array, move: Move) -> Objective:

@@ -87,11 +87,9 @@ def _routes(route: _Route, radius: float, backend: str) -> Iterator[_Route]:
     if not np.array_equal(whitened.objective.frame.basis, route.problem.objective.frame.basis):
         log.debug("solve at radius %g: again, with whitened columns", radius)
         yield (route := _Route(whitened, backend))
-    last = None
     for _ in range(MOST_REFITS):
-        if (closest := route.closest) is None or not _is_progress(closest, last):
+        if (closest := route.closest) is None or not math.isfinite(closest.unrounded):
             return
-        last = closest
         log.debug("solve at radius %g: again, in axes that suit the worst case", radius)
         try:
             with np.errstate(all="ignore"):
@@ -100,14 +98,6 @@ def _routes(route: _Route, radius: float, backend: str) -> Iterator[_Route]:
         except (np.linalg.LinAlgError, SolverError):
             return
         yield route
-
-
-def _is_progress(found: Certificate, last: Certificate | None) -> bool:
-    """Whether either bound has gained a tenth of the gap."""
-    if last is None:
-        return math.isfinite(found.unrounded)
-    gain = max(last.unrounded - found.unrounded, found.lower.value - last.lower.value)
-    return gain > 0.1 * min(last.gap, abs(last.unrounded))
 
 
 def _explained(failures: list[tuple[Problem, SolverError]]) -> SolverError:

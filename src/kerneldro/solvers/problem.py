@@ -34,8 +34,7 @@ class Problem:
             # ERM's fit ignores the points of no weight, and may be wild on them.
             may_be_wild = objective.has_guessed_units and not region.centre.all()
             if radius is not None and (may_be_wild or not coordinates.suits(objective, erm)):
-                objective, fit = coordinates.recentred(objective, region, radius)
-                erm = minimise(Adversary(objective, region.centre)) if radius else fit
+                objective, fit, erm = coordinates.recentred(objective, region, radius, erm)
         if has_no_erm := coordinates.runs_off(erm):
             erm = erm._replace(x=objective.frame.polyhedron.inside)
         self.objective, self.region, self.tol, self.erm = objective, region, tol, erm
