@@ -17,8 +17,8 @@ from kerneldro.numerics.tolerances import EPS, LEAST_HESSIAN_ANGLE
 class SmoothLoss(Constrained):
     """A twice differentiable convex loss, for the fast solvers.
 
-    The lower bound is proved if `strong_convexity` is positive, or if `bounds` and `constraints`
-    confine θ. Otherwise it is Newton's estimate, and `Solution.lower_bound_proved` is False.
+    The lower bound is proved if `strong_convexity` is positive, and usually if `bounds` and
+    `constraints` confine θ. `Solution.lower_bound_proved` is False where it is an estimate.
 
     Parameters
     ----------
