@@ -92,7 +92,8 @@ def draw(seed, codes=False, varied=False):
         case.radius = float(10 ** variety.uniform(-2.5, 0))
     if varied and variety.random() < 0.2:
         _huge_limits(variety, case)
-    if varied and (loss, ball) == ("absolute", "mmd") and seed // len(PAIRS) % 40 == 0:
+    is_plain = varied and not shape and data.shape[1] <= 4 and "low" not in case.options
+    if is_plain and (loss, ball) == ("absolute", "mmd") and seed // len(PAIRS) % 8 == 0:
         case.copies, case.tol, case.extra = 1 + 100_000 // rows, 1e-2, None
         case.radius, case.options["kernel"] = 0.2, "gaussian"
     return case

@@ -20,6 +20,8 @@ class Dropped(NamedTuple):
     warning: str
     #: True if some are known to be more than round-off.
     is_doubtful: bool
+    #: True if a penalty, or a ball that moves the rows, should see them anyway.
+    is_penalised: bool = False
 
 
 class Design(NamedTuple):
@@ -62,8 +64,9 @@ def design(
     sizes = np.abs(predictions(features, doubtful)).mean(axis=0)
     # A penalty that forbids the huge coefficient which such a direction needs leaves no doubt.
     is_sure = (np.linalg.norm(penalties @ doubtful, axis=0) > 1e4 * sizes).all()
-    is_penalised = (penalties @ with_intercepts(found.null)).any()
-    lost = None if is_sure and (doubtful.size or is_penalised) else dropped("column", found)
+    lost = dropped("column", found)
+    if lost and is_sure and (doubtful.size or (penalties @ with_intercepts(found.null)).any()):
+        lost = lost._replace(is_penalised=True)
     unseen = np.column_stack([null, doubtful]) if is_sure or in_full else null
     seen = np.append(
         np.ones(basis.shape[1]),

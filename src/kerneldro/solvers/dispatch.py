@@ -47,10 +47,12 @@ def solve_rising(problem: Problem, radii: Sequence[float], backend: str) -> Iter
 class _Route:
     """The solvers of one problem, which keep what they learn from one radius to the next."""
 
-    def __init__(self, problem: Problem, backend: str) -> None:
+    def __init__(self, problem: Problem, backend: str, is_last: bool = False) -> None:
         self.problem, self.solvers = problem, choose(problem, backend)
         generic = backend != "auto" or not isinstance(problem.objective, Differentiable)
         self.allowance = CONIC_ALLOWANCE if generic or problem.region.may_need_cvxpy else 1
+        # Where there are fast solvers, other coordinates are the better hope.
+        self._resorts = is_last or generic
         #: The best certificate of the last search, tight or not.
         self.closest: Certificate | None = None
         self._final: tuple[Certificate, Solution] | None = None
@@ -65,7 +67,7 @@ class _Route:
                 weights = copy.copy(last.weights)
                 return replace(last, radius=radius, theta=last.theta.copy(), weights=weights)
         try:
-            found, name = search(problem, self.solvers, radius, self.allowance)
+            found, name = search(problem, self.solvers, radius, self.allowance, self._resorts)
         except UncertifiedError as error:
             self.closest = error.closest
             raise
@@ -87,14 +89,14 @@ def _routes(route: _Route, radius: float, backend: str) -> Iterator[_Route]:
     if not np.array_equal(whitened.objective.frame.basis, route.problem.objective.frame.basis):
         log.debug("solve at radius %g: again, with whitened columns", radius)
         yield (route := _Route(whitened, backend))
-    for _ in range(MOST_REFITS):
+    for refit in range(1, MOST_REFITS + 1):
         if (closest := route.closest) is None or not math.isfinite(closest.unrounded):
             return
         log.debug("solve at radius %g: again, in axes that suit the worst case", radius)
         try:
             with np.errstate(all="ignore"):
                 moved = refitted(route.problem.objective, closest.candidate.x, closest.lower.move)
-            route = _Route(Problem(moved, region, tol, None), backend)
+            route = _Route(Problem(moved, region, tol, None), backend, refit == MOST_REFITS)
         except (np.linalg.LinAlgError, SolverError):
             return
         yield route

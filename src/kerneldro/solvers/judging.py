@@ -143,7 +143,7 @@ def _proved(problem: Problem, move: Move, point: _Point, size: float) -> float:
     if isinstance(loss, SmoothLoss) and not (loss.strong_convexity or objective.is_constrained):
         return objective.infimum
     angle = DEPENDENT_ANGLE
-    if objective.dropped is not None:
+    if objective.dropped is not None and not objective.dropped.is_penalised:
         angle = DOUBTFUL_ANGLE if objective.dropped.is_doubtful else ROUNDED_ANGLE
     bound = bounds.lower_bound(problem.task, move, *point[:2], size, angle=angle)
     return max(bound, objective.infimum)
@@ -154,6 +154,8 @@ def _estimated(problem: Problem, move: Move, point: _Point, size: float) -> floa
     loss, dropped = problem.loss, problem.objective.dropped
     if isinstance(loss, ConvexLoss):
         return point.estimate
+    if dropped and dropped.is_penalised and move.shifts is None:
+        dropped = None  # Only a box's move has no multipliers of its own to hold such a direction.
     by_curvature = isinstance(loss, SmoothLoss) and not loss.strong_convexity
     if not (dropped or by_curvature):
         return -math.inf

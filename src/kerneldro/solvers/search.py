@@ -99,7 +99,7 @@ def choose(problem: Problem, backend: str) -> list[Solver]:
 
 
 def search(
-    problem: Problem, solvers: list[Solver], radius: float, allowance: float
+    problem: Problem, solvers: list[Solver], radius: float, allowance: float, resorts: bool = True
 ) -> tuple[Certificate, str]:
     """The first certificate that is tight enough, and its solver's name."""
     closest: Certificate | None = None
@@ -111,7 +111,7 @@ def search(
             _note(problem, radius, type(solver).__name__, "accepted", closest)
             return closest if allowance > 1 else _sharpened(problem, closest, radius), solver.name
     objective = problem.objective
-    if radius and allowance > 1 and objective.size and not isinstance(objective, Differenced):
+    if radius and resorts and objective.size and not isinstance(objective, Differenced):
         for name, resort in LAST_RESORTS.items():
             certificates = resort(problem, closest, radius, partial(any_certificate, radius))
             closest = _attempt(problem, radius, name, certificates, closest, allowance)

@@ -50,8 +50,10 @@ class WorkingSet(Solver):
         settled[core] = True
         final_aim = 0.05 * problem.tol
         aim = max(final_aim, 1e-4)
+        # A round costs the cube of its size. It is not worth more than half a solve on all points.
+        budget = len(settled) ** 3 / 2 if self.region.is_dense else np.inf
         for _ in range(MOST_ROUNDS):
-            if len(rows) > self.most:
+            if len(rows) > self.most or (budget := budget - len(rows) ** 3) < 0:
                 return
             centre = np.append(np.zeros(len(rows)), 1.0)
             part, start = objective.restricted(rows), np.full(len(rows), 1 / len(rows))
