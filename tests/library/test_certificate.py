@@ -17,9 +17,11 @@ import kerneldro as kd
 from kerneldro.balls.finite_transport import Plan
 from kerneldro.balls.mmd_region import Expansion
 from kerneldro.certificate import bounds
+from kerneldro.certificate.balance import independent_columns
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.rescaling import Rescaler
+from kerneldro.numerics.tolerances import DEPENDENT_ANGLE
 from kerneldro.solvers.judging import judged
 from kerneldro.solvers.problem import Candidate, Problem
 
@@ -193,3 +195,12 @@ def test_a_curved_constraint_that_the_solver_loses_is_caught(limit, monkeypatch)
     monkeypatch.setattr(Rescaler, "constraint", lambda self, each: cp.Constant(0) <= 1)
     with pytest.raises(kd.SolverError):
         kd.solve(loss, REGRESSION)
+
+
+@pytest.mark.parametrize("code", [1.0, 1e6, 1e12, 1e30])
+@pytest.mark.parametrize(("difference", "rank"), [(0, 3), (1e-12, 4)])
+def test_huge_values_do_not_hide_a_small_difference_between_columns(code, difference, rank):
+    x, ones = FEATURES[:, 0], np.ones(30)
+    rows = np.c_[x, x, ones, np.where(np.arange(30) < 10, code, FEATURES[:, 1])]
+    rows[0, 1] += difference
+    assert len(independent_columns(rows, DEPENDENT_ANGLE)[0]) == rank

@@ -143,3 +143,9 @@ def test_the_checker_holds_theta_to_an_equality_beside_huge_limits():
     assert checker.faults(case, honest) == []
     lie = replace(honest, theta=honest.theta * (1 - 1e-8))
     assert "theta breaks its constraints" in checker.faults(case, lie)
+
+
+def test_a_row_that_only_appears_with_a_code_still_counts_for_the_rank():
+    outcome = driver.run(2001477, codes=True, varied=True)
+    assert outcome.faults == []
+    assert "columns 0, 5 are so nearly collinear" in outcome.message

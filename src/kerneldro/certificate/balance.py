@@ -151,20 +151,30 @@ _Equations = _AsGiven | _Whitened
 def independent_columns(rows: Array, angle: float) -> tuple[Index, Array]:
     """The one decision on rank. Also N, with rows·N = 0, which keeps θ's dependent entries.
 
-    Rows and columns are first brought to one size, so that neither units nor huge rows matter.
+    Scaling a row keeps its digits, so columns that differ under any scaling are independent. No one
+    scaling shows all, beside huge values. The last suits the combination that seems to vanish.
     """
-    size = rows.shape[1]
-    null, seen = np.zeros((size, size)), np.flatnonzero(rows.any(axis=0))
-    rows = rows[rows.any(axis=1)][:, seen]
+    rows = rows[rows.any(axis=1)]
+    sizes, counts = np.abs(rows), np.maximum(np.count_nonzero(rows, axis=0), 1)
+    usual = np.exp(np.log(np.where(rows, sizes, 1.0)).sum(axis=0) / counts)
+    found = _pivoted(rows / (sizes @ (1 / usual))[:, None], angle)
+    if len(found[0]) < min(len(rows), rows.any(axis=0).sum()):
+        suspects = np.abs(found[1]) * usual[:, None]
+        suspects = (suspects / suspects.max(axis=0).clip(1e-300)).max(axis=1) + EPS**2
+        for units in (1 / sizes.max(axis=0).clip(1e-300), suspects / usual):
+            other = _pivoted(rows / (sizes @ units)[:, None], angle)
+            found = max(found, other, key=lambda each: len(each[0]))
+    return found
+
+
+def _pivoted(rows: Array, angle: float) -> tuple[Index, Array]:
+    null, seen = np.zeros((rows.shape[1],) * 2), np.flatnonzero(rows.any(axis=0))
     if not len(seen):
         return seen, null
-    logs = np.log(np.where(rows, np.abs(rows), 1.0))
-    scales = np.exp(logs.sum(axis=0) / np.count_nonzero(rows, axis=0))
-    rows = rows / scales
-    rows /= np.abs(rows).max(axis=1, keepdims=True)
-    lengths = np.linalg.norm(rows, axis=0)
-    upper, order = qr(rows / lengths, mode="r", pivoting=True, check_finite=False)
-    rank, scales = int(np.sum(np.abs(upper.diagonal()) > angle)), (scales * lengths)[order]
+    scales = np.abs(rows[:, seen]).max(axis=0)
+    scales *= np.linalg.norm(rows[:, seen] / scales, axis=0)
+    upper, order = qr(rows[:, seen] / scales, mode="r", pivoting=True, check_finite=False)
+    rank, scales = int(np.sum(np.abs(upper.diagonal()) > angle)), scales[order]
     independent, dependent = seen[order[:rank]], seen[order[rank:]]
     combinations = solve_triangular(upper[:rank, :rank], upper[:rank, rank:], check_finite=False)
     null[np.ix_(independent, dependent)] = -combinations * scales[rank:] / scales[:rank, None]
