@@ -21,7 +21,7 @@ from kerneldro.certificate.balance import independent_columns
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.rescaling import Rescaler
-from kerneldro.numerics.tolerances import DEPENDENT_ANGLE
+from kerneldro.numerics.tolerances import DEPENDENT_ANGLE, DOUBTFUL_ANGLE
 from kerneldro.solvers.judging import judged
 from kerneldro.solvers.problem import Candidate, Problem
 
@@ -204,3 +204,19 @@ def test_huge_values_do_not_hide_a_small_difference_between_columns(code, differ
     rows = np.c_[x, x, ones, np.where(np.arange(30) < 10, code, FEATURES[:, 1])]
     rows[0, 1] += difference
     assert len(independent_columns(rows, DEPENDENT_ANGLE)[0]) == rank
+
+
+@pytest.mark.parametrize("n", [300, 3_000, 30_000])
+@pytest.mark.parametrize("kind", ["constant", "shares", "one-hot"])
+def test_dependent_columns_stay_dependent_on_many_rows(kind, n):
+    rng = np.random.default_rng(0)
+    x, one_hot = rng.normal(size=(n, 2)), np.eye(3)[rng.integers(3, size=n)]
+    added = {
+        "constant": np.full(n, 0.3),
+        "shares": rng.dirichlet(np.ones(4), n).sum(axis=1),
+        "one-hot": one_hot,
+    }[kind]
+    rows = np.c_[x, added, np.ones(n)]
+    assert len(independent_columns(rows, DOUBTFUL_ANGLE)[0]) == rows.shape[1] - 1
+    data = np.c_[x, added, x[:, 0] + rng.normal(size=n)]
+    assert kd.solve(kd.SquaredError(), data).lower_bound_proved

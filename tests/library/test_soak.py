@@ -149,3 +149,8 @@ def test_a_row_that_only_appears_with_a_code_still_counts_for_the_rank():
     outcome = driver.run(2001477, codes=True, varied=True)
     assert outcome.faults == []
     assert "columns 0, 5 are so nearly collinear" in outcome.message
+
+
+def test_a_column_that_sums_shares_is_dependent_on_thousands_of_tied_rows():
+    with pytest.warns(kd.PrecisionWarning, match="nearly collinear"):
+        assert driver.solve(cases.draw(3001862, varied=True)).gap < 1e-7

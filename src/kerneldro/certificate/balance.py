@@ -12,7 +12,7 @@ from scipy.linalg import lapack, qr, solve_triangular
 from kerneldro.certificate.parts import Part
 from kerneldro.checks import Array, Index
 from kerneldro.numerics import accurate
-from kerneldro.numerics.tolerances import EPS, LAST_MOVE, NO_MOVE, WORST_CONDITION
+from kerneldro.numerics.tolerances import EPS, FACTORED_ANGLE, LAST_MOVE, NO_MOVE, WORST_CONDITION
 
 #: Moves, and changes of axes, together.
 MOST_STEPS = 40
@@ -173,9 +173,19 @@ def _pivoted(rows: Array, angle: float) -> tuple[Index, Array]:
         return seen, null
     scales = np.abs(rows[:, seen]).max(axis=0)
     scales *= np.linalg.norm(rows[:, seen] / scales, axis=0)
-    upper, order = qr(rows[:, seen] / scales, mode="r", pivoting=True, check_finite=False)
-    rank, scales = int(np.sum(np.abs(upper.diagonal()) > angle)), scales[order]
-    independent, dependent = seen[order[:rank]], seen[order[rank:]]
+    rows = rows[:, seen] / scales
+    axes, upper, order = qr(rows, mode="economic", pivoting=True, check_finite=False)
+    rank = clear = int(np.sum(np.abs(upper.diagonal()) > FACTORED_ANGLE))
+    if clear < len(upper):
+        # A factor's round-off grows with the number of rows, and that of a residual does not.
+        fits = solve_triangular(upper[:clear, :clear], upper[:clear, clear:], check_finite=False)
+        left = rows[:, order[clear:]] - rows[:, order[:clear]] @ fits
+        left -= axes[:, :clear] @ (axes[:, :clear].T @ left)
+        rest, later = qr(left, mode="r", pivoting=True, check_finite=False)
+        order[clear:], upper[:clear, clear:] = order[clear:][later], upper[:clear, clear:][:, later]
+        upper[clear:, clear:] = rest[: len(upper) - clear]
+        rank += int(np.sum(np.abs(upper.diagonal()[clear:]) > angle))
+    independent, dependent, scales = seen[order[:rank]], seen[order[rank:]], scales[order]
     combinations = solve_triangular(upper[:rank, :rank], upper[:rank, rank:], check_finite=False)
     null[np.ix_(independent, dependent)] = -combinations * scales[rank:] / scales[:rank, None]
     null[dependent, dependent] = 1

@@ -60,12 +60,13 @@ LAST_MOVE = 0.5
 #: A move of this share of the room changes the bound by as small a share, and is not made.
 NO_MOVE = 1e-11
 #: Columns of unit length that are this near to dependent, on the rows that hold θ, are dependent.
-#: A QR factorisation leaves about a third of this.
 DEPENDENT_ANGLE = 16 * EPS
 #: The same, where some columns are sums of others but for the round-off of those sums.
 ROUNDED_ANGLE = 64 * EPS
 #: The same, where some differ by more than round-off, and yet by too little to use.
 DOUBTFUL_ANGLE = 4 * EPS
+#: A QR factorisation of any number of rows resolves this angle. Smaller ones are measured again.
+FACTORED_ANGLE = 1e-10
 #: Equations with a worse condition number than this are solved in better axes.
 WORST_CONDITION = 1e9
 
