@@ -18,7 +18,7 @@ class Plot(NamedTuple):
 
 
 class Target(NamedTuple):
-    #: Its function in reporting/headlines.py.
+    #: Its function in headlines.py.
     kind: str
     #: These come as LaTeX too.
     summaries: list[str]
