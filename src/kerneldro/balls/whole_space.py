@@ -42,7 +42,7 @@ def uphill(slope: Array, norm: float) -> Array:
 def moved_by(points: Array, shifts: Array) -> Array:
     """points + shifts, rounded so that no point goes farther than asked."""
     moved = points + shifts
-    return np.where(np.abs(moved - points) > np.abs(shifts), np.nextafter(moved, points), moved)
+    return np.nextafter(moved, points, out=moved, where=np.abs(moved - points) > np.abs(shifts))
 
 
 class Moving(WeightedRows, ConicRegion):
@@ -124,25 +124,25 @@ class WholeSpace(Penalised):
         self, fixed: FixedTheta, move: Move, radius: float, least_value: float
     ) -> Distribution:
         slopes, lengths = self.slopes(fixed).offset, self.lengths(fixed, NO_CHOICE)
-        if not lengths.any():
+        if not (longest := lengths.max()):
             # Every distribution is a worst case. The solver's also makes θ the best answer.
             if move.plan is None:
                 return self.as_given(self.centre)
             return self.with_moves(0 * self.centre, moved_by(self.support, move.plan), self.centre)
         theta, before = fixed.theta(NO_CHOICE), fixed.values(NO_CHOICE)
-        for steepest in (-lengths).argsort()[
-            : min(8, np.sum(lengths >= (1 - 1e-8) * lengths.max()))
-        ]:
+        for steepest in (-lengths).argsort()[:8]:
+            if lengths[steepest] < (1 - 1e-8) * longest:
+                break
             step = radius * uphill(slopes[steepest], self.norm)
             ahead, behind = (fixed.loss.values(theta, self.support + s) for s in (step, -step))
             # Only rows that are on the steepest part of the loss already gain at the full rate.
             lost = radius * lengths[steepest] - (np.maximum(ahead, behind) - before)
             moving = lost <= max(lost.min(), 1e-10 * radius * lengths[steepest])
-            signs = np.where(ahead >= behind, 1.0, -1.0)[moving, None]
-            moved = moved_by(self.support[moving], signs * step / self.centre[moving].sum())
-            gain = self.centre[moving] @ (fixed.loss.values(theta, moved) - before[moving])
+            signs, masses = np.where(ahead >= behind, 1.0, -1.0)[moving, None], self.centre[moving]
+            moved = moved_by(self.support[moving], signs * (step / masses.sum()))
+            gain = masses @ (fixed.loss.values(theta, moved) - before[moving])
             if self.centre @ before + gain >= least_value:
-                return self.with_moves(self.centre * ~moving, moved, self.centre[moving])
+                return self.with_moves(self.centre * ~moving, moved, masses)
         return None, None  # Approached only, by moving ever less mass ever farther.
 
     def conic(

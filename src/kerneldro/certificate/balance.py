@@ -73,13 +73,9 @@ class _AsGiven:
         size = len(self.free)
         gram, gradient = np.zeros((size, size)), np.zeros(size)
         for part in self.parts:
-            block, sums = part.rows.T @ part.respond(part.rows), part.slopes @ part.rows
-            if part.entries is None:
-                gram, gradient = gram + block, gradient + sums
-            else:
-                np.add.at(gram, np.ix_(part.entries, part.entries), block)
-                np.add.at(gradient, part.entries, sums)
-        return gram * np.outer(self.free, self.free), gradient * self.free
+            part.add_to(gram, part.rows.T @ part.respond(part.rows))
+            part.add_to(gradient, part.slopes @ part.rows)
+        return gram * self.free * self.free[:, None], gradient * self.free
 
     def times(self, step: Array) -> list[Array]:
         return [part.rows @ _own(part, step) for part in self.parts]

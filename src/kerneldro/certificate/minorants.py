@@ -122,18 +122,19 @@ def _piecewise(loss: Biaffine, at: Proposal) -> list[Part]:
     masses = at.shares(pieces) * move.weights
     # The user's function works in doubles.
     round_off = EPS * np.vdot(masses, biaffine.magnitudes(coefficients, at.theta, move.points))
-    order = (-masses).argsort(axis=0), *np.indices(masses.shape[1:], sparse=True)
-    pieces, masses, gradients = pieces[order], masses[order], gradients[order]
-    value = move.weights @ pieces[0].sum(axis=0) - round_off
-    leaders = Affine(gradients[0].reshape(-1, size), masses.sum(axis=0).ravel(), float(value))
-    if len(pieces) == 1:
+    # From here on a maximum is one term of one row, and pieces have flat indices.
+    count, maxima, totals = len(pieces), pieces[0].size, masses.sum(axis=0).ravel()
+    leads = masses.argmax(axis=0).ravel() * maxima + np.arange(maxima)
+    pieces, masses, gradients = pieces.ravel(), masses.ravel(), gradients.reshape(-1, size)
+    leaders = Affine(gradients.take(leads, axis=0), totals, totals @ pieces[leads] - round_off)
+    if count == 1:
         return [leaders]
-    rows, caps = gradients[1:] - gradients[0], masses[1:] + masses[0] / (len(pieces) - 1)
-    used = masses[1:] > EPS**2 * caps
-    return [
-        leaders,
-        Ramps(rows[used], (pieces[1:] - pieces[0])[used], masses[1:][used], caps[used]),
-    ]
+    caps = (masses.reshape(count, -1) + masses[leads] / (count - 1)).ravel()
+    caps[leads] = math.inf
+    others = np.flatnonzero(masses > EPS**2 * caps)
+    leads = leads[others % maxima]
+    rows, scores = gradients[others] - gradients[leads], pieces[others] - pieces[leads]
+    return [leaders, Ramps(rows, scores, masses[others], caps[others])]
 
 
 @loss_parts.register
@@ -207,9 +208,8 @@ def _fitted(rows: Array, parts: list[Part]) -> Array:
 
     gradient, terms = np.zeros((2, rows.shape[1]))
     for part in parts:
-        entries = np.arange(len(terms)) if part.entries is None else part.entries
-        gradient += np.bincount(entries, part.slopes @ part.rows, len(terms))
-        terms += np.bincount(entries, np.abs(part.slopes) @ np.abs(part.rows), len(terms))
+        part.add_to(gradient, part.slopes @ part.rows)
+        part.add_to(terms, np.abs(part.slopes) @ np.abs(part.rows))
     terms = np.where(terms > 0, terms, terms[terms > 0].min(initial=1.0))
     lengths = np.abs(rows / terms).max(axis=1)
     scaled = rows / terms / lengths[:, None]

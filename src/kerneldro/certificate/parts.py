@@ -43,6 +43,13 @@ class Part(ABC):
     def set_slopes(self, wanted: Array) -> None:
         """Take the nearest slopes that the domain allows."""
 
+    def add_to(self, by_entry: Array, by_column: Array) -> None:
+        """Add a vector or a matrix over the columns of `rows` to one over θ's entries."""
+        if self.entries is None:
+            by_entry += by_column
+        else:
+            np.add.at(by_entry, np.ix_(*[self.entries] * by_column.ndim), by_column)
+
     def levers(self) -> Array:
         """`room`, with a little for slopes that have none, so that the equations have full rank."""
         levers = np.maximum(self.room(), self.edge_room * np.abs(self.slopes))
@@ -103,7 +110,7 @@ class Ramps(Part):
         return self.offered * np.minimum(self.slopes, self._caps - self.slopes)
 
     def set_slopes(self, wanted: Array) -> None:
-        self.slopes = np.clip(wanted, 0, self._caps)
+        self.slopes = np.minimum(np.maximum(wanted, 0), self._caps)
 
 
 class Squares(Part):
@@ -209,13 +216,13 @@ class Norms(Part):
         self, rows: Array, scores: Array, scales: Array | float, mix: Array, directions: Array
     ) -> None:
         self.rows, self._scores = rows, scores
-        self._scales = np.broadcast_to(scales, directions.shape)
+        self._scales = np.full(directions.shape, scales)
         self._settle(mix, mix[:, None, None] * directions)
 
     def _settle(self, mix: Array, flows: Array) -> None:
         self._mix = np.where(mix > EPS, mix, 0.0)
         self._mix /= self._mix.sum()
-        lengths = np.linalg.norm(flows, axis=2, keepdims=True)
+        lengths = _lengths(flows)[..., None]
         mix = self._mix[:, None, None]
         self._directions = np.where(mix, flows / np.maximum(lengths, mix), 0.0)
         self.slopes = (self._scales * mix * self._directions).ravel()
@@ -239,7 +246,7 @@ class Norms(Part):
         """In `mix` and in mix·directions. A direction of full length can only turn."""
         changes = self._scales[..., None] * changes.reshape(*self._scales.shape, -1)
         directions, squares = self._directions[..., None], self._mix[:, None] ** 2
-        lengths = np.linalg.norm(directions, axis=2, keepdims=True)
+        lengths = _lengths(self._directions)[..., None, None]
         axes = np.where(lengths, directions / lengths, 0.0)
         along = axes * (axes * changes).sum(axis=2, keepdims=True)
         turns = (1 - lengths + CURVE_COST) * (changes - along)
@@ -259,5 +266,8 @@ class Norms(Part):
         wanted = self._mix[:, None, None] * self._directions + in_flows
         self._settle(self._mix + in_mix, wanted)
         missed = self._mix[:, None, None] * self._directions - wanted
-        allowed = MULTIPLIER_SLACK * np.linalg.norm(wanted, axis=2)
-        return self._allowed(np.linalg.norm(missed, axis=2) <= allowed)
+        return self._allowed(_lengths(missed) <= MULTIPLIER_SLACK * _lengths(wanted))
+
+
+def _lengths(vectors: Array) -> Array:
+    return np.sqrt(np.vecdot(vectors, vectors))

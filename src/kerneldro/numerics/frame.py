@@ -35,8 +35,7 @@ class Polyhedron(NamedTuple):
         """x if there is no constraint; else a point that has at least `share` of inside's room."""
         if not len(self.limits):
             return x
-        room = self.slacks(self.inside)
-        used = float((1 - self.slacks(x) / room).max())
+        used = 1 - float((self.slacks(x) / self.slacks(self.inside)).min())
         return x if used <= 1 - share else self.inside + (x - self.inside) * ((1 - share) / used)
 
 

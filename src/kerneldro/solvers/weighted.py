@@ -47,7 +47,8 @@ def minimise(
     if by_simplex and suits_simplex(objective, 20_000):
         found = PiecesProgram(objective, weights).solve()
         if found is not None:
-            return Minimum(found.x, found.multipliers)
+            inside = objective.frame.polyhedron.pulled_inside(found.x, 0.0)
+            return Minimum(inside, found.multipliers)
     return _WeightedNewton(adversary, tol).minimum(start)
 
 

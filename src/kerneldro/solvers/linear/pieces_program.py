@@ -67,11 +67,10 @@ class PiecesProgram:
         self._ends = np.cumsum([len(own), len(others)])
 
         def spanning(first: Any, second: Any) -> Any:
-            height = first.shape[0]
-            second = sparse.csr_array((height, len(others))) if second is None else second
-            return sparse.hstack(
-                [sparse.csr_array(first), second, sparse.csr_array((height, len(limits)))]
-            )
+            rows = sparse.csr_array(first, copy=True)
+            rows = rows if second is None else sparse.hstack([rows, second], format="csr")
+            rows.resize(first.shape[0], len(columns))
+            return rows
 
         blocks, low, high = [], [], []
         if extension is not None:
@@ -113,12 +112,13 @@ class PiecesProgram:
         vertex = self.program.solve()
         if vertex is None:
             return None
-        own, others, nu = np.split(np.maximum(vertex.columns, 0), self._ends)
+        columns, (first, last) = np.maximum(vertex.columns, 0), self._ends
+        own, others, nu = columns[:first], columns[first:last], columns[last:]
         masses = np.empty(self.shape)
         masses[1:] = others.reshape(masses[1:].shape)
         totals = self._fixed if self._ball.weights is None else self._ball.weights @ own
         masses[0] = np.maximum(totals - masses[1:].sum(axis=0), 0) + 1e-300
         unit, points = self.objective.unit, self.shape[2]
         multipliers = Multipliers(masses / masses.sum(axis=0), nu * (unit / points))
-        x = self.objective.frame.polyhedron.pulled_inside(vertex.row_duals[self._balance], 0.0)
-        return Found(x, multipliers, own / points, -unit * vertex.row_duals[: self._balance.start])
+        x, duals = vertex.row_duals[self._balance], vertex.row_duals[: self._balance.start]
+        return Found(x, multipliers, own / points, -unit * duals)
