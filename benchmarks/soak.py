@@ -7,6 +7,7 @@ solve hangs, or more than 1 in 1,000 end in SolverError.
 import argparse
 import os
 import sys
+import traceback
 from collections import Counter
 from functools import partial
 from multiprocessing import Pool
@@ -25,10 +26,13 @@ HANG_SECONDS = 20
 
 
 def run_one(options: argparse.Namespace, seed: int) -> driver.Outcome:
-    if options.whole_box:
-        return whole_box.run(seed)
     codes = options.missing_codes or seed % 3 == 0
-    return driver.run(seed, codes, options.own_losses, varied=True)
+    try:
+        if options.whole_box:
+            return whole_box.run(seed)
+        return driver.run(seed, codes, options.own_losses, varied=True)
+    except Exception:  # A crash counts as false, and must not cost the other seeds' results.
+        return driver.Outcome(f"seed {seed}", "crashed", 0.0, [traceback.format_exc()])
 
 
 def tally(name: str, outcomes: list[driver.Outcome]) -> bool:

@@ -22,7 +22,7 @@ from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.rescaling import Rescaler
 from kerneldro.numerics.tolerances import DEPENDENT_ANGLE, DOUBTFUL_ANGLE
-from kerneldro.solvers.judging import judged
+from kerneldro.solvers.judging import Certificate, judged
 from kerneldro.solvers.problem import Candidate, Problem
 
 RNG = np.random.default_rng(0)
@@ -131,6 +131,22 @@ def test_broken_coordinates_never_give_a_wrong_answer(name, ball_name, damage, m
         return
     assert found.value == pytest.approx(best.value, rel=2e-6)
     assert found.lower_bound <= best.value + 1e-12
+
+
+@EVERY_PAIR
+@pytest.mark.parametrize("stretch", [np.nan, np.inf, 1e308])
+def test_a_refit_that_overflows_ends_in_a_solver_error(name, ball_name, stretch, monkeypatch):
+    def overflowed(objective, x, move):
+        refits.append(x)
+        return objective.in_frame(objective.frame.moved(x, stretch * np.eye(len(x))))
+
+    refits = []
+    monkeypatch.setattr("kerneldro.solvers.dispatch.refitted", overflowed)
+    monkeypatch.setattr(Certificate, "ends_search", lambda *args: False)
+    monkeypatch.setattr("kerneldro.solvers.search.LAST_RESORTS", {})
+    with pytest.raises(kd.SolverError, match="could not certify"):
+        kd.solve(*PROBLEMS[name], BALLS[ball_name])
+    assert refits
 
 
 @pytest.mark.parametrize("name", PROBLEMS)

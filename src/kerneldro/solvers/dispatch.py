@@ -110,7 +110,7 @@ def _explained(failures: list[tuple[Problem, SolverError]]) -> SolverError:
             return error
         if error.closest is not None:
             gaps.append(error.closest.gap / problem.scale_at(error.closest.lower.value))
-    relative = min((gap for gap in gaps if gap < 0.03), default=None)
+    relative = min((gap for gap in gaps if 0 < gap < 0.03), default=None)
     advice = "" if relative is None else f" The closest was {relative:.1e}.{tol_advice(relative)}"
     return SolverError(f"{failures[0][1]}{hard_columns(problem.region.support)}{advice}")
 

@@ -1,5 +1,6 @@
 """What a solver is given, and what it hands back."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,6 +15,7 @@ from kerneldro.checks import Array
 from kerneldro.losses.base import FixedTheta, Loss, Objective
 from kerneldro.numerics.accurate import middle
 from kerneldro.numerics.tolerances import MOST_SKEW, OWN_LOSS_FLOOR, TOL
+from kerneldro.solution import SolverError
 from kerneldro.solvers import coordinates
 from kerneldro.solvers.adversary import Adversary
 from kerneldro.solvers.existence import is_attained
@@ -35,13 +37,15 @@ class Problem:
             may_be_wild = objective.has_guessed_units and not region.centre.all()
             if radius is not None and (may_be_wild or not coordinates.suits(objective, erm)):
                 objective, fit, erm = coordinates.recentred(objective, region, radius, erm)
-        if has_no_erm := coordinates.runs_off(erm):
-            erm = erm._replace(x=objective.frame.polyhedron.inside)
+            if has_no_erm := coordinates.runs_off(erm):
+                erm = erm._replace(x=objective.frame.polyhedron.inside)
+            mean_size = float(region.centre.dot(np.abs(objective.values(erm.x))))
+        if math.isnan(mean_size):
+            raise SolverError("the losses overflow in the solver's coordinates; rescale the data")
         self.objective, self.region, self.tol, self.erm = objective, region, tol, erm
         #: A point at which the losses are of about their unit.
         is_lost = coordinates.runs_off(fit) or radius is None
         self.start = objective.frame.polyhedron.inside if is_lost else fit.x
-        mean_size = float(region.centre.dot(np.abs(objective.values(erm.x))))
         #: A gap that is always accepted, since it is round-off.
         self.floor = objective.gap_floor(self.start)
         #: The losses' size at the ERM solution, which the solvers work in units of.
