@@ -236,3 +236,19 @@ def test_dependent_columns_stay_dependent_on_many_rows(kind, n):
     assert len(independent_columns(rows, DOUBTFUL_ANGLE)[0]) == rows.shape[1] - 1
     data = np.c_[x, added, x[:, 0] + rng.normal(size=n)]
     assert kd.solve(kd.SquaredError(), data).lower_bound_proved
+
+
+@pytest.mark.parametrize("rows", [10, 400])
+@pytest.mark.parametrize(
+    "ball",
+    [
+        *(kind(0.1) for kind in (kd.MMDBall, kd.KLBall, kd.ChiSquareBall, kd.CVaRBall, kd.TVBall)),
+        kd.WassersteinBall(0.1, domain="support"),
+    ],
+    ids=repr,
+)
+def test_equal_losses_are_their_own_worst_case(ball, rows):
+    data, v = np.random.default_rng(0).uniform(-1, 1, (rows, 1)), np.array([0.3])
+    assert kd.worst_case(kd.QuadraticLinear(v), v, data, ball).value == 0
+    level = kd.worst_case(kd.AbsoluteError(), [0, 1], np.c_[data, np.full(rows, 3)], ball)
+    assert level.value == pytest.approx(2, rel=1e-12)

@@ -167,11 +167,7 @@ def _winners(task, names):
 
 def _worst_case_faults(case, solution, winners):
     """`worst_case` of the solution's theta has the same value, within both gaps."""
-    with (
-        warnings.catch_warnings(action="ignore"),
-        suppress(kd.SolverError),
-        _winners("worst case", winners),
-    ):
+    with warnings.catch_warnings(action="ignore"), _winners("worst case", winners):
         worst = kd.worst_case(
             make_loss(case), solution.theta, case.data, make_ball(case), sample_weight=case.weights
         )
@@ -201,7 +197,10 @@ def run(seed, codes=False, as_own=False, varied=False):
     ]
     faults = checker.faults(case, solution, *_other_fits(case, solution), warned=bool(caught))
     if varied and case.ball != "erm" and case.copies == 1 and seed % 13 == 0:
-        faults += _worst_case_faults(case, solution, winners)
+        try:
+            faults += _worst_case_faults(case, solution, winners)
+        except kd.SolverError as error:
+            return Outcome(str(case), "SolverError", seconds, faults, f"worst_case {error}")
     return Outcome(
         str(case),
         solution.solver,

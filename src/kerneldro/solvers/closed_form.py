@@ -25,12 +25,18 @@ class EmpiricalRisk(Solver):
 
 
 class PerfectFit(Solver):
-    """A θ with no loss on any point is optimal in every ball, and its value is exactly 0."""
+    """A θ with no loss on any point is optimal in every ball, and its value is exactly 0.
+
+    Nor can weights change the value of a given θ whose losses are all equal.
+    """
 
     name = "erm"
 
     def suits(self) -> bool:
-        at_erm = self.region.centre @ self.objective.values(self.problem.erm.x)
+        losses = self.objective.values(self.problem.erm.x)
+        if not self.objective.size and not np.ptp(losses):
+            return True
+        at_erm = self.region.centre @ losses
         return bool(self.objective.infimum == 0 and at_erm < self.problem.floor)
 
     def candidates(self, radius: float) -> Iterator[Candidate]:

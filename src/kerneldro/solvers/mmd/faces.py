@@ -37,6 +37,8 @@ class Face:
     def __init__(
         self, region: MMDRegion, rows: Index, factor: Array, from_centre: bool = False
     ) -> None:
+        if not len(rows):
+            raise np.linalg.LinAlgError("no point is left on the face")
         self.rows, self.factor, outside = rows, factor, region.centre
         if from_centre:
             self.base, outside = outside[rows], outside.copy()
