@@ -115,9 +115,16 @@ class BoxTransport(Moving):
         return float(min(bound, lam * radius + self.centre @ worst))
 
     def spread_over_rows(self, shares: Array, totals: Array) -> Flows:
-        """Divide each piece's total flow in each column among its rows, by their room."""
+        """Divide each piece's total flow among its rows, by their room, at no further cost.
+
+        In the 1-norm each column is divided by itself. In the others, all rows must go one way.
+        """
         masses = self._masses(shares)
         rooms = np.where(totals[:, None] > 0, self.up, self.down)
+        if self.norm != 1:
+            rates = np.abs(totals[:, None])
+            times = np.divide(rooms, rates, out=np.full(rooms.shape, np.inf), where=rates > 0)
+            rooms = times.min(axis=2, keepdims=True)
         is_open = np.isinf(rooms)
         open_masses = np.where(is_open, masses + 1e-300, 0.0)
         parts = np.where(
