@@ -154,3 +154,9 @@ def test_a_row_that_only_appears_with_a_code_still_counts_for_the_rank():
 def test_a_column_that_sums_shares_is_dependent_on_thousands_of_tied_rows():
     with pytest.warns(kd.PrecisionWarning, match="nearly collinear"):
         assert driver.solve(cases.draw(3001862, varied=True)).gap < 1e-7
+
+
+@pytest.mark.parametrize("seed", [5001384, 5002482, 5007972, 5009070, 1003688])
+def test_a_roomy_box_is_certified_in_any_norm_and_with_separable_classes(seed):
+    outcome = driver.run(seed, codes=seed % 3 == 0, varied=True)
+    assert (outcome.winners[:1], outcome.faults) == (("RoomyBox",), [])

@@ -30,6 +30,8 @@ class Flows(NamedTuple):
     shares: Array
     #: Mass times displacement, times the row's sign: (pieces, rows, columns).
     flows: Array
+    #: This part of every row does not move, and keeps the shares as they are.
+    staying: float = 0.0
 
 
 class BoxTransport(Moving):
@@ -142,6 +144,7 @@ class BoxTransport(Moving):
             return Move(self.support, self.centre)
         shares = np.where(primal.shares > 1e-15, primal.shares, 0.0)
         rows, weights, chosen = _coupled(shares)
+        weights = (1 - primal.staying) * weights
         # Count the shares again from the parts, since a tiny one may have lost digits.
         shares = np.zeros(shares.shape)
         np.add.at(shares, (chosen, np.arange(len(chosen))[:, None], rows), weights)
@@ -157,12 +160,15 @@ class BoxTransport(Moving):
         place = chosen[self.owners].T, rows[:, None], columns
         # A flow with no mass is the limit of ever less mass going ever farther.
         rays, (matrix, offset) = (flows * (masses == 0)).sum(axis=1), self.slopes_in_theta(loss)
+        shifts = self.signs[rows, None] * flows[place] / masses[place]
+        still = np.arange(len(self.centre) if primal.staying else 0)
+        rows, on_pieces = np.append(rows, still), np.arange(len(shares))[:, None, None] == chosen
         return Move(
             self.support[rows],
-            self.centre[rows] * weights,
+            self.centre[rows] * np.append(weights, np.full(len(still), primal.staying)),
             rows=rows,
-            shifts=self.signs[rows, None] * flows[place] / masses[place],
-            shares=1.0 * (np.arange(len(shares))[:, None, None] == chosen),
+            shifts=np.pad(shifts, ((0, len(still)), (0, 0))),
+            shares=np.concatenate([on_pieces, primal.shares[..., still]], axis=2),
             rays=Slopes((rays[..., None] * matrix).reshape(rays.size, -1), (rays * offset).ravel()),
         )
 

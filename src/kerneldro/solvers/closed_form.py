@@ -105,5 +105,7 @@ class RoomyBox(Solver):
         shares, _, mix, directions, _ = found.multipliers
         if shares is not None and mix is not None and directions is not None:
             totals = (radius * mix[:, None, None] * directions).reshape(len(shares), -1)
-            flows = region.spread_over_rows(shares, totals)
+            # Mass that stays at a kink gives the certificate slopes to adjust. With none, separable
+            # classes are left just touching, and round-off can separate them again.
+            flows = region.spread_over_rows(shares, totals)._replace(staying=0.01)
             yield Candidate(found.x, flows, None, multipliers=found.multipliers)
