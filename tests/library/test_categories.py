@@ -6,6 +6,8 @@ from oracles import assert_evidence, dro_value, make_ball, make_loss, weighted_m
 
 import kerneldro as kd
 
+pytestmark = pytest.mark.filterwarnings("error::kerneldro.PrecisionWarning")
+
 ROWS = 60
 UNIFORM = np.full(ROWS, 1 / ROWS)
 

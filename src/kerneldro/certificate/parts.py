@@ -62,7 +62,9 @@ class Part(ABC):
     def move(self, changes: Array) -> bool:
         """Respond to these changes in rows·θ. True if the domain allowed it."""
         wanted = self.slopes + self.respond(changes[:, None])[:, 0]
-        self.set_slopes(wanted)
+        # A slope that must vanish, as in a category with one label, would else shrink for ever.
+        is_cancelled = np.abs(wanted) <= MULTIPLIER_SLACK * np.abs(self.slopes)
+        self.set_slopes(np.where(is_cancelled, 0.0, wanted))
         return self._allowed(np.abs(self.slopes - wanted) <= MULTIPLIER_SLACK * np.abs(wanted))
 
     def _allowed(self, fits: Array) -> bool:
