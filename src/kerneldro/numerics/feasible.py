@@ -160,11 +160,13 @@ def _nearest_to_zero(given: Limits, normals: Array, lengths: Array, scales: Arra
 
 def _inward(normals: Array, tight: Array) -> tuple[Array, Array]:
     """A direction that leaves every tight row that can be left, and the rows that cannot."""
+    from scipy import sparse
+
     count, size = int(tight.sum()), normals.shape[1]
     if not count:
         return np.zeros(size), tight
     gains = np.append(np.zeros(size), np.ones(count))
-    matrix = np.hstack([normals[tight], np.eye(count)])
+    matrix = sparse.hstack([sparse.csr_array(normals[tight]), sparse.eye_array(count)])
     columns = np.where(gains, 0, -np.inf), np.where(gains, 1, np.inf)
     vertex = LinearProgram(-gains, matrix, (-np.inf, 0.0), columns).solve()
     if vertex is None:
