@@ -233,13 +233,15 @@ class LinearObjective(Differentiable):
         return self.loss.size_of(FLOOR * self.spread)
 
     def best_rounded(self, x: Array) -> Array:
-        theta = self.theta(x)
-        excess = (self.loss.scores(theta, self.points) - self.scores(x)) * self.loss.signs(
-            self.points
-        )
-        return best_rounding(
-            theta, self.points[:, :-1], excess, self.frame.free_entries(theta), self.spread
-        )
+        loss, theta, scores = self.loss, self.theta(x), self.scores(x)
+        excess = (loss.scores(theta, self.points) - scores) * loss.signs(self.points)
+        # At a minimum the rows' slopes cancel, so an error costs only where the loss bends.
+        reach = 10 * np.abs(excess).max()
+        behind, here, ahead = (loss.pieces(scores + way * reach).max(axis=0) for way in (-1, 0, 1))
+        bends = np.maximum(behind + ahead - 2 * here, 0)
+        stakes = np.sqrt(bends / (bends.max() or 1.0) + 1e-4)
+        free = self.frame.free_entries(theta)
+        return best_rounding(theta, self.points[:, :-1], excess, free, self.spread, stakes)
 
     def scores(self, x: Array) -> Array:
         return self.matrix @ x + self.offset

@@ -257,7 +257,7 @@ class MultinomialObjective(Differentiable, Conic):
         blocks = zip(theta.reshape(free.shape), excess.T, free, strict=True)
         return np.concatenate(
             [
-                best_rounding(block, self.points[:, :-1], over, loose, 1.0)
+                best_rounding(block, self.points[:, :-1], over, loose, 1.0, np.ones(len(over)))
                 for block, over, loose in blocks
             ]
         )

@@ -15,8 +15,13 @@ MOST_ENTRIES = 8
 MOST_SWAPS = 2000
 
 
-def best_rounding(theta: Array, features: Array, excess: Array, free: Array, unit: float) -> Array:
-    """Change θ's `free` entries, to remove `excess` from predictions of size `unit`."""
+def best_rounding(
+    theta: Array, features: Array, excess: Array, free: Array, unit: float, stakes: Array
+) -> Array:
+    """Change θ's `free` entries, to remove `excess` from predictions of size `unit`.
+
+    Each row's excess counts `stakes` times, which are at most 1.
+    """
     rows = np.column_stack([features, np.ones(len(features))])
     largest = np.abs(rows).max(axis=0)
     free = free & (largest > 0)
@@ -28,13 +33,14 @@ def best_rounding(theta: Array, features: Array, excess: Array, free: Array, uni
         return theta
     # A slight cost on each step keeps θ near where it was.
     cost = 1e-19 * unit * np.eye(len(entries))
-    lattice = np.vstack([rows[:, entries] * steps[entries], cost])
+    lattice = np.vstack([stakes[:, None] * rows[:, entries] * steps[entries], cost])
     moves = np.zeros((len(theta), len(entries)))
     moves[entries] = steps[entries, None] * _short_combinations(triangle(lattice))
-    images = np.vstack([predictions(features, moves), cost @ (moves / steps[:, None])[entries]])
+    images = stakes[:, None] * predictions(features, moves)
+    images, excess = np.vstack([images, cost @ (moves / steps[:, None])[entries]]), stakes * excess
     upper = triangle(np.column_stack([images, np.append(-excess, np.zeros(len(entries)))]))
     moved = theta + moves @ _nearest(upper[: len(entries), :-1], upper[: len(entries), -1])
-    left = excess + predictions(features, (moved - theta)[:, None])[:, 0]
+    left = excess + stakes * predictions(features, (moved - theta)[:, None])[:, 0]
     return moved if np.linalg.norm(left) < np.linalg.norm(excess) else theta
 
 
