@@ -160,3 +160,14 @@ def test_a_column_that_sums_shares_is_dependent_on_thousands_of_tied_rows():
 def test_a_roomy_box_is_certified_in_any_norm_and_with_separable_classes(seed):
     outcome = driver.run(seed, codes=seed % 3 == 0, varied=True)
     assert (outcome.winners[:1], outcome.faults) == (("RoomyBox",), [])
+
+
+def test_a_dependent_column_beside_a_nearly_dependent_one_needs_no_cvxpy():
+    outcome = driver.run(5002136, varied=True)
+    assert (outcome.ending, outcome.faults) == ("working_set", [])
+
+
+@pytest.mark.parametrize("seed", [8000717, 8001424])
+def test_theta_is_rounded_to_suit_the_rows_at_a_kink(seed):
+    outcome = driver.run(seed, varied=True)
+    assert (outcome.faults, outcome.message) == ([], "")

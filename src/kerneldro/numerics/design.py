@@ -55,7 +55,10 @@ def design(
         return np.vstack([slopes, -found.centre @ slopes])
 
     intercept = np.append(np.zeros(features.shape[1]), 1.0)
-    seen = found.seen if in_full else found.shortest(found.seen)
+    # Shortening spreads a huge coefficient over columns that are dependent only to round-off.
+    seen = (
+        found.seen if in_full or (whitened and not penalties.any()) else found.shortest(found.seen)
+    )
     basis = np.column_stack([intercept, with_intercepts(seen)])
     if found.row_weights.min() < (1 if fits_all_rows else 1e-3):
         basis = aligned(basis, predictions(features, basis), rescale=fits_all_rows)

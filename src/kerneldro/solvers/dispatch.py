@@ -16,10 +16,11 @@ from kerneldro.losses.base import Differentiable
 from kerneldro.numerics.tolerances import CONIC_ALLOWANCE, LEAST_SLOPE, TOL
 from kerneldro.solution import Solution, SolverError
 from kerneldro.solvers.adversary import against
+from kerneldro.solvers.conic import ConicSolver
 from kerneldro.solvers.coordinates import refitted
 from kerneldro.solvers.existence import is_attained
 from kerneldro.solvers.judging import Certificate
-from kerneldro.solvers.problem import Problem
+from kerneldro.solvers.problem import Problem, Solver
 from kerneldro.solvers.result import checked_solution, tol_advice
 from kerneldro.solvers.search import UncertifiedError, any_certificate, choose, log, search
 from kerneldro.solvers.weighted import minimise
@@ -33,31 +34,34 @@ def solve_rising(problem: Problem, radii: Sequence[float], backend: str) -> Iter
     _require_minimum(problem, radii[0])
     for radius in radii:
         failures: list[tuple[Problem, SolverError]] = []
-        for attempt in _routes(route, radius, backend):
+        for attempt, solvers, resorts in _attempts(route, radius, backend):
             try:
-                solution, route = attempt.solution(radius), attempt
+                solution, route = attempt.solution(radius, solvers, resorts), attempt
                 break
             except SolverError as error:
                 failures.append((attempt.problem, error))
         else:
-            raise _explained(failures)
+            raise _explained(failures, radius)
         yield solution
 
 
 class _Route:
     """The solvers of one problem, which keep what they learn from one radius to the next."""
 
-    def __init__(self, problem: Problem, backend: str, is_last: bool = False) -> None:
+    def __init__(self, problem: Problem, backend: str) -> None:
         self.problem, self.solvers = problem, choose(problem, backend)
-        generic = backend != "auto" or not isinstance(problem.objective, Differentiable)
-        self.allowance = CONIC_ALLOWANCE if generic or problem.region.may_need_cvxpy else 1
-        # Where there are fast solvers, other coordinates are the better hope.
-        self._resorts = is_last or generic
+        self.is_generic = backend != "auto" or not isinstance(problem.objective, Differentiable)
+        needs_cvxpy = self.is_generic or problem.region.may_need_cvxpy
+        self.allowance = CONIC_ALLOWANCE if needs_cvxpy else 1
+        #: Where there are fast solvers, other coordinates are a better hope than CVXPY.
+        self.reserve: list[Solver] = []
+        if not needs_cvxpy and isinstance(self.solvers[-1], ConicSolver):
+            self.reserve.append(self.solvers.pop())
         #: The best certificate of the last search, tight or not.
         self.closest: Certificate | None = None
         self._final: tuple[Certificate, Solution] | None = None
 
-    def solution(self, radius: float) -> Solution:
+    def solution(self, radius: float, solvers: list[Solver], resorts: bool) -> Solution:
         problem = self.problem
         if self._final is not None:
             found, last = self._final
@@ -67,7 +71,8 @@ class _Route:
                 weights = copy.copy(last.weights)
                 return replace(last, radius=radius, theta=last.theta.copy(), weights=weights)
         try:
-            found, name = search(problem, self.solvers, radius, self.allowance, self._resorts)
+            closest = self.closest if solvers is self.reserve else None
+            found, name = search(problem, solvers, radius, self.allowance, resorts, closest)
         except UncertifiedError as error:
             self.closest = error.closest
             raise
@@ -77,6 +82,18 @@ class _Route:
         )
         self._final = (found, solution) if found.candidate.final else None
         return solution
+
+
+def _attempts(
+    first: _Route, radius: float, backend: str
+) -> Iterator[tuple[_Route, list[Solver], bool]]:
+    """Each route's solvers, and then its reserve. Also whether the last resorts follow them."""
+    routes = []
+    for route in _routes(first, radius, backend):
+        routes.append(route)
+        yield route, route.solvers, route.is_generic
+    for route in [] if first.is_generic else routes:
+        yield route, route.reserve, route is routes[-1]
 
 
 def _routes(route: _Route, radius: float, backend: str) -> Iterator[_Route]:
@@ -89,20 +106,20 @@ def _routes(route: _Route, radius: float, backend: str) -> Iterator[_Route]:
     if not np.array_equal(whitened.objective.frame.basis, route.problem.objective.frame.basis):
         log.debug("solve at radius %g: again, with whitened columns", radius)
         yield (route := _Route(whitened, backend))
-    for refit in range(1, MOST_REFITS + 1):
+    for _ in range(MOST_REFITS):
         if (closest := route.closest) is None or not math.isfinite(closest.unrounded):
             return
         log.debug("solve at radius %g: again, in axes that suit the worst case", radius)
         try:
             with np.errstate(all="ignore"):
                 moved = refitted(route.problem.objective, closest.candidate.x, closest.lower.move)
-            route = _Route(Problem(moved, region, tol, None), backend, refit == MOST_REFITS)
+            route = _Route(Problem(moved, region, tol, None), backend)
         except (np.linalg.LinAlgError, SolverError):
             return
         yield route
 
 
-def _explained(failures: list[tuple[Problem, SolverError]]) -> SolverError:
+def _explained(failures: list[tuple[Problem, SolverError]], radius: float) -> SolverError:
     """One error for all the attempts, with the columns that may be its cause."""
     gaps = []
     for problem, error in failures:
@@ -112,7 +129,11 @@ def _explained(failures: list[tuple[Problem, SolverError]]) -> SolverError:
             gaps.append(error.closest.gap / problem.scale_at(error.closest.lower.value))
     relative = min((gap for gap in gaps if 0 < gap < 0.03), default=None)
     advice = "" if relative is None else f" The closest was {relative:.1e}.{tol_advice(relative)}"
-    return SolverError(f"{failures[0][1]}{hard_columns(problem.region.support)}{advice}")
+    tried = dict.fromkeys(name for _, error in failures for name in getattr(error, "tried", []))
+    return SolverError(
+        f"could not certify a relative gap of {problem.tol:g} at radius {radius:g} (tried "
+        f"{', '.join(tried)}).{hard_columns(problem.region.support)}{advice}"
+    )
 
 
 def _require_minimum(problem: Problem, radius: float) -> None:

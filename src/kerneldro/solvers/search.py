@@ -63,9 +63,9 @@ LAST_RESORTS = {"best_response": best_responses, "differences": by_differences}
 class UncertifiedError(SolverError):
     """No solver closed the gap in these coordinates."""
 
-    def __init__(self, message: str, closest: Certificate | None = None) -> None:
-        super().__init__(message)
-        self.closest = closest
+    def __init__(self, tried: list[str], closest: Certificate | None = None) -> None:
+        super().__init__(f"could not certify the gap (tried {', '.join(tried)})")
+        self.tried, self.closest = tried, closest
 
 
 @cache
@@ -99,10 +99,14 @@ def choose(problem: Problem, backend: str) -> list[Solver]:
 
 
 def search(
-    problem: Problem, solvers: list[Solver], radius: float, allowance: float, resorts: bool = True
+    problem: Problem,
+    solvers: list[Solver],
+    radius: float,
+    allowance: float,
+    resorts: bool = True,
+    closest: Certificate | None = None,
 ) -> tuple[Certificate, str]:
     """The first certificate that is tight enough, and its solver's name."""
-    closest: Certificate | None = None
     for solver in solvers:
         certificates = _judged_candidates(problem, solver, radius)
         closest = _attempt(problem, radius, type(solver).__name__, certificates, closest, 1)
@@ -118,12 +122,7 @@ def search(
             if closest and closest.ends_search(problem, allowance):
                 _note(problem, radius, name, "accepted", closest)
                 return closest, name
-    tried = ", ".join(dict.fromkeys(solver.name + solver.failure_reason for solver in solvers))
-    raise UncertifiedError(
-        f"could not certify a relative gap of {problem.tol:g} at radius {radius:g} (tried "
-        f"{tried}).",
-        closest,
-    )
+    raise UncertifiedError([solver.name + solver.failure_reason for solver in solvers], closest)
 
 
 def _attempt(
