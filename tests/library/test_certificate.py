@@ -166,7 +166,7 @@ def test_a_constraint_that_the_solvers_lose_is_caught(own, monkeypatch):
             lambda t, z: (z[:, :3] @ t - z[:, 3]) ** 2, 3, lambda t: [t[0] + t[2] <= 1]
         )
     polyhedron = Frame.polyhedron.func
-    wider = property(lambda self: (found := polyhedron(self))._replace(limits=found.limits + 0.2))
+    wider = property(lambda self: replace(found := polyhedron(self), limits=found.limits + 0.2))
     monkeypatch.setattr(Frame, "polyhedron", wider)
     with pytest.raises(kd.SolverError):
         kd.solve(loss, REGRESSION, BALLS["kl"])

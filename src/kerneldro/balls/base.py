@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from numpy.typing import ArrayLike
 from kerneldro.checks import Array, Index, as_points, non_negative
 from kerneldro.domains import Box
 from kerneldro.losses.base import FixedTheta, Loss, Objective, Setting, Slopes
+from kerneldro.numerics.rows import Rows
 from kerneldro.printing import PrintsAsCall
 
 NO_CHOICE = np.zeros(0)
@@ -24,14 +27,30 @@ class ConicDual(NamedTuple):
     read: Callable[[], tuple[Any, Any]]
 
 
-class NormPenalty(NamedTuple):
-    """(max over m of Σ_g ‖v[m, g]‖₂)^power, for the vectors v = slopes.at(x)."""
+@dataclass(frozen=True)
+class NormPenalty:
+    """The largest over m of Σ_g ‖v[m, g]‖₂, for the vectors v = slopes.at(x)."""
 
     slopes: Slopes
-    power: int = 1
+
+    @cached_property
+    def rows(self) -> Rows:
+        matrix = self.slopes.matrix
+        return Rows(matrix.reshape(self.slopes.offset.size, matrix.shape[-1]))
+
+    def vectors(self, x: Array) -> Array:
+        return (self.rows @ x).reshape(self.slopes.offset.shape) + self.slopes.offset
 
     def at(self, x: Array) -> float:
-        return float(np.linalg.norm(self.slopes.at(x), axis=2).sum(axis=1).max()) ** self.power
+        vectors = self.vectors(x)
+        return float(np.sqrt(np.vecdot(vectors, vectors)).sum(axis=1).max())
+
+    def by_sum(self, directions: Array) -> Array:
+        """The gradient of Σ_g directions[m, g]·v[m, g], for each m."""
+        if len(directions) == 1:
+            return self.rows.total(directions.ravel())[None]
+        matrices = self.slopes.matrix.reshape(len(directions), directions[0].size, -1)
+        return (directions.reshape(len(directions), 1, -1) @ matrices)[:, 0]
 
 
 class Move(NamedTuple):

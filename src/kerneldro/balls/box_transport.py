@@ -67,18 +67,16 @@ class BoxTransport(Moving):
 
     def _measure_room(self, loss: AffinePieces) -> None:
         """How far each row can go up and down in each column, after flipping it by its sign."""
-        slopes, self.signs = loss.piece_slopes(self.support)
+        _, self.signs, self.owners = loss.piece_slopes(self.support)
         low, high = self.box.sides(self.support, loss.has_labels)
         room = np.zeros((2, *self.support.shape))
         movable = self.support[:, : len(low)]
         room[..., : len(low)] = high - movable, movable - low
         self.up, self.down = np.where(self.signs[:, None] > 0, room, room[::-1])
-        #: The term that reads each column.
-        self.owners = (slopes.matrix.any(axis=(0, 3)) | slopes.offset.any(axis=0)).argmax(axis=0)
 
     def loss_slopes(self, loss: Any) -> Slopes:
         """Shape (pieces, columns): each column's slope in its own term."""
-        return Slopes(*(part.sum(axis=1) for part in loss.piece_slopes(self.support)[0]))
+        return self._separable(loss).piece_slopes(self.support).slopes
 
     def bind(self, loss: Loss, radius: float, whitened: bool = False) -> Objective:
         separable = self._separable(loss)

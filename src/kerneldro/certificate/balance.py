@@ -5,14 +5,23 @@ rows, D the squares of the slopes' room and r the gradient, the move is −D·A�
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from kerneldro.certificate.parts import Part
+from kerneldro.certificate.parts import Part, Ramps, Squares, add_at
 from kerneldro.checks import Array, Index
 from kerneldro.numerics import accurate
-from kerneldro.numerics.tolerances import EPS, FACTORED_ANGLE, LAST_MOVE, NO_MOVE, WORST_CONDITION
+from kerneldro.numerics.rows import Rows
+from kerneldro.numerics.tolerances import (
+    EPS,
+    FACTORED_ANGLE,
+    HELD_SHARE,
+    LAST_MOVE,
+    NO_MOVE,
+    WORST_CONDITION,
+)
 
 #: Moves, and changes of axes, together.
 MOST_STEPS = 40
@@ -24,6 +33,63 @@ def balanced_value(parts: list[Part], theta: Array, free: Array, angle: float) -
 
     Only the `free` entries of θ vary. Columns within `angle` of dependent count as dependent.
     """
+    holder = _Holder.among(parts, free)
+    if holder is not None:
+        doubt = _balance(parts, theta, free & ~holder.held, angle)
+        if math.isfinite(doubt) and holder.takes_the_rest():
+            return math.fsum(part.value() for part in parts) - doubt
+    doubt = _balance(parts, theta, free, angle)
+    return math.fsum(part.value() for part in parts) - doubt if math.isfinite(doubt) else -math.inf
+
+
+def _gradient(parts: list[Part], size: int) -> Array:
+    gradient = np.zeros(size)
+    for part in parts:
+        part.add_to(gradient, part.rows.total(part.slopes))
+    return gradient
+
+
+class _Holder(NamedTuple):
+    """A penalty or bounds, whose rows each read one entry of θ and can cancel its gradient.
+
+    Those entries need no equation, and in a wide problem they are nearly all.
+    """
+
+    parts: list[Part]
+    part: Part
+    rows: Index
+    held: Array
+
+    @classmethod
+    def among(cls, parts: list[Part], free: Array) -> "_Holder | None":
+        able = [each for each in parts if isinstance(each, Squares | Ramps)]
+        if not able or not 0 < len((rows := able[-1].rows).single) <= 2 * len(free):
+            return None
+        terms = np.zeros(len(free))
+        for part in parts:
+            part.add_to(terms, part.rows.absolute().total(np.abs(part.slopes)))
+        needs = np.abs(_gradient(parts, len(free))) + terms * (EPS / HELD_SHARE)
+        rooms = able[-1].room()[rows.single] * np.abs(rows.entries)
+        roomy = np.flatnonzero((HELD_SHARE * rooms > needs[rows.columns]) & free[rows.columns])
+        entries, first = np.unique(rows.columns[roomy], return_index=True)
+        held = np.zeros(len(free), dtype=bool)
+        held[entries] = True
+        return cls(parts, able[-1], roomy[first], held) if len(entries) else None
+
+    def takes_the_rest(self) -> bool:
+        part, rows = self.part, self.part.rows
+        changes, single = np.zeros(len(rows)), rows.single[self.rows]
+        changes[single] = _gradient(self.parts, len(self.held))[self.held] / rows.entries[self.rows]
+        if not (np.abs(changes[single]) <= 10 * HELD_SHARE * part.room()[single]).all():
+            return False
+        part.set_slopes(part.slopes - changes)
+        return True
+
+
+def _balance(parts: list[Part], theta: Array, free: Array, angle: float) -> float:
+    """Cancel the gradient in the `free` entries. Returns the doubt that is left: ∞ if it fails."""
+    if not free.any():
+        return 0.0
     equations: _Equations = _AsGiven(parts, free)
     moves = 0
     for _ in range(MOST_STEPS):
@@ -36,9 +102,9 @@ def balanced_value(parts: list[Part], theta: Array, free: Array, angle: float) -
             continue
         length = math.sqrt(abs(gradient @ step))
         if length <= NO_MOVE or (_moved(parts, equations.times(step)) and length <= LAST_MOVE):
-            return math.fsum(part.value() for part in parts) - equations.doubt(theta)
+            return equations.doubt(theta)
         moves += 1
-    return -math.inf
+    return math.inf
 
 
 def _moved(parts: list[Part], changes: list[Array]) -> bool:
@@ -55,9 +121,10 @@ def _solve(gram: Array, right_side: Array) -> Array | None:
     if not scales.any():
         return np.zeros(len(scales))
     scales = np.where(scales > 0, scales, 1.0)
-    scaled = gram / scales / scales[:, None]
+    scaled = gram / scales
+    scaled /= scales[:, None]
     np.fill_diagonal(scaled, 1.0)
-    factor, failed = lapack.dpotrf(scaled)
+    factor, failed = lapack.dpotrf(scaled.T, overwrite_a=1, clean=0)
     if failed or not lapack.dpocon(factor, 1.0)[0] * WORST_CONDITION > 1:
         return None
     return lapack.dpotrs(factor, right_side / scales)[0] / scales
@@ -68,17 +135,24 @@ class _AsGiven:
 
     def __init__(self, parts: list[Part], free: Array) -> None:
         self.parts, self.free = parts, free
+        self._rows = [part.rows.on_columns(_own(part, free)) for part in parts]
+        places = free.cumsum() - 1
+        self._places = [
+            None if part.entries is None else places[part.entries[free[part.entries]]]
+            for part in parts
+        ]
 
     def gram_and_gradient(self) -> tuple[Array, Array]:
-        size = len(self.free)
+        size = np.count_nonzero(self.free)
         gram, gradient = np.zeros((size, size)), np.zeros(size)
-        for part in self.parts:
-            part.add_to(gram, part.rows.T @ part.respond(part.rows))
-            part.add_to(gradient, part.slopes @ part.rows)
-        return gram * self.free * self.free[:, None], gradient * self.free
+        for part, rows, places in zip(self.parts, self._rows, self._places, strict=True):
+            add_at(gram, places, part.gram(rows))
+            add_at(gradient, places, rows.total(part.slopes))
+        return gram, gradient
 
     def times(self, step: Array) -> list[Array]:
-        return [part.rows @ _own(part, step) for part in self.parts]
+        pairs = zip(self._rows, self._places, strict=True)
+        return [rows @ (step if places is None else step[places]) for rows, places in pairs]
 
     def is_current(self) -> bool:
         return True
@@ -99,12 +173,14 @@ class _Whitened:
             part.release_negligible()
         self._live = [part.levers() > 0 for part in parts]
         rows = [
-            _in_theta(part, part.rows[live], len(free))
+            _in_theta(part, part.rows.array()[live], len(free))
             for part, live in zip(parts, self._live, strict=True)
         ]
         independent, self._null = independent_columns(np.vstack(rows) * free, angle)
         self._axes: Array | None = np.eye(len(free))[:, independent]
-        self._images = [_in_theta(part, part.rows, len(free))[:, independent] for part in parts]
+        self._images = [
+            _in_theta(part, part.rows.array(), len(free))[:, independent] for part in parts
+        ]
 
     def gram_and_gradient(self) -> tuple[Array, Array]:
         pairs = list(zip(self.parts, self._images, strict=True))
@@ -131,13 +207,15 @@ class _Whitened:
         else:
             # Two columns for one entry of θ are added here, where their sum loses nothing.
             axes, self._axes = self._axes @ change, None
-            self._images = [_product(part.rows, _own(part, axes)) for part in self.parts]
+            self._images = [_product(part.rows.array(), _own(part, axes)) for part in self.parts]
         return self
 
     def doubt(self, theta: Array) -> float:
         """What the last bits of dependent columns may have added to the value at θ."""
         needless = (self._null @ (theta * self.free))[:, None]
-        gains = [part.slopes @ _product(part.rows, _own(part, needless)) for part in self.parts]
+        gains = [
+            part.slopes @ _product(part.rows.array(), _own(part, needless)) for part in self.parts
+        ]
         return max(float(np.sum(gains)), 0.0)
 
 
@@ -193,7 +271,11 @@ def _own(part: Part, by_entry: Array) -> Array:
 
 
 def _in_theta(part: Part, rows: Array, size: int) -> Array:
-    return rows if part.entries is None else rows @ np.eye(size)[part.entries]
+    return (
+        rows
+        if part.entries is None
+        else Rows.of_singles(np.ones(len(part.entries)), part.entries, size).total(rows)
+    )
 
 
 def _product(rows: Array, columns: Array) -> Array:

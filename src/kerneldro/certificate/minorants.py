@@ -10,8 +10,7 @@ from scipy.special import softmax, xlogy
 from kerneldro.balls.base import Move
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.certificate.parts import Affine, Norms, Part, Ramps, Squares, Tangents
-from kerneldro.checks import Array
-from kerneldro.losses import biaffine
+from kerneldro.checks import Array, Index
 from kerneldro.losses.base import AffinePieces, Loss
 from kerneldro.losses.linear_model import LinearLoss
 from kerneldro.losses.logistic import Logistic
@@ -20,6 +19,7 @@ from kerneldro.losses.piecewise import Biaffine
 from kerneldro.losses.quadratic_linear import QuadraticLinear
 from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.numerics.feasible import FeasibleSet
+from kerneldro.numerics.rows import Rows, product
 from kerneldro.numerics.tolerances import EPS
 
 
@@ -59,7 +59,10 @@ def _linear_model(loss: LinearLoss, at: Proposal) -> list[Part]:
         # The shifts stay in columns of their own, since a large offset would round them away.
         slopes, shifts = loss.score_slopes(size), signs[:, None] * move.shifts
         near = scores = scores + shifts @ slopes.at(at.theta)
-        rows, entries = np.hstack([rows, shifts @ slopes.matrix]), np.tile(np.arange(size), 2)
+        rows, entries = (
+            np.hstack([rows, product(shifts, slopes.matrix)]),
+            np.tile(np.arange(size), 2),
+        )
     shares = at.shares(loss.pieces(near)[:, None])[:, 0]
     tangents = Tangents(loss, rows, move.weights, scores, near, shares, at.size)
     tangents.entries = entries
@@ -67,17 +70,15 @@ def _linear_model(loss: LinearLoss, at: Proposal) -> list[Part]:
 
 
 def _root_mean_square(rows: Array, scores: Array, near: Array, at: Proposal) -> list[Part]:
-    """(a + b)² ≥ 2c·(a + b) − c², where a and b are norms. The solver's last norm is a."""
-    penalty, roots, given = at.move.penalty, np.sqrt(at.move.weights), at.multipliers.directions
+    """(a + b)² ≥ 2c·(a + b) − c², where a and b are norms."""
+    penalty, roots = at.move.penalty, np.sqrt(at.move.weights)
     assert penalty is not None
     error = float(np.linalg.norm(roots * near))
-    total, (_, groups, length) = error + penalty.at(at.theta), penalty.slopes.offset.shape
-    pattern = roots * near / (error or 1.0)
-    if given is not None:
-        pattern, given = pattern * np.linalg.norm(given[0, -1]), given[:, :groups, :length]
+    total = error + penalty.at(at.theta)
+    pattern = at.multipliers.error_share * roots * near / (error or 1.0)
     return [
         Norms(rows, scores, 2 * total * roots, np.ones(1), pattern[None, None]),
-        _norms(at, 2 * total, given),
+        _norms(at, 2 * total),
         _constant(-(total**2)),
     ]
 
@@ -112,28 +113,30 @@ def _multinomial(loss: Multinomial, at: Proposal) -> list[Part]:
 @loss_parts.register
 def _piecewise(loss: Biaffine, at: Proposal) -> list[Part]:
     """Each term is its leading piece, plus a ramp for each other piece that can take its mass."""
-    move, size = at.move, len(at.theta)
+    move = at.move
     pieces = moved_pieces(loss, at.theta, move)
     coefficients = loss.last_coefficients
-    in_theta = coefficients[..., :-1]
-    gradients = move.points @ in_theta[:, :, :-1] + in_theta[:, :, -1:]
+    gradients, layout = coefficients.gradients(move.points), coefficients.layout
     if move.shifts is not None:
-        gradients += move.shifts @ in_theta[:, :, :-1]
+        gradients += coefficients.gains(move.shifts)
     masses = at.shares(pieces) * move.weights
     # The user's function works in doubles.
-    round_off = EPS * np.vdot(masses, biaffine.magnitudes(coefficients, at.theta, move.points))
+    terms = coefficients.absolute().at(np.abs(at.theta), np.abs(move.points))
+    round_off, points = EPS * np.vdot(masses, terms), len(move.points)
     # From here on a maximum is one term of one row, and pieces have flat indices.
     count, maxima, totals = len(pieces), pieces[0].size, masses.sum(axis=0).ravel()
     leads = masses.argmax(axis=0).ravel() * maxima + np.arange(maxima)
-    pieces, masses, gradients = pieces.ravel(), masses.ravel(), gradients.reshape(-1, size)
-    leaders = Affine(gradients.take(leads, axis=0), totals, totals @ pieces[leads] - round_off)
+    pieces, masses, gradients = pieces.ravel(), masses.ravel(), gradients.reshape(pieces.size, -1)
+    rows = layout.rows(gradients.take(leads, axis=0), np.arange(maxima) // points)
+    leaders = Affine(rows, totals, totals @ pieces[leads] - round_off)
     if count == 1:
         return [leaders]
     caps = (masses.reshape(count, -1) + masses[leads] / (count - 1)).ravel()
     caps[leads] = math.inf
     others = np.flatnonzero(masses > EPS**2 * caps)
     leads = leads[others % maxima]
-    rows, scores = gradients[others] - gradients[leads], pieces[others] - pieces[leads]
+    rows = layout.rows(gradients[others] - gradients[leads], others % maxima // points)
+    scores = pieces[others] - pieces[leads]
     return [leaders, Ramps(rows, scores, masses[others], caps[others])]
 
 
@@ -142,7 +145,7 @@ def _quadratic(loss: QuadraticLinear, at: Proposal) -> list[Part]:
     offset, move = at.theta - loss.v, at.move
     points = move.points if move.shifts is None else move.points + move.shifts
     linear = Affine(points, move.weights, float(move.weights @ (points @ offset)))
-    return [linear, Squares(np.eye(len(offset)), offset, 1.0, at.size)]
+    return [linear, Squares(_entries(np.arange(len(offset)), len(offset)), offset, 1.0, at.size)]
 
 
 @loss_parts.register
@@ -160,8 +163,9 @@ def moved_pieces(loss: AffinePieces, theta: Array, move: Move) -> Array:
     pieces = loss.pieces_at(theta, move.points)
     if move.shifts is None:
         return pieces
-    slopes, signs = loss.piece_slopes(move.points)
-    return pieces + signs * (slopes.at(theta) @ move.shifts.T)
+    slopes, signs, owners = loss.piece_slopes(move.points)
+    by_term = slopes.at(theta)[:, None] * (np.arange(pieces.shape[1])[:, None] == owners)
+    return pieces + signs * (by_term @ move.shifts.T)
 
 
 def ball_parts(at: Proposal) -> list[Part]:
@@ -171,16 +175,16 @@ def ball_parts(at: Proposal) -> list[Part]:
         gain = float(move.rays.at(at.theta).sum())
         return [Affine(move.rays.matrix, np.ones(len(move.rays.matrix)), gain)]
     if move.penalty is not None and move.order == 1:
-        return [_norms(at, 1.0, at.multipliers.directions)]
+        return [_norms(at, 1.0)]
     return []
 
 
-def _norms(at: Proposal, scale: float, directions: Array | None) -> Norms:
+def _norms(at: Proposal, scale: float) -> Norms:
     assert at.move.penalty is not None
-    slopes, mix = at.move.penalty.slopes, at.multipliers.mix
+    slopes, mix, directions = at.move.penalty.slopes, at.multipliers.mix, at.multipliers.directions
     return Norms(
-        slopes.matrix.reshape(-1, len(at.theta)),
-        slopes.at(at.theta).ravel(),
+        at.move.penalty.rows,
+        at.move.penalty.vectors(at.theta).ravel(),
         scale,
         np.full(len(slopes.offset), 1 / len(slopes.offset)) if mix is None else mix,
         np.zeros(slopes.offset.shape) if directions is None else directions,
@@ -190,10 +194,10 @@ def _norms(at: Proposal, scale: float, directions: Array | None) -> Norms:
 def constraint_part(feasible: FeasibleSet, others: list[Part], at: Proposal) -> Part:
     """Any multipliers of at least 0 will do. Those of equalities are fitted to the other parts."""
     matrix, slopes = feasible.given.matrix, np.zeros(len(feasible.kept))
-    excess = matrix @ at.theta - feasible.given.ceilings
+    excess = feasible.given.rows @ at.theta - feasible.given.ceilings
     if at.multipliers.constraints is not None:
         slopes[feasible.kept] = at.multipliers.constraints
-    ramps = Ramps(matrix, excess, slopes, math.inf)
+    ramps = Ramps(feasible.given.rows, excess, slopes, math.inf)
     if feasible.flat.any():
         slopes[feasible.flat] = _fitted(matrix[feasible.flat], [ramps, *others])
         ramps.set_slopes(slopes)
@@ -208,8 +212,8 @@ def _fitted(rows: Array, parts: list[Part]) -> Array:
 
     gradient, terms = np.zeros((2, rows.shape[1]))
     for part in parts:
-        part.add_to(gradient, part.slopes @ part.rows)
-        part.add_to(terms, np.abs(part.slopes) @ np.abs(part.rows))
+        part.add_to(gradient, part.rows.total(part.slopes))
+        part.add_to(terms, part.rows.absolute().total(np.abs(part.slopes)))
     terms = np.where(terms > 0, terms, terms[terms > 0].min(initial=1.0))
     lengths = np.abs(rows / terms).max(axis=1)
     scaled = rows / terms / lengths[:, None]
@@ -217,8 +221,12 @@ def _fitted(rows: Array, parts: list[Part]) -> Array:
 
 
 def _ridge(l2: float, penalised: Array, at: Proposal) -> list[Part]:
-    rows = np.eye(len(penalised))[penalised]
+    rows = _entries(np.flatnonzero(penalised), len(penalised))
     return [Squares(rows, at.theta[penalised], l2, at.size)] if l2 and len(rows) else []
+
+
+def _entries(chosen: Index, size: int) -> Rows:
+    return Rows.of_singles(np.ones(len(chosen)), chosen, size)
 
 
 def _constant(value: float) -> Part:

@@ -15,5 +15,7 @@ class Multipliers(NamedTuple):
     #: The share of each of a penalty's sums of norms, and each norm's dual vector.
     mix: Array | None = None
     directions: Array | None = None
+    #: In order 2, the length of the dual vector of the root of the mean squared error.
+    error_share: float = 1.0
     #: A linear model's scores before θ was rounded, which are better places for its tangents.
     scores: Array | None = None

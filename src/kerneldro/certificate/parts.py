@@ -11,6 +11,7 @@ import numpy as np
 
 from kerneldro.checks import Array, Index
 from kerneldro.losses.linear_model import LinearLoss
+from kerneldro.numerics.rows import Rows
 from kerneldro.numerics.tolerances import EPS, MULTIPLIER_SLACK
 
 #: How often the search for a steeper tangent goes four times as far.
@@ -23,14 +24,26 @@ CURVE_COST = 1e-5
 EDGE_ROOM, EDGE_COST, EDGE_SHRINK, LEAST_EDGE_ROOM = 1e-6, 1e-10, 1e-4, 1e-11
 
 
+def add_at(by_entry: Array, entries: Index | None, by_column: Array) -> None:
+    if entries is None:
+        by_entry += by_column
+    elif by_column.ndim == 1:
+        by_entry += np.bincount(entries, by_column, len(by_entry))
+    else:
+        places = (entries[:, None] * len(by_entry) + entries).ravel()
+        np.add.at(by_entry.reshape(-1), places, by_column.ravel())
+
+
 class Part(ABC):
-    rows: Array
     slopes: Array
     #: The entry of θ that each column of `rows` multiplies, if not each in turn.
     entries: Index | None = None
     #: Rows that were set to a slope of 0 for good.
     released: Array | bool = False
     edge_room: Array | float = EDGE_ROOM
+
+    def __init__(self, rows: Array | Rows) -> None:
+        self.rows = rows if isinstance(rows, Rows) else Rows(rows)
 
     @abstractmethod
     def value(self) -> float: ...
@@ -44,11 +57,8 @@ class Part(ABC):
         """Take the nearest slopes that the domain allows."""
 
     def add_to(self, by_entry: Array, by_column: Array) -> None:
-        """Add a vector or a matrix over the columns of `rows` to one over θ's entries."""
-        if self.entries is None:
-            by_entry += by_column
-        else:
-            np.add.at(by_entry, np.ix_(*[self.entries] * by_column.ndim), by_column)
+        """Add a vector over the columns of `rows` to one over θ's entries."""
+        add_at(by_entry, self.entries, by_column)
 
     def levers(self) -> Array:
         """`room`, with a little for slopes that have none, so that the equations have full rank."""
@@ -58,6 +68,10 @@ class Part(ABC):
     def respond(self, changes: Array) -> Array:
         """The changes in the slopes for these changes in rows·θ, one in each column."""
         return self.levers()[:, None] ** 2 * changes
+
+    def gram(self, rows: Rows) -> Array:
+        """rowsᵀ times the response to `rows`, which are some of the columns of its own."""
+        return rows.root(self.levers() ** 2).gram()
 
     def move(self, changes: Array) -> bool:
         """Respond to these changes in rows·θ. True if the domain allowed it."""
@@ -74,7 +88,7 @@ class Part(ABC):
 
     def release_negligible(self) -> None:
         """Drop the rows that are lost in the last bit of this part's sum, in every column."""
-        terms = np.maximum(np.abs(self.slopes), self.room())[:, None] * np.abs(self.rows)
+        terms = np.maximum(np.abs(self.slopes), self.room())[:, None] * np.abs(self.rows.array())
         self.released = (terms <= EPS / 4 * terms.sum(axis=0)).all(axis=1)
         self.set_slopes(np.where(self.released, 0.0, self.slopes))
 
@@ -82,8 +96,9 @@ class Part(ABC):
 class Affine(Part):
     """Σ weights·(an affine function), which has no slopes to choose."""
 
-    def __init__(self, rows: Array, weights: Array, value: float) -> None:
-        self.rows, self.slopes, self._value = rows, weights, value
+    def __init__(self, rows: Array | Rows, weights: Array, value: float) -> None:
+        super().__init__(rows)
+        self.slopes, self._value = weights, value
 
     def value(self) -> float:
         return self._value
@@ -101,8 +116,9 @@ class Ramps(Part):
     #: The share of its room that each slope offers.
     offered: Array | float = 1.0
 
-    def __init__(self, rows: Array, scores: Array, slopes: Array, caps: Array | float) -> None:
-        self.rows, self._scores, self._caps = rows, scores, caps
+    def __init__(self, rows: Rows, scores: Array, slopes: Array, caps: Array | float) -> None:
+        super().__init__(rows)
+        self._scores, self._caps = scores, caps
         self.set_slopes(slopes)
 
     def value(self) -> float:
@@ -118,8 +134,9 @@ class Ramps(Part):
 class Squares(Part):
     """(curvature/2)·‖scores‖². `size` is about the objective's."""
 
-    def __init__(self, rows: Array, scores: Array, curvature: float, size: float) -> None:
-        self.rows, self._scores, self._curvature = rows, scores, curvature
+    def __init__(self, rows: Array | Rows, scores: Array, curvature: float, size: float) -> None:
+        super().__init__(rows)
+        self._scores, self._curvature = scores, curvature
         self.slopes, self._room = curvature * scores, math.sqrt(curvature * CURVE_COST * size)
 
     def value(self) -> float:
@@ -148,7 +165,8 @@ class Tangents(Part):
         shares: Array,
         size: float,
     ) -> None:
-        self.rows, self._loss, self._weights = rows, loss, weights
+        super().__init__(rows)
+        self._loss, self._weights = loss, weights
         self._scores, self._near, self._curvature = scores, near, loss.curvature(near)
         self._first = slopes, heights = self._tangents(near, scores)
         self._slope, self._height = (shares * slopes).sum(axis=0), (shares * heights).sum(axis=0)
@@ -215,9 +233,15 @@ class Norms(Part):
     """
 
     def __init__(
-        self, rows: Array, scores: Array, scales: Array | float, mix: Array, directions: Array
+        self,
+        rows: Array | Rows,
+        scores: Array,
+        scales: Array | float,
+        mix: Array,
+        directions: Array,
     ) -> None:
-        self.rows, self._scores = rows, scores
+        super().__init__(rows)
+        self._scores = scores
         self._scales = np.full(directions.shape, scales)
         self._settle(mix, mix[:, None, None] * directions)
 
@@ -262,6 +286,9 @@ class Norms(Part):
 
     def respond(self, changes: Array) -> Array:
         return (self._scales[..., None] * self._response(changes)[1]).reshape(changes.shape)
+
+    def gram(self, rows: Rows) -> Array:
+        return rows.total(self.respond(rows.array()).T)
 
     def move(self, changes: Array) -> bool:
         in_mix, in_flows = (each[..., 0] for each in self._response(changes[:, None]))

@@ -12,8 +12,10 @@ from kerneldro.checks import Array, Index, as_points, as_vector
 from kerneldro.losses.constraints import parse_bounds, parse_constraints
 from kerneldro.numerics.accurate import typical
 from kerneldro.numerics.design import Dropped
-from kerneldro.numerics.feasible import FeasibleSet, Rows, feasible_set
+from kerneldro.numerics.feasible import Constraint, FeasibleSet, feasible_set
 from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.layout import Layout
+from kerneldro.numerics.rows import Root, product
 from kerneldro.numerics.tolerances import FLOOR
 from kerneldro.printing import PrintsAsCall
 
@@ -106,7 +108,7 @@ class Constrained(Loss):
             self._feasible = key, feasible_set(size, low, high, rows)
         return self._feasible[1]
 
-    def _limits(self, size: int) -> tuple[Array | None, Array | None, list[Rows]]:
+    def _limits(self, size: int) -> tuple[Array | None, Array | None, list[Constraint]]:
         return *parse_bounds(self.bounds), parse_constraints(self.constraints)
 
 
@@ -117,7 +119,7 @@ class Slopes(NamedTuple):
     offset: Array
 
     def in_frame(self, frame: Frame) -> "Slopes":
-        return Slopes(self.matrix @ frame.basis, self.matrix @ frame.origin + self.offset)
+        return Slopes(product(self.matrix, frame.basis), self.matrix @ frame.origin + self.offset)
 
     def at(self, x: Array) -> Array:
         return self.matrix @ x + self.offset
@@ -133,6 +135,15 @@ class Lipschitz(Loss):
         """Shape (slopes, columns). The longest is the Lipschitz constant, and is approached."""
 
 
+class PieceSlopes(NamedTuple):
+    #: Shape (pieces, columns): each column's slope in the one term that reads it.
+    slopes: Slopes
+    #: The sign that they have in each row.
+    signs: Array
+    #: The term that reads each column.
+    owners: Index
+
+
 class AffinePieces(Loss):
     """A sum of maxima of pieces that are affine in z, plus any function of θ alone."""
 
@@ -141,8 +152,8 @@ class AffinePieces(Loss):
         """Shape (pieces, terms, points)."""
 
     @abstractmethod
-    def piece_slopes(self, points: Array) -> tuple[Slopes, Array]:
-        """Shape (pieces, terms, columns), and the sign that they have in each row."""
+    def piece_slopes(self, points: Array) -> PieceSlopes:
+        """Only for a loss that is `separable`."""
 
     def separable(self, points: Array, norm: float) -> "AffinePieces":
         """The same loss, written so that moving a point for one term costs the others nothing."""
@@ -241,11 +252,19 @@ class Differentiable(Objective):
 
     @abstractmethod
     def jacobian(self, x: Array) -> Array:
-        """Shape (pieces, terms, points, size)."""
+        """Shape (pieces, terms, points, width), as `layout` says."""
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.size)
+
+    def gradient(self, x: Array, weights: Array) -> Array:
+        """Of Σ weights·loss, where that is smooth."""
+        return self.layout.total(weights[None, None], self.jacobian(x))
 
     @abstractmethod
-    def hessian_root(self, x: Array, weights: Array) -> Array:
-        """Any R for which RᵀR is the Hessian of Σ weights·loss. The pieces of a term share it."""
+    def hessian_root(self, x: Array, weights: Array) -> Root:
+        """The Hessian of Σ weights·loss. The pieces of a term share it."""
 
     @abstractmethod
     def restricted(self, rows: Index) -> Self:
@@ -313,8 +332,8 @@ class FixedTheta(Polyhedral, Conic):
     def jacobian(self, x: Array) -> Array:
         return np.zeros((*self._pieces.shape, 0))
 
-    def hessian_root(self, x: Array, weights: Array) -> Array:
-        return np.zeros((0, 0))
+    def hessian_root(self, x: Array, weights: Array) -> Root:
+        return Root(np.zeros((0, 0)))
 
     def restricted(self, rows: Index) -> Self:
         return type(self)(self.loss, self._theta, self._pieces[..., rows])

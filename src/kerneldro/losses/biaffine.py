@@ -1,11 +1,13 @@
 """Read the coefficients of a function that is affine in θ and in z, or find that it is not."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.checks import Array, Index
+from kerneldro.numerics.layout import Layout
+from kerneldro.numerics.rows import product
 from kerneldro.numerics.tolerances import EPS, SAME_FUNCTION
 
 Pieces = Callable[[Array, Array], Array]
@@ -54,23 +56,76 @@ def check_size(entries: int) -> None:
         )
 
 
-def read_coefficients(pieces: Pieces, size: int, columns: int) -> Array:
-    """C of shape (pieces, terms, columns + 1, size + 1), with each piece (z, 1)·C·(θ, 1)."""
+class Coefficients(NamedTuple):
+    """Each piece is (z, 1)·slopes·θ + (z, 1)·offsets, with θ as `layout` says."""
+
+    #: Shape (pieces, terms, columns + 1, width).
+    slopes: Array
+    offsets: Array
+    layout: Layout
+
+    @classmethod
+    def of(cls, tensor: Array) -> "Coefficients":
+        """From the matrices C, with each piece (z, 1)·C·(θ, 1)."""
+        return cls(
+            np.ascontiguousarray(tensor[..., :-1]), tensor[..., -1], Layout(tensor.shape[-1] - 1)
+        )
+
+    def tensor(self) -> Array:
+        check_size(self.offsets.size * (self.layout.size + 1))
+        return np.concatenate([self.layout.dense(self.slopes), self.offsets[..., None]], axis=-1)
+
+    def at(self, theta: Array, points: Array) -> Array:
+        in_z = self.layout.times(self.slopes, theta) + self.offsets
+        return in_z[..., :-1] @ points.T + in_z[..., -1:]
+
+    def absolute(self) -> "Coefficients":
+        """At the sizes of θ and z, it sums the terms that a piece's round-off is relative to."""
+        return Coefficients(np.abs(self.slopes), np.abs(self.offsets), self.layout)
+
+    def gradients(self, points: Array) -> Array:
+        """In θ, of shape (pieces, terms, points, width)."""
+        return self.gains(points) + self.slopes[:, :, -1:]
+
+    def gains(self, shifts: Array) -> Array:
+        """What these changes in z add to the gradients."""
+        in_z = self.slopes[:, :, :-1]
+        check_size(len(in_z) * in_z.shape[1] * len(shifts) * in_z.shape[3])
+        if in_z.shape[3] == 1:
+            return (in_z[..., 0] @ shifts.T)[..., None]
+        return np.array([[product(shifts, term) for term in piece] for piece in in_z])
+
+
+def read_coefficients(pieces: Pieces, size: int, columns: int) -> Coefficients:
     points = FAR * np.eye(columns + 1, columns)
-    with np.errstate(all="ignore"):
-        check_size(pieces(np.zeros(size), points).size * (size + 1))
-        far = np.stack([pieces(theta, points) for theta in FAR * np.eye(size + 1, size)], axis=-1)
-        coefficients, sizes = far.copy(), np.abs(far)
-        for axis in (-1, -2):
-            view, size_view = np.moveaxis(coefficients, axis, 0), np.moveaxis(sizes, axis, 0)
-            view[:-1] = (view[:-1] - view[-1]) / FAR
-            size_view[:-1] = (size_view[:-1] + size_view[-1]) / FAR
-        coefficients[np.abs(coefficients) <= 8 * EPS * sizes] = 0
-        if not np.isfinite(coefficients).all():
+
+    def in_z(theta: Array) -> tuple[Array, Array]:
+        """The coefficients of (z, 1), and the sizes that they are the differences of."""
+        values = pieces(theta, points).copy()
+        if not np.isfinite(values).all():
             raise ValueError(NOT_AFFINE.format("one is not finite for large arguments"))
+        sizes = np.abs(values)
+        values[..., :-1] = (values[..., :-1] - values[..., -1:]) / FAR
+        sizes[..., :-1] = (sizes[..., :-1] + sizes[..., -1:]) / FAR
+        return values, sizes
+
+    def real(values: Array, sizes: Array) -> Array:
+        return np.where(np.abs(values) <= 8 * EPS * sizes, 0.0, values)
+
+    with np.errstate(all="ignore"):
+        (offsets, offset_sizes), found = in_z(np.zeros(size)), []
+        for entry in range(size):
+            values, sizes = in_z(FAR * (np.arange(size) == entry))
+            if values.shape != offsets.shape:
+                raise ValueError(NOT_AFFINE.format("the number of pieces or terms changes"))
+            slopes = real((values - offsets) / FAR, (sizes + offset_sizes) / FAR)
+            terms = np.flatnonzero(slopes.any(axis=(0, 2)))
+            found.append((terms, slopes[:, terms]))
+            check_size(slopes[:, terms].size * size)
+        coefficients = _packed(found, real(offsets, offset_sizes))
         rng = np.random.default_rng(0)
         # No count of terms is mistaken for this many rows.
-        rows = 12 + coefficients.shape[1]
+        rows = 12 + offsets.shape[1]
         for theta_size in (1e-6, 1.0, 1e6):
             probes = rng.normal(size=(rows, columns)) * np.resize([1e-6, 1.0, 1e6], (rows, 1))
             theta = theta_size * rng.normal(size=size)
@@ -80,22 +135,23 @@ def read_coefficients(pieces: Pieces, size: int, columns: int) -> Array:
     return coefficients
 
 
-def evaluate(coefficients: Array, theta: Array, points: Array) -> Array:
-    in_z = coefficients[..., :-1] @ theta + coefficients[..., -1]
-    return in_z[..., :-1] @ points.T + in_z[..., -1:]
+def _packed(found: list[tuple[Index, Array]], offsets: Array) -> Coefficients:
+    """From the terms that read each entry of θ, and their slopes in it."""
+    readers, count = np.concatenate([terms for terms, _ in found]), offsets.shape[1]
+    is_single = count > 1 and len(np.unique(readers)) == len(readers)
+    width, entries = 1 if is_single else len(found), np.zeros(count, dtype=np.intp)
+    check_size(offsets.size * width)
+    packed = np.zeros((*offsets.shape, width))
+    for entry, (terms, slopes) in enumerate(found):
+        packed[..., entry % width][:, terms], entries[terms] = slopes, entry
+    return Coefficients(packed, offsets, Layout(len(found), entries if is_single else None))
 
 
-def magnitudes(coefficients: Array, theta: Array, points: Array) -> Array:
-    """The sum of the sizes of each piece's terms, which its round-off is relative to."""
-    return evaluate(np.abs(coefficients), np.abs(theta), np.abs(points))
-
-
-def verify(pieces: Pieces, coefficients: Array, theta: Array, points: Array) -> None:
-    given, expected = pieces(theta, points), evaluate(coefficients, theta, points)
+def verify(pieces: Pieces, coefficients: Coefficients, theta: Array, points: Array) -> None:
+    given, expected = pieces(theta, points), coefficients.at(theta, points)
     if given.shape != expected.shape:
         raise ValueError(NOT_AFFINE.format("the number of pieces or terms changes"))
-    wrong = np.argwhere(
-        ~(np.abs(given - expected) <= SAME_FUNCTION * magnitudes(coefficients, theta, points))
-    )
+    sizes = coefficients.absolute().at(np.abs(theta), np.abs(points))
+    wrong = np.argwhere(~(np.abs(given - expected) <= SAME_FUNCTION * sizes))
     if len(wrong):
         raise ValueError(NOT_AFFINE.format(f"piece {wrong[0, 0]} (counting from 0) is not"))

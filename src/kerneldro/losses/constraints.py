@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kerneldro.checks import Array, as_limits
-from kerneldro.numerics.feasible import Rows
+from kerneldro.numerics.feasible import Constraint
 
 
 def parse_bounds(bounds: Any) -> tuple[Array | None, Array | None]:
@@ -25,7 +25,7 @@ def parse_bounds(bounds: Any) -> tuple[Array | None, Array | None]:
     return low, high
 
 
-def parse_constraints(constraints: Any) -> list[Rows]:
+def parse_constraints(constraints: Any) -> list[Constraint]:
     """(matrix, low, high) for each `scipy.optimize.LinearConstraint`."""
     listed = constraints if isinstance(constraints, list | tuple) else [constraints]
     parsed = []

@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, as_vector, non_negative, positive
+from kerneldro.losses.biaffine import Coefficients
 from kerneldro.losses.piecewise import Biaffine
-from kerneldro.numerics.feasible import Rows
+from kerneldro.numerics.feasible import Constraint
+from kerneldro.numerics.layout import Layout
 
-Sides = tuple[Array | None, Array | None, list[Rows]]
+Sides = tuple[Array | None, Array | None, list[Constraint]]
 
 
 class MeanCVaR(Biaffine):
@@ -54,9 +56,15 @@ class MeanCVaR(Biaffine):
         return columns + 1
 
     def pieces_at(self, theta: Array, points: Array) -> Array:
-        cost, tau = -points @ theta[:-1], theta[-1]
+        cost, tau = -(points @ theta[:-1]), theta[-1]
         calm = cost + self.weight * tau
         return np.array([calm, calm + self.weight / self.alpha * (cost - tau)])[:, None]
+
+    def _stated(self, columns: int) -> Coefficients:
+        slopes, tail = np.zeros((2, 1, columns + 1, columns + 1)), self.weight / self.alpha
+        for piece, extra in zip(slopes[:, 0], (0.0, tail), strict=True):
+            np.fill_diagonal(piece, np.append(np.full(columns, -1 - extra), self.weight - extra))
+        return Coefficients(slopes, np.zeros(slopes.shape[:3]), Layout(columns + 1))
 
     def _limits(self, size: int) -> Sides:
         low, high, rows = super()._limits(size)
@@ -127,6 +135,12 @@ class Newsvendor(Biaffine):
     def pieces_at(self, theta: Array, points: Array) -> Array:
         left_over = theta - points
         return np.array([(self.holding * left_over).T, (-self.backorder * left_over).T])
+
+    def _stated(self, columns: int) -> Coefficients:
+        costs = np.array([np.full(columns, self.holding), np.full(columns, -self.backorder)])
+        slopes = np.zeros((2, columns, columns + 1, 1))
+        slopes[:, :, -1, 0], offsets = costs, -costs[..., None] * np.eye(columns, columns + 1)
+        return Coefficients(slopes, offsets, Layout(columns, np.arange(columns)))
 
     def _limits(self, size: int) -> Sides:
         low, high, rows = super()._limits(size)

@@ -7,6 +7,7 @@ import numpy as np
 
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Differentiable, Objective, matrix_root
+from kerneldro.numerics.rows import Root
 
 #: In the frame's units. The gradient's error, of order STEP², enters the value squared.
 STEP = 1e-3
@@ -36,8 +37,8 @@ class Differenced(Differentiable):
     def jacobian(self, x: Array) -> Array:
         return self._derivatives(x)[0].T[None, None, self._rows]
 
-    def hessian_root(self, x: Array, weights: Array) -> Array:
-        return matrix_root(self._derivatives(x)[1][..., self._rows] @ weights)
+    def hessian_root(self, x: Array, weights: Array) -> Root:
+        return Root(matrix_root(self._derivatives(x)[1][..., self._rows] @ weights))
 
     def restricted(self, rows: Index) -> Self:
         part = copy.copy(self)

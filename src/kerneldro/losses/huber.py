@@ -8,6 +8,7 @@ import numpy as np
 
 from kerneldro.checks import Array, positive
 from kerneldro.losses.linear_model import ConicLinearObjective, LinearLoss, LinearObjective
+from kerneldro.numerics.rows import Root
 from kerneldro.numerics.tolerances import TOL
 
 
@@ -74,19 +75,19 @@ class HuberObjective(ConicLinearObjective):
     def pieces(self, x: Array) -> Array:
         if not self._is_kink:
             return super().pieces(x)
-        ridge, delta = self.ridge.at(x), self.loss.delta
-        return np.outer([-delta, delta], self.scores(x))[:, None] + ridge @ ridge / 2
+        ridge, delta = self.ridge.value(x), self.loss.delta
+        return np.outer([-delta, delta], self.scores(x))[:, None] + ridge
 
     def jacobian(self, x: Array) -> Array:
         if not self._is_kink:
             return super().jacobian(x)
         lines = np.multiply.outer([[-self.loss.delta], [self.loss.delta]], self.matrix)
-        return lines + self.ridge.at(x) @ self.ridge.matrix
+        return lines + self.ridge.gradient(x)
 
-    def hessian_root(self, x: Array, weights: Array) -> Array:
+    def hessian_root(self, x: Array, weights: Array) -> Root:
         if not self._is_kink:
             return super().hessian_root(x, weights)
-        return np.sqrt(weights.sum()) * self.ridge.matrix
+        return self.ridge.root(weights)
 
     def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
         if not self._is_kink or shares is None:

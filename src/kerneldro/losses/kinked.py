@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kerneldro.checks import Array, fraction
-from kerneldro.losses.base import AffinePieces, Polyhedral, Slopes
+from kerneldro.losses.base import AffinePieces, PieceSlopes, Polyhedral, Slopes
 from kerneldro.losses.linear_model import ConicLinearObjective, LinearLoss, LinearObjective
 
 
@@ -22,10 +22,10 @@ class TwoLines(LinearLoss, AffinePieces):
     def pieces_at(self, theta: Array, points: Array) -> Array:
         return self.pieces(self.scores(theta, points))[:, None] + self.penalty(theta)
 
-    def piece_slopes(self, points: Array) -> tuple[Slopes, Array]:
+    def piece_slopes(self, points: Array) -> PieceSlopes:
         parts = self.score_slopes(points.shape[1])
-        slopes = Slopes(*(np.multiply.outer(self.slope_range, part[None]) for part in parts))
-        return slopes, self.signs(points)
+        slopes = Slopes(*(np.multiply.outer(self.slope_range, part) for part in parts))
+        return PieceSlopes(slopes, self.signs(points), np.zeros(points.shape[1], dtype=np.intp))
 
     def objective_type(self) -> type[LinearObjective]:
         return TwoLinesObjective if self.l2 else UnpenalisedTwoLinesObjective

@@ -18,9 +18,11 @@ from kerneldro.losses.base import (
     Setting,
     Slopes,
 )
+from kerneldro.losses.ridge import Ridge
 from kerneldro.numerics import accurate, design
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.rounding import best_rounding
+from kerneldro.numerics.rows import Root, joined
 from kerneldro.numerics.tolerances import FLOOR
 
 
@@ -154,16 +156,21 @@ class LinearLoss(Constrained, Lipschitz):
         if not self.has_labels:
             origin[-1] = accurate.middle(points[:, -1])
             spread = accurate.typical(points[:, -1] - origin[-1]) or abs(origin[-1]) or 1.0
-        basis, seen, dropped = design.design(
+        basis, seen, dropped, is_mixed = design.design(
             points[:, :-1],
             in_full=setting.in_full or feasible is not None,
-            penalties=design.penalty_rows(self.l2 * spread**2 / self.size_of(spread), reach[:-1]),
+            penalties=design.penalty_sizes(self.l2 * spread**2 / self.size_of(spread), reach[:-1]),
             fits_all_rows=not self.has_labels,
             whitened=setting.whitened,
         )
-        frame = Frame.around(origin, basis, feasible, seen, spread, design.entry_sizes(points))
+        frame = Frame.around(
+            origin, basis, feasible, seen, spread, design.entry_sizes(points), is_mixed
+        )
         matrix, offset = np.zeros((len(points), frame.size)), self.scores(frame.origin, points)
-        raw = self.objective_type()(self, points, frame, matrix, offset, spread, reach, dropped)
+        ridge = Ridge(0.0, frame, np.full(points.shape[1], False))
+        raw = self.objective_type()(
+            self, points, frame, matrix, offset, ridge, spread, reach, dropped
+        )
         return raw.rescaled(np.zeros(raw.size), raw.score_size(np.zeros(raw.size)))
 
 
@@ -176,6 +183,7 @@ class LinearObjective(Differentiable):
     frame: Frame
     matrix: Array
     offset: Array
+    ridge: Ridge
     #: The target's typical deviation from its median; 1 in classification.
     spread: float
     #: How far a ball can move each column.
@@ -186,20 +194,16 @@ class LinearObjective(Differentiable):
 
     def __post_init__(self) -> None:
         self.unit = self.loss.size_of(self.score_unit)
-        penalised = slice(-1 if self.loss.l2 else 0)
-        #: The penalty is half the squared length of this.
-        self.ridge = Slopes(
-            *(
-                math.sqrt(self.loss.l2) * each[penalised]
-                for each in (self.frame.basis, self.frame.origin)
-            )
-        )
 
     def score_size(self, x: Array) -> float:
         """The score whose loss is as large as the mean loss at x, penalty included."""
         if self.loss.has_labels:
             return 1.0
-        size, mean = self.spread, float(self.values(x).mean())
+        size, mean = (
+            self.spread,
+            float(self.loss.pieces(self.scores(x)).max(axis=0).mean())
+            + self.loss.penalty(self.frame.theta(x)),
+        )
         for _ in range(60):
             ratio = mean / self.loss.size_of(size)
             if 0.5 < ratio < 2 or size < 1e-8 * self.spread:
@@ -221,7 +225,8 @@ class LinearObjective(Differentiable):
         loss, points, is_moved = self.loss, self.points, (frame.origin != self.frame.origin).any()
         matrix = loss.signs(points)[:, None] * design.predictions(points[:, :-1], frame.basis)
         offset = loss.scores(frame.origin, points) if is_moved else self.offset
-        return replace(self, frame=frame, matrix=matrix, offset=offset)
+        ridge = Ridge(loss.l2, frame, np.arange(points.shape[1]) < points.shape[1] - 1)
+        return replace(self, frame=frame, matrix=matrix, offset=offset, ridge=ridge)
 
     def suits(self, x: Array) -> bool:
         return 1 / MOST_MISMATCH < self.score_size(x) / self.score_unit < MOST_MISMATCH
@@ -250,23 +255,24 @@ class LinearObjective(Differentiable):
         return self.scores(x), shares
 
     def pieces(self, x: Array) -> Array:
-        ridge = self.ridge.at(x)
-        return (self.loss.pieces(self.scores(x)) + ridge @ ridge / 2)[:, None]
+        return (self.loss.pieces(self.scores(x)) + self.ridge.value(x))[:, None]
 
     def jacobian(self, x: Array) -> Array:
         jacobian = self.loss.slopes(self.scores(x))[:, None, :, None] * self.matrix
         if self.loss.l2:
-            jacobian += self.ridge.at(x) @ self.ridge.matrix
+            jacobian += self.ridge.gradient(x)
         return jacobian
 
-    def hessian_root(self, x: Array, weights: Array) -> Array:
-        ridge, curvature = (
-            math.sqrt(weights.sum()) * self.ridge.matrix,
-            self.loss.curvature(self.scores(x)),
-        )
+    def gradient(self, x: Array, weights: Array) -> Array:
+        slopes = weights * self.loss.slopes(self.scores(x))[0]
+        return slopes.dot(self.matrix) + weights.sum() * self.ridge.gradient(x)
+
+    def hessian_root(self, x: Array, weights: Array) -> Root:
+        ridge, curvature = self.ridge.root(weights), self.loss.curvature(self.scores(x))
         if not curvature.any():
             return ridge
-        return np.vstack([np.sqrt(weights * curvature)[:, None] * self.matrix, ridge])
+        rows = np.sqrt(weights * curvature)[:, None] * self.matrix
+        return joined(self.size, rows, ridge) if len(ridge.rows) else Root(rows, ridge.diagonal)
 
     def restricted(self, rows: Index) -> Self:
         return replace(
@@ -286,8 +292,4 @@ class ConicLinearObjective(LinearObjective, Conic):
         return losses + self.conic_penalty(x), []
 
     def conic_penalty(self, x: Any) -> Any:
-        import cvxpy as cp
-
-        if not len(self.ridge.offset):
-            return 0.0
-        return cp.sum_squares(self.ridge.at(x) / math.sqrt(2 * self.unit))
+        return self.ridge.conic(x, self.unit)

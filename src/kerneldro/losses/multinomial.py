@@ -1,30 +1,24 @@
 """Cross-entropy for a linear model with any number of classes."""
 
-import math
-from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.linalg import helmert
-from scipy.special import softmax
 
-from kerneldro.checks import Array, Index, count, non_negative
+from kerneldro.checks import Array, count, non_negative
 from kerneldro.losses.base import (
-    Conic,
     Constrained,
-    Differentiable,
     Lipschitz,
     Objective,
     Setting,
     Slopes,
-    matrix_root,
 )
+from kerneldro.losses.multinomial_objective import MultinomialObjective, SharedAxes, cross_entropy
+from kerneldro.losses.ridge import Ridge
 from kerneldro.numerics import design
-from kerneldro.numerics.accurate import triangle, two_sum
-from kerneldro.numerics.frame import FAR, Frame
-from kerneldro.numerics.rounding import best_rounding
-from kerneldro.numerics.tolerances import FLOOR
+from kerneldro.numerics.accurate import two_sum
+from kerneldro.numerics.frame import Frame
 
 #: Rows times the length of θ. The gradients then take 1.6 GB.
 MOST_ENTRIES = 200_000_000
@@ -93,7 +87,7 @@ class Multinomial(Constrained, Lipschitz):
         margins = np.zeros((len(points), self.classes, thetas.shape[1]))
         for label in np.unique(points[:, -1]).astype(int):
             rows, (high, low) = points[:, -1] == label, two_sum(blocks, -blocks[label])
-            for part in (high, low):
+            for part in (high, low) if low.any() else (high,):
                 margins[rows] += design.predictions(
                     points[rows, :-1], np.hstack(list(part))
                 ).reshape(rows.sum(), *margins.shape[1:])
@@ -111,9 +105,7 @@ class Multinomial(Constrained, Lipschitz):
         return self.l2 * float(np.sum(theta.reshape(self.classes, -1)[:, :-1] ** 2)) / 2
 
     def values(self, theta: Array, points: Array) -> Array:
-        return _cross_entropy(self.scores(theta, points), points[:, -1].astype(int)) + self.penalty(
-            theta
-        )
+        return cross_entropy(self.scores(theta, points).T) + self.penalty(theta)
 
     def round_off(self, theta: Array, points: Array) -> Array:
         blocks = theta.reshape(self.classes, -1)
@@ -138,11 +130,10 @@ class Multinomial(Constrained, Lipschitz):
                 f"{len(points) * size:,}"
             )
         feasible = self.feasible(size)
-        penalties = design.penalty_rows(self.l2, reach[:-1])
-        basis, seen, dropped = design.design(
+        basis, seen, dropped, is_mixed = design.design(
             features,
             in_full=setting.in_full or feasible is not None,
-            penalties=penalties,
+            penalties=design.penalty_sizes(self.l2, reach[:-1]),
             fits_all_rows=False,
             whitened=setting.whitened,
         )
@@ -153,7 +144,7 @@ class Multinomial(Constrained, Lipschitz):
         if feasible is not None:
             # What all classes share changes no score, but a constraint or the ridge may see it.
             shared = np.kron(np.ones((self.classes, 1)), np.eye(len(basis)))
-            ridge = np.kron(np.eye(self.classes), design.penalty_rows(self.l2, 0 * reach[:-1]))
+            ridges = np.kron(np.eye(self.classes), design.penalty_rows(self.l2, 0 * reach[:-1]))
             seen = np.append(np.tile(seen, self.classes - 1), np.ones(len(basis)))
             frame = Frame.around(
                 np.zeros(size),
@@ -163,155 +154,29 @@ class Multinomial(Constrained, Lipschitz):
                 sizes=np.tile(design.entry_sizes(points), self.classes),
             )
             moves = np.kron(contrasts.T, design.penalty_rows(0.0, reach[:-1]))
-            return self.in_frame(
-                frame.fitted(np.zeros(frame.size), 1.0, np.vstack([ridge, moves])), points, dropped
+            frame = frame.fitted(np.zeros(frame.size), 1.0, np.vstack([ridges, moves]))
+            images, offset = self.margins(frame.basis, points), self.scores(frame.origin, points)
+            return MultinomialObjective(
+                self, points, frame, images, offset, self.ridge(frame), dropped
             )
-        one_class = Frame.around(np.zeros(len(basis)), basis, None, seen)
+        one_class = Frame.around(np.zeros(len(basis)), basis, None, seen, may_mix=is_mixed)
+        penalties = design.penalty_rows(self.l2, reach[:-1])
         basis = one_class.fitted(np.zeros(one_class.size), 1.0, penalties).basis
         # Adding one vector to every class changes nothing, so leave that out.
-        frame, offset = (
+        frame, images = (
             Frame(np.zeros(size), np.kron(contrasts, basis)),
-            np.zeros((len(points), self.classes)),
+            design.predictions(features, basis),
         )
-        mixing = np.kron(contrasts, np.eye(basis.shape[1])).reshape(
-            self.classes, basis.shape[1], -1
+        # The contrasts are orthonormal, so each has the penalty of one class.
+        by_contrast = np.kron(np.eye(self.classes - 1), basis)
+        ridge = Ridge(
+            self.l2,
+            Frame(np.zeros(len(by_contrast)), by_contrast),
+            np.arange(len(by_contrast)) % len(basis) < len(basis) - 1,
         )
-        return MultinomialObjective(
-            self, points, frame, design.predictions(features, basis), mixing, offset, dropped
-        )
+        offset = np.zeros((len(points), self.classes))
+        return SharedAxes(self, points, frame, images, offset, ridge, dropped, contrasts)
 
-    def in_frame(self, frame: Frame, points: Array, dropped: design.Dropped | None) -> Objective:
-        """Where the axes mix classes and features, each class needs its own images of them."""
-        images = self.margins(frame.basis, points).reshape(len(points), -1)
-        mixing = np.eye(images.shape[1]).reshape(-1, self.classes, frame.size).swapaxes(0, 1)
-        return MultinomialObjective(
-            self, points, frame, images, mixing, self.scores(frame.origin, points), dropped
-        )
-
-
-def _cross_entropy(scores: Array, labels: Index) -> Array:
-    rows, top = np.arange(len(scores)), scores.argmax(axis=1)
-    others = np.exp(scores - scores[rows, top, None])
-    others[rows, top] = 0
-    return scores[rows, top] - scores[rows, labels] + np.log1p(others.sum(axis=1))
-
-
-@dataclass
-class MultinomialObjective(Differentiable, Conic):
-    """Class k's scores are images·mixing[k]·x + offset[:, k]."""
-
-    loss: Multinomial
-    points: Array
-    frame: Frame
-    images: Array
-    mixing: Array
-    offset: Array
-    dropped: design.Dropped | None
-
-    def __post_init__(self) -> None:
-        self.labels = self.points[:, -1].astype(int)
-        self._by_label = [
-            (label, np.flatnonzero(self.labels == label)) for label in np.unique(self.labels)
-        ]
-        columns = self.points.shape[1]
-        penalised = (np.arange(len(self.frame.origin)) % columns < columns - 1) & (self.loss.l2 > 0)
-        self.ridge = Slopes(
-            *(
-                math.sqrt(self.loss.l2) * each[penalised]
-                for each in (self.frame.basis, self.frame.origin)
-            )
-        )
-
-    def suits(self, x: Array) -> bool:
-        return not self.is_constrained or np.abs(x).max(initial=0) < FAR
-
-    def recentred(self, x: Array) -> Objective:
-        """Bounds can send the fit far along what all classes share. That way becomes one unit."""
-        if not self.is_constrained:
-            return self
-        change = np.eye(self.size)
-        if not self.suits(x):
-            change[:, np.abs(x).argmax()] = x
-        return self.in_frame(self.frame.moved(x, change))
-
-    def in_frame(self, frame: Frame) -> Objective:
-        return self.loss.in_frame(frame, self.points, self.dropped)
-
-    def gap_floor(self, x: Array) -> float:
-        return FLOOR
-
-    def scores(self, x: Array) -> Array:
-        scores = self.offset.copy()
-        for label, rows in self._by_label:
-            scores[rows] += self.images[rows] @ ((self.mixing - self.mixing[label]) @ x).T
-        return scores
-
-    def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
-        return self.scores(x), shares
-
-    def best_rounded(self, x: Array) -> Array:
-        theta = self.theta(x)
-        excess = self.loss.scores(theta, self.points) - self.scores(x)
-        free = self.frame.free_entries(theta).reshape(self.loss.classes, -1)
-        excess -= excess[:, [free.sum(axis=1).argmin()]]
-        blocks = zip(theta.reshape(free.shape), excess.T, free, strict=True)
-        return np.concatenate(
-            [
-                best_rounding(block, self.points[:, :-1], over, loose, 1.0, np.ones(len(over)))
-                for block, over, loose in blocks
-            ]
-        )
-
-    def pieces(self, x: Array) -> Array:
-        ridge = self.ridge.at(x)
-        return (_cross_entropy(self.scores(x), self.labels) + ridge @ ridge / 2)[None, None]
-
-    def _wrong_chances(self, x: Array) -> Array:
-        chances = softmax(self.scores(x), axis=1)
-        chances[np.arange(len(chances)), self.labels] = 0
-        return chances
-
-    def _gradients(self, slopes: Array, images: Array) -> Array:
-        """Of Σ_k slopes[i, k]·score[i, k], for each row i."""
-        gradients = np.zeros((len(images), self.size))
-        for slope, mixing in zip(slopes.T, self.mixing, strict=True):
-            gradients += (slope[:, None] * images) @ mixing
-        return gradients
-
-    def jacobian(self, x: Array) -> Array:
-        slopes = self._wrong_chances(x)
-        slopes[np.arange(len(slopes)), self.labels] = -slopes.sum(axis=1)
-        gradients = self._gradients(slopes, self.images)
-        return (gradients + self.ridge.at(x) @ self.ridge.matrix)[None, None]
-
-    def hessian_root(self, x: Array, weights: Array) -> Array:
-        # A sum over pairs of classes has no difference of near-equal terms in it.
-        chances, roots = softmax(self.scores(x), axis=1), []
-        for j, k in combinations(range(self.loss.classes), 2):
-            rows = np.sqrt(weights * chances[:, j] * chances[:, k])[:, None] * self.images
-            small = triangle(rows) if rows.size < 20_000 else matrix_root(rows.T @ rows)
-            roots.append(small @ (self.mixing[j] - self.mixing[k]))
-        return np.vstack([*roots, math.sqrt(weights.sum()) * self.ridge.matrix])
-
-    def tails(self, x: Array, weights: Array) -> tuple[Array, Array]:
-        """Each margin's gradient, and its weighted loss, which fades as the margin falls."""
-        classes = np.eye(self.loss.classes)
-        rows, wrong = (classes[self.labels] == 0).nonzero()
-        gradients = self._gradients(classes[wrong] - classes[self.labels[rows]], self.images[rows])
-        return gradients, weights[rows] * self._wrong_chances(x)[rows, wrong]
-
-    def restricted(self, rows: Index) -> Self:
-        return replace(
-            self, points=self.points[rows], images=self.images[rows], offset=self.offset[rows]
-        )
-
-    def conic(self, x: Any) -> tuple[Any, list[Any]]:
-        import cvxpy as cp
-
-        margins = []
-        for k in range(len(self.mixing)):
-            slopes = np.eye(len(self.mixing))[k] - np.eye(len(self.mixing))[self.labels]
-            constant = (slopes * self.offset).sum(axis=1)
-            margins.append(self._gradients(slopes, self.images) @ x + constant)
-        losses = cp.log_sum_exp(cp.vstack(margins), axis=0)
-        return losses + (cp.sum_squares(self.ridge.at(x)) / 2 if len(self.ridge.offset) else 0), []
+    def ridge(self, frame: Frame) -> Ridge:
+        columns = len(frame.origin) // self.classes
+        return Ridge(self.l2, frame, np.arange(len(frame.origin)) % columns < columns - 1)

@@ -14,7 +14,7 @@ from kerneldro.numerics.accurate import middle
 from kerneldro.numerics.design import dropped
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.tolerances import FAINT, OWN_LOSS_FLOOR, OWN_THETA_FLOOR
-from kerneldro.numerics.whitening import aligned, whiten
+from kerneldro.numerics.whitening import VERY_FAR, aligned, whiten
 
 #: Past this many entries of θ, each is scaled alone.
 MOST_WHITENED = 100
@@ -116,7 +116,7 @@ class Probed(Objective):
             found = whiten(rows, np.abs(rows), centred=False, least_angle=self.least_angle)
             seen = (
                 found.seen
-                if found.row_weights.min() > 1e-3
+                if found.row_weights.min() > VERY_FAR
                 else aligned(found.seen, rows @ found.seen, rescale=False)
             )
             change, self._seen = np.column_stack([seen, found.null, found.doubtful]), seen.shape[1]

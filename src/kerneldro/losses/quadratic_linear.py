@@ -15,11 +15,13 @@ from kerneldro.losses.base import (
     Conic,
     Lipschitz,
     Objective,
+    PieceSlopes,
     ShiftedQuadratic,
     Slopes,
 )
 from kerneldro.numerics.accurate import typical
 from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.rows import Root
 from kerneldro.numerics.tolerances import EPS, QUADRATIC_FLOOR
 
 # The most that rounding can leave of a mean that is zero, relative to the points' size.
@@ -79,8 +81,9 @@ class QuadraticLinear(Lipschitz, AffinePieces):
     def pieces_at(self, theta: Array, points: Array) -> Array:
         return self.values(theta, points)[None, None]
 
-    def piece_slopes(self, points: Array) -> tuple[Slopes, Array]:
-        return Slopes(np.eye(len(self.v))[None, None], -self.v[None, None]), np.ones(len(points))
+    def piece_slopes(self, points: Array) -> PieceSlopes:
+        owners = np.zeros(len(self.v), dtype=np.intp)
+        return PieceSlopes(self.steepest_slopes(points, 2), np.ones(len(points)), owners)
 
 
 class QuadraticObjective(ShiftedQuadratic, ClosedForm, Conic):
@@ -95,7 +98,7 @@ class QuadraticObjective(ShiftedQuadratic, ClosedForm, Conic):
 
     @cached_property
     def frame(self) -> Frame:  # type: ignore[override]
-        return Frame(self.loss.v, self._length * np.eye(self.size))
+        return Frame(self.loss.v, self._length * np.eye(self.size), may_mix=False)
 
     @property
     def size(self) -> int:
@@ -120,8 +123,8 @@ class QuadraticObjective(ShiftedQuadratic, ClosedForm, Conic):
     def jacobian(self, x: Array) -> Array:
         return self.unit * (self.scaled_points + x)[None, None]
 
-    def hessian_root(self, x: Array, weights: Array) -> Array:
-        return math.sqrt(self.unit * weights.sum()) * np.eye(self.size)
+    def hessian_root(self, x: Array, weights: Array) -> Root:
+        return Root(np.zeros((0, self.size)), self.unit * weights.sum())
 
     def restricted(self, rows: Index) -> Self:
         return type(self)(self.loss, self._points[rows], self.unit, self._usual)

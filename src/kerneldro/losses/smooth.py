@@ -11,6 +11,7 @@ from kerneldro.checks import Array, Index, count, non_negative
 from kerneldro.losses.base import Constrained, Differentiable, Objective, matrix_root
 from kerneldro.losses.probed import Probed
 from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.rows import Root
 from kerneldro.numerics.tolerances import EPS, LEAST_HESSIAN_ANGLE
 
 
@@ -137,7 +138,7 @@ class SmoothObjective(Probed, Differentiable):
         x = np.zeros(self.size)
         size = math.sqrt(float(np.abs(self.values(x)).mean())) or 1.0
         return np.vstack(
-            [self.jacobian(x)[0, 0] / size, self.hessian_root(x, np.ones(len(self.points)))]
+            [self.jacobian(x)[0, 0] / size, self.hessian_root(x, np.ones(len(self.points))).rows]
         )
 
     def pieces(self, x: Array) -> Array:
@@ -148,9 +149,11 @@ class SmoothObjective(Probed, Differentiable):
         shape = len(self.points), self.loss.size
         return (_shaped("gradients", gradients, shape) @ self.frame.basis)[None, None]
 
-    def hessian_root(self, x: Array, weights: Array) -> Array:
+    def hessian_root(self, x: Array, weights: Array) -> Root:
         hessian = self.loss.hessian(self.frame.theta(x), self.points, weights)
-        return matrix_root(_shaped("hessian", hessian, (self.loss.size,) * 2)) @ self.frame.basis
+        return Root(
+            matrix_root(_shaped("hessian", hessian, (self.loss.size,) * 2)) @ self.frame.basis
+        )
 
     def restricted(self, rows: Index) -> Self:
         part = copy.copy(self)

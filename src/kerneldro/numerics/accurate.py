@@ -1,11 +1,15 @@
 """Sums and products without cancellation error, for data with offsets or near-collinear columns."""
 
 import numpy as np
+from scipy.linalg import lapack
 
 from kerneldro.checks import Array
+from kerneldro.numerics.rows import product
 
 #: A plain product is kept unless its terms are this many times the typical result.
 MOST_CANCELLATION = 1024
+#: A sliced product may round this share of its terms, which costs 1e-26 of them.
+LEAST_REST = 1e-10
 
 
 def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
@@ -23,8 +27,8 @@ def _halves(a: Array) -> tuple[Array, Array]:
 
 def two_product(a: Array, b: Array) -> tuple[Array, Array]:
     """a·b as rounded, and exactly what the rounding lost (Dekker)."""
-    product, (a_high, a_low), (b_high, b_low) = a * b, _halves(a), _halves(b)
-    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+    rounded, (a_high, a_low), (b_high, b_low) = a * b, _halves(a), _halves(b)
+    return rounded, ((a_high * b_high - rounded) + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
 def row_sums(terms: Array, errors: Array) -> tuple[Array, Array]:
@@ -51,7 +55,14 @@ def whitener(rows: Array) -> Array:
     """The triangular change of axes that makes these rows' columns orthonormal."""
     upper = triangle(rows)
     upper *= np.where(upper.diagonal() < 0, -1.0, 1.0)[:, None]
-    return np.linalg.inv(upper)
+    return inverse(upper)
+
+
+def inverse(upper: Array) -> Array:
+    inverted, failed = lapack.dtrtri(upper) if upper.size else (upper, 0)
+    if failed:
+        raise np.linalg.LinAlgError("the triangle is singular")
+    return inverted
 
 
 def middle(values: Array) -> Array:
@@ -67,14 +78,18 @@ def typical(values: Array) -> float:
 
 def affine(points: Array, slopes: Array, constants: Array) -> Array:
     """points @ slopes + constants, each entry right to 2e-13 of itself."""
-    result = points @ slopes + constants
+    result = product(points, slopes) + constants
     cancelled = _cancelled(points, slopes, constants, result)
     if 4 * np.count_nonzero(cancelled) > cancelled.size:
         # So much cancellation comes from offsets, and centring removes that at little cost.
         centre = middle(points)
         centred, at_centre = points - centre, _dots(centre[None], slopes.T, constants)
-        result = centred @ slopes + at_centre
+        result = product(centred, slopes) + at_centre
         cancelled = _cancelled(centred, slopes, at_centre, result)
+    if np.count_nonzero(cancelled) > max(cancelled.size / 30, 20_000 / (1 + len(slopes))):
+        left, right = np.column_stack([points, np.ones(len(points))]), np.vstack([slopes, constants])
+        sliced, is_sure = _sliced_product(left, right)
+        result, cancelled = np.where(cancelled, sliced, result), cancelled & ~is_sure
     rows, columns = cancelled.nonzero()
     step = 1 + 200_000 // (1 + len(slopes))
     for start in range(0, len(rows), step):
@@ -83,6 +98,30 @@ def affine(points: Array, slopes: Array, constants: Array) -> Array:
     return result
 
 
+def _sliced_product(left: Array, right: Array) -> tuple[Array, Array]:
+    """The product from slices so short that theirs are exact (Ozaki), and where it is accurate."""
+    scales = np.ldexp(1.0, np.frexp(np.abs(right).max(axis=1))[1])
+    left, right = left * scales, right / scales[:, None]
+    bits = (52 - len(right).bit_length()) // 2
+    (a1, a2, a3), (b1, b2, b3) = _slices(left, 1, bits), _slices(right, 0, bits)
+    total, lost = two_sum(a1 @ b1, a1 @ b2)
+    total, more = two_sum(total, a2 @ b1)
+    rest = np.hstack([a1, a2, a3]), np.vstack([b3, b2 + b3, right])
+    result = total + (rest[0] @ rest[1] + (lost + more))
+    # Where even the rest cancels, it must be as small as the round-off of twice the precision.
+    rounded, terms = np.abs(rest[0]) @ np.abs(rest[1]), np.abs(left) @ np.abs(right)
+    return result, rounded <= np.maximum(MOST_CANCELLATION * np.abs(result), LEAST_REST * terms)
+
+
+def _slices(matrix: Array, axis: int, bits: int) -> tuple[Array, Array, Array]:
+    """The leading bits of each row or column, the next as many, and the rest."""
+    lift = np.ldexp(0.75, np.frexp(np.abs(matrix).max(axis=axis, keepdims=True))[1] + 53 - bits)
+    first = (matrix + lift) - lift
+    rest, lift = matrix - first, lift * 2.0**-bits
+    second = (rest + lift) - lift
+    return first, second, rest - second
+
+
 def _cancelled(points: Array, slopes: Array, constants: Array, result: Array) -> Array:
-    terms = np.abs(points) @ np.abs(slopes) + np.abs(constants)
+    terms = product(np.abs(points), np.abs(slopes)) + np.abs(constants)
     return terms > MOST_CANCELLATION * np.abs(result)

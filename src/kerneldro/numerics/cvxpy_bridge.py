@@ -32,7 +32,8 @@ def conic_losses(objective: Any, x: Any) -> tuple[Any, list[Any]]:
     """The objective's losses over its unit, and all the constraints on x."""
     if not objective.size:
         return objective.values(np.zeros(0)) / objective.unit, []
-    (losses, constraints), (matrix, limits, _) = objective.conic(x), objective.frame.polyhedron
+    (losses, constraints), polyhedron = objective.conic(x), objective.frame.polyhedron
+    matrix, limits = polyhedron.matrix, polyhedron.limits
     # A solver's tolerance is relative to the largest limit.
     sizes = np.maximum(np.abs(limits), 1)
     rows = [matrix / sizes[:, None] @ x <= limits / sizes] if len(limits) else []
@@ -59,6 +60,8 @@ def run(program: Any, backend: str, options: dict[str, Any]) -> str:
         except cp.SolverError:
             return str(cp.SOLVER_ERROR)
         except Exception as error:
+            if "contains NaN or Inf" in str(error):  # The coordinates overflowed.
+                return str(cp.SOLVER_ERROR)
             if type(error).__module__.split(".")[0] != "mosek":
                 raise
             raise SolverError(

@@ -8,7 +8,7 @@ import numpy as np
 from kerneldro.checks import Array
 from kerneldro.numerics import accurate
 from kerneldro.numerics.tolerances import EPS
-from kerneldro.numerics.whitening import Whitening, aligned, whiten
+from kerneldro.numerics.whitening import VERY_FAR, Whitening, aligned, whiten
 
 
 class Dropped(NamedTuple):
@@ -30,6 +30,7 @@ class Design(NamedTuple):
     #: How much each direction changes a typical prediction, or 1 if it does not matter.
     seen: Array
     dropped: Dropped | None
+    is_mixed: bool
 
 
 def predictions(features: Array, thetas: Array) -> Array:
@@ -47,9 +48,13 @@ def design(
 ) -> Design:
     """`in_full` keeps the directions that change no prediction.
 
-    `penalties`·θ is the size of any penalty, in the predictions' units.
+    `penalties` times the coefficients is the size of any penalty, in the predictions' units.
     """
-    found = whiten(features, np.abs(features), centred=True, always=whitened)
+    held = (penalties > 0) & in_full
+    found = whiten(features, np.abs(features), centred=True, always=whitened, held=held)
+
+    def penalised(directions: Array) -> Array:
+        return penalties[:, None] * directions[: len(penalties)]
 
     def with_intercepts(slopes: Array) -> Array:
         return np.vstack([slopes, -found.centre @ slopes])
@@ -60,22 +65,24 @@ def design(
         found.seen if in_full or (whitened and not penalties.any()) else found.shortest(found.seen)
     )
     basis = np.column_stack([intercept, with_intercepts(seen)])
-    if found.row_weights.min() < (1 if fits_all_rows else 1e-3):
-        basis = aligned(basis, predictions(features, basis), rescale=fits_all_rows)
+    rescale = fits_all_rows and (found.is_mixed or not held.any())
+    has_far_rows = found.row_weights.min() < (1 if rescale else VERY_FAR)
+    if has_far_rows:
+        basis = aligned(basis, predictions(features, basis), rescale=rescale)
     null = with_intercepts(found.null[:, : None if in_full else 0])
     doubtful = with_intercepts(found.doubtful if in_full else found.shortest(found.doubtful))
     sizes = np.abs(predictions(features, doubtful)).mean(axis=0)
     # A penalty that forbids the huge coefficient which such a direction needs leaves no doubt.
-    is_sure = (np.linalg.norm(penalties @ doubtful, axis=0) > 1e4 * sizes).all()
+    is_sure = (np.linalg.norm(penalised(doubtful), axis=0) > 1e4 * sizes).all()
     lost = dropped("column", found)
-    if lost and is_sure and (doubtful.size or (penalties @ with_intercepts(found.null)).any()):
+    if lost and is_sure and (doubtful.size or penalised(found.null).any()):
         lost = lost._replace(is_penalised=True)
     unseen = np.column_stack([null, doubtful]) if is_sure or in_full else null
     seen = np.append(
         np.ones(basis.shape[1]),
-        unseen_sizes(penalties @ unseen) if is_sure else np.ones(unseen.shape[1]),
+        unseen_sizes(penalised(unseen)) if is_sure else np.ones(unseen.shape[1]),
     )
-    return Design(np.column_stack([basis, unseen]), seen, lost)
+    return Design(np.column_stack([basis, unseen]), seen, lost, found.is_mixed or has_far_rows)
 
 
 def entry_sizes(points: Array) -> Array:
@@ -107,9 +114,16 @@ def dropped(noun: str, found: Whitening) -> Dropped | None:
     return Dropped(found.explained, warning, bool(found.doubtful_columns))
 
 
+def penalty_sizes(ridge: float, reach: Array) -> Array:
+    """What each coefficient adds to the root of a ridge penalty, and to the gain from a move."""
+    return np.hypot(math.sqrt(ridge), reach)
+
+
 def penalty_rows(ridge: float, reach: Array) -> Array:
-    """Rows that take θ to the root of a ridge penalty, and to the gain from moving each feature."""
-    return np.hypot(math.sqrt(ridge), reach)[:, None] * np.eye(len(reach), len(reach) + 1)
+    """The same as rows for θ."""
+    rows = np.zeros((len(reach), len(reach) + 1))
+    np.fill_diagonal(rows, penalty_sizes(ridge, reach))
+    return rows
 
 
 def prediction_round_off(features: Array, theta: Array) -> Array:

@@ -11,6 +11,7 @@ from scipy.linalg import qr
 
 from kerneldro.checks import Array, Index
 from kerneldro.numerics.highs import LinearProgram
+from kerneldro.numerics.rows import Rows
 from kerneldro.numerics.tolerances import CONSTRAINT_SLACK, SAME_CONSTRAINT
 
 INFEASIBLE = "the problem is infeasible: no theta meets the bounds and constraints"
@@ -18,7 +19,7 @@ INFEASIBLE = "the problem is infeasible: no theta meets the bounds and constrain
 MOST_REFINEMENTS = 40
 
 #: (matrix, low, high), as in `scipy.optimize.LinearConstraint`.
-Rows = tuple[Array, Array, Array]
+Constraint = tuple[Array, Array, Array]
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,18 @@ class Limits:
     matrix: Array
     ceilings: Array
 
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows(self.matrix)
+
+    @cached_property
+    def _sizes(self) -> Rows:
+        return self.rows.absolute()
+
     def slacks(self, theta: Array) -> tuple[Array, Array]:
         """The room in each row, and how much of it is round-off."""
-        terms = np.abs(self.matrix) @ np.abs(theta)
-        return self.ceilings - self.matrix @ theta, CONSTRAINT_SLACK * terms
+        terms = self._sizes @ np.abs(theta)
+        return self.ceilings - self.rows @ theta, CONSTRAINT_SLACK * terms
 
     def holds(self, theta: Array) -> bool:
         slacks, round_off = self.slacks(theta)
@@ -79,7 +88,7 @@ class FeasibleSet:
 
 
 def feasible_set(
-    size: int, low: Array | None, high: Array | None, constraints: list[Rows]
+    size: int, low: Array | None, high: Array | None, constraints: list[Constraint]
 ) -> FeasibleSet | None:
     """None if θ is free. Raises ValueError if the sizes are wrong, or no θ is feasible."""
     given = _limits(_full(low, size, -np.inf), _full(high, size, np.inf), constraints)
@@ -114,7 +123,7 @@ def _full(side: Array | None, size: int, default: float) -> Array:
     return np.full(size, default if side is None else side)
 
 
-def _limits(low: Array, high: Array, constraints: list[Rows]) -> Limits:
+def _limits(low: Array, high: Array, constraints: list[Constraint]) -> Limits:
     for matrix, _, _ in constraints:
         if matrix.shape[1] != len(low):
             raise ValueError(
@@ -144,12 +153,16 @@ def _nearest_to_zero(given: Limits, normals: Array, lengths: Array, scales: Arra
     """A feasible θ. HiGHS's tolerances are absolute, so its unit is the largest violation."""
     size = len(scales)
     theta = np.zeros(size).clip(given.low, given.high)
+    watched = np.full(len(normals), False)
     for _ in range(MOST_REFINEMENTS):
         slacks, round_off = given.slacks(theta)
         slacks = np.where(slacks < -round_off, slacks, np.maximum(slacks, 0)) / lengths
         if (unit := -slacks.min()) <= 0:
             break
-        both_ways, rows = np.hstack([normals, -normals]), (-np.inf, slacks / unit)
+        # Of many rows few matter, so each program takes in only the worst.
+        watched[slacks.argsort()[: 2 * size + 20 + watched.sum() // 2]] = True
+        both_ways, rows = normals[watched], (-np.inf, slacks[watched] / unit)
+        both_ways = np.hstack([both_ways, -both_ways])
         vertex = LinearProgram(np.ones(2 * size), both_ways, rows, (0.0, np.inf)).solve()
         if vertex is None:
             raise ValueError(INFEASIBLE)

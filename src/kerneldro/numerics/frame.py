@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.linalg import null_space
@@ -12,6 +12,7 @@ from kerneldro.checks import Array
 from kerneldro.numerics.accurate import whitener
 from kerneldro.numerics.centring import barrier_centre
 from kerneldro.numerics.feasible import FeasibleSet
+from kerneldro.numerics.rows import Rows, product
 from kerneldro.numerics.tolerances import EPS, FARTHEST_LIMIT
 
 #: A set with less room than this, in a frame's units, gets axes that fit it.
@@ -21,15 +22,20 @@ FAR = 1e3
 LEAST_ROOM = 1e-12
 
 
-class Polyhedron(NamedTuple):
+@dataclass(frozen=True)
+class Polyhedron:
     """The x with matrix·x ≤ limits. The rows have unit length, and `inside` has room in each."""
 
     matrix: Array
     limits: Array
     inside: Array
 
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows(self.matrix)
+
     def slacks(self, x: Array) -> Array:
-        return self.limits - self.matrix @ x
+        return self.limits - self.rows @ x
 
     def pulled_inside(self, x: Array, share: float) -> Array:
         """x if there is no constraint; else a point that has at least `share` of inside's room."""
@@ -52,6 +58,8 @@ class Frame:
     unit: float = 1.0
     #: The polyhedron has no limit farther off than this. It grows when a solver has gone that far.
     horizon: float = FARTHEST_LIMIT
+    #: If False, fitting only scales the axes, so that bounds stay bounds.
+    may_mix: bool = True
 
     @classmethod
     def around(
@@ -62,41 +70,48 @@ class Frame:
         seen: Array | None = None,
         unit: float = 1.0,
         sizes: Array | None = None,
+        may_mix: bool = True,
     ) -> Self:
         """With constraints, `basis` must be square, and a feasible point replaces `origin`.
 
         `seen` is the data's root for each axis, and `unit` a guess at the scores' size. `sizes`
         are the most that each entry of θ does to a score.
         """
-        frame = cls(origin, basis, data_root=None if seen is None else np.diag(seen))
+        frame = cls(
+            origin, basis, data_root=None if seen is None else np.diag(seen), may_mix=may_mix
+        )
         if feasible is None:
             return frame
         root = np.eye(len(basis)) if frame.data_root is None else frame.data_root
         if seen is not None and len(feasible.equalities):
-            change = whitener(np.vstack([root / unit, _over_widths(basis, feasible)]))
-            basis, root = basis @ change, root @ change
-        both = np.vstack([basis, root])
+            change = frame._normalising(root / unit, _over_widths(basis, feasible))
+            basis, root = _changed(basis, change), _changed(root, change)
         for row in feasible.equalities:
             # Eliminating the axis that the equality sees most keeps large entries from cancelling.
-            effects = row @ both[: len(basis)]
-            pivot = int(np.abs(effects).argmax())
-            both = np.delete(
-                both - np.outer(both[:, pivot], effects / effects[pivot]), pivot, axis=1
-            )
-        return cls(
-            feasible.inside if sizes is None else _near(origin, sizes / unit, feasible),
-            _on_equalities(both[: len(basis)], feasible),
-            feasible,
-            None,
-            both[len(basis) :],
+            effects = row @ basis
+            basis, root = (_eliminated(each, effects) for each in (basis, root))
+        return replace(
+            frame,
+            origin=feasible.inside if sizes is None else _near(origin, sizes / unit, feasible),
+            basis=_on_equalities(basis, feasible),
+            feasible=feasible,
+            data_root=root,
         )
 
     @property
     def size(self) -> int:
         return self.basis.shape[1]
 
+    @cached_property
+    def _axes(self) -> Rows:
+        return Rows(self.basis)
+
+    @cached_property
+    def axis_sizes(self) -> Rows:
+        return self._axes.absolute()
+
     def theta(self, x: Array) -> Array:
-        theta = self.origin + self.basis @ x
+        theta = self.origin + self._axes @ x
         return theta if self.feasible is None else theta.clip(self.feasible.low, self.feasible.high)
 
     def feasible_theta(self, x: Array) -> Array:
@@ -117,7 +132,7 @@ class Frame:
 
     def span(self, x: Array) -> Array:
         """How large each entry of θ can be, within a unit of x."""
-        return np.abs(self.origin) + np.abs(self.basis) @ (1 + np.abs(x))
+        return np.abs(self.origin) + self.axis_sizes @ (1 + np.abs(x))
 
     def free_entries(self, theta: Array) -> Array:
         """The entries of θ whose last bits no constraint minds."""
@@ -135,10 +150,10 @@ class Frame:
         None is longer than the feasible set. The optimum is then about 1 away in each.
         """
         assert self.data_root is not None
-        limits = [penalties @ self.basis]
+        limits = [product(penalties, self.basis)]
         if self.feasible is not None:
             limits.append(_over_widths(self.basis, self.feasible))
-        frame = self.moved(x, whitener(np.vstack([self.data_root / unit, *limits])))
+        frame = self.moved(x, self._normalising(self.data_root / unit, *limits))
         return replace(frame, unit=unit)._rounded()
 
     def whitened(self, rows: Array) -> Self:
@@ -146,7 +161,7 @@ class Frame:
         if self.feasible is not None:
             rows = np.vstack([rows, _over_widths(self.basis, self.feasible)])
         frame = self.moved(np.zeros(self.size), whitener(rows))
-        return replace(frame, data_root=self.unit * np.eye(self.size))._rounded()
+        return replace(frame, data_root=self.unit * np.eye(self.size), may_mix=True)._rounded()
 
     def given_multipliers(self, multipliers: Array) -> Array:
         """Those of the feasible set's rows, from the polyhedron's. A clipped limit gets none."""
@@ -156,11 +171,23 @@ class Frame:
     def _multiplier_units(self) -> Array:
         assert self.feasible is not None
         is_true = self.polyhedron.slacks(self.polyhedron.inside) < 0.99 * self.horizon
-        return is_true / np.linalg.norm(self.feasible.matrix @ self.basis, axis=1)
+        return is_true / self._normals[1]
+
+    @cached_property
+    def _normals(self) -> tuple[Array, Array]:
+        assert self.feasible is not None
+        matrix = product(self.feasible.matrix, self.basis)
+        return matrix, _lengths(matrix)
+
+    def _normalising(self, *blocks: Array) -> Array:
+        """The change of axes that makes these rows' columns orthonormal, or only of length 1."""
+        if self.may_mix:
+            return whitener(np.vstack(blocks))
+        return 1 / np.sqrt(sum(np.einsum("ij,ij->j", block, block) for block in blocks))
 
     def _rounded(self) -> Self:
         """One-sided bounds can leave a wedge that is thin, though every entry has a wide range."""
-        normals, _, inside = self.polyhedron
+        normals, inside = self.polyhedron.matrix, self.polyhedron.inside
         slacks = self.polyhedron.slacks(inside)
         if not 0 < slacks.min(initial=math.inf) < THIN:
             return self
@@ -168,17 +195,21 @@ class Frame:
         return replace(self, inside=inside + step).moved(np.zeros(self.size), change)
 
     def moved(self, x: Array, change: Array) -> Self:
-        """The frame with its origin at x, and basis·change as its basis."""
-        root = None if self.data_root is None else self.data_root @ change
-        moved = replace(self, origin=self.theta(x), basis=self.basis @ change, data_root=root)
+        """The frame with its origin at x, and basis·change as its basis. A vector scales it."""
+        root = None if self.data_root is None else _changed(self.data_root, change)
+        basis = _changed(self.basis, change)
+        moved = replace(self, origin=self.theta(x), basis=basis, data_root=root)
         if self.feasible is None:
             return moved
-        inside = np.linalg.solve(change, self.polyhedron.inside - x)
+        both = np.column_stack([x, -x if self.inside is None else self.inside - x])
+        travel, inside = (
+            both / change[:, None] if change.ndim == 1 else np.linalg.solve(change, both)
+        ).T
         nearer = min(1.0, max(1 / (float(np.linalg.norm(inside)) or 1.0), 1e-10))
         basis, equalities = _on_equalities(moved.basis, self.feasible), self.feasible.equalities
         excess = equalities @ (moved.origin - self.feasible.inside)
-        drift = _correction(np.linalg.norm(basis, axis=1), equalities, excess)
-        travelled = np.abs(np.linalg.solve(change, x)).max(initial=1.0)
+        drift = _correction(_lengths(basis), equalities, excess)
+        travelled = np.abs(travel).max(initial=1.0)
         return replace(
             moved,
             origin=moved.origin - drift[:, 0],
@@ -192,13 +223,28 @@ class Frame:
         inside = np.zeros(self.size) if self.inside is None else self.inside
         if self.feasible is None:
             return Polyhedron(np.zeros((0, self.size)), np.zeros(0), inside)
-        matrix = self.feasible.matrix @ self.basis
+        matrix, lengths = self._normals
         limits = self.feasible.limits - self.feasible.matrix @ self.origin
-        lengths = np.linalg.norm(matrix, axis=1)
         # The origin's own round-off can be more than the room that `inside` has.
         room = np.minimum(limits - matrix @ inside, self.horizon * lengths) / lengths
         limits = matrix @ inside / lengths + np.where(room > 0, room, LEAST_ROOM)
         return Polyhedron(matrix / lengths[:, None], limits, inside)
+
+
+def _changed(matrix: Array, change: Array) -> Array:
+    return matrix * change if change.ndim == 1 else product(matrix, change)
+
+
+def _lengths(rows: Array) -> Array:
+    return np.sqrt(np.vecdot(rows, rows))
+
+
+def _eliminated(axes: Array, effects: Array) -> Array:
+    """The combinations of the axes that have no effect, without the axis that has most."""
+    pivot = int(np.abs(effects).argmax())
+    rest, rows = np.delete(axes, pivot, axis=1), np.flatnonzero(axes[:, pivot])
+    rest[rows] -= np.outer(axes[rows, pivot], np.delete(effects, pivot) / effects[pivot])
+    return rest
 
 
 def _near(target: Array, sizes: Array, feasible: FeasibleSet) -> Array:
@@ -207,6 +253,8 @@ def _near(target: Array, sizes: Array, feasible: FeasibleSet) -> Array:
     The set's own centre knows nothing of the data, and may give scores of 1e12.
     """
     theta, sizes = feasible.inside, np.maximum(sizes, 1e-12 * sizes.max())
+    if np.abs(sizes * (theta - target)).max() < FAR:
+        return theta
     directions = null_space(feasible.equalities / sizes) / sizes[:, None]
     for _ in range(4):
         residual, slacks = sizes * (theta - target), feasible.limits - feasible.matrix @ theta
@@ -230,8 +278,12 @@ def _over_widths(basis: Array, feasible: FeasibleSet) -> Array:
 def _on_equalities(basis: Array, feasible: FeasibleSet) -> Array:
     """θ's entries may differ vastly in size, so restore the equalities in θ's own terms."""
     basis = basis * (feasible.low < feasible.high)[:, None]
-    sizes, equalities = np.linalg.norm(basis, axis=1), feasible.equalities
-    return basis - _correction(sizes, equalities, equalities @ basis)
+    excess, terms = feasible.equalities @ basis, np.abs(feasible.equalities) @ np.abs(basis)
+    # Mending an axis fills its zeros, so one that is right to its last bits stays.
+    wrong = np.flatnonzero((np.abs(excess) > 2 * EPS * terms).any(axis=0))
+    if len(wrong):
+        basis[:, wrong] -= _correction(_lengths(basis), feasible.equalities, excess[:, wrong])
+    return basis
 
 
 def _correction(sizes: Array, equalities: Array, excess: Array) -> Array:

@@ -19,6 +19,7 @@ OPTIONS = {
 
 class Vertex(NamedTuple):
     columns: Array
+    rows: Array
     #: The least cost's derivative in each row's bounds.
     row_duals: Array
 
@@ -30,10 +31,8 @@ class LinearProgram:
         self, costs: Array, matrix: Any, rows: tuple[Any, Any], columns: tuple[Any, Any]
     ) -> None:
         import highspy
-        from scipy.sparse import csc_array
 
-        sparse = csc_array(matrix)
-        height, width = sparse.shape
+        (height, width), (starts, places, entries) = matrix.shape, _by_column(matrix)
         self._highs, self._status = highspy.Highs(), highspy.HighsModelStatus
         for name, value in {
             **OPTIONS,
@@ -44,9 +43,9 @@ class LinearProgram:
         row_low, row_high = (np.full(height, side, dtype=float) for side in rows)
         by_column, minimise = 1, 1
         self._highs.passModel(
-            width, height, sparse.nnz, by_column, minimise, 0.0, costs,
+            width, height, len(entries), by_column, minimise, 0.0, costs,
             column_low, column_high, row_low, row_high,
-            sparse.indptr, sparse.indices, sparse.data, np.zeros(width, dtype=np.int32),
+            starts, places, entries, np.zeros(width, dtype=np.int32),
         )  # fmt: skip
 
     def limit_row(self, row: int, high: float) -> None:
@@ -67,4 +66,15 @@ class LinearProgram:
             self._highs.clearSolver()
             return None
         solution = self._highs.getSolution()
-        return Vertex(np.array(solution.col_value), np.array(solution.row_dual))
+        return Vertex(*map(np.array, (solution.col_value, solution.row_value, solution.row_dual)))
+
+
+def _by_column(matrix: Any) -> tuple[Array, Array, Array]:
+    """Where each column starts, and each entry's row and value."""
+    if not isinstance(matrix, np.ndarray):
+        sparse = matrix.tocsc()
+        return sparse.indptr, sparse.indices, sparse.data
+    columns = np.ascontiguousarray(matrix.T)
+    used = columns != 0
+    starts = np.append(0, used.sum(axis=1).cumsum()).astype(np.int32)
+    return starts, (np.flatnonzero(used) % max(len(matrix), 1)).astype(np.int32), columns[used]

@@ -14,10 +14,13 @@ import numpy as np
 from scipy.linalg import lapack
 
 from kerneldro.checks import Array
+from kerneldro.numerics.rows import Root
 
 Extra = TypeVar("Extra")
 
 SHRINK = 0.1
+#: In evaluations of the function.
+EASY_LEVEL = 3
 #: The longest step, in Newton steps.
 MOST_EXTENSION = 128
 #: The most evaluations of the function at one μ, and in a whole continuation.
@@ -28,7 +31,7 @@ class Local(NamedTuple, Generic[Extra]):
     """A convex function at one point. `expand()` gives its gradient, root and the caller's own."""
 
     value: float
-    expand: Callable[[], tuple[Array, Array, Extra]]
+    expand: Callable[[], tuple[Array, Root, Extra]]
 
 
 def _no_derivatives() -> NoReturn:
@@ -52,41 +55,37 @@ class Centred(Generic[Extra]):
 
 
 class NormalEquations:
-    """Solve (rootᵀ·root + diag(damping))·x = right side, whatever the columns' scales."""
+    """Solve (rowsᵀ·rows + diag(diagonal))·x = right side, whatever the columns' scales."""
 
-    def __init__(self, root: Array, damping: float | Array) -> None:
-        size = root.shape[1]
-        gram = root.T.dot(root)
-        gram.flat[:: size + 1] += damping
-        self.is_finite, self._root = bool(np.isfinite(gram).all()), root
-        self._triangle = self._reflectors = None
-        if not size or not self.is_finite:
+    def __init__(self, root: Root) -> None:
+        gram, self._rows = root.gram(), root.rows
+        sizes, self._triangle, self._reflectors = gram.diagonal().copy(), None, None
+        self.is_finite = bool(np.isfinite(sizes).all())
+        if not len(sizes) or not self.is_finite:
             return
-        self._triangle, failed = lapack.dpotrf(gram)
+        self._triangle, failed = lapack.dpotrf(gram.T, overwrite_a=1, clean=0)
         # Forming the product is faster, but squares the condition number.
-        if failed or (self._triangle.diagonal() ** 2 < 1e-9 * gram.diagonal()).any():
-            stacked = np.vstack(
-                [root, np.diag(np.sqrt(damping + 1e-30 * gram.diagonal() + 1e-300))]
+        if len(root.rows) and (failed or (self._triangle.diagonal() ** 2 < 1e-9 * sizes).any()):
+            above = np.diag(np.sqrt(root.diagonal + 1e-30 * sizes + 1e-300)).T
+            self._triangle, *self._reflectors, _ = lapack.dtpqrt(
+                0, min(len(sizes), 32), above, root.rows, overwrite_a=1
             )
-            self._reflectors = lapack.dgeqrf(stacked)[:2]
-            self._triangle = np.asfortranarray(self._reflectors[0][:size])
 
     def solve(self, right_side: Array) -> Array:
         if self._triangle is None:
             return np.zeros(len(right_side))
         return lapack.dpotrs(self._triangle, right_side)[0]
 
-    def balance(self, rows: Array, right_side: Array) -> tuple[Array, Array]:
-        """x, and r = rows + root·x, such that rootᵀ·r + damping·x = right side."""
+    def balance(self, offsets: Array, right_side: Array) -> tuple[Array, Array]:
+        """x, and r = offsets + rows·x, such that rowsᵀ·r + diagonal·x = right side."""
         if self._reflectors is None:
-            x = self.solve(right_side - rows.dot(self._root))
-            return x, rows + self._root.dot(x)
-        size, padded = len(right_side), np.append(rows, np.zeros(len(right_side)))[:, None]
-        turned = lapack.dormqr("L", "T", *self._reflectors, padded, 1)[0]
+            x = self.solve(right_side - offsets.dot(self._rows))
+            return x, offsets + self._rows.dot(x)
+        zeros = np.zeros((len(right_side), 1))
+        head, tail, _ = lapack.dtpmqrt(0, *self._reflectors, zeros, offsets[:, None], trans="T")
         wanted = lapack.dtrtrs(self._triangle, right_side, trans=1)[0]
-        x = lapack.dtrtrs(self._triangle, wanted - turned[:size, 0])[0]
-        turned[:size, 0] = wanted
-        return x, lapack.dormqr("L", "N", *self._reflectors, turned, 1)[0][:-size, 0]
+        x = lapack.dtrtrs(self._triangle, wanted - head[:, 0])[0]
+        return x, lapack.dtpmqrt(0, *self._reflectors, wanted[:, None], tail)[1][:, 0]
 
 
 def descend(
@@ -104,7 +103,7 @@ def descend(
     here, blind_steps, stalls, evaluations, last = evaluate(x), 0, 0, 1, math.inf
     while True:
         gradient, root, extra = here.expand()
-        step = -NormalEquations(root, damping).solve(gradient)
+        step = -NormalEquations(Root(root.rows, root.diagonal + damping)).solve(gradient)
         decrement = float(-gradient.dot(step))
         noise = 1e-14 * max(abs(here.value), 0.1 * unit)
         # Below the noise, values no longer show progress, though the decrement still can.
@@ -154,7 +153,8 @@ def follow(
     The function may be flat in the first `free` variables. A change of 1 in them changes it by
     about `unit`.
     """
-    previous, evaluations, start = None, 0, float(x[:free].dot(x[:free]))
+    previous: Centred[Extra] | None = None
+    evaluations, start = 0, float(x[:free].dot(x[:free]))
     if not math.isfinite(evaluate(x, mu).value):
         return
     size = min(mu, unit)
@@ -171,13 +171,15 @@ def follow(
             or not np.abs(centred.x[:free]).max(initial=0) < 1e40
         ):
             return
-        mu, x = mu * SHRINK, centred.x
+        # Where the last level took a step or two, the path is straight enough to skip one.
+        shrink = SHRINK**2 if previous and centred.evaluations <= EASY_LEVEL else SHRINK
+        mu, x = max(mu * shrink, min(last_mu, mu * SHRINK)), centred.x
         if previous is not None:
             # The path is nearly straight in μ, so its secant lands close to the next point.
-            ahead = x + SHRINK * (x - previous)
+            ahead = x + (centred.mu - mu) / (previous.mu - centred.mu) * (x - previous.x)
             if evaluate(ahead, mu).value < evaluate(x, mu).value:
                 x = ahead
-        previous = centred.x
+        previous = centred
 
 
 def _proximal(
@@ -189,10 +191,11 @@ def _proximal(
 ) -> Local[Extra]:
     local, offset = evaluate(x, mu), x[: len(anchor)] - anchor
 
-    def expand() -> tuple[Array, Array, Extra]:
+    def expand() -> tuple[Array, Root, Extra]:
         gradient, root, extra = local.expand()
-        selector = np.eye(len(anchor), len(x))
-        pulled = gradient + weight * offset @ selector
-        return pulled, np.vstack([root, math.sqrt(weight) * selector]), extra
+        pulls = np.zeros(len(x))
+        pulls[: len(anchor)] = weight
+        gradient[: len(anchor)] += weight * offset
+        return gradient, Root(root.rows, root.diagonal + pulls), extra
 
     return Local(local.value + weight * float(offset @ offset) / 2, expand)

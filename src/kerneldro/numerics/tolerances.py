@@ -57,6 +57,8 @@ LEAST_HESSIAN_ANGLE = 1e-8
 MULTIPLIER_SLACK = 1e-12
 #: The last move of the multipliers may use this share of their room. The rest covers its round-off.
 LAST_MOVE = 0.5
+#: A penalty or a bound cancels its entry's gradient alone if that takes this share of its room.
+HELD_SHARE = 1e-3
 #: A move of this share of the room changes the bound by as small a share, and is not made.
 NO_MOVE = 1e-11
 #: Columns of unit length that are this near to dependent, on the rows that hold θ, are dependent.

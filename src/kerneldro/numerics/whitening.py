@@ -9,15 +9,20 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack, qr
 
-from kerneldro.checks import Array
-from kerneldro.numerics.accurate import middle, triangle
+from kerneldro.checks import Array, Index
+from kerneldro.numerics.accurate import inverse, middle, triangle
 from kerneldro.numerics.tolerances import DOUBT, EPS, LEAST_ANGLE, MATERIAL, NOISE
 
 #: Rows farther out than this many typical deviations are scaled down to judge the others.
 FAR = 30
+#: A row that is scaled down by this factor needs an axis of its own.
+VERY_FAR = 1e-3
 #: Columns are left unmixed if each has this share of its length that the others do not explain.
 CLEAR_ANGLE = 0.03
+#: While all have this share, no decision on rank is near.
+FIRST_ANGLE = 1e-4
 
 
 class Whitening(NamedTuple):
@@ -37,20 +42,44 @@ class Whitening(NamedTuple):
     centre: Array
     #: How far each row was scaled down.
     row_weights: Array
+    #: False if each seen direction is one column's own.
+    is_mixed: bool = True
 
     def shortest(self, directions: Array) -> Array:
         """Of all coefficients that predict alike, the shortest: best under a penalty."""
-        null = np.linalg.qr(self.null)[0]
         alone = self.null[:, np.count_nonzero(self.null, axis=0) == 1].any(axis=1, keepdims=True)
-        return (directions - null @ (null.T @ directions)) * ~alone
+        if not directions.size or not self.null.size:
+            return directions
+        if 2 * self.null.shape[1] <= len(self.null):
+            null = np.linalg.qr(self.null)[0]
+            return (directions - null @ (null.T @ directions)) * ~alone
+        rest = np.linalg.qr(_complement(self.null))[0]
+        return rest @ (rest.T @ directions) * ~alone
+
+
+def _complement(null: Array) -> Array:
+    """Directions that are orthogonal to these, and make up the space with them."""
+    # Nearly every null direction has a column that no other one uses.
+    used = null != 0
+    private = np.flatnonzero(used.sum(axis=1) == 1)
+    owners, first = np.unique(used[private].argmax(axis=1), return_index=True)
+    if len(owners) < null.shape[1]:
+        return np.linalg.qr(null, mode="complete")[0][:, null.shape[1] :]
+    own = private[first]
+    shared = np.setdiff1d(np.arange(len(null)), own)
+    rest = np.zeros((len(null), len(shared)))
+    rest[shared], rest[own] = np.eye(len(shared)), -(null[shared] / null[own, owners]).T
+    return rest
 
 
 def column_spreads(centred: Array, magnitudes: Array) -> Array:
     """Each column's typical deviation, not counting round-off. 0 for a constant."""
-    real = np.where(np.abs(centred) > DOUBT * EPS * magnitudes, centred, 0.0)
+    sizes = np.abs(centred.T, order="C")
+    sizes[sizes <= DOUBT * EPS * magnitudes.T] = 0
+    sizes.sort(axis=1)
+    counts = np.count_nonzero(sizes, axis=1)
     # The upper quartile, since a column of mostly tiny entries is not thereby a tiny column.
-    sizes = [np.sort(np.abs(column[column != 0])) for column in real.T]
-    return np.array([each[3 * (len(each) - 1) // 4] if len(each) else 0.0 for each in sizes])
+    return sizes[np.arange(len(sizes)), len(centred) - counts + 3 * (counts - 1) // 4]
 
 
 def whiten(
@@ -60,10 +89,12 @@ def whiten(
     centred: bool,
     least_angle: float = LEAST_ANGLE,
     always: bool = True,
+    held: Array | bool = False,
 ) -> Whitening:
     """`magnitudes` are what each entry's round-off is relative to. `centred` allows a constant.
 
-    Unless `always`, columns that are clearly independent are only scaled.
+    Unless `always`, the columns are only scaled if they are clearly independent, apart from those
+    whose coefficients are `held` by a penalty or by bounds.
     """
     count = matrix.shape[1]
     centre = middle(matrix) if centred else np.zeros(count)
@@ -78,50 +109,79 @@ def whiten(
         mean = weights**2 @ scaled / (weights @ weights)
         scaled -= mean
         centre[varying] += mean * spreads[varying]
-    upper = triangle(weights[:, None] * scaled) / math.sqrt(len(matrix))
+    scaled *= weights[:, None] / math.sqrt(len(matrix))
     last_bits = EPS * np.sqrt(weights**2 @ magnitudes[:, varying] ** 2 / len(matrix))
     last_bits /= spreads[varying]
-    found: tuple[list[Array], list[Array], list[Array]]
-    explained: list[int]
-    if not always and _are_clearly_independent(upper, last_bits):
-        found, explained = (list(np.diag(1 / np.linalg.norm(upper, axis=0))), [], []), []
+    loose = ~np.full(count, held)[varying] | (weights.min() < VERY_FAR)
+    is_mixed = always or not _are_clearly_independent(scaled[:, loose], last_bits[loose])
+    found, explained = [np.zeros((len(varying), 0))] * 3, np.zeros(0, dtype=np.intp)
+    if is_mixed:
+        found, explained = _gram_schmidt(scaled, last_bits, spreads[varying], least_angle)
     else:
-        found, explained = _gram_schmidt(upper, last_bits, spreads[varying], least_angle)
+        found[0] = np.diag(1 / np.linalg.norm(scaled, axis=0))
 
-    seen, null, doubtful = (np.zeros((count, len(each))) for each in found)
+    seen, null, doubtful = (np.zeros((count, each.shape[1])) for each in found)
     for directions, each in zip((seen, null, doubtful), found, strict=True):
-        directions[varying] = np.reshape(each, (len(each), len(varying))).T / spreads[varying, None]
+        directions[varying] = each / spreads[varying, None]
     usual = float(np.median(spreads[varying])) if len(varying) else 1.0
     units = np.diag(1 / np.where(centre != 0, np.abs(centre), usual))
     null = np.column_stack([null, units[:, constant & ~nearly_constant]])
     doubtful = np.column_stack([doubtful, units[:, nearly_constant]])
     columns = np.flatnonzero(doubtful.any(axis=1)).tolist()
-    explained = [*varying[explained].tolist(), *np.flatnonzero(nearly_constant).tolist()]
-    return Whitening(seen, null, doubtful, columns, explained, centre, weights)
+    redundant = [*varying[explained].tolist(), *np.flatnonzero(nearly_constant).tolist()]
+    return Whitening(seen, null, doubtful, columns, redundant, centre, weights, is_mixed)
 
 
-def _are_clearly_independent(upper: Array, last_bits: Array) -> bool:
-    if len(upper) < upper.shape[1] or not upper.size:
-        return False
-    lengths = np.linalg.norm(upper, axis=0)
-    least = np.linalg.svd(upper / lengths, compute_uv=False)[-1]
-    return bool(least > max(CLEAR_ANGLE, DOUBT * (last_bits / lengths).sum()))
+def _are_clearly_independent(columns: Array, last_bits: Array) -> bool:
+    if len(columns) < columns.shape[1] or not columns.size:
+        return not columns.size
+    gram = columns.T @ columns
+    least = max(CLEAR_ANGLE, DOUBT * (last_bits / np.sqrt(gram.diagonal())).sum())
+    gram.flat[:: len(gram) + 1] *= 1 - least**2
+    return not lapack.dpotrf(gram.T, overwrite_a=1, clean=0)[1]
+
+
+def _first_steps(
+    columns: Array, last_bits: Array, spreads: Array
+) -> tuple[Array, Array, Array, Index]:
+    """Gram-Schmidt by one factorisation, up to the step that leaves some column near to dependent.
+
+    Returns the seen combinations, and the other columns' remainders, combinations and places.
+    """
+    count, tall = len(spreads), len(columns) > 2 * len(spreads)
+    if not count:
+        return np.zeros((0, 0)), np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0, dtype=np.intp)
+    columns = (triangle(columns) if tall else columns) * (spreads / spreads.max())
+    upper, order = qr(columns, mode="r", pivoting=True, check_finite=False)
+    upper = upper[:count] / (spreads / spreads.max())[order]
+    left = np.sqrt((upper[::-1] ** 2).cumsum(axis=0)[::-1])
+    least = np.maximum(FIRST_ANGLE * left[0], last_bits.max() / FIRST_ANGLE**2)
+    is_near = np.triu(left <= least).any(axis=1)
+    steps = int(is_near.argmax()) if is_near.any() else len(upper)
+    seen, combinations = np.zeros((count, steps)), np.zeros((count, count - steps))
+    seen[order[:steps]] = head = inverse(upper[:steps, :steps])
+    later = steps + order[steps:].argsort()
+    combinations[order[:steps]] = -head @ upper[:steps, later]
+    combinations[order[later], np.arange(len(later))] = 1
+    return (
+        seen * np.sign(upper.diagonal()[:steps]),
+        upper[steps:, later],
+        combinations,
+        order[later],
+    )
 
 
 def _gram_schmidt(
-    remainders: Array, last_bits: Array, spreads: Array, least_angle: float
-) -> tuple[tuple[list[Array], list[Array], list[Array]], list[int]]:
+    columns: Array, last_bits: Array, spreads: Array, least_angle: float
+) -> tuple[list[Array], Index]:
     """Sort the columns into seen, null and doubtful combinations, and list the dependent ones.
 
     The largest in the user's units goes first. A tiny column's huge coefficient then depends on
     one coordinate alone, and never has to cancel.
     """
-    sizes = np.linalg.norm(remainders, axis=0)
-    combinations, waiting = np.eye(len(sizes)), np.arange(len(sizes))
-    seen: list[Array] = []
-    null: list[Array] = []
-    doubtful: list[Array] = []
-    explained: list[int] = []
+    sizes = np.linalg.norm(columns, axis=0)
+    first, remainders, combinations, waiting = _first_steps(columns, last_bits, spreads)
+    seen, null, doubtful, explained = [first], [first[:, :0]], [first[:, :0]], [waiting[:0]]
     while len(waiting):
         left = np.linalg.norm(remainders, axis=0)
         spread = sizes @ np.abs(combinations)
@@ -139,24 +199,26 @@ def _gram_schmidt(
             if DOUBT * least < np.linalg.norm(rest) < NOISE * noise[k]:
                 remainders[:, k], combinations[:, k] = rest, apart
                 left[k], noise[k] = np.linalg.norm(rest), least
-        for j in np.flatnonzero(dependent):
-            harmless = left[j] <= min(NOISE * noise[j], MATERIAL * spread[j])
-            parts = np.abs(combinations[:, j]) * sizes
-            real = parts > min(100 * max(left[j], 4 * EPS * spread[j]), 0.1 * parts.max())
-            real[waiting[j]] = True
-            (null if harmless else doubtful).append(combinations[:, j] * real)
-            explained.append(int(waiting[j]))
+        found, errors = combinations[:, dependent], np.maximum(left, 4 * EPS * spread)[dependent]
+        harmless = (left <= np.minimum(NOISE * noise, MATERIAL * spread))[dependent]
+        parts = np.abs(found) * sizes[:, None]
+        real = parts > np.minimum(100 * errors, 0.1 * parts.max(axis=0))
+        real[waiting[dependent], np.arange(len(errors))] = True
+        found *= real
+        null.append(found if harmless.all() else found[:, harmless])
+        doubtful.append(found[:, ~harmless])
+        explained.append(waiting[dependent])
         if dependent.all():
             break
         best = int(np.where(dependent, -1.0, left * spreads[waiting]).argmax())
         axis, combination = remainders[:, best] / left[best], combinations[:, best] / left[best]
-        seen.append(combination)
+        seen.append(combination[:, None])
         dependent[best] = True
         remainders, combinations = remainders[:, ~dependent], combinations[:, ~dependent]
         waiting, overlaps = waiting[~dependent], axis @ remainders
         remainders -= np.outer(axis, overlaps)
         combinations -= np.outer(combination, overlaps)
-    return (seen, null, doubtful), explained
+    return [np.hstack(each) for each in (seen, null, doubtful)], np.concatenate(explained)
 
 
 def aligned(basis: Array, images: Array, *, rescale: bool) -> Array:

@@ -8,6 +8,8 @@ import numpy as np
 from kerneldro.balls.base import Move, NormPenalty
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Differentiable, Objective, Slopes
+from kerneldro.numerics.rows import Root
+from kerneldro.solvers.penalty import Penalty
 
 
 class Adversary(NamedTuple):
@@ -15,7 +17,7 @@ class Adversary(NamedTuple):
 
     objective: Objective
     weights: Array
-    penalty: NormPenalty | None = None
+    penalty: Penalty | None = None
 
     def value(self, x: Array) -> float:
         added = 0.0 if self.penalty is None else self.penalty.at(x)
@@ -27,16 +29,12 @@ def against(objective: Any, move: Move) -> Adversary:
         return Adversary(Shifted.by(objective, move), move.weights)
     if move.penalty is None:
         return Adversary(objective, move.weights)
-    slopes = move.penalty.slopes.in_frame(objective.frame)
+    norms = NormPenalty(move.penalty.slopes.in_frame(objective.frame))
     if move.order == 1:
-        return Adversary(objective, move.weights, NormPenalty(slopes))
-    # The root of the mean squared error joins each sum of norms, as its last.
+        return Adversary(objective, move.weights, Penalty((norms,)))
     root, ridge = objective.loss.residual_root(objective, move.weights)
-    count, groups, length = slopes.offset.shape
-    both = np.zeros((count, groups + 1, max(length, len(root)), objective.size + 1))
-    both[:, :-1, :length] = np.concatenate([slopes.matrix, slopes.offset[..., None]], axis=-1)
-    both[:, -1, : len(root)] = root
-    return Adversary(ridge, np.ones(1), NormPenalty(Slopes(both[..., :-1], both[..., -1]), power=2))
+    error = NormPenalty(Slopes(root[None, None, :, :-1], root[None, None, :, -1]))
+    return Adversary(ridge, np.ones(1), Penalty((norms, error), power=2))
 
 
 class Shifted(Differentiable):
@@ -48,12 +46,13 @@ class Shifted(Differentiable):
 
     @classmethod
     def by(cls, objective: Any, move: Any) -> Self:
-        slopes, signs = objective.loss.piece_slopes(move.points)
+        slopes, signs, owners = objective.loss.piece_slopes(move.points)
         both, rays = (
             np.concatenate([matrix, offset[..., None]], axis=-1)
             for matrix, offset in (each.in_frame(objective.frame) for each in (slopes, move.rays))
         )
-        gains = (signs[:, None] * move.shifts) @ both
+        terms = np.arange(objective.pieces(np.zeros(objective.size)).shape[1])[:, None] == owners
+        gains = (signs[:, None] * move.shifts * terms[:, None]) @ both[:, None]
         gains[:, 0] += rays.sum(axis=0)
         return cls(objective.restricted(move.rows), Slopes(gains[..., :-1], gains[..., -1]))
 
@@ -68,9 +67,9 @@ class Shifted(Differentiable):
         return self.base.pieces(x) + self.gains.at(x)
 
     def jacobian(self, x: Array) -> Array:
-        return self.base.jacobian(x) + self.gains.matrix
+        return self.base.layout.dense(self.base.jacobian(x)) + self.gains.matrix
 
-    def hessian_root(self, x: Array, weights: Array) -> Array:
+    def hessian_root(self, x: Array, weights: Array) -> Root:
         return self.base.hessian_root(x, weights)
 
     def restricted(self, rows: Index) -> Self:

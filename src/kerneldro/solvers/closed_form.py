@@ -1,5 +1,6 @@
 """Problems that come down to one weighted minimisation, or to none."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,7 +10,8 @@ from kerneldro.balls.box_transport import BoxTransport
 from kerneldro.balls.capped import CappedRegion
 from kerneldro.balls.whole_space import Penalised, WholeSpace
 from kerneldro.certificate.multipliers import Multipliers
-from kerneldro.losses.base import Differentiable, FixedTheta, ShiftedQuadratic
+from kerneldro.checks import Array
+from kerneldro.losses.base import Differentiable, FixedTheta, Polyhedral, ShiftedQuadratic
 from kerneldro.solvers.adversary import Adversary, against
 from kerneldro.solvers.problem import Candidate, Solver
 from kerneldro.solvers.weighted import minimise
@@ -56,22 +58,36 @@ class Greedy(Solver):
 
 
 class Shrinkage(Solver):
-    """Figure 2's loss in a Euclidean Wasserstein ball: the mean moves toward 0 by the radius."""
+    """Figure 2's loss in a Wasserstein ball: the mean moves as near to 0 as the radius allows."""
 
     name = "lipschitz"
     objective: ShiftedQuadratic
     region: WholeSpace
 
-    def suits(self) -> bool:
-        return self.region.norm == 2
-
     def candidates(self, radius: float) -> Iterator[Candidate]:
-        mean = self.region.centre @ self.region.support
-        length = float(np.linalg.norm(mean))
-        left = max(1 - radius / length, 0.0) if length else 0.0
-        shift = -mean * (radius / length if left else 1.0)
-        multipliers = Multipliers(directions=shift[None, None] / radius)
-        yield Candidate(self.problem.erm.x * left, shift, None, multipliers=multipliers)
+        mean, norm = self.region.centre @ self.region.support, self.region.norm
+        left = _shrunk(mean, radius, norm)
+        shift = left - mean
+        flows = (shift / radius).reshape({1: (-1, 1, 1), 2: (1, 1, -1), math.inf: (1, -1, 1)}[norm])
+        used = np.abs(flows).max(axis=(1, 2)) + 1e-300
+        mix = used / used.sum()
+        multipliers = Multipliers(mix=mix, directions=flows / mix[:, None, None])
+        yield Candidate(
+            -left / math.sqrt(self.objective.unit), shift, None, multipliers=multipliers
+        )
+
+
+def _shrunk(vector: Array, radius: float, norm: float) -> Array:
+    """The shortest vector within this distance of the given one."""
+    if (length := float(np.linalg.norm(vector, norm))) <= radius:
+        return 0 * vector
+    if norm == 2:
+        return vector * (1 - radius / length)
+    if norm == math.inf:
+        return vector - vector.clip(-radius, radius)
+    sizes = np.sort(np.abs(vector))[::-1]
+    ceiling = ((sizes.cumsum() - radius) / np.arange(1, len(sizes) + 1)).max()
+    return vector.clip(-ceiling, ceiling)
 
 
 class LipschitzPenalty(Solver):
@@ -96,13 +112,15 @@ class RoomyBox(Solver):
     region: BoxTransport
 
     def suits(self) -> bool:
+        if self.region.norm == 1 and isinstance(self.objective, Polyhedral):
+            return False  # The box's own linear program is no larger.
         return self.objective.size > 0 and self.objective.pieces(self.problem.start).shape[1] == 1
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         region = self.region
         penalty = region.lipschitz_term(self.objective.loss, radius)
         found = minimise(against(self.objective, Move(region.support, region.centre, penalty)))
-        shares, _, mix, directions, _ = found.multipliers
+        shares, _, mix, directions, *_ = found.multipliers
         if shares is not None and mix is not None and directions is not None:
             totals = (radius * mix[:, None, None] * directions).reshape(len(shares), -1)
             # Mass that stays at a kink gives the certificate slopes to adjust. With none, separable

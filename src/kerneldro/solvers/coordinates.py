@@ -29,7 +29,7 @@ def suits(objective: Objective, fit: Minimum) -> bool:
 
 
 def recentred(
-    objective: Objective, region: Region, radius: float, erm: Minimum
+    objective: Objective, region: Region, radius: float, erm: Minimum, tol: float
 ) -> tuple[Objective, Minimum, Minimum]:
     """Move the coordinates until their unit suits a fit that, unlike ERM's, cannot be wild.
 
@@ -37,20 +37,20 @@ def recentred(
     """
     stand_in = region.stand_in(objective.loss, radius)
     is_erm = stand_in.penalty is None and stand_in.weights is region.centre
-    fit = erm if is_erm else minimise(against(objective, stand_in))
+    fit = erm if is_erm else minimise(against(objective, stand_in), tol=tol)
     for _ in range(MOST_RECENTRINGS):
         if suits(objective, fit):
             break
         moved = objective.recentred(fit.x)
         # Near a perfect fit the unit shrinks until round-off hides the minimum. Stop short of that.
         try:
-            closer = minimise(against(moved, stand_in))
+            closer = minimise(against(moved, stand_in), tol=tol)
         except (SolverError, ValueError):
             break
         if fit.has_settled and not closer.has_settled and objective.has_guessed_units:
             break
         objective, fit = moved, closer
-    return objective, fit, fit if is_erm else minimise(Adversary(objective, region.centre))
+    return objective, fit, fit if is_erm else minimise(Adversary(objective, region.centre), tol=tol)
 
 
 def refitted(objective: Objective, x: Array, move: Move) -> Objective:
@@ -68,13 +68,15 @@ def refitted(objective: Objective, x: Array, move: Move) -> Objective:
     part, weights, penalty = against(moved, move)
     assert isinstance(part, Differentiable)
     pieces = part.pieces(x)
-    leaders = np.take_along_axis(part.jacobian(x), pieces.argmax(axis=0)[None, ..., None], 0)[0]
+    leaders = np.take_along_axis(
+        part.layout.dense(part.jacobian(x)), pieces.argmax(axis=0)[None, ..., None], 0
+    )[0]
     # A row at a kink may hold θ from one side only, so a piece counts by its lead.
     leads = pieces.max(axis=0) - (np.sort(pieces, axis=0)[-2] if len(pieces) > 1 else -np.inf)
     pulls = (np.sqrt(weights) * np.minimum(leads / moved.unit, 1))[..., None] * leaders
     rows.append(pulls.reshape(-1, moved.size) / moved.unit)
-    rows.append(part.hessian_root(x, weights) / moved.unit**0.5)
+    rows.append(part.hessian_root(x, weights).stacked() / moved.unit**0.5)
     if penalty is not None:
         unit = moved.unit ** (1 / penalty.power)
-        rows.append(penalty.slopes.matrix.reshape(-1, moved.size) / unit)
+        rows.append(penalty.matrix / unit)
     return moved.in_frame(moved.frame.whitened(np.vstack(rows)))

@@ -113,7 +113,7 @@ def _routes(route: _Route, radius: float, backend: str) -> Iterator[_Route]:
         try:
             with np.errstate(all="ignore"):
                 moved = refitted(route.problem.objective, closest.candidate.x, closest.lower.move)
-            route = _Route(Problem(moved, region, tol, None), backend)
+                route = _Route(Problem(moved, region, tol, None), backend)
         except (np.linalg.LinAlgError, SolverError):
             return
         yield route

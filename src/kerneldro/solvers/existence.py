@@ -31,7 +31,7 @@ def is_attained(adversary: Adversary, found: Minimum) -> bool:
         return True
     held = [margins[~faded], objective.ridge.matrix]
     if adversary.penalty is not None:
-        held.append(adversary.penalty.slopes.matrix.reshape(-1, objective.size))
+        held.append(adversary.penalty.matrix)
     _, singular, axes = np.linalg.svd(triangle(_unit_rows(np.vstack(held))))
     free = axes[np.sum(singular > FREE_ANGLE) :].T
     if not free.size:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
-from kerneldro.balls.base import Region
+from kerneldro.balls.base import Centre, Region
 from kerneldro.certificate.bounds import Task
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
@@ -21,6 +21,9 @@ from kerneldro.solvers.adversary import Adversary
 from kerneldro.solvers.existence import is_attained
 from kerneldro.solvers.weighted import minimise
 
+#: `minimise` aims a thousand times lower.
+ROUGH_TOL = 1.0
+
 
 class Problem:
     """min over x, max over the region, of the expected objective.
@@ -32,11 +35,13 @@ class Problem:
         self, objective: Objective, region: Region, tol: float, radius: float | None = 0.0
     ) -> None:
         with np.errstate(all="ignore"):
-            erm = fit = minimise(Adversary(objective, region.centre), tol=tol)
+            # In a ball, ERM's fit gives only a start and a scale.
+            erm_tol = tol if isinstance(region, Centre) else ROUGH_TOL
+            erm = fit = minimise(Adversary(objective, region.centre), tol=erm_tol)
             # ERM's fit ignores the points of no weight, and may be wild on them.
             may_be_wild = objective.has_guessed_units and not region.centre.all()
             if radius is not None and (may_be_wild or not coordinates.suits(objective, erm)):
-                objective, fit, erm = coordinates.recentred(objective, region, radius, erm)
+                objective, fit, erm = coordinates.recentred(objective, region, radius, erm, erm_tol)
             if has_no_erm := coordinates.runs_off(erm):
                 erm = erm._replace(x=objective.frame.polyhedron.inside)
             mean_size = float(region.centre.dot(np.abs(objective.values(erm.x))))

@@ -15,6 +15,7 @@ from kerneldro.numerics.tolerances import CONIC_ALLOWANCE
 from kerneldro.solution import SolverError
 from kerneldro.solvers import closed_form
 from kerneldro.solvers.barrier.box import BoxNewton
+from kerneldro.solvers.barrier.capped import CappedInteriorPoint
 from kerneldro.solvers.barrier.divergence import DivergenceInteriorPoint
 from kerneldro.solvers.barrier.reweighting import CappedNewton, DivergenceNewton
 from kerneldro.solvers.barrier.transport import TransportNewton
@@ -42,10 +43,11 @@ AUTOMATIC: tuple[type[Solver], ...] = (
     closed_form.LipschitzPenalty,
     PathSolver,
     SparsePath,
-    simplex.BoxSimplex,
     closed_form.RoomyBox,
+    simplex.BoxSimplex,
     BoxNewton,
     simplex.CappedSimplex,
+    CappedInteriorPoint,
     CappedNewton,
     Landmarks,
     Pivoting,

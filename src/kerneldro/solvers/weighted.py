@@ -1,6 +1,7 @@
 """Minimise a loss under fixed weights, and find the multipliers of that minimum."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,18 +10,24 @@ from kerneldro.balls.base import NO_CHOICE
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
 from kerneldro.losses.base import ClosedForm, Differentiable, Objective
-from kerneldro.numerics import newton
+from kerneldro.numerics import newton, quasi_newton
 from kerneldro.numerics.cvxpy_bridge import attempts, conic_losses, run
+from kerneldro.numerics.rows import Root, joined
 from kerneldro.numerics.tolerances import CLARABEL_INACCURATE, SETTLED_GAIN
 from kerneldro.solution import SolverError
 from kerneldro.solvers.adversary import Adversary
+from kerneldro.solvers.barrier.fixed_weights import FixedWeights
 from kerneldro.solvers.barrier.smoothing import (
     SoftLosses,
     SoftPenalty,
     Step,
     central_path,
+    with_norms,
 )
 from kerneldro.solvers.linear.pieces_program import PiecesProgram, suits_simplex
+
+#: From here on, the few Hessians of Newton's method cost more than many gradients.
+LEAST_QUASI_NEWTON_SIZE = 150
 
 
 class Minimum(NamedTuple):
@@ -44,7 +51,7 @@ def minimise(
     if not isinstance(objective, Differentiable):
         return _by_cvxpy(objective, weights, start)
     by_simplex = by_simplex and penalty is None and objective.prefers_vertices
-    if by_simplex and suits_simplex(objective, 20_000):
+    if by_simplex and suits_simplex(objective, 20_000, 200_000):
         found = PiecesProgram(objective, weights).solve()
         if found is not None:
             inside = objective.frame.polyhedron.pulled_inside(found.x, 0.0)
@@ -61,7 +68,7 @@ class _WeightedNewton:
         )
         self.weights, self.penalty = adversary.weights[used], adversary.penalty
         self.adversary = Adversary(self.objective, self.weights, self.penalty)
-        self.polyhedron = self.objective.frame.polyhedron
+        self.polyhedron, self.tol = self.objective.frame.polyhedron, tol
         # Lighter rows are rounded more, so that every row's barrier has the same weight.
         self.softness = 1 / np.maximum(len(used) * self.weights, 1e-30)
         # Below this, one row's barrier is lost in the sum's round-off, and line searches are blind.
@@ -72,12 +79,37 @@ class _WeightedNewton:
         if start is not None and np.isfinite(start).all():
             nearby = self.polyhedron.pulled_inside(start, 0.1)
             x = nearby if self.adversary.value(nearby) < self.adversary.value(x) else x
-        has_kinks = len(objective.pieces(x)) > 1 or objective.smoothed(1.0) is not objective
-        if not (has_kinks or self.penalty or len(self.polyhedron.limits)):
+        has_barrier = len(objective.pieces(x)) > 1 or self.penalty or len(self.polyhedron.limits)
+        if has_barrier and not objective.has_guessed_units and (reached := self._primal_dual(x)):
+            return reached
+        if not has_barrier and objective.smoothed(1.0) is objective:
             unit = objective.unit
+            if len(x) >= LEAST_QUASI_NEWTON_SIZE and not objective.has_guessed_units:
+                gradient = partial(objective.gradient, weights=self.weights)
+                x, is_least = quasi_newton.approach(
+                    self.adversary.value, gradient, x, unit, len(x) // 2
+                )
+                if is_least:
+                    return Minimum(x, estimate=self.adversary.value(x))
             found = newton.descend(lambda at: self._local(at, 1.0), x, 1e-24 * unit, 1e-16 * unit)
             return self._reached(found, found.decrement)
         return self._continuation(x)
+
+    def _primal_dual(self, x: Array) -> Minimum | None:
+        """Some four times as fast as the continuation, which goes on where this one stalls."""
+        aim = max(self.relative_gap, self.tol / 1000)
+        found = FixedWeights(self.objective, self.weights, self.penalty, x).minimum(aim)
+        least = self.objective.least_gap
+        if found is None or not found.error <= max(30 * aim * found.size, least / 10):
+            return None
+        estimate = self.adversary.value(found.x) - found.error
+        return Minimum(found.x, self._on_all_rows(found.multipliers), True, estimate)
+
+    def _on_all_rows(self, multipliers: Multipliers) -> Multipliers:
+        assert multipliers.shares is not None
+        shares = np.zeros((*multipliers.shares.shape[:2], len(self.used)))
+        shares[..., self.used] = multipliers.shares
+        return multipliers._replace(shares=shares)
 
     def _continuation(self, x: Array) -> Minimum:
         objective, found, values = self.objective, None, [self.adversary.value(x)]
@@ -98,37 +130,35 @@ class _WeightedNewton:
         return max(abs(self.adversary.value(x)), mean_size)
 
     def _reached(self, found: newton.Centred[Step], last_gain: float) -> Minimum:
-        multipliers, objective = found.extra.multipliers, self.objective
-        assert multipliers.shares is not None
-        shares = np.zeros((*multipliers.shares.shape[:2], len(self.used)))
-        shares[..., self.used] = multipliers.shares
+        multipliers, objective = self._on_all_rows(found.extra.multipliers), self.objective
         size = max(objective.unit, self._size_at(found.x))
         has_settled = objective.infimum > -math.inf or last_gain <= SETTLED_GAIN * size < math.inf
         estimate = self.adversary.value(found.x) - found.decrement
-        return Minimum(found.x, multipliers._replace(shares=shares), bool(has_settled), estimate)
+        return Minimum(found.x, multipliers, bool(has_settled), estimate)
 
     def _local(self, x: Array, mu: float) -> newton.Local[Step]:
-        norms, outer_slope = None, 1.0
         losses = SoftLosses(self.objective, x, mu, self.softness)
-        value = float(self.weights @ losses.values)
-        if self.penalty is not None and self.penalty.power == 1:
-            norms = SoftPenalty(self.penalty, x, mu)
-            value += norms.value
-        elif self.penalty is not None:
-            norms = SoftPenalty(self.penalty, x, 0.01 * mu / self._root_of_value)
-            outer_slope = 2 * max(norms.value, 0)
-            value += outer_slope**2 / 4
+        value, norms, outer_slope = float(self.weights @ losses.values), [], 1.0
+        is_squared = self.penalty is not None and self.penalty.power == 2
+        if self.penalty is not None:
+            width = 0.01 * mu / self._root_of_value if is_squared else mu
+            norms = [SoftPenalty(each, x, width) for each in self.penalty.norms]
+            total = sum(each.value for each in norms)
+            outer_slope = 2 * max(total, 0) if is_squared else 1.0
+            value += outer_slope**2 / 4 if is_squared else total
 
-        def expand() -> tuple[Array, Array, Step]:
-            gradient = self.weights @ losses.jacobian
-            roots = [losses.root(self.weights)]
+        def expand() -> tuple[Array, Root, Step]:
+            gradient, roots = losses.gradient(self.weights), [losses.root(self.weights)]
             multipliers = Multipliers(losses.shares)
-            if norms is not None and self.penalty is not None:
-                gradient += outer_slope * norms.gradient()
-                roots.append(math.sqrt(outer_slope) * norms.root())
-                roots.append(math.sqrt(2 * (self.penalty.power - 1)) * norms.gradient()[None])
-                multipliers = multipliers._replace(mix=norms.mix, directions=norms.directions)
-            return gradient, np.vstack(roots), Step(multipliers)
+            if norms:
+                slopes = np.sum([each.gradient() for each in norms], axis=0)
+                gradient += outer_slope * slopes
+                roots += [each.root().times(outer_slope) for each in norms]
+                roots.append(Root(math.sqrt(2 * is_squared) * slopes[None]))
+                multipliers = with_norms(
+                    multipliers, [(each.mix, each.directions) for each in norms]
+                )
+            return gradient, joined(len(x), *roots), Step(multipliers)
 
         return newton.Local(value, expand)
 

@@ -13,8 +13,9 @@ from kerneldro.balls.box_transport import BoxTransport, Flows
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
 from kerneldro.numerics import newton
+from kerneldro.numerics.rows import Root, joined
 from kerneldro.solvers.barrier.central_path import BarrierSolver
-from kerneldro.solvers.barrier.smoothing import Kinks, Step, padded, soft_maximum
+from kerneldro.solvers.barrier.smoothing import Kinks, Step, soft_maximum
 from kerneldro.solvers.problem import Candidate
 
 
@@ -74,7 +75,7 @@ class BoxNewton(BarrierSolver):
         )
         maxima, shares = soft_maximum(objective.pieces(x)[:, 0] + gains.sum(axis=2), mu)
 
-        def expand() -> tuple[Array, Array, Step]:
+        def expand() -> tuple[Array, Root, Step]:
             masses, size = shares * p, len(x)
             matrix, moves = self._grouped(self.slopes.matrix, 1), np.clip(slopes * time, -down, up)
             in_x = objective.jacobian(x)[:, 0] + np.einsum("kngd,kgdp->knp", moves, matrix)
@@ -92,7 +93,6 @@ class BoxNewton(BarrierSolver):
                 np.sqrt(np.einsum("kn,kngd->kgd", masses, time * free))[..., None] * turning,
                 np.sqrt(masses[..., None] / curvature)[..., None] * cross,
                 kinks.root(p),
-                padded(objective.hessian_root(x, p), size + 1),
             ]
 
             def forecast(step: Array) -> Flows:
@@ -102,7 +102,8 @@ class BoxNewton(BarrierSolver):
                 flows = (np.maximum(change, 0) * p)[..., None] * shifts.reshape(*shares.shape, -1)
                 return Flows(np.maximum(change, 0)[:, None], flows)
 
-            root = np.vstack([each.reshape(-1, size + 1) for each in roots])
+            rows = (each.reshape(-1, size + 1) for each in roots)
+            root = joined(size + 1, *rows, objective.hessian_root(x, p))
             return gradient, root, Step(Multipliers(), forecast)
 
         return newton.Local(lam * radius + float(p @ maxima), expand)

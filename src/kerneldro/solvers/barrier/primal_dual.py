@@ -21,8 +21,9 @@ from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
 from kerneldro.numerics import cone
 from kerneldro.numerics.newton import NormalEquations
+from kerneldro.numerics.rows import Root, joined
 from kerneldro.progress import report
-from kerneldro.solvers.barrier.smoothing import Kinks, mixed
+from kerneldro.solvers.barrier.smoothing import Kinks
 from kerneldro.solvers.problem import Problem
 
 MOST_STEPS = 200
@@ -42,18 +43,14 @@ class Point(NamedTuple):
     def moved(self, direction: "Point", length: float) -> "Point":
         return Point(*(a + length * b for a, b in zip(self, direction, strict=True)))  # type: ignore[operator,arg-type]
 
-    def complementarity(self) -> float:
-        return float(self.masses.dot(self.slacks)) + cone.inner(self.primal, self.dual)
+    def complementarity(self, ball: "BallSide") -> float:
+        return float(self.masses.dot(self.slacks)) + ball.product(self)
 
-    def longest_step(self, direction: "Point") -> float:
+    def longest_step(self, direction: "Point", ball: "BallSide") -> float:
         steepest = min(
             (direction.masses / self.masses).min(), (direction.slacks / self.slacks).min()
         )
-        return min(
-            -1 / steepest if steepest < 0 else math.inf,
-            cone.longest_step(self.primal, direction.primal),
-            cone.longest_step(self.dual, direction.dual),
-        )
+        return min(-1 / steepest if steepest < 0 else math.inf, ball.longest_step(self, direction))
 
 
 class Pull(NamedTuple):
@@ -73,9 +70,25 @@ class BallSide(ABC):
         (its matrix + barrier_diag)·dq = [J, −1, columns]·z + right side
     """
 
+    def count(self, pieces: int) -> tuple[float, float]:
+        """How many constraints it counts as, and how many times μ each of its products is.
+
+        A cone counts as many, or iterates would hug its curved boundary.
+        """
+        return max(1.0, pieces / 20), max(1.0, pieces / 20)
+
+    def product(self, point: Point) -> float:
+        return cone.inner(point.primal, point.dual)
+
+    def longest_step(self, point: Point, direction: Point) -> float:
+        return min(
+            cone.longest_step(point.primal, direction.primal),
+            cone.longest_step(point.dual, direction.dual),
+        )
+
     @abstractmethod
     def start(self, weights: Array, product: float, spread: float) -> tuple[Array, Array]:
-        """Its pair, with about this product, for weights at which all ceilings are 0."""
+        """Its pair, with about this product, for weights at which all ceilings are equal."""
 
     @abstractmethod
     def ceilings(self, point: Point, weights: Array) -> Array: ...
@@ -130,7 +143,7 @@ class Saddle:
             problem.scale,
             problem.scale_at,
         )
-        self.limits = objective.frame.polyhedron
+        self.limits, self.layout = objective.frame.polyhedron, objective.layout
 
     def iterates(self, x: Array, start: Array, aim: float) -> Iterator[Iterate]:
         """From the positive weights `start`, yield each iterate that seems within `aim`.
@@ -140,6 +153,7 @@ class Saddle:
         x = self.limits.pulled_inside(x, 0.1)
         pieces = self.objective.pieces(x) / self.scale
         self.shape, self.count = pieces.shape, pieces.size
+        self.own_count, self.own_weight = self.ball.count(self.count)
         system = NewtonSystem(self, self._first_point(x, pieces, start), pieces)
         best, since_best, yielded, head = None, 0, 0, math.inf
         for step in range(MOST_STEPS):
@@ -182,26 +196,22 @@ class Saddle:
         masses = np.broadcast_to(start / len(pieces), pieces.shape).ravel()
         mu, room = masses.dot(slacks) / len(masses), self.limits.slacks(x)
         spread = math.sqrt(start @ (losses - start @ losses) ** 2)
-        pair = self.ball.start(start, mu * self.cone_weight, spread)
-        return Point(x, offset, np.append(masses, mu / room), np.append(slacks, room), *pair)
-
-    @property
-    def cone_weight(self) -> float:
-        """The cone counts as many constraints, or iterates would hug its curved boundary."""
-        return max(1.0, self.count / 20)
+        pair = self.ball.start(start, mu * self.own_weight, spread)
+        point = Point(x, offset, np.append(masses, mu / room), np.append(slacks, room), *pair)
+        return point._replace(offset=offset - self.ball.ceilings(point, start)[0])
 
     def _advance(self, system: "NewtonSystem") -> "NewtonSystem | None":
         if not system.factorise():
             return None
         point, gap = system.point, system.complementarity
         predictor = system.direction(0.0, 0.0)
-        reach = min(1.0, point.longest_step(predictor))
-        shrink = max(point.moved(predictor, reach).complementarity() / gap, 0.0) ** 3
+        reach = min(1.0, point.longest_step(predictor, self.ball))
+        shrink = max(point.moved(predictor, reach).complementarity(self.ball) / gap, 0.0) ** 3
         # Complementarity must not run ahead of the residuals that curved losses leave.
         target = max(shrink * gap, min(0.9 * gap, 0.1 * system.curvature_error))
-        mu = target / (len(point.masses) + self.cone_weight)
-        direction = system.direction(mu, mu * self.cone_weight, predictor if reach > 0.1 else None)
-        length = min(1.0, 0.99 * point.longest_step(direction))
+        mu = target / (len(point.masses) + self.own_count)
+        direction = system.direction(mu, mu * self.own_weight, predictor if reach > 0.1 else None)
+        length = min(1.0, 0.99 * point.longest_step(direction, self.ball))
         while length > 1e-8:
             moved = self._settled(point.moved(direction, length), system, length * direction.x, gap)
             if moved is not None:
@@ -218,7 +228,7 @@ class Saddle:
         if settled is None:
             return None
         point, shortfall = settled
-        stray = pieces - system.pieces - system.jacobian @ dx
+        stray = pieces - system.pieces - self.layout.times(system.jacobian, dx)
         if not np.vdot(np.maximum(masses, system.masses), stray) <= gap / 2 + 1e-13:
             return None
         # Where there is slack to spare, it pays for the curvature and leaves no residual.
@@ -235,24 +245,22 @@ class NewtonSystem:
         self.masses = saddle.on_pieces(point.masses)
         self.weights = self.masses[:, 0].sum(axis=0)
         self.ceilings = point.offset + saddle.ball.ceilings(point, self.weights)
-        self.complementarity = point.complementarity()
+        self.complementarity = point.complementarity(saddle.ball)
         excess = pieces.max(axis=0).sum(axis=0) - self.ceilings
         self.curvature_error, self.own_error = saddle.ball.error(point, self.weights, excess)
         self.error = self.complementarity + self.curvature_error + self.own_error
 
     def factorise(self) -> bool:
         saddle, point, count = self.saddle, self.point, self.saddle.count
-        limits, size = saddle.limits, len(point.x)
+        limits, layout, size = saddle.limits, saddle.layout, len(point.x)
         self.jacobian = saddle.objective.jacobian(point.x) / saddle.scale
         # Each term may take any share of the ceiling, since only the sum is constrained.
         self.residual = np.append(
             self.pieces + saddle.on_pieces(point.slacks) - self.ceilings / saddle.shape[1],
             point.slacks[count:] - limits.slacks(point.x),
         )
-        self.gradient = (
-            point.masses[:count] @ self.jacobian.reshape(count, size)
-            + point.masses[count:] @ limits.matrix
-        )
+        self.gradient = layout.total(self.masses, self.jacobian)
+        self.gradient += limits.rows.total(point.masses[count:])
         self.response = point.masses / point.slacks
         self.kinks = Kinks(saddle.on_pieces(self.response), self.jacobian)
         own = saddle.ball.factorise(point, self.weights, (1 / self.kinks.total).sum(axis=0))
@@ -260,21 +268,19 @@ class NewtonSystem:
             return False
         columns, diagonal = own
         self.border = np.column_stack(
-            [mixed(self.kinks.weights, self.jacobian), np.full(len(columns), -1.0), columns]
+            [layout.mixed(self.kinks.weights, self.jacobian), np.full(len(columns), -1.0), columns]
         )
-        curved = saddle.objective.hessian_root(point.x, self.weights) / math.sqrt(saddle.scale)
-        self.root = np.vstack(
-            [curved, self.kinks.root(), np.sqrt(self.response[count:, None]) * limits.matrix]
+        self.root, on_diagonal = joined(
+            size,
+            saddle.objective.hessian_root(point.x, self.weights).times(1 / saddle.scale),
+            layout.root(self.kinks.root(), len(columns)),
+            limits.rows.root(self.response[count:]),
         )
         # A light damping, for directions of x that the weighted points do not see.
         damping = 1e-6 * min(self.error, 1.0) * min(1.0, 100 * saddle.objective.unit / saddle.scale)
-        self.diagonal = np.concatenate([np.full(size, damping), [0.0], diagonal])
-        whole = np.zeros((len(self.root) + len(columns), len(self.diagonal)))
-        whole[: len(self.root), :size], whole[len(self.root) :] = (
-            self.root,
-            saddle.ball.half_solve(self.border),
-        )
-        self.equations = NormalEquations(whole, self.diagonal)
+        self.diagonal = np.concatenate([on_diagonal + np.full(size, damping), [0.0], diagonal])
+        whole = joined(len(self.diagonal), self.root, saddle.ball.half_solve(self.border)).rows
+        self.equations = NormalEquations(Root(whole, self.diagonal))
         return self.equations.is_finite
 
     def direction(self, mu: float, cone_mu: float, predictor: Point | None = None) -> Point:
@@ -297,12 +303,12 @@ class NewtonSystem:
     ) -> tuple[Point, Array]:
         """Solve for one set of right sides. Also return what is left in the ceilings' equation."""
         saddle, point, kinks, count = self.saddle, self.point, self.kinks, self.saddle.count
-        size, limits, has_kinks = len(point.x), saddle.limits.matrix, saddle.shape[0] > 1
+        size, limits, has_kinks = len(point.x), saddle.limits.rows, saddle.shape[0] > 1
         targets = residual + products / point.masses
         on_pieces = saddle.on_pieces(targets)
-        small_side[:size] -= (self.response[count:] * targets[count:]) @ limits
+        small_side[:size] -= limits.total(self.response[count:] * targets[count:])
         if has_kinks:
-            small_side[:size] -= kinks.shift(on_pieces).ravel() @ self.jacobian.reshape(count, size)
+            small_side[:size] -= saddle.layout.total(kinks.shift(on_pieces), self.jacobian)
         right_side = (kinks.weights * on_pieces).sum(axis=(0, 1)) + (
             0.0 if pull is None else pull.on_ceilings
         )
@@ -321,7 +327,7 @@ class NewtonSystem:
         )
 
         dx = small[:size]
-        rises = self.jacobian @ dx
+        rises = saddle.layout.times(self.jacobian, dx)
         masses = kinks.weights * change + (kinks.shift(rises + on_pieces) if has_kinks else 0.0)
         masses = np.append(masses, self.response[count:] * (limits @ dx + targets[count:]))
         slacks = (products - point.slacks * masses) / point.masses

@@ -17,6 +17,7 @@ from kerneldro.balls.divergence import DivergenceRegion
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
 from kerneldro.numerics import newton
+from kerneldro.numerics.rows import Root, joined
 from kerneldro.solvers.barrier.central_path import BarrierSolver
 from kerneldro.solvers.barrier.smoothing import Kinks, SoftLosses, Step, soft_maximum
 from kerneldro.solvers.problem import Candidate, Problem
@@ -58,9 +59,9 @@ class ReweightingNewton(BarrierSolver):
             return newton.OUTSIDE
         worst = self._soft_worst_case(losses.values, mu, self.radius)
 
-        def expand() -> tuple[Array, Array, Step]:
+        def expand() -> tuple[Array, Root, Step]:
             rows, forecast = worst.expand(losses.jacobian)
-            root = np.vstack([rows, losses.root(worst.weights)])
+            root = joined(len(point), rows, losses.root(worst.weights))
             return worst.weights @ losses.jacobian, root, Step(Multipliers(losses.shares), forecast)
 
         return newton.Local(worst.value, expand)

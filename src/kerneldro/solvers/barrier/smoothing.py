@@ -12,6 +12,7 @@ from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable, Objective
 from kerneldro.numerics import newton
+from kerneldro.numerics.rows import Root, joined
 
 FAR_FROM_LIMIT = 5
 
@@ -76,13 +77,6 @@ class Kinks:
         )
 
 
-def mixed(shares: Array, jacobian: Array) -> Array:
-    """Each point's gradient: Σ over pieces and terms of shares·jacobian."""
-    if shares.shape[:2] == (1, 1):
-        return jacobian[0, 0]
-    return np.einsum("ktn,ktnp->np", shares, jacobian)
-
-
 class SoftLosses:
     """An objective's losses with their kinks rounded. `mu` may differ by row."""
 
@@ -100,15 +94,21 @@ class SoftLosses:
 
     @cached_property
     def jacobian(self) -> Array:
-        return mixed(self.shares, self._pieces_jacobian)
+        return self._objective.layout.mixed(self.shares, self._pieces_jacobian)
 
-    def root(self, weights: Array) -> Array:
+    def gradient(self, weights: Array) -> Array:
+        if self.shares.shape[:2] == (1, 1):
+            return self._objective.gradient(self._x, weights)
+        return self._objective.layout.total(weights * self.shares, self._pieces_jacobian)
+
+    def root(self, weights: Array) -> Root:
         """A root of the Hessian of Σ weights·values."""
         smooth = self._objective.hessian_root(self._x, weights)
         if len(self.shares) == 1:
             return smooth
         kinks = Kinks(self.shares**2 / self._mu, self._pieces_jacobian)
-        return np.vstack([smooth, kinks.root(weights)])
+        layout = self._objective.layout
+        return joined(layout.size, smooth, layout.root(kinks.root(weights), len(weights)))
 
 
 class LogBarrier:
@@ -119,7 +119,7 @@ class LogBarrier:
         # A distant limit must not draw x toward it.
         near = FAR_FROM_LIMIT * max(1, mu / objective.unit)
         self._far = np.maximum(near, polyhedron.slacks(polyhedron.inside))
-        self._matrix, self._slacks, self._mu = polyhedron.matrix, polyhedron.slacks(x), mu
+        self._rows, self._slacks, self._mu = polyhedron.rows, polyhedron.slacks(x), mu
         self.value = 0.0
         if len(self._slacks):
             terms = self._slacks / self._far - np.log(np.maximum(self._slacks, 1e-300))
@@ -130,17 +130,17 @@ class LogBarrier:
         return self._mu * (1 / self._slacks - 1 / self._far)
 
     def gradient(self) -> Array:
-        return self.multipliers @ self._matrix
+        return self._rows.total(self.multipliers)
 
-    def root(self) -> Array:
-        return (math.sqrt(self._mu) / self._slacks)[:, None] * self._matrix
+    def root(self) -> Root:
+        return self._rows.root(self._mu / self._slacks**2)
 
 
 class SoftPenalty:
-    """A penalty's norm, before its power, with the norms and their maximum rounded."""
+    """A `NormPenalty` with the norms and their maximum rounded."""
 
     def __init__(self, penalty: NormPenalty, x: Array, mu: float) -> None:
-        self._matrix, self._mu, vectors = penalty.slopes.matrix, mu, penalty.slopes.at(x)
+        self._penalty, self._mu, vectors = penalty, mu, penalty.vectors(x)
         lengths = np.linalg.norm(vectors, axis=2)
         self._hypotenuses = np.hypot(mu, lengths)
         heights = (self._hypotenuses - mu * np.log1p(self._hypotenuses / mu)).sum(axis=1)
@@ -149,25 +149,37 @@ class SoftPenalty:
 
     @cached_property
     def _slopes(self) -> Array:
-        return np.einsum("mgd,mgdp->mp", self.directions, self._matrix)
+        return self._penalty.by_sum(self.directions)
 
     def gradient(self) -> Array:
         return self.mix @ self._slopes
 
-    def root(self) -> Array:
+    def root(self) -> Root:
         across = self.mix[:, None] / (self._mu + self._hypotenuses)
-        rows = flattened(self._matrix, self.directions, np.sqrt(self._mu / self._hypotenuses))
-        rows *= np.sqrt(across)[..., None, None]
-        kinks = Kinks(self.mix**2 / self._mu, self._slopes)
-        return np.vstack([rows.reshape(-1, rows.shape[-1]), kinks.root()])
+        lengths = np.linalg.norm(self.directions, axis=2, keepdims=True)
+        axes = self.directions / np.where(lengths > 0, lengths, 1.0)
+        curved = flattened_root(self._penalty, axes, across, across * self._mu / self._hypotenuses)
+        return joined(
+            self._slopes.shape[1], curved, Kinks(self.mix**2 / self._mu, self._slopes).root()
+        )
 
 
-def flattened(matrix: Array, directions: Array, factors: Array) -> Array:
-    """Each block of `matrix`, with its part along its direction multiplied by its factor."""
-    lengths = np.linalg.norm(directions, axis=2, keepdims=True)
-    axes = directions / np.where(lengths > 0, lengths, 1.0)
-    along = axes[..., None] * np.einsum("mgd,mgdp->mgp", axes, matrix)[:, :, None]
-    return (matrix - along) + factors[..., None, None] * along
+def with_norms(multipliers: Multipliers, duals: list[tuple[Array, Array]]) -> Multipliers:
+    """With the mix and the directions of each of a `Penalty`'s norms."""
+    (mix, directions), *rest = duals
+    share = float(np.linalg.norm(rest[0][1])) if rest else 1.0
+    return multipliers._replace(mix=mix, directions=directions, error_share=share)
+
+
+def flattened_root(penalty: NormPenalty, axes: Array, across: Array, along: Array) -> Root:
+    """Of a quadratic in each of the penalty's vectors, with one curvature along its axis."""
+    if axes.shape[2] == 1:
+        return penalty.rows.root(along.ravel())
+    matrix = penalty.slopes.matrix
+    on_axes = axes[:, :, None] @ matrix
+    rows = matrix * np.sqrt(across)[..., None, None]
+    rows += ((np.sqrt(along) - np.sqrt(across))[..., None] * axes)[..., None] * on_axes
+    return Root(rows.reshape(-1, rows.shape[-1]))
 
 
 class Step(NamedTuple):
@@ -194,11 +206,11 @@ def with_constraints(objective: Objective, function: Smoothed) -> Smoothed:
             return newton.OUTSIDE
         inner = function(point, mu)
 
-        def expand() -> tuple[Array, Array, Step]:
+        def expand() -> tuple[Array, Root, Step]:
             gradient, root, step = inner.expand()
             gradient[: objective.size] += barrier.gradient()
             multipliers = step.multipliers._replace(constraints=barrier.multipliers)
-            root = np.vstack([root, padded(barrier.root(), len(point))])
+            root = joined(len(point), root, barrier.root())
             return gradient, root, step._replace(multipliers=multipliers)
 
         return newton.Local(inner.value + barrier.value, expand)
@@ -211,8 +223,3 @@ def central_path(
 ) -> Iterator[newton.Centred[Step]]:
     constrained = with_constraints(objective, function)
     return newton.follow(constrained, point, mu, last_mu, objective.size, objective.unit)
-
-
-def padded(root: Array, size: int) -> Array:
-    """With columns of zeros for the variables after x."""
-    return np.hstack([root, np.zeros((len(root), size - root.shape[1]))])

@@ -12,8 +12,9 @@ from kerneldro.balls.finite_transport import FiniteSupport, Plan
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array, Index
 from kerneldro.numerics import newton
+from kerneldro.numerics.rows import Root, joined
 from kerneldro.solvers.barrier.central_path import BarrierSolver
-from kerneldro.solvers.barrier.smoothing import SoftLosses, Step, padded, soft_maximum
+from kerneldro.solvers.barrier.smoothing import SoftLosses, Step, soft_maximum
 from kerneldro.solvers.problem import Candidate
 
 
@@ -67,21 +68,21 @@ class TransportNewton(BarrierSolver):
         maxima, shares = soft_maximum((losses.values[targets] - lam * costs).T, mu)
         shares = shares.T
 
-        def expand() -> tuple[Array, Array, Step]:
+        def expand() -> tuple[Array, Root, Step]:
             mass = p[:, None] * shares
             weights = np.bincount(targets.ravel(), mass.ravel(), len(losses.values))
             in_lam = self.budget - np.vdot(mass, costs) - mu / lam
             change = np.concatenate([losses.jacobian[targets], -costs[..., None]], axis=2)
             response = shares**2 / mu
             change -= (response / response.sum(axis=1, keepdims=True))[:, None] @ change
-            roots = [
+            roots: list[Root | Array] = [
                 (np.sqrt(p[:, None] * response)[..., None] * change).reshape(-1, len(point)),
-                padded(losses.root(weights), len(point)),
-                np.append(np.zeros(len(x)), math.sqrt(mu) / lam),
+                losses.root(weights),
+                np.append(np.zeros(len(x)), math.sqrt(mu) / lam)[None],
             ]
             dual = Step(
                 Multipliers(losses.shares), lambda step: shares + response * (change @ step)
             )
-            return np.append(weights @ losses.jacobian, in_lam), np.vstack(roots), dual
+            return np.append(weights @ losses.jacobian, in_lam), joined(len(point), *roots), dual
 
         return newton.Local(lam * self.budget - mu * math.log(lam) + float(p @ maxima), expand)

@@ -28,7 +28,7 @@ class CappedSimplex(Solver):
     region: CappedRegion
 
     def suits(self) -> bool:
-        return self.objective.size > 0 and suits_simplex(self.objective, 3_000)
+        return self.objective.size > 0 and suits_simplex(self.objective, 1_000, 6_000)
 
     @cached_property
     def _program(self) -> PiecesProgram:
@@ -63,7 +63,9 @@ class WholeSpaceSimplex(Solver):
     def suits(self) -> bool:
         region = self.region
         return (
-            region.norm != 2 and self.objective.size > 0 and suits_simplex(self.objective, 50_000)
+            region.norm != 2
+            and self.objective.size > 0
+            and suits_simplex(self.objective, 20_000, 200_000)
         )
 
     @cached_property

@@ -9,9 +9,14 @@ from scipy.linalg import blas, lapack
 from kerneldro.balls.mmd_region import MMDRegion
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Differentiable
+from kerneldro.solvers.mmd.envelope import Envelope
 
 #: A point enters only if this share of its kernel is new to the face.
 LEAST_PIVOT = 1e-11
+#: Reusing a smaller part of a factor costs more than it saves.
+LEAST_REUSE = 40
+#: Of a Newton step, in the order that they are tried.
+LENGTHS = 0.3 ** np.arange(8)
 
 
 class Worst(NamedTuple):
@@ -64,7 +69,7 @@ class Face:
         values = objective.values(x)
         losses = self.solve(values)
         slope = losses - (losses @ self.ones) * self.ones
-        steepness = np.linalg.norm(slope)
+        steepness = math.sqrt(slope.dot(slope))
         point = self.nearest + reach / steepness * slope
         value = point @ losses + self.base @ values
         return Worst(x, value, self.weights(point), steepness / reach, slope / steepness)
@@ -73,13 +78,20 @@ class Face:
         """One Newton step on the face's worst case, and the fall that it promised."""
         jacobian = objective.jacobian(worst.x)[0, 0]
         moved = blas.dtrsm(1.0, self.factor, jacobian, lower=1)
-        for axis in (self.ones, worst.direction):
-            moved -= np.outer(axis, axis @ moved)
+        axes = np.array([self.ones, worst.direction])
+        moved -= axes.T @ (axes @ moved)
         root = objective.hessian_root(worst.x, np.maximum(worst.weights, 0))
         gradient = worst.weights @ jacobian
-        step = -np.linalg.solve(root.T @ root + moved.T @ moved / worst.multiplier, gradient)
+        *_, step, failed = lapack.dposv(root.gram() + moved.T @ moved / worst.multiplier, -gradient)
+        if failed:
+            raise np.linalg.LinAlgError("the face does not hold theta")
         fall = float(-gradient @ step)
-        for length in 0.3 ** np.arange(8):
+        first = (
+            objective.best_length(worst.x, step, worst.weights, fall)
+            if isinstance(objective, Envelope)
+            else 1.0
+        )
+        for length in first * LENGTHS:
             tried = self.worst(objective, worst.x + length * step, reach)
             if tried.value <= worst.value - 0.1 * length * fall + 1e-12 * abs(worst.value):
                 return tried, fall
@@ -97,20 +109,49 @@ def first_face(region: MMDRegion, losses: Array, radius: float) -> Face:
     return Face(region, rows[order[:rank] - 1], np.asfortranarray(factor[:rank, :rank]))
 
 
-def face_of(region: MMDRegion, rows: Index) -> Face:
-    return Face(region, rows, _factor(region, rows))
+def face_of(
+    region: MMDRegion, rows: Index, head: Array | None = None, from_centre: bool = False
+) -> Face:
+    return Face(region, rows, _factor(region, rows, head), from_centre)
 
 
-def _factor(region: MMDRegion, rows: Index) -> Array:
-    factor, failed = lapack.dpotrf(region.block(rows, rows).T, lower=1, overwrite_a=1, clean=0)
+def _factor(region: MMDRegion, rows: Index, head: Array | None = None) -> Array:
+    """Of these rows' Gram matrix, given that of a leading block. Ignore the upper triangle."""
+    shared = 0 if head is None else len(head)
+    tail = region.block(rows[shared:], rows).T
+    if head is None:
+        factor, failed = lapack.dpotrf(tail, lower=1, overwrite_a=1, clean=0)
+    else:
+        factor, failed = np.empty((len(rows), len(rows)), order="F"), 0
+        factor[:shared, :shared] = head
+    if head is not None and shared < len(rows):
+        link = blas.dtrsm(1.0, head, tail[:shared].T, side=1, lower=1, trans_a=1)
+        factor[shared:, :shared] = link
+        rest = blas.dsyrk(-1.0, link, beta=1.0, c=tail[shared:], lower=1)
+        factor[shared:, shared:], failed = lapack.dpotrf(rest, lower=1, overwrite_a=1, clean=0)
     if failed:
         raise np.linalg.LinAlgError("the face's points are too alike")
     return factor
 
 
-def grown_face(region: MMDRegion, kept: Index, entering: Index, excess: Array) -> Face:
+def heaviest(face: Face, weights: Array, count: int) -> tuple[Index, Array | None]:
+    """The places of this many weights, and the part of the factor that still holds for them.
+
+    Heavy points go first: they seldom leave, so that part of the factor lasts.
+    """
+    order = (-weights).argsort()
+    shared = int(order[count:].min(initial=len(order)))
+    if shared <= max(LEAST_REUSE, len(weights) // 3):
+        return order[:count], None
+    kept = order[:count]
+    return np.append(np.arange(shared), kept[kept >= shared]), face.factor[:shared, :shared]
+
+
+def grown_face(
+    region: MMDRegion, kept: Index, head: Array | None, entering: Index, excess: Array
+) -> Face:
     """Add points one by one, each lowering the excess of its neighbours."""
-    factor, most = _factor(region, kept), 10 + len(kept) // 5
+    factor, most = _factor(region, kept, head), 10 + len(kept) // 5
     if not len(entering):
         return Face(region, kept, factor)
     # The highest may all be neighbours, so a spread of the others joins them.
@@ -122,16 +163,16 @@ def grown_face(region: MMDRegion, kept: Index, entering: Index, excess: Array) -
     pivot_squares, least = rest.diagonal().copy(), LEAST_PIVOT * region.kernel_bound
     columns, chosen = np.zeros((most, len(entering))), []
     for count in range(most):
-        gains = np.where(pivot_squares > least, excess, 0)
-        j = int(gains.argmax())
-        if gains[j] <= 0:
+        excess[pivot_squares <= least] = -math.inf
+        j = int(excess.argmax())
+        if excess[j] <= 0:
             break
-        column = (rest[j] - columns[:count, j] @ columns[:count]) / math.sqrt(pivot_squares[j])
+        column = (rest[j] - columns[:count, j].dot(columns[:count])) / math.sqrt(pivot_squares[j])
         columns[count] = column
         excess -= column * (excess[j] / column[j])
-        pivot_squares -= column**2
+        pivot_squares -= column * column
         chosen.append(j)
-    size, whole = len(kept), np.zeros((len(kept) + len(chosen),) * 2, order="F")
+    size, whole = len(kept), np.empty((len(kept) + len(chosen),) * 2, order="F")
     whole[:size, :size], whole[size:, :size] = factor, link[:, chosen].T
     whole[size:, size:] = columns[: len(chosen), chosen].T
     return Face(region, np.append(kept, entering[chosen]).astype(np.intp), whole)

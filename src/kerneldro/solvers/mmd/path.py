@@ -7,38 +7,18 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from kerneldro.balls.mmd_region import Expansion, MMDRegion
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import ShiftedQuadratic
-from kerneldro.solvers.mmd.faces import Face
+from kerneldro.solvers.mmd.faces import LEAST_REUSE, Face, face_of, heaviest
 from kerneldro.solvers.mmd.shortest_mean import MeansOnFace
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 MOST_PIVOTS = 40
-#: Reusing a smaller part of a factor costs more than it saves.
-LEAST_REUSE = 40
 PROBED_ROWS = 400
 #: The share of a late point's kernel that must be new, in a small problem and in a large one.
 LEAST_PIVOT = (1e-5, 0.15)
-
-
-def _cholesky(gram: Array, rows: Index, head: Array | None) -> tuple[Array, int]:
-    """Factor gram[rows, rows], given the factor of a leading block. Ignore the upper triangle."""
-    shared = 0 if head is None else len(head)
-    # "clip" only skips the bounds checks, which take half the time.
-    tail = gram.take(rows[shared:], 0, mode="clip").take(rows, 1, mode="clip").T
-    if head is None:
-        return lapack.dpotrf(tail, lower=1, overwrite_a=1, clean=0)
-    factor, failed = np.empty((len(rows), len(rows)), order="F"), 0
-    factor[:shared, :shared] = head
-    if shared < len(rows):
-        link = blas.dtrsm(1.0, head, tail[:shared].T, side=1, lower=1, trans_a=1)
-        factor[shared:, :shared] = link
-        rest = blas.dsyrk(-1.0, link, beta=1.0, c=tail[shared:], lower=1)
-        factor[shared:, shared:], failed = lapack.dpotrf(rest, lower=1, overwrite_a=1, clean=0)
-    return factor, failed
 
 
 class PathSolver(Solver):
@@ -101,8 +81,11 @@ class PathSolver(Solver):
             )
 
     def _face(self, rows: Index, head: Array | None = None) -> MeansOnFace | None:
-        factor, failed = _cholesky(self.region.gram, rows, head)
-        return None if failed else MeansOnFace(Face(self.region, rows, factor, True), self.points)
+        try:
+            face = face_of(self.region, rows, head, from_centre=True)
+        except np.linalg.LinAlgError:
+            return None
+        return MeansOnFace(face, self.points)
 
     def _first_face(self) -> MeansOnFace | None:
         """That of all the data; None if the kernels are so alike that a sparse face is faster."""
@@ -116,16 +99,7 @@ class PathSolver(Solver):
         return self._face(rows) if is_large else means
 
     def _next_face(self, face: Face, weights: Array, entering: Index) -> MeansOnFace | None:
-        """Drop the negative weights and add the cheapest points.
-
-        Heavy points go first: they seldom leave, so that part of the factor lasts.
-        """
-        leaving = (weights <= 0).nonzero()[0]
-        shared = int(leaving[0]) if len(leaving) else len(weights)
-        if shared <= max(LEAST_REUSE, len(weights) // 3):
-            shared = 0
-        order = shared + (-weights[shared:]).argsort()[: len(weights) - shared - len(leaving)]
+        """Drop the negative weights and add the cheapest points."""
+        kept, head = heaviest(face, weights, int(np.count_nonzero(weights > 0)))
         # Neighbours correct the same error, so letting all of them in overshoots.
-        entering = entering[: 10 + len(weights) // 7]
-        rows = np.concatenate([face.rows[:shared], face.rows[order], entering])
-        return self._face(rows, face.factor[:shared, :shared] if shared else None)
+        return self._face(np.append(face.rows[kept], entering[: 10 + len(weights) // 7]), head)

@@ -1,4 +1,4 @@
-"""Block pivoting for a smooth loss in an MMD ball, along rising radii.
+"""Block pivoting for a loss of one or two pieces in an MMD ball, along rising radii.
 
 On a face of the simplex, one Cholesky factor L of its Gram matrix gives the worst weights of either
 sign in closed form, for any losses. So Newton's steps on θ need no new factor. Pivots find the face
@@ -15,11 +15,14 @@ from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Differentiable, ShiftedQuadratic
 from kerneldro.progress import report
-from kerneldro.solvers.mmd.faces import Face, Worst, face_of, first_face, grown_face
+from kerneldro.solvers.mmd.envelope import Envelope
+from kerneldro.solvers.mmd.faces import Face, Worst, face_of, first_face, grown_face, heaviest
 from kerneldro.solvers.problem import Candidate, Problem, Solver
 
 #: With fewer points, the interior-point method is as fast.
 LEAST_POINTS = 100
+#: Newton's steps find the rows at a kink one by one, and there is one for each entry of θ.
+ROWS_PER_KINK = 8
 MOST_PIVOTS = 100
 MOST_NEWTON_STEPS = 20
 #: After this many pivots that gain little, points leave one by one.
@@ -36,6 +39,8 @@ class Pivoting(Solver):
         self.x, self.has_failed = problem.start, False
         self.face: Face | None = None
         self._held: Array | None = None
+        #: The objective, with any kinks rounded.
+        self.smooth: Differentiable = self.objective
 
     def suits(self) -> bool:
         objective, region = self.objective, self.region
@@ -44,7 +49,10 @@ class Pivoting(Solver):
         if isinstance(objective, ShiftedQuadratic):
             return False  # Its solution is often the kink where all losses are equal.
         pieces = objective.restricted(np.arange(2)).pieces(self.x)
-        return not objective.size or pieces.shape[:2] == (1, 1)
+        has_few_kinks = pieces.shape[:2] == (2, 1) and ROWS_PER_KINK * objective.size <= len(
+            region.centre
+        )
+        return not objective.size or pieces.shape[:2] == (1, 1) or has_few_kinks
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         # Once the ball holds the minimax weights, every larger one does, and faces have no use.
@@ -52,6 +60,10 @@ class Pivoting(Solver):
             return
         self.has_failed, self._held = True, None
         self._fewest_faults, self._patience = math.inf, PATIENCE
+        if self.objective.size and len(self.objective.pieces(self.x)) == 2:
+            self.smooth = Envelope.around(
+                self.objective, self.x, getattr(self.smooth, "shares", None)
+            )
         face = self.face or first_face(self.region, self.objective.values(self.x), radius)
         for _ in range(MOST_PIVOTS):
             face, worst = self._optimum(face, radius)
@@ -63,14 +75,31 @@ class Pivoting(Solver):
             entering, excess = self._above_majorant(face, worst, dual)
             report(f"pivoting: {len(face.rows):,} points, {len(entering):,} above the majorant")
             if not len(entering) and worst.weights.min() >= 0:
-                if worst.is_in_ball:
-                    self.face, self.has_failed = face, False
-                    yield Candidate(worst.x, weights, dual, multipliers=Multipliers())
-                    self.has_failed = True
+                if not worst.is_in_ball:
+                    return
+                if (multipliers := self._multipliers(face)) is None:
+                    continue
+                self.face, self.has_failed = face, False
+                yield Candidate(worst.x, weights, dual, multipliers=multipliers)
+                self.has_failed = True
                 return
             face = self._next_face(face, worst, entering, excess)
             if len(face.rows) > MOST_DENSE_POINTS:
                 return
+
+    def _multipliers(self, face: Face) -> Multipliers | None:
+        """None if the rounding of the kinks still shows. It is then sharpened."""
+        if not isinstance(smooth := self.smooth, Envelope):
+            return Multipliers()
+        losses, shares = self.objective.values(self.x), smooth.shares_at(self.x)
+        allowed = 0.1 * self.problem.allowed_gap(float(self.region.centre @ losses))
+        if (
+            losses - smooth.values(self.x) + smooth.width * np.abs(shares - smooth.shares)
+        ).max() <= allowed:
+            return Multipliers(np.array([1 - shares, shares])[:, None])
+        self.smooth = smooth.sharpened(self.x, face.rows)
+        self._fewest_faults, self._patience = math.inf, PATIENCE
+        return None
 
     def _shortcuts(self, weights: Array, radius: float) -> Iterator[Candidate]:
         """Candidates from a face that may not be the best one yet."""
@@ -78,7 +107,7 @@ class Pivoting(Solver):
 
     def _above_majorant(self, face: Face, worst: Worst, dual: Expansion) -> tuple[Index, Array]:
         """The points that would raise the worst case, or draw the face toward the ball."""
-        losses = worst.is_in_ball * self.objective.values(worst.x)
+        losses = worst.is_in_ball * self.smooth.values(worst.x)
         least = worst.is_in_ball * 0.1 * self.problem.allowed_gap(0.0)
         excess = losses - self.region.dual_values(dual)[0]
         excess -= excess[face.rows].max()
@@ -94,8 +123,8 @@ class Pivoting(Solver):
             self._patience -= 1
         # Neighbours share the blame for a negative weight, so not all of them leave at once.
         leaving = min(negative, max(5, int(0.35 * len(weights))))
-        kept = (-weights).argsort()[: len(weights) - leaving * worst.is_in_ball]
-        face = grown_face(self.region, face.rows[kept], entering, excess)
+        kept, head = heaviest(face, weights, len(weights) - leaving * worst.is_in_ball)
+        face = grown_face(self.region, face.rows[kept], head, entering, excess)
         if self._patience <= 0:
             self._held = np.pad(np.maximum(weights[kept], 0), (0, len(face.rows) - len(kept)))
         return face
@@ -105,16 +134,17 @@ class Pivoting(Solver):
 
         That is slower than dropping many at once, but it never cycles.
         """
-        held, self._held = self._held, None
         while True:
-            worst = self._on_face(face, radius)
+            worst, held = self._on_face(face, radius), self._held
             if held is None or worst.weights.min() >= 0:
+                self._held = None
                 return face, worst
             falls = np.where(worst.weights < 0, held - worst.weights, 0)
             shares = np.divide(held, falls, out=np.full(len(held), np.inf), where=falls > 0)
-            kept = shares > shares.min()
-            held = np.maximum(held + shares.min() * (worst.weights - held), 0)[kept]
-            face = face_of(self.region, face.rows[kept])
+            held = np.maximum(held + shares.min() * (worst.weights - held), 0)
+            is_kept = shares > shares.min()
+            kept, head = heaviest(face, np.where(is_kept, held, -1.0), int(is_kept.sum()))
+            face, self._held = face_of(self.region, face.rows[kept], head), held[kept]
 
     def _on_face(self, face: Face, radius: float) -> Worst:
         """The saddle point; or if the face misses the ball, its nearest weights."""
@@ -126,11 +156,13 @@ class Pivoting(Solver):
         reach = math.sqrt(radius**2 - face.least_square)
         if len(face.rows) <= self.objective.size + 1:
             raise np.linalg.LinAlgError("the face's losses can all be equal, which is a kink")
-        part = self.objective.restricted(face.rows)
+        part = self.smooth.restricted(face.rows)
         worst = face.worst(part, self.x, reach)
-        if not self.objective.size:
+        # A walk is faster if x stays, but is then not sure to end, so it does so only at first.
+        may_stay = self._held is not None and self._patience > -PATIENCE
+        if not self.objective.size or (may_stay and worst.weights.min() < 0):
             return worst
-        for _ in range(MOST_NEWTON_STEPS):
+        for _ in range(MOST_NEWTON_STEPS + 2 * len(self.x) * isinstance(part, Envelope)):
             worst, fall = face.descend(part, worst, reach)
             accuracy = 1e-2 if worst.weights.min() < 0 else 1e-10
             if fall <= accuracy * self.problem.scale_at(worst.value):
