@@ -26,7 +26,7 @@ from kerneldro.losses.quadratic_linear import QuadraticLinear
 from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.losses.squared import SquaredError
 from kerneldro.selection import RadiusChoice, choose_radius
-from kerneldro.solution import PrecisionWarning, Solution, SolverError
+from kerneldro.solution import PrecisionWarning, Solution, SolverError, TimeLimitError
 from kerneldro.studies.base import Study
 
 __version__ = "0.2.0"
@@ -61,6 +61,7 @@ __all__ = [
     "SquaredError",
     "Study",
     "TVBall",
+    "TimeLimitError",
     "WassersteinBall",
     "bounds",
     "choose_radius",

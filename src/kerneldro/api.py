@@ -7,14 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.balls.base import Ball, Centre, Region
-from kerneldro.checks import Array, as_distribution, as_points, as_vector, fraction, non_negative
+from kerneldro.checks import (
+    as_distribution,
+    as_points,
+    as_vector,
+    fraction,
+    non_negative,
+    positive,
+)
 from kerneldro.losses.base import Loss
 from kerneldro.numerics.cvxpy_bridge import require_backend
 from kerneldro.numerics.tolerances import TOL, WHOLE_BOX_TOL
-from kerneldro.progress import showing_progress
+from kerneldro.progress import report
 from kerneldro.solution import Solution
 from kerneldro.solvers.dispatch import solve_rising
 from kerneldro.solvers.problem import Problem
+from kerneldro.solvers.timeout import SoFar, limited
 from kerneldro.solvers.whole_box.excess import Domain
 from kerneldro.solvers.whole_box.exchange import Exchange
 
@@ -28,6 +36,7 @@ def solve(
     sample_weight: ArrayLike | None = None,
     tol: float | None = None,
     progress: bool = True,
+    time_limit: float | None = None,
 ) -> Solution:
     """Solve min over θ, max over Q in `ball`, of E_Q loss(θ, z). With no ball, this is ERM.
 
@@ -41,6 +50,7 @@ def solve(
         times their mean size at ERM's solution. A named solver or a `ConvexLoss` may use 100
         times that. The default is 1e-8, or 1e-4 for an MMD ball on a box.
     progress : whether a long solve reports on standard error.
+    time_limit : seconds for the whole call. By default there is none.
 
     Returns
     -------
@@ -50,6 +60,7 @@ def solve(
     ------
     ValueError : for bad input.
     SolverError : if the gap cannot be certified.
+    TimeLimitError : a `SolverError` that holds the bounds so far.
 
     Examples
     --------
@@ -60,7 +71,9 @@ def solve(
     >>> kd.solve(loss, data, kd.MMDBall(0.5)).theta
     array([1.])
     """
-    return _solve(loss, None, data, ball, [_radius(ball)], solver, sample_weight, tol, progress)[0]
+    return _solve(
+        loss, None, data, ball, [_radius(ball)], solver, sample_weight, tol, progress, time_limit
+    )[0]
 
 
 def solve_path(
@@ -73,13 +86,14 @@ def solve_path(
     sample_weight: ArrayLike | None = None,
     tol: float | None = None,
     progress: bool = True,
+    time_limit: float | None = None,
 ) -> list[Solution]:
     """`solve` for each of `radii`, in the order given, sharing the work. Ignores `ball.radius`.
 
     Parameters
     ----------
     radii : numbers of at least 0, in any order. 0 gives ERM.
-    loss, data, ball, solver, sample_weight, tol, progress : as in `solve`.
+    loss, data, ball, solver, sample_weight, tol, progress, time_limit : as in `solve`.
 
     Returns
     -------
@@ -99,7 +113,7 @@ def solve_path(
     """
     _check_ball(ball)
     checked = [non_negative("each radius in radii", r) for r in as_vector("radii", radii).tolist()]
-    return _solve(loss, None, data, ball, checked, solver, sample_weight, tol, progress)
+    return _solve(loss, None, data, ball, checked, solver, sample_weight, tol, progress, time_limit)
 
 
 def worst_case(
@@ -112,13 +126,14 @@ def worst_case(
     sample_weight: ArrayLike | None = None,
     tol: float | None = None,
     progress: bool = True,
+    time_limit: float | None = None,
 ) -> Solution:
     """Solve max over Q in `ball` of E_Q loss(theta, z), for this `theta`.
 
     Parameters
     ----------
     theta : the decision. For a linear model: the coefficients, then the intercept.
-    loss, data, ball, solver, sample_weight, tol, progress : as in `solve`.
+    loss, data, ball, solver, sample_weight, tol, progress, time_limit : as in `solve`.
 
     Returns
     -------
@@ -136,7 +151,9 @@ def worst_case(
     4.0
     """
     fixed = as_vector("theta", theta)
-    return _solve(loss, fixed, data, ball, [_radius(ball)], solver, sample_weight, tol, progress)[0]
+    return _solve(
+        loss, fixed, data, ball, [_radius(ball)], solver, sample_weight, tol, progress, time_limit
+    )[0]
 
 
 def check_loss(loss: Loss) -> None:
@@ -176,6 +193,7 @@ def _solve(
     sample_weight: ArrayLike | None,
     tol: float | None,
     progress: bool,
+    time_limit: float | None,
 ) -> list[Solution]:
     check_loss(loss)
     backend, tol = _backend(solver), None if tol is None else fraction("tol", tol)
@@ -195,31 +213,38 @@ def _solve(
 
     rising = sorted(set(radii))
     solutions: dict[float, Solution] = {}
-    with showing_progress(progress):
+    fixed = None if theta is None else as_vector("theta", theta, loss.theta_size(columns))
+    so_far = SoFar(loss, fixed, rising[-1] if rising else 0.0)
+    limit = None if time_limit is None else positive("time_limit", time_limit)
+    with limited(so_far, progress, limit):
         stages: list[tuple[Region, list[float]]] = []
         if 0 in rising:
             stages.append((Centre(support, centre), [rising.pop(0)]))
         if rising and ball is not None:
             stages.append((ball.bind(support, centre, rows), rising))
-        fixed = None if theta is None else as_vector("theta", theta, loss.theta_size(columns))
         for region, stage in stages:
-            solved = _solve_in(region, loss, fixed, stage, backend, tol)
-            solutions.update(zip(stage, solved, strict=True))
+            so_far.region, so_far.radius, so_far.problem = region, stage[0], None
+            solved = _solve_in(region, so_far, stage, backend, tol)
+            for so_far.radius in stage:
+                report(f"radius {so_far.radius:g}")
+                solutions[so_far.radius] = found = next(solved)
+                so_far.least = found.lower_bound if found.lower_bound_proved else so_far.least
     return [solutions[radius] for radius in radii]
 
 
 def _solve_in(
     region: Any,
-    loss: Loss,
-    theta: Array | None,
+    so_far: SoFar,
     radii: list[float],
     backend: str,
     tol: float | None,
 ) -> Iterator[Solution]:
+    loss, theta = so_far.loss, so_far.theta
     if region.sampled_box is not None:
         low, high = region.sampled_box.sides(region.support, loss.has_labels)
         domain, tol = Domain(low, high, loss.labels), tol or WHOLE_BOX_TOL
-        return Exchange(loss, theta, region, domain, backend, tol).solve_rising(radii)
+        return Exchange(so_far, region, domain, backend, tol).solve_rising(radii)
     region.aim_for(tol or TOL, radii[0])
     objective = region.bind(loss, radii[0]) if theta is None else region.fix(loss, theta)
-    return solve_rising(Problem(objective, region, tol or TOL, radii[0]), radii, backend)
+    so_far.problem = Problem(objective, region, tol or TOL, radii[0])
+    return solve_rising(so_far.problem, radii, backend)

@@ -12,9 +12,23 @@ Index = NDArray[np.intp]
 
 # Past this size a squared distance or a squared loss overflows.
 LARGEST_ENTRY = 1e100
+#: A sparse matrix is filled in, and then takes 400 MB.
+MOST_SPARSE_ENTRIES = 50_000_000
+
+
+def _filled(name: str, values: Any) -> Any:
+    if not hasattr(values, "toarray"):
+        return values
+    if math.prod(values.shape) > MOST_SPARSE_ENTRIES:
+        raise ValueError(
+            f"{name} is a sparse matrix of shape {values.shape}, and may have at most "
+            f"{MOST_SPARSE_ENTRIES:,} entries, zeros included"
+        )
+    return values.toarray()
 
 
 def _as_finite(name: str, values: ArrayLike) -> Array:
+    values = _filled(name, values)
     try:
         if np.iscomplexobj(np.asarray(values)):
             raise TypeError("found complex numbers")

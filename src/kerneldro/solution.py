@@ -1,5 +1,6 @@
 """What a solve returns, and what it raises when it cannot prove its answer."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -23,6 +24,28 @@ class SolverError(RuntimeError):
     ...     print("not certified")
     not certified
     """
+
+
+class TimeLimitError(SolverError):
+    """A solve passed its `time_limit`.
+
+    Attributes
+    ----------
+    lower_bound, value : the optimal value lies between these. Either may be infinite.
+    theta : a decision whose worst case is at most `value`, or None.
+
+    Examples
+    --------
+    >>> import kerneldro as kd
+    >>> try:
+    ...     kd.solve(kd.AbsoluteError(), [0.0, 1.0, 5.0], kd.KLBall(0.1), time_limit=1e-9)
+    ... except TimeLimitError as error:
+    ...     print(error.lower_bound <= 2.1 <= error.value)
+    True
+    """
+
+    lower_bound, value = -math.inf, math.inf
+    theta: Array | None = None
 
 
 class PrecisionWarning(UserWarning):

@@ -80,7 +80,10 @@ def fit(data=DATA, ball=None, loss=None, **options):
         (lambda: fit(SEPARABLE, kd.KLBall(0.1), kd.Logistic(), solver="clarabel"), "separable"),
         (lambda: fit(SEPARABLE[2:], loss=kd.Logistic(l2=1)), "one class"),
         (lambda: fit(np.zeros((2_000_001, 2)), kd.MMDBall(0.1)), "at most 2,000,000 points"),
-        (lambda: fit(np.zeros((5001, 2)), make_ball("support", 1)), "at most 25,000,000 pairs"),
+        (
+            lambda: fit(np.zeros((101_000, 2)), make_ball("support", 1)),
+            "at most 10,100,000,000 pairs",
+        ),
         (lambda: fit(make_data("", 5001), kd.MMDBall(0.1), solver="clarabel"), "at most 5,000"),
         (lambda: fit(ball=kd.KLBall(0.1)).majorant(DATA), "MMDBall"),
     ],

@@ -22,7 +22,9 @@ def test_the_matrix_free_solvers_match_the_dense_solver(name, monkeypatch):
         patch.setattr(mmd_region, "MOST_DENSE_POINTS", 10)
         patch.setattr(mmd_region.MMDRegion, "gram", None)
         sparse = kd.solve(loss, data, ball)
-    assert sparse.solver == ("pivoting" if name in ("squared", "logistic") else "working_set")
+        patch.setattr(search, "AUTOMATIC", (working_set.WorkingSet,))
+        assert kd.solve(loss, data, ball).value == pytest.approx(sparse.value, rel=2e-8)
+    assert sparse.solver == "pivoting"
     assert_evidence(sparse, loss, "mmd", data)
     monkeypatch.setattr(search, "AUTOMATIC", (InteriorPoint,))
     assert sparse.value == pytest.approx(kd.solve(loss, data, ball).value, rel=2e-8)
@@ -31,6 +33,7 @@ def test_the_matrix_free_solvers_match_the_dense_solver(name, monkeypatch):
 def test_a_working_set_that_overflows_says_so(monkeypatch):
     monkeypatch.setattr(mmd_region, "MOST_DENSE_POINTS", 20)
     monkeypatch.setattr(working_set, "MOST_DENSE_POINTS", 20)
+    monkeypatch.setattr(search, "AUTOMATIC", (working_set.WorkingSet,))
     with pytest.raises(kd.SolverError, match="at most 20 points; a larger radius"):
         kd.solve(kd.AbsoluteError(), make_data("squared", 800), kd.MMDBall(2e-3))
 

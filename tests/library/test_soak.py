@@ -164,7 +164,7 @@ def test_a_roomy_box_is_certified_in_any_norm_and_with_separable_classes(seed):
 
 def test_a_dependent_column_beside_a_nearly_dependent_one_needs_no_cvxpy():
     outcome = driver.run(5002136, varied=True)
-    assert (outcome.ending, outcome.faults) == ("working_set", [])
+    assert (outcome.ending, outcome.faults) == ("pivoting", [])
 
 
 @pytest.mark.parametrize("seed", [8000717, 8001424])

@@ -2,8 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +10,6 @@ from numpy.typing import ArrayLike
 from kerneldro.checks import Array, Index, as_points, non_negative
 from kerneldro.domains import Box
 from kerneldro.losses.base import FixedTheta, Loss, Objective, Setting, Slopes
-from kerneldro.numerics.rows import Rows
 from kerneldro.printing import PrintsAsCall
 
 NO_CHOICE = np.zeros(0)
@@ -27,28 +24,19 @@ class ConicDual(NamedTuple):
     read: Callable[[], tuple[Any, Any]]
 
 
-@dataclass(frozen=True)
-class NormPenalty:
+class NormPenalty(NamedTuple):
     """The largest over m of Σ_g ‖v[m, g]‖₂, for the vectors v = slopes.at(x)."""
 
     slopes: Slopes
 
-    @cached_property
-    def rows(self) -> Rows:
-        matrix = self.slopes.matrix
-        return Rows(matrix.reshape(self.slopes.offset.size, matrix.shape[-1]))
-
-    def vectors(self, x: Array) -> Array:
-        return (self.rows @ x).reshape(self.slopes.offset.shape) + self.slopes.offset
-
     def at(self, x: Array) -> float:
-        vectors = self.vectors(x)
+        vectors = self.slopes.at(x)
         return float(np.sqrt(np.vecdot(vectors, vectors)).sum(axis=1).max())
 
     def by_sum(self, directions: Array) -> Array:
         """The gradient of Σ_g directions[m, g]·v[m, g], for each m."""
         if len(directions) == 1:
-            return self.rows.total(directions.ravel())[None]
+            return self.slopes.rows.total(directions.ravel())[None]
         matrices = self.slopes.matrix.reshape(len(directions), directions[0].size, -1)
         return (directions.reshape(len(directions), 1, -1) @ matrices)[:, 0]
 
@@ -79,7 +67,7 @@ class Ball(PrintsAsCall, ABC):
     ) -> None:
         self.radius = None if radius is None else non_negative("radius", radius)
         self.extra_support = None
-        if extra_support is not None and np.size(extra_support):
+        if extra_support is not None and 0 not in np.shape(extra_support):
             self.extra_support = as_points("extra_support", extra_support)
 
     def check(self, loss: Loss, name: str, points: Array) -> None:

@@ -85,9 +85,9 @@ class BoxTransport(Moving):
 
     def stand_in(self, loss: Loss, radius: float) -> Move:
         rooms = np.minimum(np.maximum(self.up, self.down), radius).mean(axis=0)
-        matrix, offset = self.slopes_in_theta(loss)
+        slopes = self.slopes_in_theta(loss)
         penalty = NormPenalty(
-            grouped(Slopes(rooms[:, None] * matrix, rooms * offset), self.dual_norm)
+            grouped(Slopes(rooms[:, None] * slopes.matrix, rooms * slopes.offset), self.dual_norm)
         )
         return Move(self.support, self.centre, penalty)
 
@@ -99,7 +99,7 @@ class BoxTransport(Moving):
         return 1.0 * (self.owners[:, None] == np.arange(terms))
 
     def upper_bound(self, objective: Any, x: Array, dual: Any, radius: float) -> float:
-        pieces, slopes = objective.pieces(x), self.slopes(objective).at(x)
+        pieces, slopes = objective.pieces(x), self.slopes_at(objective, x)
         unlimited = np.linalg.norm(slopes, self.dual_norm, axis=1).max()
         bound = self.centre @ pieces.max(axis=0).sum(axis=0) + radius * unlimited
         if dual is None or not dual < unlimited:
@@ -157,7 +157,7 @@ class BoxTransport(Moving):
         columns = np.arange(flows.shape[2])
         place = chosen[self.owners].T, rows[:, None], columns
         # A flow with no mass is the limit of ever less mass going ever farther.
-        rays, (matrix, offset) = (flows * (masses == 0)).sum(axis=1), self.slopes_in_theta(loss)
+        rays, slopes = (flows * (masses == 0)).sum(axis=1), self.slopes_in_theta(loss)
         shifts = self.signs[rows, None] * flows[place] / masses[place]
         still = np.arange(len(self.centre) if primal.staying else 0)
         rows, on_pieces = np.append(rows, still), np.arange(len(shares))[:, None, None] == chosen
@@ -167,7 +167,10 @@ class BoxTransport(Moving):
             rows=rows,
             shifts=np.pad(shifts, ((0, len(still)), (0, 0))),
             shares=np.concatenate([on_pieces, primal.shares[..., still]], axis=2),
-            rays=Slopes((rays[..., None] * matrix).reshape(rays.size, -1), (rays * offset).ravel()),
+            rays=Slopes(
+                (rays[..., None] * slopes.matrix).reshape(rays.size, -1),
+                (rays * slopes.offset).ravel(),
+            ),
         )
 
     def worst_distribution(
@@ -187,12 +190,12 @@ class BoxTransport(Moving):
         import cvxpy as cp
 
         (count, columns), by_row = self.support.shape, self.norm != 1
-        pieces, (matrices, offsets) = objective.conic_pieces(x), self.slopes(objective)
+        pieces, slopes = objective.conic_pieces(x), self.slopes(objective)
         length = max(radius, typical(self.support - middle(self.support)))
         lam, levels = cp.Variable(nonneg=True), cp.Variable((len(pieces[0]), count))
         shape, above, balances, constraints = (count if by_row else 1, columns), [], [], []
         for terms, matrix, offset in zip(
-            pieces, matrices * length / scale, offsets * length / scale, strict=True
+            pieces, slopes.matrix * length / scale, slopes.offset * length / scale, strict=True
         ):
             paid, parts, gains = cp.Variable(shape), [], [0.0] * len(terms)
             for sign, room in [(1, self.up), (-1, self.down)]:

@@ -1,5 +1,7 @@
 """The Wasserstein ball on a finite support."""
 
+import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,8 +12,11 @@ from kerneldro.balls.base import ConicDual, ConicRegion, within
 from kerneldro.checks import Array, Index
 from kerneldro.kernels.distances import row_blocks
 from kerneldro.losses.base import Objective
+from kerneldro.progress import report
 
 MOST_CONIC_PAIRS = 500_000
+#: These costs take 200 MB. More are computed as they are needed.
+MOST_STORED_PAIRS = 25_000_000
 
 
 class Plan(NamedTuple):
@@ -30,20 +35,58 @@ class FiniteSupport(ConicRegion):
         self.sources = np.flatnonzero(centre)
         self.p = centre[self.sources]
 
+    def _between(self, sources: Array, targets: Array) -> Array:
+        metric = {1: "cityblock", 2: "euclidean"}.get(self.norm, "chebyshev")  # type: ignore[call-overload]
+        distances = cdist(sources, targets, metric)
+        return distances if self.order == 1 else distances**2
+
     @cached_property
     def costs(self) -> Array:
-        metric = {1: "cityblock", 2: "euclidean"}.get(self.norm, "chebyshev")  # type: ignore[call-overload]
-        return cdist(self.support[self.sources], self.support, metric) ** self.order
+        """From each source to each point; or if those are too many, from an even sample."""
+        stride = math.ceil(len(self.sources) * len(self.support) / MOST_STORED_PAIRS)
+        return self._between(self.support[self.sources[:: stride**2]], self.support)
+
+    def costs_to(self, targets: Index) -> Array:
+        """From each source to the points in its row of `targets`."""
+        if len(self.costs) == len(self.sources):
+            return np.take_along_axis(self.costs, targets, axis=1)
+        moves = (self.support[column] - self.support[self.sources] for column in targets.T)
+        return np.array([np.linalg.norm(each, self.norm, axis=1) for each in moves]).T ** self.order
+
+    @cached_property
+    def _least_costs(self) -> Array:
+        """Of reaching each point from any source but itself."""
+        least = np.full(len(self.support), np.inf)
+        for band, costs in self._bands(np.arange(len(self.support))):
+            costs[np.arange(len(costs)), self.sources[band]] = np.inf
+            np.minimum(least, costs.min(axis=0), out=least)
+        return least
+
+    def _bands(self, targets: Index) -> Iterator[tuple[slice, Array]]:
+        points, is_stored = self.support[targets], len(self.costs) == len(self.sources)
+        for band in row_blocks(len(self.sources), len(targets)):
+            report(f"transport costs: row {band.start:,} of {len(self.sources):,}")
+            if is_stored:
+                yield band, self.costs[band].take(targets, axis=1)
+            else:
+                yield band, self._between(self.support[self.sources[band]], points)
 
     def best_moves(self, losses: Array, lam: float) -> tuple[Index, Array]:
         """Each source's most rewarding target, and its loss net of the cost of going there."""
-        targets = np.concatenate(
-            [
-                (losses - lam * self.costs[band]).argmax(axis=1)
-                for band in row_blocks(*self.costs.shape)
-            ]
-        )
-        return targets, losses[targets] - lam * self.costs[np.arange(len(targets)), targets]
+        if not lam:
+            return np.full(len(self.p), losses.argmax()), np.full(len(self.p), losses.max())
+        best, gains = self.sources.copy(), losses[self.sources]
+        # Only a loss that pays for the shortest move to it can draw any source.
+        rewards = losses - lam * self._least_costs
+        targets = np.flatnonzero(~(rewards <= gains.min()))
+        for band, costs in self._bands(targets) if len(targets) else ():
+            costs *= -lam
+            costs += losses[targets]
+            places = costs.argmax(axis=1)
+            tops = costs[np.arange(len(costs)), places]
+            best[band] = np.where(tops > gains[band], targets[places], best[band])
+            gains[band] = np.maximum(gains[band], tops)
+        return best, gains
 
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         lam = max(float(dual or 0), 0.0)
@@ -54,7 +97,7 @@ class FiniteSupport(ConicRegion):
     def feasible(self, primal: Any, radius: float) -> Array:
         shares = np.maximum(primal.shares, 0)
         mass = shares * (self.p / shares.sum(axis=1))[:, None]
-        cost = np.vdot(mass, np.take_along_axis(self.costs, primal.targets, axis=1))
+        cost = np.vdot(mass, self.costs_to(primal.targets))
         weights = np.bincount(primal.targets.ravel(), mass.ravel(), len(self.centre))
         return within(self.centre, weights, float(cost), radius**self.order)
 

@@ -17,7 +17,7 @@ from kerneldro.checks import Array, Index
 from kerneldro.kernels import Kernel, kernel_sum
 from kerneldro.kernels.sums import own_sums
 from kerneldro.numerics.tolerances import KERNEL_NOISE
-from kerneldro.progress import report, showing_progress
+from kerneldro.progress import quietly, report
 
 LANDMARKS = 1500
 #: Rows in a block. Twice as many cost twice the time, and narrow the gap.
@@ -85,7 +85,7 @@ class SketchedRegion(MMDRegion):
         along, rest = np.zeros(len(self._landmarks)), 0.0
         for start in range(0, len(self._order), self._block):
             report(f"landmarks: row {start:,} of {len(self._order):,}")
-            with showing_progress(False):
+            with quietly():
                 part, length = self._split(self._order[start : start + self._block])
             along, rest = along + part, rest + length
         return along, float(along @ along + rest**2 + self._noise(along, 1.0))

@@ -12,8 +12,8 @@ from kerneldro.checks import Array, one_of
 from kerneldro.domains import Box
 from kerneldro.losses.base import Loss
 
-#: Data rows times support points. The costs then take 200 MB.
-MOST_PAIRS = 25_000_000
+#: Data rows times support points: the estimators' 100,000 rows, with their extra support.
+MOST_PAIRS = 10_100_000_000
 
 
 class WassersteinBall(Ball):
@@ -78,7 +78,8 @@ class WassersteinBall(Ball):
             if data_rows * len(support) > MOST_PAIRS:
                 raise ValueError(
                     f"WassersteinBall(domain='support') takes at most {MOST_PAIRS:,} pairs of a "
-                    f"data row and a support point; got {data_rows * len(support):,}"
+                    f"data row and a support point; got {data_rows * len(support):,}. For "
+                    "SquaredError, order=2 on the whole space has no such limit."
                 )
             return FiniteSupport(support, centre, self.norm, self.order)
         if not isinstance(self.domain, Box) or self.domain.is_everything:

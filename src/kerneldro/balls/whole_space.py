@@ -27,9 +27,13 @@ def grouped(slopes: Slopes, dual_norm: float) -> Slopes:
     shape = {1: (count, columns, 1), 2: (count, 1, columns), math.inf: (count * columns, 1, 1)}[
         dual_norm
     ]
-    return Slopes(
-        slopes.matrix.reshape(*shape, slopes.matrix.shape[-1]), slopes.offset.reshape(shape)
-    )
+    return slopes.reshaped(*shape)
+
+
+def _lengths(slopes: Array, norm: float) -> Array:
+    if norm == 2:
+        return np.sqrt(np.vecdot(slopes, slopes))
+    return np.abs(slopes).sum(axis=-1) if norm == 1 else np.abs(slopes).max(axis=-1)
 
 
 def uphill(slope: Array, norm: float) -> Array:
@@ -52,7 +56,7 @@ class Moving(WeightedRows, ConicRegion):
         super().__init__(support, centre)
         self.norm, self.dual_norm = norm, DUAL_NORMS[norm]
         self._slopes_of: dict[Loss, Slopes] = {}
-        self._last_slopes: tuple[Objective | None, Slopes] = None, Slopes(NO_CHOICE, NO_CHOICE)
+        self._last_slopes: tuple[Objective, Slopes] | None = None
 
     @abstractmethod
     def loss_slopes(self, loss: Any) -> Slopes:
@@ -65,15 +69,20 @@ class Moving(WeightedRows, ConicRegion):
 
     def slopes(self, objective: Objective) -> Slopes:
         """The loss's gradients in z, as functions of x."""
-        if self._last_slopes[0] is not objective:
+        if self._last_slopes is None or self._last_slopes[0] is not objective:
             self._last_slopes = (
                 objective,
                 self.slopes_in_theta(objective.loss).in_frame(objective.frame),
             )
         return self._last_slopes[1]
 
+    def slopes_at(self, objective: Objective, x: Array) -> Array:
+        if isinstance(objective, FixedTheta):
+            return self.slopes_in_theta(objective.loss).at(objective.theta(x))
+        return self.slopes(objective).at(x)
+
     def lengths(self, objective: Objective, x: Array) -> Array:
-        return np.linalg.norm(self.slopes(objective).at(x), self.dual_norm, axis=-1)
+        return _lengths(self.slopes_at(objective, x), self.dual_norm)
 
     def bind(self, loss: Loss, radius: float, whitened: bool = False) -> Objective:
         self.slopes_in_theta(loss)
@@ -81,8 +90,7 @@ class Moving(WeightedRows, ConicRegion):
         return loss.bind_in(self.support, Setting(radius, self.norm != 2, whitened))
 
     def lipschitz_term(self, loss: Loss, radius: float) -> NormPenalty:
-        matrix, offset = grouped(self.slopes_in_theta(loss), self.dual_norm)
-        return NormPenalty(Slopes(radius * matrix, radius * offset))
+        return NormPenalty(grouped(self.slopes_in_theta(loss), self.dual_norm).scaled(radius))
 
     def stand_in(self, loss: Loss, radius: float) -> Move:
         return self.move(loss, None, radius)
@@ -90,10 +98,10 @@ class Moving(WeightedRows, ConicRegion):
     def conic_length(self, objective: Objective, x: Any, factor: float) -> Any:
         import cvxpy as cp
 
-        matrices, offsets = self.slopes(objective)
+        slopes = self.slopes(objective)
         if not objective.size:
             return factor * self.lengths(objective, NO_CHOICE).max()
-        pairs = zip(factor * matrices, factor * offsets, strict=True)
+        pairs = zip(factor * slopes.matrix, factor * slopes.offset, strict=True)
         return cp.max(cp.hstack([cp.norm(m @ x + offset, self.dual_norm) for m, offset in pairs]))
 
 
@@ -123,7 +131,8 @@ class WholeSpace(Penalised):
     def worst_distribution(
         self, fixed: FixedTheta, move: Move, radius: float, least_value: float
     ) -> Distribution:
-        slopes, lengths = self.slopes(fixed).offset, self.lengths(fixed, NO_CHOICE)
+        slopes = self.slopes_at(fixed, NO_CHOICE)
+        lengths = _lengths(slopes, self.dual_norm)
         if not (longest := lengths.max()):
             # Every distribution is a worst case. The solver's also makes θ the best answer.
             if move.plan is None:
@@ -166,7 +175,7 @@ class RootMeanSquare(Penalised):
                 f"on the whole space, a Wasserstein ball of order 2 takes SquaredError only, not "
                 f"{type(loss).__name__}; {advice}"
             )
-        return Slopes(*(part[None] for part in loss.score_slopes(self.support.shape[1])))
+        return loss.score_slopes(self.support.shape[1]).reshaped(1, -1)
 
     def _residuals(self, objective: Objective, x: Array) -> Array:
         known: Any = objective
@@ -190,7 +199,7 @@ class RootMeanSquare(Penalised):
         residuals = self._residuals(fixed, NO_CHOICE)
         root = math.sqrt(self.centre @ residuals**2)
         pattern = residuals / root if root else np.ones(len(residuals))
-        shifts = np.outer(radius * pattern, uphill(self.slopes(fixed).offset[0], self.norm))
+        shifts = np.outer(radius * pattern, uphill(self.slopes_at(fixed, NO_CHOICE)[0], self.norm))
         return self.with_moves(0 * self.centre, moved_by(self.support, shifts), self.centre)
 
     def conic(

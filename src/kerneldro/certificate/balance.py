@@ -22,6 +22,7 @@ from kerneldro.numerics.tolerances import (
     NO_MOVE,
     WORST_CONDITION,
 )
+from kerneldro.progress import report
 
 #: Moves, and changes of axes, together.
 MOST_STEPS = 40
@@ -93,6 +94,7 @@ def _balance(parts: list[Part], theta: Array, free: Array, angle: float) -> floa
     equations: _Equations = _AsGiven(parts, free)
     moves = 0
     for _ in range(MOST_STEPS):
+        report("checking the lower bound")
         gram, gradient = equations.gram_and_gradient()
         if not np.isfinite(gram).all() or moves == MOST_MOVES:
             break

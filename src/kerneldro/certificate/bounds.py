@@ -39,14 +39,15 @@ class Task(NamedTuple):
     loss: Loss
     feasible: FeasibleSet | None
     region: Region
+    memory: list[Any]
 
     @classmethod
     def of(cls, loss: Loss, region: Region) -> "Task":
-        return cls(loss, loss.feasible(loss.theta_size(region.support.shape[1])), region)
+        return cls(loss, loss.feasible(loss.theta_size(region.support.shape[1])), region, [])
 
 
 def upper_bound(task: Task, radius: float, theta: Array, dual: Any) -> Upper:
-    loss, feasible, region = task
+    loss, feasible, region, _ = task
     if not np.isfinite(theta).all() or not (feasible is None or feasible.given.holds(theta)):
         return Upper(math.inf, None, dual)
     try:
@@ -95,11 +96,14 @@ def lower_bound(
     Two options make it an estimate. The `held` entries of θ stay as they are. With `by_curvature`,
     a smooth loss is taken to keep half its curvature at θ.
     """
-    loss, feasible, _ = task
+    loss, feasible, region, memory = task
     if has_closed_form(loss, move):
         mean = move.weights.dot(move.points)
         return float(-mean.dot(mean) / 2)
-    at = _on_used_rows(theta, multipliers, move, size)
+    is_whole = move.points is region.support and move.weights.all()
+    at = minorants.Proposal(
+        theta, *_on_used_rows(multipliers, move), size, memory if is_whole else []
+    )
     if not np.isfinite(theta).all() or not (parts := minorants.loss_parts(loss, at)):
         return loss.infimum
     parts += minorants.ball_parts(at)
@@ -114,9 +118,7 @@ def lower_bound(
     return bound if bound > loss.infimum else loss.infimum
 
 
-def _on_used_rows(
-    theta: Array, multipliers: Multipliers, move: Move, size: float
-) -> minorants.Proposal:
+def _on_used_rows(multipliers: Multipliers, move: Move) -> tuple[Multipliers, Move]:
     used = slice(None) if move.weights.all() else move.weights > 0
     shares, scores = multipliers.shares, multipliers.scores
     multipliers = multipliers._replace(
@@ -125,7 +127,7 @@ def _on_used_rows(
     )
     shifts = None if move.shifts is None else move.shifts[used]
     move = move._replace(points=move.points[used], weights=move.weights[used], shifts=shifts)
-    return minorants.Proposal(theta, multipliers, move, size)
+    return multipliers, move
 
 
 def _redundant(loss: Loss, feasible: FeasibleSet | None, size: int) -> Array:

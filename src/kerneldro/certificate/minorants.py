@@ -1,13 +1,16 @@
 """Write a loss under an adversary's move, and the constraints, as the parts of `parts.py`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import singledispatch
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy.special import softmax, xlogy
+from scipy.special import softmax
 
 from kerneldro.balls.base import Move
+from kerneldro.certificate.class_pairs import ClassPairs
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.certificate.parts import Affine, Norms, Part, Ramps, Squares, Tangents
 from kerneldro.checks import Array, Index
@@ -19,8 +22,10 @@ from kerneldro.losses.piecewise import Biaffine
 from kerneldro.losses.quadratic_linear import QuadraticLinear
 from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.numerics.feasible import FeasibleSet
-from kerneldro.numerics.rows import Rows, product
+from kerneldro.numerics.rows import Rows
 from kerneldro.numerics.tolerances import EPS
+
+Found = TypeVar("Found")
 
 
 @dataclass
@@ -32,6 +37,12 @@ class Proposal:
     move: Move
     #: About the size of the value. It only says which changes of slope are cheap.
     size: float
+    #: Lasts from one radius to the next, if the move's points are the whole support.
+    memory: list[Any]
+
+    def on_points(self, find: Callable[[], Found]) -> Found:
+        self.memory[:] = self.memory or [find()]
+        return self.memory[0]
 
     def shares(self, pieces: Array) -> Array:
         """The solver's, or where it gave none, all on the largest piece."""
@@ -60,7 +71,7 @@ def _linear_model(loss: LinearLoss, at: Proposal) -> list[Part]:
         slopes, shifts = loss.score_slopes(size), signs[:, None] * move.shifts
         near = scores = scores + shifts @ slopes.at(at.theta)
         rows, entries = (
-            np.hstack([rows, product(shifts, slopes.matrix)]),
+            np.hstack([rows, slopes.rows.total(shifts)]),
             np.tile(np.arange(size), 2),
         )
     shares = at.shares(loss.pieces(near)[:, None])[:, 0]
@@ -95,19 +106,15 @@ def _multinomial(loss: Multinomial, at: Proposal) -> list[Part]:
     scores, blocks = loss.scores(at.theta, points), np.arange(len(at.theta)).reshape(others + 1, -1)
     near = scores if at.multipliers.scores is None else at.multipliers.scores
     chances, lift = softmax(near, axis=1), math.log(others)
-    parts = _ridge(loss.l2, ~np.isin(blocks, blocks[:, -1]).ravel(), at)
-    for label in np.unique(points[:, -1]).astype(int):
-        own = points[:, -1] == label
-        rows = np.hstack([_with_ones(points[own]), -_with_ones(points[own])])
-        for k in np.delete(np.arange(loss.classes), label):
-            caps = np.maximum(chances[own, k] + chances[own, label] / others, 1e-100)
-            margins = scores[own, k] + lift, near[own, k] + lift
-            tangents = Tangents(
-                Logistic(), rows, weights[own] * caps, *margins, np.ones((1, 1)), at.size
-            )
-            tangents.entries = np.append(blocks[k], blocks[label])
-            parts += [tangents, _constant(-weights[own] @ xlogy(caps, others * caps))]
-    return parts
+    is_own = points[:, -1:] == np.arange(loss.classes)
+    caps = np.maximum(chances + chances[is_own][:, None] / others, 1e-100)[~is_own]
+    rows, masses = ClassPairs(_with_ones(points), is_own), np.repeat(weights, others) * caps
+    margins = scores[~is_own] + lift, near[~is_own] + lift
+    return [
+        Tangents(Logistic(), rows, masses, margins[0], margins[1], np.ones((1, 1)), at.size),
+        _constant(-masses @ np.log(others * caps)),
+        *_ridge(loss.l2, ~np.isin(blocks, blocks[:, -1]).ravel(), at),
+    ]
 
 
 @loss_parts.register
@@ -116,12 +123,15 @@ def _piecewise(loss: Biaffine, at: Proposal) -> list[Part]:
     move = at.move
     pieces = moved_pieces(loss, at.theta, move)
     coefficients = loss.last_coefficients
-    gradients, layout = coefficients.gradients(move.points), coefficients.layout
+    layout = coefficients.layout
+    gradients, sizes, point_sizes = at.on_points(
+        lambda: (coefficients.gradients(move.points), coefficients.absolute(), np.abs(move.points))
+    )
     if move.shifts is not None:
-        gradients += coefficients.gains(move.shifts)
+        gradients = gradients + coefficients.gains(move.shifts)
     masses = at.shares(pieces) * move.weights
     # The user's function works in doubles.
-    terms = coefficients.absolute().at(np.abs(at.theta), np.abs(move.points))
+    terms = sizes.at(np.abs(at.theta), point_sizes)
     round_off, points = EPS * np.vdot(masses, terms), len(move.points)
     # From here on a maximum is one term of one row, and pieces have flat indices.
     count, maxima, totals = len(pieces), pieces[0].size, masses.sum(axis=0).ravel()
@@ -173,7 +183,7 @@ def ball_parts(at: Proposal) -> list[Part]:
     move = at.move
     if move.rays is not None:
         gain = float(move.rays.at(at.theta).sum())
-        return [Affine(move.rays.matrix, np.ones(len(move.rays.matrix)), gain)]
+        return [Affine(move.rays.rows, np.ones(len(move.rays.rows)), gain)]
     if move.penalty is not None and move.order == 1:
         return [_norms(at, 1.0)]
     return []
@@ -183,8 +193,8 @@ def _norms(at: Proposal, scale: float) -> Norms:
     assert at.move.penalty is not None
     slopes, mix, directions = at.move.penalty.slopes, at.multipliers.mix, at.multipliers.directions
     return Norms(
-        at.move.penalty.rows,
-        at.move.penalty.vectors(at.theta).ravel(),
+        slopes.rows,
+        slopes.at(at.theta).ravel(),
         scale,
         np.full(len(slopes.offset), 1 / len(slopes.offset)) if mix is None else mix,
         np.zeros(slopes.offset.shape) if directions is None else directions,
@@ -208,8 +218,6 @@ def constraint_part(feasible: FeasibleSet, others: list[Part], at: Proposal) -> 
 
 def _fitted(rows: Array, parts: list[Part]) -> Array:
     """Multipliers that cancel the parts' gradient. Opposite rows cancel, so each can have room."""
-    from scipy.optimize import nnls
-
     gradient, terms = np.zeros((2, rows.shape[1]))
     for part in parts:
         part.add_to(gradient, part.rows.total(part.slopes))
@@ -217,7 +225,12 @@ def _fitted(rows: Array, parts: list[Part]) -> Array:
     terms = np.where(terms > 0, terms, terms[terms > 0].min(initial=1.0))
     lengths = np.abs(rows / terms).max(axis=1)
     scaled = rows / terms / lengths[:, None]
-    return (1 + nnls(scaled.T, -gradient / terms - scaled.sum(axis=0))[0]) / lengths
+    wanted = -gradient / terms - scaled.sum(axis=0)
+    if len(rows) == 2:  # One equality, as in a portfolio.
+        return (1 + np.maximum(scaled @ wanted / scaled[0].dot(scaled[0]), 0)) / lengths
+    from scipy.optimize import nnls
+
+    return (1 + nnls(scaled.T, wanted)[0]) / lengths
 
 
 def _ridge(l2: float, penalised: Array, at: Proposal) -> list[Part]:

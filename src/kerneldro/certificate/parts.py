@@ -71,7 +71,7 @@ class Part(ABC):
 
     def gram(self, rows: Rows) -> Array:
         """rowsᵀ times the response to `rows`, which are some of the columns of its own."""
-        return rows.root(self.levers() ** 2).gram()
+        return rows.gram(self.levers() ** 2)
 
     def move(self, changes: Array) -> bool:
         """Respond to these changes in rows·θ. True if the domain allowed it."""
@@ -158,7 +158,7 @@ class Tangents(Part):
     def __init__(
         self,
         loss: LinearLoss,
-        rows: Array,
+        rows: Array | Rows,
         weights: Array,
         scores: Array,
         near: Array,

@@ -38,6 +38,11 @@ class _LinearDRO(BaseEstimator):
         for name in self._get_param_names():
             setattr(self, name, arguments[name])
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def set_params(self, **params: Any) -> Self:
         if any(name.startswith("kernel__") for name in params):
             kernel = params.get("kernel", self.kernel) or "gaussian"
@@ -85,7 +90,7 @@ class _LinearDRO(BaseEstimator):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, **options: Any
     ) -> tuple[Array, Any, Array]:
         features, targets = validate_data(
-            self, X, y, dtype=float, ensure_all_finite=False, **options
+            self, X, y, dtype=float, accept_sparse=True, ensure_all_finite=False, **options
         )
         as_distribution("sample_weight", sample_weight, len(targets))
         # Left unnormalised, whole-number weights sum exactly as repeated rows do.
@@ -96,7 +101,9 @@ class _LinearDRO(BaseEstimator):
 
     def _scores(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        features = validate_data(self, X, dtype=float, ensure_all_finite=False, reset=False)
+        features = validate_data(
+            self, X, dtype=float, accept_sparse=True, ensure_all_finite=False, reset=False
+        )
         scores = as_points("X", features) @ np.atleast_2d(self.coef_).T + self.intercept_
         return scores[:, 0] if scores.shape[1] == 1 else scores
 

@@ -15,7 +15,7 @@ from kerneldro.numerics.design import Dropped
 from kerneldro.numerics.feasible import Constraint, FeasibleSet, feasible_set
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.layout import Layout
-from kerneldro.numerics.rows import Root, product
+from kerneldro.numerics.rows import Root, Rows, product
 from kerneldro.numerics.tolerances import FLOOR
 from kerneldro.printing import PrintsAsCall
 
@@ -112,17 +112,43 @@ class Constrained(Loss):
         return *parse_bounds(self.bounds), parse_constraints(self.constraints)
 
 
-class Slopes(NamedTuple):
-    """Gradients in z, as the affine function matrix·θ + offset."""
+class Slopes:
+    """Gradients in z, as the affine function matrix·θ + offset. `rows` is that matrix, flat."""
 
-    matrix: Array
-    offset: Array
+    def __init__(self, matrix: Array | Rows, offset: Array) -> None:
+        self.rows = (
+            matrix
+            if isinstance(matrix, Rows)
+            else Rows(matrix.reshape(offset.size, matrix.shape[-1]))
+        )
+        self.offset = offset
+        if not isinstance(matrix, Rows):
+            vars(self)["matrix"] = matrix
+
+    @cached_property
+    def matrix(self) -> Array:
+        return self.rows.array().reshape(*self.offset.shape, self.rows.shape[1])
+
+    def with_offset(self) -> Array:
+        """The coefficients of (θ, 1)."""
+        return np.concatenate([self.matrix, self.offset[..., None]], axis=-1)
+
+    def reshaped(self, *shape: int) -> "Slopes":
+        return Slopes(self.rows, self.offset.reshape(shape))
+
+    def scaled(self, factor: float) -> "Slopes":
+        return Slopes(self.rows.scaled(factor), factor * self.offset)
 
     def in_frame(self, frame: Frame) -> "Slopes":
-        return Slopes(product(self.matrix, frame.basis), self.matrix @ frame.origin + self.offset)
+        matrix = (
+            self.rows @ frame.basis
+            if len(self.rows.single)
+            else product(self.rows.dense, frame.basis)
+        )
+        return Slopes(matrix.reshape(*self.offset.shape, frame.size), self.at(frame.origin))
 
     def at(self, x: Array) -> Array:
-        return self.matrix @ x + self.offset
+        return (self.rows @ x).reshape(self.offset.shape) + self.offset
 
 
 class Lipschitz(Loss):

@@ -9,6 +9,7 @@ from kerneldro.checks import Array, Index
 from kerneldro.numerics.layout import Layout
 from kerneldro.numerics.rows import product
 from kerneldro.numerics.tolerances import EPS, SAME_FUNCTION
+from kerneldro.progress import report
 
 Pieces = Callable[[Array, Array], Array]
 
@@ -115,6 +116,7 @@ def read_coefficients(pieces: Pieces, size: int, columns: int) -> Coefficients:
     with np.errstate(all="ignore"):
         (offsets, offset_sizes), found = in_z(np.zeros(size)), []
         for entry in range(size):
+            report(f"reading the loss: entry {entry:,} of {size:,}")
             values, sizes = in_z(FAR * (np.arange(size) == entry))
             if values.shape != offsets.shape:
                 raise ValueError(NOT_AFFINE.format("the number of pieces or terms changes"))

@@ -23,8 +23,10 @@ class TwoLines(LinearLoss, AffinePieces):
         return self.pieces(self.scores(theta, points))[:, None] + self.penalty(theta)
 
     def piece_slopes(self, points: Array) -> PieceSlopes:
-        parts = self.score_slopes(points.shape[1])
-        slopes = Slopes(*(np.multiply.outer(self.slope_range, part) for part in parts))
+        each = self.score_slopes(points.shape[1])
+        slopes = Slopes(
+            *(np.multiply.outer(self.slope_range, part) for part in (each.matrix, each.offset))
+        )
         return PieceSlopes(slopes, self.signs(points), np.zeros(points.shape[1], dtype=np.intp))
 
     def objective_type(self) -> type[LinearObjective]:

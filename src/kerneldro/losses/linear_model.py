@@ -22,7 +22,7 @@ from kerneldro.losses.ridge import Ridge
 from kerneldro.numerics import accurate, design
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.rounding import best_rounding
-from kerneldro.numerics.rows import Root, joined
+from kerneldro.numerics.rows import Root, Rows, joined
 from kerneldro.numerics.tolerances import FLOOR
 
 
@@ -132,7 +132,8 @@ class LinearLoss(Constrained, Lipschitz):
     def score_slopes(self, columns: int) -> Slopes:
         """A target moves like a feature with coefficient −1. A class label does not move."""
         last = np.arange(columns) == columns - 1
-        return Slopes(np.diag(1.0 * ~last), -1.0 * last * (not self.has_labels))
+        rows = Rows.of_singles(1.0 * ~last, np.arange(columns), columns)
+        return Slopes(rows, -1.0 * last * (not self.has_labels))
 
     def steepest_slopes(self, points: Array, dual_norm: float) -> Slopes:
         if math.isinf(self.steepness):
@@ -142,7 +143,7 @@ class LinearLoss(Constrained, Lipschitz):
                 f"worst case over the whole space is infinite; use WassersteinBall({advice}), or "
                 "a loss that grows linearly, such as Huber"
             )
-        return Slopes(*(self.steepness * part[None] for part in self.score_slopes(points.shape[1])))
+        return self.score_slopes(points.shape[1]).scaled(self.steepness).reshaped(1, -1)
 
     def bind(self, points: Array) -> Objective:
         return self.bind_in(points, Setting())

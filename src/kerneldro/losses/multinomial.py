@@ -19,6 +19,7 @@ from kerneldro.losses.ridge import Ridge
 from kerneldro.numerics import design
 from kerneldro.numerics.accurate import two_sum
 from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.rows import Rows
 
 #: Rows times the length of θ. The gradients then take 1.6 GB.
 MOST_ENTRIES = 200_000_000
@@ -105,7 +106,7 @@ class Multinomial(Constrained, Lipschitz):
         return self.l2 * float(np.sum(theta.reshape(self.classes, -1)[:, :-1] ** 2)) / 2
 
     def values(self, theta: Array, points: Array) -> Array:
-        return cross_entropy(self.scores(theta, points).T) + self.penalty(theta)
+        return cross_entropy(self.scores(theta, points).T)[0] + self.penalty(theta)
 
     def round_off(self, theta: Array, points: Array) -> Array:
         blocks = theta.reshape(self.classes, -1)
@@ -144,7 +145,9 @@ class Multinomial(Constrained, Lipschitz):
         if feasible is not None:
             # What all classes share changes no score, but a constraint or the ridge may see it.
             shared = np.kron(np.ones((self.classes, 1)), np.eye(len(basis)))
-            ridges = np.kron(np.eye(self.classes), design.penalty_rows(self.l2, 0 * reach[:-1]))
+            ridges = np.kron(
+                np.eye(self.classes), design.penalty_rows(self.l2, 0 * reach[:-1]).array()
+            )
             seen = np.append(np.tile(seen, self.classes - 1), np.ones(len(basis)))
             frame = Frame.around(
                 np.zeros(size),
@@ -153,8 +156,8 @@ class Multinomial(Constrained, Lipschitz):
                 seen,
                 sizes=np.tile(design.entry_sizes(points), self.classes),
             )
-            moves = np.kron(contrasts.T, design.penalty_rows(0.0, reach[:-1]))
-            frame = frame.fitted(np.zeros(frame.size), 1.0, np.vstack([ridges, moves]))
+            moves = np.kron(contrasts.T, design.penalty_rows(0.0, reach[:-1]).array())
+            frame = frame.fitted(np.zeros(frame.size), 1.0, Rows(np.vstack([ridges, moves])))
             images, offset = self.margins(frame.basis, points), self.scores(frame.origin, points)
             return MultinomialObjective(
                 self, points, frame, images, offset, self.ridge(frame), dropped

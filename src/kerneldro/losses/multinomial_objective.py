@@ -21,12 +21,16 @@ from kerneldro.numerics.tolerances import FLOOR
 MOST_ROOT_ENTRIES = 30_000
 
 
-def cross_entropy(margins: Array) -> Array:
-    """From each class's score less that of the row's own, with the classes on the first axis."""
+def cross_entropy(margins: Array) -> tuple[Array, Array]:
+    """The losses and the chances, from each class's score less that of the row's own.
+
+    The classes are on the first axis, along which NumPy sums far faster.
+    """
     tops = margins.max(axis=0)
-    is_top = margins == tops
-    others = np.where(is_top, 0.0, np.exp(margins - tops)).sum(axis=0)
-    return tops + np.log1p(others + (is_top.sum(axis=0) - 1))
+    odds = np.exp(margins - tops)
+    is_top = odds == 1
+    others = (odds - is_top).sum(axis=0) + (is_top.sum(axis=0, dtype=np.int32) - 1)
+    return tops + np.log1p(others), odds / (1 + others)
 
 
 @dataclass
@@ -43,7 +47,7 @@ class MultinomialObjective(Differentiable, Conic):
 
     def __post_init__(self) -> None:
         self.is_own = np.arange(self.loss.classes)[:, None] == self.points[:, -1]
-        self._last: tuple[bytes, Array] | None = None
+        self._last: tuple[bytes, tuple[Array, Array]] | None = None
 
     def suits(self, x: Array) -> bool:
         return not self.is_constrained or np.abs(x).max(initial=0) < FAR
@@ -74,22 +78,20 @@ class MultinomialObjective(Differentiable, Conic):
         """Of Σ_k slopes[k, i]·score[i, k], for each row i. A row's slopes sum to 0."""
         return np.einsum("kn,nkp->np", slopes, self.images)
 
-    def _margins(self, x: Array) -> Array:
-        """With the classes on the first axis, along which NumPy sums far faster."""
+    def _losses_and_chances(self, x: Array) -> tuple[Array, Array]:
         if self._last is None or self._last[0] != x.tobytes():
-            self._last = x.tobytes(), self._margins_at(x)
+            self._last = x.tobytes(), cross_entropy(self._margins_at(x))
         return self._last[1]
 
     def _chances(self, x: Array) -> Array:
-        odds = np.exp((margins := self._margins(x)) - margins.max(axis=0))
-        return odds / odds.sum(axis=0)
+        return self._losses_and_chances(x)[1]
 
     def _slopes(self, x: Array) -> Array:
-        wrong = np.where(self.is_own, 0.0, self._chances(x))
+        wrong = self._chances(x) * ~self.is_own
         return wrong - self.is_own * wrong.sum(axis=0)
 
     def scores(self, x: Array) -> Array:
-        return self._margins(x).T
+        return self._margins_at(x).T
 
     def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
         return self.scores(x), shares
@@ -108,7 +110,7 @@ class MultinomialObjective(Differentiable, Conic):
         )
 
     def pieces(self, x: Array) -> Array:
-        return (cross_entropy(self._margins(x)) + self.ridge.value(x))[None, None]
+        return (self._losses_and_chances(x)[0] + self.ridge.value(x))[None, None]
 
     def jacobian(self, x: Array) -> Array:
         return (self._gradients(self._slopes(x)) + self.ridge.gradient(x))[None, None]
@@ -151,14 +153,15 @@ class SharedAxes(MultinomialObjective):
     contrasts: Array
 
     @cached_property
-    def _by_label(self) -> list[tuple[Index, Array]]:
-        return [(rows, self.images[rows]) for rows in map(np.flatnonzero, self.is_own)]
+    def _by_label(self) -> tuple[list[Array], Index]:
+        """Each class's images, and the places of the rows among them all."""
+        places = self.points[:, -1].argsort(kind="stable").argsort()
+        return [np.ascontiguousarray(self.images[own].T) for own in self.is_own], places
 
     def _margins_at(self, x: Array) -> Array:
-        blocks, margins = x.reshape(self.loss.classes - 1, -1), np.empty(self.is_own.shape)
-        for own, (rows, images) in zip(self.contrasts, self._by_label, strict=True):
-            margins[:, rows] = (self.contrasts - own) @ blocks @ images.T
-        return margins
+        images, places = self._by_label
+        blocks = (self.contrasts - self.contrasts[:, None]) @ x.reshape(len(images) - 1, -1)
+        return np.hstack(list(map(np.dot, blocks, images))).take(places, axis=1)
 
     def _gradients(self, slopes: Array) -> Array:
         by_contrast = slopes.T @ self.contrasts

@@ -85,7 +85,7 @@ def _moves(coefficients: Coefficients, reach: Array | float) -> Slopes:
     reach = np.append(np.full(offsets.shape[2] - 1, reach), 0.0)
     places = np.nonzero((slopes.any(axis=3) | (offsets != 0)) & (reach > 0))
     rows = layout.rows(slopes[places] * reach[places[2], None], places[1])
-    return Slopes(rows.array(), offsets[places] * reach[places[2]])
+    return Slopes(rows, offsets[places] * reach[places[2]])
 
 
 def _products(gradients: Array, basis: Array) -> Array:
@@ -111,7 +111,7 @@ class PiecewiseObjective(Polyhedral, Conic):
     prefers_vertices = True
 
     def rescaled(self, x: Array, unit: float) -> Self:
-        frame = self.frame.fitted(x, unit, self.moves.matrix / unit)
+        frame = self.frame.fitted(x, unit, self.moves.rows.scaled(1 / unit))
         return replace(self, unit=unit).in_frame(frame)
 
     def in_frame(self, frame: Frame) -> Self:

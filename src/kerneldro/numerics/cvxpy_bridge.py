@@ -1,11 +1,13 @@
 """Name, check and call CVXPY's solvers. CVXPY itself is imported only on first use."""
 
 import warnings
-from functools import cache
+from functools import cache, partial
+from threading import Event
 from typing import Any
 
 import numpy as np
 
+from kerneldro.progress import attended
 from kerneldro.solution import SolverError
 
 
@@ -56,7 +58,12 @@ def run(program: Any, backend: str, options: dict[str, Any]) -> str:
         # The certificate judges accuracy, not the solver.
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         try:
-            program.solve(solver=backend.upper(), warm_start=False, **_settings(backend, options))
+            settings = _settings(backend, options)
+            if backend == "clarabel" and program.variables():
+                _run_clarabel(program, settings)
+            else:
+                solve = partial(program.solve, solver=backend.upper(), warm_start=False, **settings)
+                attended(backend, lambda stop: solve())
         except cp.SolverError:
             return str(cp.SOLVER_ERROR)
         except Exception as error:
@@ -68,6 +75,29 @@ def run(program: Any, backend: str, options: dict[str, Any]) -> str:
                 f"MOSEK stopped: {error}. Check its licence, or use solver 'auto'."
             ) from error
     return str(program.status)
+
+
+def _run_clarabel(program: Any, options: dict[str, Any]) -> None:
+    """CVXPY's own call gives no way to stop it."""
+    import clarabel
+    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
+    from scipy import sparse
+
+    data, chain, inverse = program.get_problem_data("CLARABEL", solver_opts={})
+    settings, size = clarabel.DefaultSettings(), len(data["c"])
+    for name, value in {"verbose": False, **options}.items():
+        setattr(settings, name, value)
+    squares = (
+        sparse.triu(data["P"], format="csc") if "P" in data else sparse.csc_array((size, size))
+    )
+    cones = dims_to_solver_cones(data["dims"])
+
+    def solve(stop: Event) -> Any:
+        solver = clarabel.DefaultSolver(squares, data["c"], data["A"], data["b"], cones, settings)
+        solver.set_termination_callback(lambda _: stop.is_set())
+        return solver.solve()
+
+    program.unpack_results(attended("Clarabel", solve), chain, inverse)
 
 
 @cache

@@ -7,8 +7,12 @@ import numpy as np
 
 from kerneldro.checks import Array
 from kerneldro.numerics import accurate
+from kerneldro.numerics.rows import LEAST_WIDTH, Rows
 from kerneldro.numerics.tolerances import EPS
 from kerneldro.numerics.whitening import VERY_FAR, Whitening, aligned, whiten
+
+#: Beyond this, each matrix of a row and a column for each feature takes over 800 MB.
+MOST_COLUMNS = 10_000
 
 
 class Dropped(NamedTuple):
@@ -50,6 +54,15 @@ def design(
 
     `penalties` times the coefficients is the size of any penalty, in the predictions' units.
     """
+    rows, columns = features.shape
+    if columns >= max(2 * rows, LEAST_WIDTH) and penalties.all() and not (in_full or whitened):
+        return _in_row_space(features, float(penalties.min()), fits_all_rows)
+    if columns > MOST_COLUMNS:
+        raise ValueError(
+            f"a linear model takes at most {MOST_COLUMNS:,} features; got {columns:,}. It takes "
+            "more with l2 > 0, half as many rows as features, no limits on theta, and no "
+            "Wasserstein ball on a box or in another norm than 2."
+        )
     held = (penalties > 0) & in_full
     found = whiten(features, np.abs(features), centred=True, always=whitened, held=held)
 
@@ -83,6 +96,21 @@ def design(
         unseen_sizes(penalised(unseen)) if is_sure else np.ones(unseen.shape[1]),
     )
     return Design(np.column_stack([basis, unseen]), seen, lost, found.is_mixed or has_far_rows)
+
+
+def _in_row_space(features: Array, penalty: float, fits_all_rows: bool) -> Design:
+    """Under a Euclidean penalty, the best coefficients are a combination of the centred rows."""
+    centre = features.mean(axis=0)
+    axes, upper = np.linalg.qr((features - centre).T)
+    found = design(
+        upper.T,
+        in_full=False,
+        penalties=np.full(len(upper), penalty),
+        fits_all_rows=fits_all_rows,
+        whitened=True,
+    )
+    slopes = axes @ found.basis[:-1]
+    return Design(np.vstack([slopes, found.basis[-1] - centre @ slopes]), found.seen, None, True)
 
 
 def entry_sizes(points: Array) -> Array:
@@ -119,11 +147,9 @@ def penalty_sizes(ridge: float, reach: Array) -> Array:
     return np.hypot(math.sqrt(ridge), reach)
 
 
-def penalty_rows(ridge: float, reach: Array) -> Array:
+def penalty_rows(ridge: float, reach: Array) -> Rows:
     """The same as rows for θ."""
-    rows = np.zeros((len(reach), len(reach) + 1))
-    np.fill_diagonal(rows, penalty_sizes(ridge, reach))
-    return rows
+    return Rows.of_singles(penalty_sizes(ridge, reach), np.arange(len(reach)), len(reach) + 1)
 
 
 def prediction_round_off(features: Array, theta: Array) -> Array:

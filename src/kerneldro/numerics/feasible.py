@@ -91,6 +91,8 @@ def feasible_set(
     size: int, low: Array | None, high: Array | None, constraints: list[Constraint]
 ) -> FeasibleSet | None:
     """None if θ is free. Raises ValueError if the sizes are wrong, or no θ is feasible."""
+    if low is None and high is None and not constraints:
+        return None
     given = _limits(_full(low, size, -np.inf), _full(high, size, np.inf), constraints)
     if not len(given.matrix):
         return None

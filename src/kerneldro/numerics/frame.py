@@ -144,13 +144,13 @@ class Frame:
         )
         return np.asarray(~tight.any(axis=0))
 
-    def fitted(self, x: Array, unit: float, penalties: Array) -> Self:
+    def fitted(self, x: Array, unit: float, penalties: Rows) -> Self:
         """Move to x, with axes that change the scores by `unit`, or `penalties`·θ by 1.
 
         None is longer than the feasible set. The optimum is then about 1 away in each.
         """
         assert self.data_root is not None
-        limits = [product(penalties, self.basis)]
+        limits = [penalties @ self.basis]
         if self.feasible is not None:
             limits.append(_over_widths(self.basis, self.feasible))
         frame = self.moved(x, self._normalising(self.data_root / unit, *limits))

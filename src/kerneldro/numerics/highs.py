@@ -1,11 +1,13 @@
 """Linear programs through HiGHS, which can restart from the last basis."""
 
+from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kerneldro.checks import Array
 from kerneldro.numerics.tolerances import SIMPLEX_TOLERANCE
+from kerneldro.progress import attended
 
 OPTIONS = {
     "output_flag": False,
@@ -15,6 +17,8 @@ OPTIONS = {
     "dual_feasibility_tolerance": SIMPLEX_TOLERANCE,
     "small_matrix_value": 1e-12,
 }
+#: Rows times entries. So small a program ends within a second, and is spared a thread.
+MOST_UNATTENDED = 5_000_000
 
 
 class Vertex(NamedTuple):
@@ -39,6 +43,7 @@ class LinearProgram:
             "simplex_iteration_limit": 1000 + 20 * (height + width),
         }.items():
             self._highs.setOptionValue(name, value)
+        self._is_small = height * len(entries) <= MOST_UNATTENDED
         column_low, column_high = (np.full(width, side, dtype=float) for side in columns)
         row_low, row_high = (np.full(height, side, dtype=float) for side in rows)
         by_column, minimise = 1, 1
@@ -61,12 +66,19 @@ class LinearProgram:
 
     def solve(self) -> Vertex | None:
         """None if it is infeasible or unbounded, or defeats the simplex method."""
-        self._highs.run()
-        if self._highs.getModelStatus() != self._status.kOptimal:
+        status = self._run(None) if self._is_small else attended("HiGHS", self._run)
+        if status != self._status.kOptimal:
             self._highs.clearSolver()
             return None
         solution = self._highs.getSolution()
         return Vertex(*map(np.array, (solution.col_value, solution.row_value, solution.row_dual)))
+
+    def _run(self, stop: Event | None) -> Any:
+        if stop is not None:
+            self._highs.cbSimplexInterrupt.clear()
+            self._highs.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(stop.is_set()))
+        self._highs.run()
+        return self._highs.getModelStatus()
 
 
 def _by_column(matrix: Any) -> tuple[Array, Array, Array]:

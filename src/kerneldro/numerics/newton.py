@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 
 from kerneldro.checks import Array
 from kerneldro.numerics.rows import Root
+from kerneldro.progress import report
 
 Extra = TypeVar("Extra")
 
@@ -71,6 +72,10 @@ class NormalEquations:
                 0, min(len(sizes), 32), above, root.rows, overwrite_a=1
             )
 
+    @property
+    def is_ill_conditioned(self) -> bool:
+        return self._reflectors is not None
+
     def solve(self, right_side: Array) -> Array:
         if self._triangle is None:
             return np.zeros(len(right_side))
@@ -102,6 +107,7 @@ def descend(
     """
     here, blind_steps, stalls, evaluations, last = evaluate(x), 0, 0, 1, math.inf
     while True:
+        report(f"Newton: value {here.value:.8g}")
         gradient, root, extra = here.expand()
         step = -NormalEquations(Root(root.rows, root.diagonal + damping)).solve(gradient)
         decrement = float(-gradient.dot(step))

@@ -18,14 +18,14 @@ def approach(
     unit: float,
     most_steps: int,
 ) -> tuple[Array, bool]:
-    """The last x, and whether a step there promises less than the value's last bit."""
+    """The last x, and whether a step there promises less than the value's last bits."""
     pairs: deque[tuple[Array, Array, float]] = deque(maxlen=MEMORY)
     height, slope, stretch = value(x), gradient(x), 1 / unit
     for count in range(most_steps):
         report(f"L-BFGS: step {count}")
         step = _step(slope, pairs, stretch)
         fall = -float(slope.dot(step))
-        if fall <= 1e-16 * abs(height):
+        if fall <= 1e-15 * abs(height):
             return x, fall >= 0
         for length in 0.3 ** np.arange(10):
             lower = value(moved := x + length * step)

@@ -1,6 +1,5 @@
 """Dense matrices with many rows of one entry, as bounds, penalties and scaled axes have."""
 
-import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,25 +109,36 @@ class Rows:
             return Root(rows)
         return Root(rows, self._by_column(weights[self.single] * self.entries**2))
 
+    def gram(self, weights: Array) -> Array:
+        if len(self.single):
+            return self.root(weights).gram()
+        rows = np.sqrt(weights)[:, None] * self.dense
+        return rows.T.dot(rows)
+
     def singles(self) -> Any:
         """A SciPy sparse array, in which the other rows are empty."""
         from scipy.sparse import csr_array
 
         return csr_array((self.entries, (self.single, self.columns)), self.shape)
 
+    def _with(self, dense: Array, entries: Array) -> "Rows":
+        rows = object.__new__(Rows)
+        vars(rows).update(vars(self), dense=dense, entries=entries)
+        return rows
+
     def on_columns(self, kept: Array) -> "Rows":
         if kept.all():
             return self
-        part = copy.copy(self)
-        part.shape, part.dense = (len(self), int(kept.sum())), self.dense[:, kept]
-        part.entries = self.entries * kept[self.columns]
+        part = self._with(self.dense[:, kept], self.entries * kept[self.columns])
+        part.shape = len(self), part.dense.shape[1]
         part.columns = np.maximum(kept.cumsum() - 1, 0)[self.columns]
         return part
 
+    def scaled(self, factor: float) -> "Rows":
+        return self._with(factor * self.dense, factor * self.entries)
+
     def absolute(self) -> "Rows":
-        sizes = copy.copy(self)
-        sizes.dense, sizes.entries = np.abs(self.dense), np.abs(self.entries)
-        return sizes
+        return self._with(np.abs(self.dense), np.abs(self.entries))
 
     def array(self) -> Array:
         if not len(self.single):

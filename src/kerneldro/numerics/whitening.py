@@ -14,6 +14,7 @@ from scipy.linalg import lapack, qr
 from kerneldro.checks import Array, Index
 from kerneldro.numerics.accurate import inverse, middle, triangle
 from kerneldro.numerics.tolerances import DOUBT, EPS, LEAST_ANGLE, MATERIAL, NOISE
+from kerneldro.progress import report
 
 #: Rows farther out than this many typical deviations are scaled down to judge the others.
 FAR = 30
@@ -183,6 +184,7 @@ def _gram_schmidt(
     first, remainders, combinations, waiting = _first_steps(columns, last_bits, spreads)
     seen, null, doubtful, explained = [first], [first[:, :0]], [first[:, :0]], [waiting[:0]]
     while len(waiting):
+        report(f"whitening: {len(waiting):,} columns left")
         left = np.linalg.norm(remainders, axis=0)
         spread = sizes @ np.abs(combinations)
         noise = last_bits @ np.abs(combinations) + 4 * EPS * spread

@@ -47,10 +47,7 @@ class Shifted(Differentiable):
     @classmethod
     def by(cls, objective: Any, move: Any) -> Self:
         slopes, signs, owners = objective.loss.piece_slopes(move.points)
-        both, rays = (
-            np.concatenate([matrix, offset[..., None]], axis=-1)
-            for matrix, offset in (each.in_frame(objective.frame) for each in (slopes, move.rays))
-        )
+        both, rays = (each.in_frame(objective.frame).with_offset() for each in (slopes, move.rays))
         terms = np.arange(objective.pieces(np.zeros(objective.size)).shape[1])[:, None] == owners
         gains = (signs[:, None] * move.shifts * terms[:, None]) @ both[:, None]
         gains[:, 0] += rays.sum(axis=0)
@@ -73,6 +70,5 @@ class Shifted(Differentiable):
         return self.base.hessian_root(x, weights)
 
     def restricted(self, rows: Index) -> Self:
-        return type(self)(
-            self.base.restricted(rows), Slopes(*(part[:, :, rows] for part in self.gains))
-        )
+        gains = Slopes(self.gains.matrix[:, :, rows], self.gains.offset[:, :, rows])
+        return type(self)(self.base.restricted(rows), gains)

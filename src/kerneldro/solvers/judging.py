@@ -72,7 +72,9 @@ def _distance(upper: float, lower: float) -> float:
     return math.inf if math.isnan(gap) else gap
 
 
-def judged(problem: Problem, candidate: Candidate, radius: float) -> Certificate:
+def judged(
+    problem: Problem, candidate: Candidate, radius: float, may_search: bool = True
+) -> Certificate:
     """The lower bound comes from the solver's multipliers, or else from a minimum under its move.
 
     An estimate is the last choice.
@@ -98,7 +100,7 @@ def judged(problem: Problem, candidate: Candidate, radius: float) -> Certificate
         points.append(_in_theta(problem, Minimum(candidate.x, given), theta))
         least = _proved(problem, move, points[0], size)
     found = Certificate(candidate, upper, Lower(least, move), upper.value)
-    if found.is_tight(problem):
+    if found.is_tight(problem) or not may_search:
         return found
     if upper.fixed is not None:
         unrounded = region.upper_bound(objective, candidate.x, candidate.dual, radius)

@@ -19,4 +19,4 @@ class Penalty(NamedTuple):
 
     @property
     def matrix(self) -> Array:
-        return np.vstack([each.rows.array() for each in self.norms])
+        return np.vstack([each.slopes.rows.array() for each in self.norms])

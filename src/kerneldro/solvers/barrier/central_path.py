@@ -5,6 +5,7 @@ A ball supplies the smoothed function. The constraints' barrier and the continua
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import partial
 
 from kerneldro.checks import Array
 from kerneldro.losses.base import Differentiable
@@ -47,7 +48,8 @@ class BarrierSolver(Solver):
         last = min(1e-14 * problem.scale, 1e-4 * problem.allowed_gap(0.0))
         for _ in range(MOST_RESTARTS):
             for found in central_path(self.objective, self.local, point, mu, last):
-                report(f"Newton: smoothing {found.mu / problem.scale:.0e}")
+                theta = partial(self.objective.theta, found.x[: self.objective.size])
+                report(f"Newton: smoothing {found.mu / problem.scale:.0e}", theta)
                 aim = self.aim * problem.allowed_gap(self.value(found))
                 if (evaluations := evaluations + found.evaluations) > 2 * newton.MOST_EVALUATIONS:
                     return

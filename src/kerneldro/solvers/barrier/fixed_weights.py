@@ -69,7 +69,9 @@ class FixedWeights:
         best, since_least, least = None, 0, math.inf
         for step in range(MOST_STEPS):
             gap, size = self._complementarity(), self._size()
-            report(f"interior point: step {step}, gap {gap:.1e}")
+            report(
+                f"interior point: step {step}, gap {gap:.1e}", lambda: self.objective.theta(self.x)
+            )
             if not self._factorise(gap):
                 break
             imbalance = float(self.gradient.dot(self.equations.solve(self.gradient)))

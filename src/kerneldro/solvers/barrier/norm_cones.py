@@ -80,8 +80,8 @@ def cone_count(penalty: Penalty) -> int:
 
 class NormCones:
     def __init__(self, penalty: NormPenalty, x: Array, mu: float, others: int) -> None:
-        self._penalty, self._rows = penalty, penalty.rows
-        vectors = penalty.vectors(x)
+        self._penalty, self._rows = penalty, penalty.slopes.rows
+        vectors = penalty.slopes.at(x)
         sums, groups, length = vectors.shape
         #: A curved cone counts as many constraints, or iterates would hug its boundary.
         self._weight = max(1.0, others / 20 / (sums * groups)) if length > 1 else 1.0

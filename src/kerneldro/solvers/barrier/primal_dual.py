@@ -12,6 +12,7 @@ Eliminating the pieces leaves each point with one gradient and one entry of the 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ from kerneldro.solvers.barrier.smoothing import Kinks
 from kerneldro.solvers.problem import Problem
 
 MOST_STEPS = 200
+#: Farther from the solution than this, a step's round-off does no harm.
+REFINED_ERROR = 1e-6
 
 
 class Point(NamedTuple):
@@ -158,7 +161,8 @@ class Saddle:
         best, since_best, yielded, head = None, 0, 0, math.inf
         for step in range(MOST_STEPS):
             gap = self.scale * system.error
-            report(f"interior point: step {step} on {len(start):,} points, gap {gap:.1e}")
+            theta = partial(self.objective.theta, system.point.x)
+            report(f"interior point: step {step} on {len(start):,} points, gap {gap:.1e}", theta)
             # Aiming by the size of a perfect ERM fit would run into round-off.
             scale = self.scale_at(self.scale * float(np.vdot(system.masses, system.pieces)))
             if gap <= aim * scale:
@@ -191,9 +195,9 @@ class Saddle:
     def _first_point(self, x: Array, pieces: Array, start: Array) -> Point:
         tops = pieces.max(axis=0)
         losses = tops.sum(axis=0)
-        offset = losses.max() + max(np.ptp(pieces), 1.0) * len(tops)
-        slacks = (tops + (offset - losses) / len(tops) - pieces).ravel()
-        masses = np.broadcast_to(start / len(pieces), pieces.shape).ravel()
+        offset = losses.max() + max(np.ptp(losses), 1.0)
+        slacks = tops + (offset - losses) / len(tops) - pieces
+        masses, slacks = (start / slacks / (1 / slacks).sum(axis=0)).ravel(), slacks.ravel()
         mu, room = masses.dot(slacks) / len(masses), self.limits.slacks(x)
         spread = math.sqrt(start @ (losses - start @ losses) ** 2)
         pair = self.ball.start(start, mu * self.own_weight, spread)
@@ -317,14 +321,13 @@ class NewtonSystem:
             np.append(above, saddle.ball.half_solve(right_side)), small_side
         )
         change = saddle.ball.half_solve(half[len(above) :], back=True)
-        # A second pass removes the first one's round-off.
-        left = small_side - self.diagonal * small - change.dot(self.border)
-        left[:size] -= self.root.dot(small[:size]).dot(self.root)
-        correction, half = self.equations.balance(np.zeros(len(half)), left)
-        small, change = (
-            small + correction,
-            change + saddle.ball.half_solve(half[len(above) :], back=True),
-        )
+        if self.error < REFINED_ERROR or self.equations.is_ill_conditioned:
+            # A second pass removes the first one's round-off.
+            left = small_side - self.diagonal * small - change.dot(self.border)
+            left[:size] -= self.root.dot(small[:size]).dot(self.root)
+            correction, half = self.equations.balance(np.zeros(len(half)), left)
+            small += correction
+            change += saddle.ball.half_solve(half[len(above) :], back=True)
 
         dx = small[:size]
         rises = saddle.layout.times(self.jacobian, dx)

@@ -140,7 +140,7 @@ class SoftPenalty:
     """A `NormPenalty` with the norms and their maximum rounded."""
 
     def __init__(self, penalty: NormPenalty, x: Array, mu: float) -> None:
-        self._penalty, self._mu, vectors = penalty, mu, penalty.vectors(x)
+        self._penalty, self._mu, vectors = penalty, mu, penalty.slopes.at(x)
         lengths = np.linalg.norm(vectors, axis=2)
         self._hypotenuses = np.hypot(mu, lengths)
         heights = (self._hypotenuses - mu * np.log1p(self._hypotenuses / mu)).sum(axis=1)
@@ -174,7 +174,7 @@ def with_norms(multipliers: Multipliers, duals: list[tuple[Array, Array]]) -> Mu
 def flattened_root(penalty: NormPenalty, axes: Array, across: Array, along: Array) -> Root:
     """Of a quadratic in each of the penalty's vectors, with one curvature along its axis."""
     if axes.shape[2] == 1:
-        return penalty.rows.root(along.ravel())
+        return penalty.slopes.rows.root(along.ravel())
     matrix = penalty.slopes.matrix
     on_axes = axes[:, :, None] @ matrix
     rows = matrix * np.sqrt(across)[..., None, None]

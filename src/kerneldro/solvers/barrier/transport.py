@@ -38,7 +38,7 @@ class TransportNewton(BarrierSolver):
 
     def _look_at(self, targets: Index) -> None:
         self.targets = targets
-        self.costs = self.unit * np.take_along_axis(self.region.costs, targets, axis=1)
+        self.costs = self.unit * self.region.costs_to(targets)
 
     def value(self, found: newton.Centred[Step]) -> float:
         lam, losses = found.x[-1], self.objective.values(found.x[:-1])

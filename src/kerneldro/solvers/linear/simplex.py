@@ -17,7 +17,7 @@ from kerneldro.solvers.problem import Candidate, Solver
 
 def _in_units(slopes: Slopes, unit: float) -> tuple[Array, float]:
     """The slopes over a distance that makes the largest equal `unit`, and that distance."""
-    both = np.concatenate([slopes.matrix, slopes.offset[..., None]], axis=-1)
+    both = slopes.with_offset()
     length = unit / (float(np.abs(both).max()) or unit)
     return length * both.reshape(-1, both.shape[-1]), length
 

@@ -118,13 +118,14 @@ def face_of(
 def _factor(region: MMDRegion, rows: Index, head: Array | None = None) -> Array:
     """Of these rows' Gram matrix, given that of a leading block. Ignore the upper triangle."""
     shared = 0 if head is None else len(head)
+    if head is not None and shared == len(rows):
+        return np.asfortranarray(head)
     tail = region.block(rows[shared:], rows).T
     if head is None:
         factor, failed = lapack.dpotrf(tail, lower=1, overwrite_a=1, clean=0)
     else:
-        factor, failed = np.empty((len(rows), len(rows)), order="F"), 0
+        factor = np.empty((len(rows), len(rows)), order="F")
         factor[:shared, :shared] = head
-    if head is not None and shared < len(rows):
         link = blas.dtrsm(1.0, head, tail[:shared].T, side=1, lower=1, trans_a=1)
         factor[shared:, :shared] = link
         rest = blas.dsyrk(-1.0, link, beta=1.0, c=tail[shared:], lower=1)

@@ -22,6 +22,7 @@ from kerneldro.solution import Solution, SolverError
 from kerneldro.solvers.dispatch import solve_rising
 from kerneldro.solvers.problem import Problem
 from kerneldro.solvers.result import tol_advice
+from kerneldro.solvers.timeout import SoFar
 from kerneldro.solvers.whole_box.excess import Domain, Excess
 from kerneldro.solvers.whole_box.peaks import peaks
 from kerneldro.solvers.whole_box.proof import MOST_COLUMNS, can_prove, prove
@@ -42,15 +43,14 @@ class Exchange:
 
     def __init__(
         self,
-        loss: Loss,
-        theta: Array | None,
+        so_far: SoFar,
         given: MMDRegion,
         domain: Domain,
         backend: str,
         tol: float,
     ) -> None:
-        self.loss, self.theta, self.given, self.domain = loss, theta, given, domain
-        self.backend, self.tol = backend, tol
+        self.loss, self.theta, self.given, self.domain = so_far.loss, so_far.theta, given, domain
+        self.backend, self.tol, self.so_far = backend, tol, so_far
 
     def solve_rising(self, radii: Sequence[float]) -> Iterator[Solution]:
         if self.given.is_below_resolution(radii[0]):
@@ -71,6 +71,8 @@ class Exchange:
         idle = np.zeros(len(self.added))
         while True:
             problem, finite = self._finite(radius)
+            if finite.lower_bound_proved:
+                self.so_far.least = max(self.so_far.least, finite.lower_bound)
             excess, rest = self._excess(problem, finite)
             assert finite.weights is not None
             allowed = problem.scale_at(finite.lower_bound) * self.tol
