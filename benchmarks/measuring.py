@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+import scipy.linalg  # noqa: F401  A limit on threads holds only for libraries that are loaded.
 from threadpoolctl import threadpool_limits
 
 import kerneldro as kd

@@ -136,3 +136,13 @@ def test_stored_models_keep_their_layout(network, sizes):
     layers = {"small": "0257", "authors": "0379"}[network]
     assert list(weights) == [f"{i}.{part}" for i in layers for part in ("weight", "bias")]
     assert sum(tensor.numel() for tensor in weights.values()) == sizes
+
+
+def test_the_first_layer_has_the_gradients_of_a_plain_convolution():
+    from kerneldro.experiments.arks.first_layer import FirstLayer
+
+    torch.manual_seed(0)
+    layer, x = FirstLayer(16).double(), torch.rand(3, 1, 28, 28).double().requires_grad_()
+    outputs = layer(x), torch.nn.functional.conv2d(x, layer.weight, layer.bias, 2, 1)
+    ours, plain = (torch.autograd.grad(y.sin().sum(), [x, *layer.parameters()]) for y in outputs)
+    torch.testing.assert_close(ours, plain)

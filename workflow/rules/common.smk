@@ -17,7 +17,7 @@ from kerneldro.runner.interpreter import make_shell_safe
 from kerneldro.runner.overrides import share_overrides
 from kerneldro.runner.planning import Job
 from kerneldro.runner.submission import as_submitted
-from kerneldro.runner.tables import check_figures
+from kerneldro.runner.files import check_figures
 from kerneldro.runner.targets import targets
 
 with configuration_errors():

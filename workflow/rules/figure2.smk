@@ -14,6 +14,8 @@ rule figure2_trials:
         *job_logs("figure2", FIGURE2_JOB),
     benchmark:
         timing("figure2", FIGURE2_JOB)
+    # The longest go first, so that no core waits for one at the end.
+    priority: lambda w: int(w.n)
     conda:
         ENVIRONMENT
     threads: lambda w: figure2_job(w).threads()

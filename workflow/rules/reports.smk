@@ -19,6 +19,8 @@ rule plot:
         f"{RESULTS}/logs/{{figure}}.log",
     wildcard_constraints:
         figure="|".join(PLOTS),
+    # A figure takes longer than the jobs that could run beside it.
+    priority: 1
     localrule: True
     conda:
         ENVIRONMENT
@@ -29,22 +31,25 @@ rule plot:
         "../scripts/plot.py"
 
 
-rule latex:
-    input:
-        table=table("{target}", "{table}"),
-    output:
-        f"{RESULTS}/{{target}}/{{table}}.tex",
-    log:
-        log_file("{target}", "latex_{table}"),
-    wildcard_constraints:
-        target="|".join(TARGETS),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        call=lambda w: Job("reporting.latex.tabular", {}).call(),
-    script:
-        "../scripts/summarise.py"
+for target, described in TARGETS.items():
+
+    rule:
+        # No study has a dot in its name.
+        name:
+            f"latex.{target}"
+        input:
+            **{name: table(target, name) for name in described.summaries},
+        output:
+            **{name: f"{RESULTS}/{target}/{name}.tex" for name in described.summaries},
+        log:
+            log_file(target, "latex"),
+        localrule: True
+        conda:
+            ENVIRONMENT
+        params:
+            call=lambda w: Job("reporting.latex.tabulars", {}).call(),
+        script:
+            "../scripts/summarise.py"
 
 
 rule record:

@@ -1,5 +1,7 @@
 """Find the library that came with this workflow, and give the scripts what they use of it."""
 
+import gc
+import os
 import sys
 from pathlib import Path
 
@@ -7,6 +9,11 @@ from pathlib import Path
 # one, which Snakemake has put on the path already.
 sys.path.append(str(Path(__file__).parents[2] / "src"))
 
-from kerneldro.runner.jobs import read_inputs, running, write_outputs
+# More BLAS threads would sum in another order, and change the last bits.
+os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))
+# Imports make many objects and no garbage, so frequent collections only delay a short job.
+gc.set_threshold(100_000)
+
+from kerneldro.runner.jobs import read_inputs, running, write_outputs  # noqa: E402
 
 __all__ = ["read_inputs", "running", "write_outputs"]

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from kerneldro.balls.base import ConicDual, ConicRegion, within
 from kerneldro.checks import Array, Index
@@ -37,7 +37,7 @@ class FiniteSupport(ConicRegion):
 
     def _between(self, sources: Array, targets: Array) -> Array:
         metric = {1: "cityblock", 2: "euclidean"}.get(self.norm, "chebyshev")  # type: ignore[call-overload]
-        distances = cdist(sources, targets, metric)
+        distances = scipy.spatial.distance.cdist(sources, targets, metric)
         return distances if self.order == 1 else distances**2
 
     @cached_property

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import xlog1py
+import scipy
 
 from kerneldro.balls.divergence import DivergenceBall, Tilt
 from kerneldro.checks import Array
@@ -31,7 +31,7 @@ class KLBall(DivergenceBall):
     def phi(self, ratios: Array) -> Array:
         # This form has no first-order terms to cancel at a small radius.
         excess = ratios - 1
-        return xlog1py(1 + excess, excess) - excess
+        return scipy.special.xlog1py(1 + excess, excess) - excess
 
     def slope(self, ratios: Array) -> Array:
         return np.log(ratios)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
+import scipy
 
 from kerneldro.balls.base import NO_CHOICE, ConicDual, ConicRegion, onto_simplex, within
 from kerneldro.checks import Array, Index
@@ -129,7 +129,7 @@ class MMDRegion(ConicRegion):
         return self.kernel(self.support[rows], self.support[columns])
 
     def times_gram(self, vector: Array) -> Array:
-        return blas.dsymv(1.0, self.gram.T, vector)
+        return scipy.linalg.blas.dsymv(1.0, self.gram.T, vector)
 
     @cached_property
     def centre_embedding(self) -> Array:

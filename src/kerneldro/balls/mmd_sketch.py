@@ -10,7 +10,7 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+import scipy
 
 from kerneldro.balls.mmd_region import MMDRegion
 from kerneldro.checks import Array, Index
@@ -35,14 +35,14 @@ class SketchedRegion(MMDRegion):
         self._order = rng.permutation(np.flatnonzero(centre))
         drawn = np.unique(rng.choice(len(centre), LANDMARKS, p=centre))
         gram = self.block(drawn, drawn)
-        factor, order, rank, _ = lapack.dpstrf(gram, lower=1, tol=1e-8 * gram.max())
+        factor, order, rank, _ = scipy.linalg.lapack.dpstrf(gram, lower=1, tol=1e-8 * gram.max())
         self._landmarks, self._factor = drawn[order[:rank] - 1], np.tril(factor[:rank, :rank])
         self._block = BLOCKS[-1]
 
     def _split(self, rows: Index) -> tuple[Array, float]:
         """These rows' part of the centre: its projection, and the length of the rest."""
         points, weights = self.support[rows], self.centre[rows]
-        along = solve_triangular(
+        along = scipy.linalg.solve_triangular(
             self._factor,
             kernel_sum(self.kernel, self.support[self._landmarks], points, weights),
             lower=True,
@@ -51,7 +51,7 @@ class SketchedRegion(MMDRegion):
         return along, math.sqrt(max(rest, 0) + self._noise(along, weights.sum()))
 
     def _coefficients(self, along: Array) -> Array:
-        return solve_triangular(self._factor, along, lower=True, trans="T")
+        return scipy.linalg.solve_triangular(self._factor, along, lower=True, trans="T")
 
     def _noise(self, along: Array, mass: float) -> float:
         return (

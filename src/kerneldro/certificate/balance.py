@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, qr, solve_triangular
+import scipy
 
 from kerneldro.certificate.parts import Part, Ramps, Squares, add_at
 from kerneldro.checks import Array, Index
@@ -126,10 +126,10 @@ def _solve(gram: Array, right_side: Array) -> Array | None:
     scaled = gram / scales
     scaled /= scales[:, None]
     np.fill_diagonal(scaled, 1.0)
-    factor, failed = lapack.dpotrf(scaled.T, overwrite_a=1, clean=0)
-    if failed or not lapack.dpocon(factor, 1.0)[0] * WORST_CONDITION > 1:
+    factor, failed = scipy.linalg.lapack.dpotrf(scaled.T, overwrite_a=1, clean=0)
+    if failed or not scipy.linalg.lapack.dpocon(factor, 1.0)[0] * WORST_CONDITION > 1:
         return None
-    return lapack.dpotrs(factor, right_side / scales)[0] / scales
+    return scipy.linalg.lapack.dpotrs(factor, right_side / scales)[0] / scales
 
 
 class _AsGiven:
@@ -250,19 +250,23 @@ def _pivoted(rows: Array, angle: float) -> tuple[Index, Array]:
     scales = np.abs(rows[:, seen]).max(axis=0)
     scales *= np.linalg.norm(rows[:, seen] / scales, axis=0)
     rows = rows[:, seen] / scales
-    axes, upper, order = qr(rows, mode="economic", pivoting=True, check_finite=False)
+    axes, upper, order = scipy.linalg.qr(rows, mode="economic", pivoting=True, check_finite=False)
     rank = clear = int(np.sum(np.abs(upper.diagonal()) > FACTORED_ANGLE))
     if clear < len(upper):
         # A factor's round-off grows with the number of rows, and that of a residual does not.
-        fits = solve_triangular(upper[:clear, :clear], upper[:clear, clear:], check_finite=False)
+        fits = scipy.linalg.solve_triangular(
+            upper[:clear, :clear], upper[:clear, clear:], check_finite=False
+        )
         left = rows[:, order[clear:]] - rows[:, order[:clear]] @ fits
         left -= axes[:, :clear] @ (axes[:, :clear].T @ left)
-        rest, later = qr(left, mode="r", pivoting=True, check_finite=False)
+        rest, later = scipy.linalg.qr(left, mode="r", pivoting=True, check_finite=False)
         order[clear:], upper[:clear, clear:] = order[clear:][later], upper[:clear, clear:][:, later]
         upper[clear:, clear:] = rest[: len(upper) - clear]
         rank += int(np.sum(np.abs(upper.diagonal()[clear:]) > angle))
     independent, dependent, scales = seen[order[:rank]], seen[order[rank:]], scales[order]
-    combinations = solve_triangular(upper[:rank, :rank], upper[:rank, rank:], check_finite=False)
+    combinations = scipy.linalg.solve_triangular(
+        upper[:rank, :rank], upper[:rank, rank:], check_finite=False
+    )
     null[np.ix_(independent, dependent)] = -combinations * scales[rank:] / scales[:rank, None]
     null[dependent, dependent] = 1
     return independent, null

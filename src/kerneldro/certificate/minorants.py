@@ -7,7 +7,7 @@ from functools import singledispatch
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from kerneldro.balls.base import Move
 from kerneldro.certificate.class_pairs import ClassPairs
@@ -105,7 +105,7 @@ def _multinomial(loss: Multinomial, at: Proposal) -> list[Part]:
     points, weights, others = at.move.points, at.move.weights, loss.classes - 1
     scores, blocks = loss.scores(at.theta, points), np.arange(len(at.theta)).reshape(others + 1, -1)
     near = scores if at.multipliers.scores is None else at.multipliers.scores
-    chances, lift = softmax(near, axis=1), math.log(others)
+    chances, lift = scipy.special.softmax(near, axis=1), math.log(others)
     is_own = points[:, -1:] == np.arange(loss.classes)
     caps = np.maximum(chances + chances[is_own][:, None] / others, 1e-100)[~is_own]
     rows, masses = ClassPairs(_with_ones(points), is_own), np.repeat(weights, others) * caps

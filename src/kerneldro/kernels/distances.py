@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist
+import scipy
 
 from kerneldro.checks import Array
 from kerneldro.progress import report
@@ -30,7 +30,7 @@ def median_distance(points: Array) -> float:
     pairs = len(points) * (len(points) - 1) // 2
     at_once = len(points) <= MOST_ROWS_AT_ONCE
     if at_once:
-        squares = pdist(points, "sqeuclidean")
+        squares = scipy.spatial.distance.pdist(points, "sqeuclidean")
         zeros = pairs - int(np.count_nonzero(squares))
     else:
         repeats = np.unique(points, axis=0, return_counts=True)[1]
@@ -88,7 +88,7 @@ def _near(points: Array, low: float, high: float) -> Iterator[tuple[int, Array]]
     tiles = row_tiles(len(points))
     for place, rows in enumerate(tiles):
         report(f"median bandwidth: row {rows.start:,} of {len(points):,}")
-        yield 0, pdist(points[rows], "sqeuclidean")
+        yield 0, scipy.spatial.distance.pdist(points[rows], "sqeuclidean")
         for columns in tiles[place + 1 :]:
             largest = 1 + float(norms[rows].max() + norms[columns].max())
             error = 2e-7 * (left.shape[1] + 4) * largest
@@ -101,4 +101,4 @@ def _near(points: Array, low: float, high: float) -> Iterator[tuple[int, Array]]
                     gaps = points[rows].take(i, 0) - points[columns].take(j, 0)
                     yield int(np.count_nonzero(below)), np.einsum("ij,ij->i", gaps, gaps)
                     continue
-            yield 0, cdist(points[rows], points[columns], "sqeuclidean")
+            yield 0, scipy.spatial.distance.cdist(points[rows], points[columns], "sqeuclidean")

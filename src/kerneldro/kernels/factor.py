@@ -7,7 +7,7 @@ that is computed to 30 digits and then rounded defines it down to about 1e-15.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+import scipy
 
 from kerneldro.checks import Array, Index
 from kerneldro.kernels.double_double import Wide
@@ -36,13 +36,15 @@ class Factor:
     def coefficients(self, w: Array) -> Array:
         """The same function as a sum of kernels on the support."""
         alpha = np.zeros(len(self.rows))
-        alpha[self.pivots] = solve_triangular(self.rows[self.pivots], w, lower=True, trans="T")
+        alpha[self.pivots] = scipy.linalg.solve_triangular(
+            self.rows[self.pivots], w, lower=True, trans="T"
+        )
         return alpha
 
     def features(self, points: Array) -> Array:
         if self.wide_triangle is None:
             kernels = self.kernel(self.centres, points)
-            return solve_triangular(self.rows[self.pivots], kernels, lower=True).T
+            return scipy.linalg.solve_triangular(self.rows[self.pivots], kernels, lower=True).T
         assert isinstance(self.kernel, RadialKernel)
         found = Wide(*np.zeros((2, len(points), len(self.pivots))))
         for j, centre in enumerate(self.centres):
@@ -54,7 +56,7 @@ class Factor:
 
 
 def plain_factor(kernel: Kernel, support: Array, gram: Array) -> Factor:
-    factor, pivots, rank, _ = lapack.dpstrf(gram, lower=1, tol=1e-15 * gram.max())
+    factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(gram, lower=1, tol=1e-15 * gram.max())
     chosen = pivots[:rank] - 1
     return Factor(kernel, np.tril(factor)[np.argsort(pivots), :rank], chosen, support[chosen], 0.0)
 

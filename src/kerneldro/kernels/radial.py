@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from kerneldro.checks import Array, as_points, positive
 from kerneldro.kernels.distances import median_distance
@@ -65,7 +65,7 @@ class RadialKernel(PrintsAsCall, ABC):
         return matrix
 
     def _minus_r_squared(self, x: Array, y: Array, bandwidth: float) -> Array:
-        squares = cdist(x, y, "sqeuclidean")
+        squares = scipy.spatial.distance.cdist(x, y, "sqeuclidean")
         squares *= -1 / bandwidth**2
         return squares
 

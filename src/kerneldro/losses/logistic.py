@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from kerneldro.checks import Array
 from kerneldro.losses.linear_model import ConicLinearObjective, LinearLoss, LinearObjective
@@ -40,10 +40,10 @@ class Logistic(LinearLoss):
         return np.logaddexp(0, scores)[None]
 
     def slopes(self, scores: Array) -> Array:
-        return expit(scores)[None]
+        return scipy.special.expit(scores)[None]
 
     def curvature(self, scores: Array) -> Array:
-        return expit(scores) * expit(-scores)
+        return scipy.special.expit(scores) * scipy.special.expit(-scores)
 
     def conic(self, scores: Any) -> Any:
         import cvxpy as cp
@@ -61,4 +61,4 @@ class Logistic(LinearLoss):
 class LogisticObjective(ConicLinearObjective):
     def tails(self, x: Array, weights: Array) -> tuple[Array, Array]:
         """Each margin's gradient, and its weighted loss, which fades as the margin falls."""
-        return self.matrix, weights * expit(self.scores(x))
+        return self.matrix, weights * scipy.special.expit(self.scores(x))

@@ -4,7 +4,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.linalg import helmert
+import scipy
 
 from kerneldro.checks import Array, count, non_negative
 from kerneldro.losses.base import (
@@ -141,7 +141,7 @@ class Multinomial(Constrained, Lipschitz):
         if dropped is not None:
             entries = np.arange(size).reshape(self.classes, -1)[:, dropped.entries]
             dropped = dropped._replace(entries=entries.ravel().tolist())
-        contrasts = helmert(self.classes).T
+        contrasts = scipy.linalg.helmert(self.classes).T
         if feasible is not None:
             # What all classes share changes no score, but a constraint or the ridge may see it.
             shared = np.kron(np.ones((self.classes, 1)), np.eye(len(basis)))

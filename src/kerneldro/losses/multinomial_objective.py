@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Conic, Differentiable, Objective, matrix_root
@@ -184,5 +184,5 @@ class SharedAxes(MultinomialObjective):
         hessian = np.tensordot(differences[:, :, None] * differences[:, None], blocks, (0, 0))
         hessian = hessian.swapaxes(1, 2).reshape(self.size, self.size)
         hessian += self.ridge.root(weights).gram()
-        upper, failed = lapack.dpotrf(hessian)
+        upper, failed = scipy.linalg.lapack.dpotrf(hessian)
         return Root(matrix_root(hessian) if failed else upper)

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.linalg import lapack
 
 from kerneldro.checks import Array, Index, as_vector
 from kerneldro.losses.base import (
@@ -141,7 +141,7 @@ class QuadraticObjective(ShiftedQuadratic, ClosedForm, Conic):
             centred = self.scaled_points - mean
             covariance = (centred.T * weights) @ centred
             covariance.flat[:: self.size + 1] += 1e-15
-            _, tilt, failed = lapack.dposv(covariance, mean)
+            _, tilt, failed = scipy.linalg.lapack.dposv(covariance, mean)
             if failed:
                 break
             weights = np.maximum(weights * (1 - centred @ tilt), 0)

@@ -1,7 +1,7 @@
 """Sums and products without cancellation error, for data with offsets or near-collinear columns."""
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from kerneldro.checks import Array
 from kerneldro.numerics.rows import product
@@ -59,7 +59,7 @@ def whitener(rows: Array) -> Array:
 
 
 def inverse(upper: Array) -> Array:
-    inverted, failed = lapack.dtrtri(upper) if upper.size else (upper, 0)
+    inverted, failed = scipy.linalg.lapack.dtrtri(upper) if upper.size else (upper, 0)
     if failed:
         raise np.linalg.LinAlgError("the triangle is singular")
     return inverted

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import qr
+import scipy
 
 from kerneldro.checks import Array, Index
 from kerneldro.numerics.highs import LinearProgram
@@ -194,5 +194,5 @@ def _inward(normals: Array, tight: Array) -> tuple[Array, Array]:
 def _independent(rows: Array) -> Index:
     if not len(rows):
         return np.zeros(0, dtype=np.intp)
-    upper, order = qr(rows.T, mode="r", pivoting=True)
+    upper, order = scipy.linalg.qr(rows.T, mode="r", pivoting=True)
     return order[: np.sum(np.abs(upper.diagonal()) > SAME_CONSTRAINT)]

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import null_space
+import scipy
 
 from kerneldro.checks import Array
 from kerneldro.numerics.accurate import whitener
@@ -255,7 +255,7 @@ def _near(target: Array, sizes: Array, feasible: FeasibleSet) -> Array:
     theta, sizes = feasible.inside, np.maximum(sizes, 1e-12 * sizes.max())
     if np.abs(sizes * (theta - target)).max() < FAR:
         return theta
-    directions = null_space(feasible.equalities / sizes) / sizes[:, None]
+    directions = scipy.linalg.null_space(feasible.equalities / sizes) / sizes[:, None]
     for _ in range(4):
         residual, slacks = sizes * (theta - target), feasible.limits - feasible.matrix @ theta
         if np.abs(residual).max() < FAR or not directions.size:

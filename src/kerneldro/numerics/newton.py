@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from kerneldro.checks import Array
 from kerneldro.numerics.rows import Root
@@ -64,11 +64,11 @@ class NormalEquations:
         self.is_finite = bool(np.isfinite(sizes).all())
         if not len(sizes) or not self.is_finite:
             return
-        self._triangle, failed = lapack.dpotrf(gram.T, overwrite_a=1, clean=0)
+        self._triangle, failed = scipy.linalg.lapack.dpotrf(gram.T, overwrite_a=1, clean=0)
         # Forming the product is faster, but squares the condition number.
         if len(root.rows) and (failed or (self._triangle.diagonal() ** 2 < 1e-9 * sizes).any()):
             above = np.diag(np.sqrt(root.diagonal + 1e-30 * sizes + 1e-300)).T
-            self._triangle, *self._reflectors, _ = lapack.dtpqrt(
+            self._triangle, *self._reflectors, _ = scipy.linalg.lapack.dtpqrt(
                 0, min(len(sizes), 32), above, root.rows, overwrite_a=1
             )
 
@@ -79,7 +79,7 @@ class NormalEquations:
     def solve(self, right_side: Array) -> Array:
         if self._triangle is None:
             return np.zeros(len(right_side))
-        return lapack.dpotrs(self._triangle, right_side)[0]
+        return scipy.linalg.lapack.dpotrs(self._triangle, right_side)[0]
 
     def balance(self, offsets: Array, right_side: Array) -> tuple[Array, Array]:
         """x, and r = offsets + rows·x, such that rowsᵀ·r + diagonal·x = right side."""
@@ -87,10 +87,12 @@ class NormalEquations:
             x = self.solve(right_side - offsets.dot(self._rows))
             return x, offsets + self._rows.dot(x)
         zeros = np.zeros((len(right_side), 1))
-        head, tail, _ = lapack.dtpmqrt(0, *self._reflectors, zeros, offsets[:, None], trans="T")
-        wanted = lapack.dtrtrs(self._triangle, right_side, trans=1)[0]
-        x = lapack.dtrtrs(self._triangle, wanted - head[:, 0])[0]
-        return x, lapack.dtpmqrt(0, *self._reflectors, wanted[:, None], tail)[1][:, 0]
+        head, tail, _ = scipy.linalg.lapack.dtpmqrt(
+            0, *self._reflectors, zeros, offsets[:, None], trans="T"
+        )
+        wanted = scipy.linalg.lapack.dtrtrs(self._triangle, right_side, trans=1)[0]
+        x = scipy.linalg.lapack.dtrtrs(self._triangle, wanted - head[:, 0])[0]
+        return x, scipy.linalg.lapack.dtpmqrt(0, *self._reflectors, wanted[:, None], tail)[1][:, 0]
 
 
 def descend(

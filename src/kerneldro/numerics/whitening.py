@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, qr
+import scipy
 
 from kerneldro.checks import Array, Index
 from kerneldro.numerics.accurate import inverse, middle, triangle
@@ -139,7 +139,7 @@ def _are_clearly_independent(columns: Array, last_bits: Array) -> bool:
     gram = columns.T @ columns
     least = max(CLEAR_ANGLE, DOUBT * (last_bits / np.sqrt(gram.diagonal())).sum())
     gram.flat[:: len(gram) + 1] *= 1 - least**2
-    return not lapack.dpotrf(gram.T, overwrite_a=1, clean=0)[1]
+    return not scipy.linalg.lapack.dpotrf(gram.T, overwrite_a=1, clean=0)[1]
 
 
 def _first_steps(
@@ -153,7 +153,7 @@ def _first_steps(
     if not count:
         return np.zeros((0, 0)), np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0, dtype=np.intp)
     columns = (triangle(columns) if tall else columns) * (spreads / spreads.max())
-    upper, order = qr(columns, mode="r", pivoting=True, check_finite=False)
+    upper, order = scipy.linalg.qr(columns, mode="r", pivoting=True, check_finite=False)
     upper = upper[:count] / (spreads / spreads.max())[order]
     left = np.sqrt((upper[::-1] ** 2).cumsum(axis=0)[::-1])
     least = np.maximum(FIRST_ANGLE * left[0], last_bits.max() / FIRST_ANGLE**2)

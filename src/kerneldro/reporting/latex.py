@@ -58,6 +58,10 @@ def _cell(value: Any, error: Any = None) -> str:
     )
 
 
+def tabulars(**tables: pd.DataFrame) -> dict[str, bytes]:
+    return {name: tabular(table) for name, table in tables.items()}
+
+
 def tabular(table: pd.DataFrame) -> bytes:
     """A standard error joins the column before it, and what a page has no room for is left out."""
     table = table.dropna(axis=1, how="all")

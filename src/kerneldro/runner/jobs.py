@@ -1,5 +1,6 @@
 """What every Snakemake job does around its function: log, read, call, write."""
 
+import gc
 import importlib
 import json
 import logging
@@ -15,9 +16,10 @@ from typing import Any, TextIO
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from kerneldro.runner.files import atomic
 from kerneldro.runner.planning import FAILURE, QUIET
 from kerneldro.runner.provenance import check_unchanged, package_versions
-from kerneldro.runner.tables import atomic, read_table, write_table
+from kerneldro.runner.tables import read_table, write_table
 from kerneldro.solution import SolverError
 
 
@@ -67,11 +69,11 @@ def running(snakemake: Any) -> Iterator[Callable[..., Any]]:
         check_unchanged(json.loads(call.get("files", "{}")))
         if call["parallel"]:
             settings["threads"] = snakemake.threads
-        # More BLAS threads would sum in another order, and change the last bits.
         with threadpool_limits(1):
             yield partial(function, **settings)
         if len(snakemake.log) > 1:
             Path(snakemake.log[1]).write_text(json.dumps(package_versions()), encoding="utf-8")
+    gc.freeze()  # The process ends here, and need not collect first.
 
 
 def read_inputs(inputs: Any) -> dict[str, pd.DataFrame | list[str]]:

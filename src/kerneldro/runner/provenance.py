@@ -10,8 +10,11 @@ from importlib import metadata
 from pathlib import Path
 
 import kerneldro
+from kerneldro.runner.files import atomic
 
 _SOURCE = Path(kerneldro.__file__).parent.parent
+PARSED = Path(".snakemake", "kerneldro", "parsed.json")
+_newly_parsed: list[str] = []
 _PACKAGES = [
     "snakemake",
     "numpy",
@@ -34,13 +37,38 @@ def _file(root: Path, module: str) -> Path | None:
 
 
 @cache
+def _parsed_files() -> dict[str, tuple[str, list[str]]]:
+    """By the digest of their bytes. Parsing the library takes most of a second."""
+    with suppress(OSError, ValueError):
+        return dict(json.loads(PARSED.read_bytes()))
+    return {}
+
+
+def _remember_parsed_files() -> None:
+    if _newly_parsed and PARSED.parent.is_dir():
+        with suppress(OSError), atomic(PARSED) as temporary:
+            temporary.write_text(json.dumps(_parsed_files()), encoding="utf-8")
+        _newly_parsed.clear()
+
+
+@cache
 def _read(path: Path) -> tuple[str, list[str]]:
     """A digest of what the code does, and the modules that it imports, dotted if relative."""
-    try:
-        tree, names = ast.parse(path.read_bytes()), []
-    except SyntaxError:  # Whatever imports it will say so.
-        return file_digest(path), []
-    for node in ast.walk(tree):
+    source = path.read_bytes()
+    key = hashlib.sha256(platform.python_version().encode() + source).hexdigest()[:16]
+    if key not in _parsed_files():
+        try:
+            _parsed_files()[key] = _parse(source)
+        except SyntaxError:  # Whatever imports it will say so.
+            return key, []
+        _newly_parsed.append(key)
+    return _parsed_files()[key]
+
+
+def _parse(source: bytes) -> tuple[str, list[str]]:
+    tree, names = ast.parse(source), []
+    waiting: list[ast.AST] = [tree]
+    for node in waiting:
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -49,14 +77,15 @@ def _read(path: Path) -> tuple[str, list[str]]:
                 module,
                 *(f"{module}{'.' * bool(node.module)}{alias.name}" for alias in node.names),
             ]
-        elif isinstance(getattr(node, "body", None), list):
+        elif statements := vars(node).get("body"):
             # A bare string is a docstring, or does as little.
-            statements = vars(node)["body"]
             statements[:] = [
                 each
                 for each in statements
                 if not (isinstance(each, ast.Expr) and isinstance(each.value, ast.Constant))
             ]
+        # No expression holds a statement.
+        waiting += [each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr)]
     return hashlib.sha256(ast.dump(tree).encode()).hexdigest()[:16], names
 
 
@@ -91,6 +120,7 @@ def code_digest(module: str) -> str:
     if first is None:
         raise ValueError(f"there is no module {module}")
     digests = "".join(_read(path)[0] for path in _closure(first, _SOURCE, with_packages=False))
+    _remember_parsed_files()
     return hashlib.sha256(digests.encode()).hexdigest()[:16]
 
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import jsonschema
 import yaml
 
 from kerneldro import catalogue
@@ -70,6 +69,8 @@ def _spell_out_names(schema: Settings) -> None:
 
 def resolve(config: Mapping[str, Any], schema: Settings) -> Settings:
     """Return the configuration with defaults filled in, or raise ValueError with every fault."""
+    import jsonschema  # Every job imports this module, and none checks settings.
+
     settings: Settings = _canonical(config, schema, schema.get("default"))
     errors = jsonschema.Draft202012Validator(schema).iter_errors(settings)
     faults = sorted({_describe(error) for error in errors})

@@ -7,8 +7,8 @@ from string import Template
 import yaml
 
 import kerneldro
+from kerneldro.runner.files import atomic
 from kerneldro.runner.studies import check_name
-from kerneldro.runner.tables import atomic
 
 CONFIGURATION = Path("config.yaml")
 ENTRY = """\

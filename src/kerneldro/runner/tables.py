@@ -1,39 +1,16 @@
 """Result tables: plain CSV, written atomically, with a format version and a row count."""
 
-import glob
-import os
 import re
-import secrets
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from kerneldro.runner.files import atomic, damaged
+
 FORMAT_VERSION = 1
 # These come last, so a file that was cut short anywhere fails one of the two checks.
 SEAL = ["table_rows", "format_version"]
-
-
-@contextmanager
-def atomic(path: str | Path) -> Iterator[Path]:
-    """Yield a temporary path, and move it to `path` only once it is whole and on the disk."""
-    final = Path(path)
-    final.parent.mkdir(parents=True, exist_ok=True)
-    # A job that outlived a killed run may still be writing, so no two share a name.
-    temporary = final.with_name(f".{final.name}.{secrets.token_hex(4)}.partial")
-    try:
-        for abandoned in final.parent.glob(f".{glob.escape(final.name)}.*.partial"):
-            abandoned.unlink(missing_ok=True)
-        yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        temporary.replace(final)
-    except OSError as error:
-        raise OSError(f"could not write {final}: {error.strerror or error}") from error
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def write_table(table: pd.DataFrame, path: str | Path) -> None:
@@ -43,21 +20,6 @@ def write_table(table: pd.DataFrame, path: str | Path) -> None:
     )
     with atomic(path) as temporary:
         sealed.to_csv(temporary, index=False, lineterminator="\n")
-
-
-def check_figures(folder: Path, names: Iterable[str]) -> None:
-    """Snakemake would take a figure that was cut short for a finished one."""
-    for name in names:
-        for suffix, ending in {"pdf": b"%%EOF", "png": b"IEND"}.items():
-            path = folder / f"{name}.{suffix}"
-            if path.is_file() and ending not in path.read_bytes()[-16:]:
-                raise damaged(str(path))
-
-
-def damaged(path: str | Path) -> ValueError:
-    return ValueError(
-        f"{path} is damaged or incomplete. Delete it and run again: only its job is redone."
-    )
 
 
 def check_version(path: str | Path, version: float) -> None:

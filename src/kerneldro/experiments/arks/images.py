@@ -6,7 +6,7 @@ import numpy as np
 
 from kerneldro.checks import Array
 from kerneldro.experiments.arks.sources import VALIDATION_START, is_genuine
-from kerneldro.runner.tables import damaged
+from kerneldro.runner.files import damaged
 
 CLASSES = (
     "T-shirt", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Boot",

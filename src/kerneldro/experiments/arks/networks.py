@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from kerneldro.arks import LipschitzNetwork
-from kerneldro.runner.tables import FORMAT_VERSION, check_version, damaged
+from kerneldro.experiments.arks.first_layer import FirstLayer
+from kerneldro.runner.files import damaged
+from kerneldro.runner.tables import FORMAT_VERSION, check_version
 
 
 def use_device(name: str) -> torch.device:
@@ -29,8 +31,9 @@ def build(network: str) -> nn.Module:
         features += [nn.Conv2d(32, 64, 3, padding=1), nn.ELU(), nn.MaxPool2d(2)]
         head = [nn.Linear(64 * 7 * 7, 128), nn.ELU(), nn.Linear(128, 10)]
     else:
-        features = [nn.Conv2d(1, 16, 4, 2, 1), nn.SiLU(), nn.Conv2d(16, 32, 4, 2, 1), nn.SiLU()]
-        head = [nn.Linear(32 * 7 * 7, 128), nn.SiLU(), nn.Linear(128, 10)]
+        features = [FirstLayer(16), nn.SiLU(), nn.Conv2d(16, 32, 4, 2, 1)]
+        # After the flattening, this activation and its gradient have one layout, which is faster.
+        head = [nn.SiLU(), nn.Linear(32 * 7 * 7, 128), nn.SiLU(), nn.Linear(128, 10)]
     model = nn.Sequential(*features, nn.Flatten(), *head)
     return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 

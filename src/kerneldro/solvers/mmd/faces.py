@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+import scipy
 
 from kerneldro.balls.mmd_region import MMDRegion
 from kerneldro.checks import Array, Index
@@ -60,10 +60,10 @@ class Face:
         self.least_square = float(unreachable + missing**2)
 
     def solve(self, vector: Array) -> Array:
-        return blas.dtrsv(self.factor, vector, lower=1)
+        return scipy.linalg.blas.dtrsv(self.factor, vector, lower=1)
 
     def weights(self, point: Array) -> Array:
-        return self.base + blas.dtrsv(self.factor, point, lower=1, trans=1)
+        return self.base + scipy.linalg.blas.dtrsv(self.factor, point, lower=1, trans=1)
 
     def worst(self, objective: Differentiable, x: Array, reach: float) -> Worst:
         values = objective.values(x)
@@ -77,12 +77,14 @@ class Face:
     def descend(self, objective: Differentiable, worst: Worst, reach: float) -> tuple[Worst, float]:
         """One Newton step on the face's worst case, and the fall that it promised."""
         jacobian = objective.jacobian(worst.x)[0, 0]
-        moved = blas.dtrsm(1.0, self.factor, jacobian, lower=1)
+        moved = scipy.linalg.blas.dtrsm(1.0, self.factor, jacobian, lower=1)
         axes = np.array([self.ones, worst.direction])
         moved -= axes.T @ (axes @ moved)
         root = objective.hessian_root(worst.x, np.maximum(worst.weights, 0))
         gradient = worst.weights @ jacobian
-        *_, step, failed = lapack.dposv(root.gram() + moved.T @ moved / worst.multiplier, -gradient)
+        *_, step, failed = scipy.linalg.lapack.dposv(
+            root.gram() + moved.T @ moved / worst.multiplier, -gradient
+        )
         if failed:
             raise np.linalg.LinAlgError("the face does not hold theta")
         fall = float(-gradient @ step)
@@ -105,7 +107,7 @@ def first_face(region: MMDRegion, losses: Array, radius: float) -> Face:
     rows = np.union1d(sample, losses.argsort()[-100:])
     gram = region.block(rows, rows)
     least = max(LEAST_PIVOT, radius**2 / 100) * gram.max()
-    factor, order, rank, _ = lapack.dpstrf(gram.T, lower=1, tol=least)
+    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(gram.T, lower=1, tol=least)
     return Face(region, rows[order[:rank] - 1], np.asfortranarray(factor[:rank, :rank]))
 
 
@@ -122,14 +124,16 @@ def _factor(region: MMDRegion, rows: Index, head: Array | None = None) -> Array:
         return np.asfortranarray(head)
     tail = region.block(rows[shared:], rows).T
     if head is None:
-        factor, failed = lapack.dpotrf(tail, lower=1, overwrite_a=1, clean=0)
+        factor, failed = scipy.linalg.lapack.dpotrf(tail, lower=1, overwrite_a=1, clean=0)
     else:
         factor = np.empty((len(rows), len(rows)), order="F")
         factor[:shared, :shared] = head
-        link = blas.dtrsm(1.0, head, tail[:shared].T, side=1, lower=1, trans_a=1)
+        link = scipy.linalg.blas.dtrsm(1.0, head, tail[:shared].T, side=1, lower=1, trans_a=1)
         factor[shared:, :shared] = link
-        rest = blas.dsyrk(-1.0, link, beta=1.0, c=tail[shared:], lower=1)
-        factor[shared:, shared:], failed = lapack.dpotrf(rest, lower=1, overwrite_a=1, clean=0)
+        rest = scipy.linalg.blas.dsyrk(-1.0, link, beta=1.0, c=tail[shared:], lower=1)
+        factor[shared:, shared:], failed = scipy.linalg.lapack.dpotrf(
+            rest, lower=1, overwrite_a=1, clean=0
+        )
     if failed:
         raise np.linalg.LinAlgError("the face's points are too alike")
     return factor
@@ -159,7 +163,7 @@ def grown_face(
     order = (-excess).argsort()
     best = np.union1d(order[: 3 * most], order[:: 1 + len(order) // (3 * most)])
     entering, excess = entering[best], excess[best]
-    link = blas.dtrsm(1.0, factor, region.block(entering, kept).T, lower=1)
+    link = scipy.linalg.blas.dtrsm(1.0, factor, region.block(entering, kept).T, lower=1)
     rest = region.block(entering, entering) - link.T @ link
     pivot_squares, least = rest.diagonal().copy(), LEAST_PIVOT * region.kernel_bound
     columns, chosen = np.zeros((most, len(entering))), []

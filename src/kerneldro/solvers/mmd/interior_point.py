@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from kerneldro.balls.base import within
 from kerneldro.balls.mmd_region import Coordinates, Expansion, MMDRegion
@@ -58,7 +58,9 @@ class GramSide(BallSide):
         for jitter in (0.0, 1e-15, 1e-14, 1e-13, 1e-11):
             matrix = self.gram[:count, :count] / self.scaling.beta**2
             matrix.flat[:: count + 1] = matrix.diagonal() * (1 + jitter) + barrier_diag
-            self._factor, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1, clean=0)
+            self._factor, failed = scipy.linalg.lapack.dpotrf(
+                matrix.T, lower=1, overwrite_a=1, clean=0
+            )
             if not failed:
                 return self._on_points(self.scaling.w)[:, None], np.array(
                     [self.scaling.beta**2 / 2]
@@ -66,7 +68,7 @@ class GramSide(BallSide):
         return None
 
     def half_solve(self, right_side: Array, back: bool = False) -> Array:
-        return lapack.dtrtrs(self._factor, right_side, lower=1, trans=int(back))[0]
+        return scipy.linalg.lapack.dtrtrs(self._factor, right_side, lower=1, trans=int(back))[0]
 
     def pull(self, point: Point, mu: float, predictor: Point | None) -> Pull:
         scaling, products = self.scaling, np.zeros_like(point.dual)

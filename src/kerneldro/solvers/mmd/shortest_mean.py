@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+import scipy
 
 from kerneldro.checks import Array
 from kerneldro.solvers.mmd.faces import Face
@@ -26,10 +26,10 @@ class Shortest(NamedTuple):
 class MeansOnFace:
     def __init__(self, face: Face, points: Array) -> None:
         self.face, inner = face, points.take(face.rows, 0)
-        solved = blas.dtrsm(1.0, face.factor, inner, lower=1).T
+        solved = scipy.linalg.blas.dtrsm(1.0, face.factor, inner, lower=1).T
         mean = face.base.dot(inner) + solved.dot(face.nearest)
         self._points = solved - solved.dot(face.ones)[:, None] * face.ones
-        gains, self._axes, failed = lapack.dsyev(self._points.dot(self._points.T))
+        gains, self._axes, failed = scipy.linalg.lapack.dsyev(self._points.dot(self._points.T))
         if failed:
             raise np.linalg.LinAlgError("the face's means are not finite")
         #: Along this many axes the face cannot move the mean at all.

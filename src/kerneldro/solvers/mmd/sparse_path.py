@@ -6,7 +6,7 @@ The face of all the data then has no Cholesky factor, but the worst case needs f
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import blas, lapack
+import scipy
 
 from kerneldro.balls.base import onto_simplex
 from kerneldro.checks import Array, Index
@@ -64,9 +64,11 @@ class SparsePath(Pivoting):
         if worst.is_in_ball:
             points = self.objective.scaled_points[rows]
             gram += points @ points.T / max(self._multiplier, 1e-2)
-        factor, pivots, rank, _ = lapack.dpstrf(gram.T, tol=1e-14 * gram.max(), overwrite_a=1)
+        factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(
+            gram.T, tol=1e-14 * gram.max(), overwrite_a=1
+        )
         upper = np.triu(factor[:rank])
-        target = blas.dtrsv(upper[:, :rank], np.ones(rank), trans=1)
+        target = scipy.linalg.blas.dtrsv(upper[:, :rank], np.ones(rank), trans=1)
         try:
             fitted = nnls(upper, target, maxiter=30 * len(rows))[0]
         except RuntimeError as error:

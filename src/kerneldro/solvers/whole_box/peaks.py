@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from kerneldro.checks import Array
 from kerneldro.kernels import GaussianKernel
@@ -28,7 +28,7 @@ def peaks(excess: Excess, starts: Array, accuracy: float) -> tuple[Array, Array]
     order = (-heights).argsort()
     scaled = points[order]
     scaled[:, domain.moving] /= scales
-    repeated = np.tril(cdist(scaled, scaled) < APART, -1).any(axis=1)
+    repeated = np.tril(scipy.spatial.distance.cdist(scaled, scaled) < APART, -1).any(axis=1)
     return points[order[~repeated]], heights[order[~repeated]]
 
 
