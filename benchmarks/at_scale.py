@@ -1,6 +1,7 @@
-"""Speed at real sizes, against an earlier release: `python benchmarks/at_scale.py ITS_SRC_FOLDER`.
+"""Speed at real sizes, against a release: `python benchmarks/at_scale.py ITS_SRC_FOLDER [WORD]`.
 
-`git worktree add` gives such a folder. Without one, the other rows are still measured.
+`git worktree add` gives such a folder, here for 83bb13f. Without one, the other rows are still
+measured. A word chooses the comparisons that contain it.
 """
 
 import json
@@ -13,8 +14,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from measuring import verdict
 from scipy.stats import zscore
-from sklearn.datasets import load_breast_cancer, load_diabetes
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
 
 import kerneldro as kd
 
@@ -29,10 +31,27 @@ def sample(n: int, d: int, labelled: bool = False) -> np.ndarray:
     return np.column_stack([x, np.sign(y) if labelled else y / y.std()])
 
 
-def real(load: Callable, loss: Any) -> Callable[[], Any]:
-    x, y = load(return_X_y=True)
-    data = np.column_stack([zscore(x), 2.0 * y - 1 if load is load_breast_cancer else zscore(y)])
-    return lambda: [kd.solve_path(loss, data, kd.MMDBall(), RADII) for _ in range(3)]
+def table(name: str) -> np.ndarray:
+    """Standardised, but for any labels. Pixels have few values, and so many ties."""
+    if name == "diabetes":
+        return zscore(np.column_stack(load_diabetes(return_X_y=True)))
+    if name == "cancer":
+        x, y = load_breast_cancer(return_X_y=True)
+        return np.column_stack([zscore(x), 2.0 * y - 1])
+    x, y = (part[:1000] for part in load_digits(return_X_y=True))
+    if name == "pixels":
+        return zscore(x[:, 18:23])
+    return np.column_stack([zscore(x[:, [20, 28, 36, 42, 43, 44]]), 2.0 * (y % 2) - 1])
+
+
+def path(name: str, loss: str, l2: float = 0.0) -> Callable[[], Any]:
+    data = table(name)
+    return lambda: kd.solve_path(getattr(kd, loss)(l2=l2), data, kd.MMDBall(), RADII)
+
+
+def digits() -> Callable[[], Any]:
+    (x, y), model = load_digits(return_X_y=True), kd.DROClassifier(ball="wasserstein")
+    return lambda: model.fit(x, y)
 
 
 def estimator(model: Any, labelled: bool) -> Callable[[], Any]:
@@ -63,8 +82,8 @@ def clarabel() -> Callable[[], Any]:
 
 
 WORK: dict[str, Callable[..., Callable[[], Any]]] = {
-    "diabetes": lambda: real(load_diabetes, kd.SquaredError()),
-    "cancer": lambda: real(load_breast_cancer, kd.Logistic(l2=0.01)),
+    "path": path,
+    "digits": digits,
     "regressor": lambda: estimator(kd.DRORegressor, False),
     "classifier": lambda: estimator(kd.DROClassifier, True),
     "figure2": figure2,
@@ -87,19 +106,29 @@ def measure(*work: Any, source: str | None = None) -> tuple[float, float]:
     )
 
 
-def compare(source: str | None) -> None:
-    from measuring import verdict
+AGAINST_RELEASE = [
+    (["digits"], 4),
+    (["path", "diabetes", "AbsoluteError"], 4), (["path", "cancer", "Hinge", 0.01], 4),
+    (["path", "pixels", "AbsoluteError"], 4), (["path", "parity", "Hinge", 0.01], 4),
+    (["path", "diabetes", "SquaredError"], 1.3), (["path", "cancer", "Logistic", 0.01], 1.3),
+    (["path", "pixels", "SquaredError"], 1.3), (["path", "parity", "Logistic", 0.01], 1.3),
+    (["regressor"], 0.9), (["classifier"], 0.9),
+    (["figure2", 2, 200, 20], 0.9), (["figure2", 5, 2000, 2], 0.9), (["figure2", 5, 200, 100], 0.9),
+]  # fmt: skip
 
-    against_release = [
-        (["diabetes"], 4), (["cancer"], 4), (["regressor"], 4), (["classifier"], 4),
-        (["figure2", 2, 200, 20], 3), (["figure2", 5, 2000, 2], 3), (["figure2", 5, 200, 100], 1),
-    ]  # fmt: skip
-    for work, target in against_release if source else []:
-        # Short runs are noisy, so the two take turns, and each counts its best.
-        turns = range(1 if work[0] in ("regressor", "classifier") else 5)
-        times = [(measure(*work)[0], measure(*work, source=source)[0]) for _ in turns]
-        ours, theirs = np.min(times, axis=0)
-        verdict(f"{work}, {ours:.2f} s against {theirs:.2f} s", theirs / ours, target)
+
+def against_release(source: str, word: str = "") -> None:
+    for work, target in AGAINST_RELEASE:
+        if word in str(work):
+            # Short runs are noisy, so the two take turns, and each counts its best.
+            times = [(measure(*work)[0], measure(*work, source=source)[0])]
+            while len(times) < 5 and np.sum(times) < 3:
+                times.append((measure(*work)[0], measure(*work, source=source)[0]))
+            ours, theirs = np.min(times, axis=0)
+            verdict(f"{work}, {ours:.2f} s against {theirs:.2f} s", theirs / ours, target)
+
+
+def growth() -> None:
     for name, first, second, target in [
         ("features", 5, 2, 1),
         ("hinge", 10**4, 10**5, 15),
@@ -122,10 +151,14 @@ def compare(source: str | None) -> None:
     verdict("its peak memory in MB", megabytes, 2000, at_most=True)
 
 
-if sys.argv[1:2] == ["--one"]:
-    name, *arguments = json.loads(sys.argv[2])
-    run, start = WORK[name](*arguments), time.process_time()
-    run()
-    print([time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024])
-else:
-    compare(sys.argv[1] if sys.argv[1:] else None)
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--one"]:
+        name, *arguments = json.loads(sys.argv[2])
+        run, start = WORK[name](*arguments), time.process_time()
+        run()
+        seconds = time.process_time() - start
+        sys.exit(print([seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
+    if sys.argv[1:]:
+        against_release(*sys.argv[1:])
+    if not sys.argv[2:]:
+        growth()

@@ -1,5 +1,9 @@
-"""Whole runs through Snakemake: the default, ten times its trials, and a cluster-size dry run."""
+"""Whole runs through Snakemake: the default, ten times its trials, and a cluster-size dry run.
 
+With a release's folder as its argument, it times Figure 2 and a short `arks` against that instead.
+"""
+
+import os
 import subprocess
 import sys
 import tempfile
@@ -13,14 +17,27 @@ from measuring import verdict
 import kerneldro as kd
 
 SUMMARY = "results/figure2/summary.csv"
+ROOT = Path(kd.snakefile()).parent
+SHORT_ARKS = ["arks", "--config", "arks={seed: 0, epochs: 1, test_images: 300}"]
 
 
-def run(folder: str, *arguments: str) -> tuple[float, float]:
+def run(folder: str, *arguments: str, root: Path = ROOT) -> tuple[float, float]:
     """Seconds, and the peak megabytes of any one process below Snakemake."""
-    command = [sys.executable, "-m", "snakemake", *arguments, "-s", kd.snakefile(), "--cores", "2"]
+    command = [
+        sys.executable,
+        "-m",
+        "snakemake",
+        *arguments,
+        "-s",
+        str(root / "Snakefile"),
+        "--cores",
+        "2",
+    ]
+    # As in an installed package, the modules are compiled once.
+    environment = os.environ | {"PYTHONPATH": str(root / "src"), "PYTHONDONTWRITEBYTECODE": ""}
     start, peak = time.perf_counter(), 0.0
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = psutil.Popen(command, cwd=folder, **quiet)
+    process = psutil.Popen(command, cwd=folder, env=environment, **quiet)
     while process.poll() is None:
         with suppress(psutil.Error, OSError, IndexError):
             for child in process.children(recursive=True):
@@ -38,6 +55,20 @@ def aggregate(folder: str, *arguments: str) -> float:
     return peak
 
 
+def against(release: Path) -> None:
+    for name, arguments, target in [("Figure 2", [], 1.5), ("a short arks", SHORT_ARKS, 1.25)]:
+        times = []
+        for root in (ROOT, release):
+            with tempfile.TemporaryDirectory() as folder:
+                times.append([run(folder, *arguments, root=root)[0] for _ in range(2)])
+        (ours, idle), (theirs, their_idle) = times
+        verdict(f"{name}, {ours:.1f} s against {theirs:.1f} s", theirs / ours, target)
+        print(f"  with nothing to do: {idle:.2f} s against {their_idle:.2f} s")
+
+
+if sys.argv[1:]:
+    sys.exit(against(Path(sys.argv[1]).resolve()))
+
 with tempfile.TemporaryDirectory() as folder:
     seconds, peak = run(folder)
     print(f"default run on 2 cores: {seconds:.0f} s")
@@ -46,5 +77,5 @@ with tempfile.TemporaryDirectory() as folder:
     tenfold = ["--config", "figure2={seed: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]}"]
     print(f"ten times the trials: {run(folder, *tenfold)[0]:.0f} s more")
     verdict("  memory over the default's", aggregate(folder, *tenfold) / once, 10, at_most=True)
-    preset = str(Path(kd.snakefile()).parent / "config" / "cluster.yaml")
+    preset = str(ROOT / "config" / "cluster.yaml")
     print(f"dry run of the cluster preset: {run(folder, '-n', '--configfile', preset)[0]:.1f} s")
