@@ -197,9 +197,7 @@ def main() -> None:
     print(table.nlargest(15, "allowance_used").round(3).to_string(index=False))
     for size, cell in table.groupby(["rows", "size"]):
         print(f"median speed-up at {size}: {cell.ratio.median():.1f}")
-    print(
-        f"cells over 1.5 times the peer plus 20 ms: {(table.allowance_used > 1).sum()} of {len(table)}"
-    )
+    print(f"over the peer's allowance: {(table.allowance_used > 1).sum()} of {len(table)}")
     verdict("median speed-up", table.ratio.median(), 5)
     verdict(
         "worst share of 1.5 times the peer plus 20 ms", table.allowance_used.max(), 1, at_most=True

@@ -119,9 +119,7 @@ def memory() -> None:
             kd.solve(loss, data, kd.KLBall(0.1), progress=False)
             peaks.append(tracemalloc.get_traced_memory()[1] / 1e6)
             tracemalloc.stop()
-        print(
-            f"{name}, KL: {peaks[0]:.1f} MB at {width:,} columns, {peaks[1]:.1f} MB at ten times that"
-        )
+        print(f"{name}, KL: {peaks[0]:.1f} MB at {width:,} columns, {peaks[1]:.1f} MB at ten times")
 
 
 if __name__ == "__main__":
