@@ -171,3 +171,8 @@ def test_a_dependent_column_beside_a_nearly_dependent_one_needs_no_cvxpy():
 def test_theta_is_rounded_to_suit_the_rows_at_a_kink(seed):
     outcome = driver.run(seed, varied=True)
     assert (outcome.faults, outcome.message) == ([], "")
+
+
+def test_an_equality_beside_huge_codes_does_not_keep_the_start_wild():
+    outcome = driver.run(9003375, codes=True, varied=True)
+    assert (outcome.ending, outcome.faults) == ("interior_point", [])

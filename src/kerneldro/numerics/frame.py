@@ -262,7 +262,10 @@ def _near(target: Array, sizes: Array, feasible: FeasibleSet) -> Array:
             break
         normals = feasible.matrix @ directions
         step = barrier_centre(normals, slacks, sizes[:, None] * directions, residual)[0]
-        nearer = theta + directions @ step
+        change = directions @ step
+        # Axes with huge scores carry their round-off into the entries of an equality.
+        drift = _correction(1 / sizes, feasible.equalities, feasible.equalities @ change)
+        nearer = theta + change - drift[:, 0]
         room = feasible.limits - feasible.matrix @ nearer
         has_room = (room > 1e-9 * np.abs(feasible.matrix) @ np.abs(nearer)).all()
         if not (has_room and feasible.given.holds(nearer)):
