@@ -137,7 +137,9 @@ class _AsGiven:
 
     def __init__(self, parts: list[Part], free: Array) -> None:
         self.parts, self.free = parts, free
-        self._rows = [part.rows.on_columns(_own(part, free)) for part in parts]
+        self._rows = [part.rows for part in parts]
+        if not free.all():
+            self._rows = [part.rows.on_columns(_own(part, free)) for part in parts]
         places = free.cumsum() - 1
         self._places = [
             None if part.entries is None else places[part.entries[free[part.entries]]]

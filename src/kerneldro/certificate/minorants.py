@@ -46,9 +46,11 @@ class Proposal:
 
     def shares(self, pieces: Array) -> Array:
         """The solver's, or where it gave none, all on the largest piece."""
-        largest = np.arange(len(pieces))[:, None, None] == pieces.argmax(axis=0)
         given = self.multipliers.shares
-        shares = 1e-300 * largest + (0.0 if given is None else np.maximum(given, 0))
+        shares = np.zeros(pieces.shape) if given is None else np.maximum(given, 0)
+        if shares.shape != pieces.shape or not shares.sum(axis=0).all():
+            largest = np.arange(len(pieces))[:, None, None] == pieces.argmax(axis=0)
+            shares = shares + 1e-300 * largest
         return shares / shares.sum(axis=0)
 
 
@@ -135,7 +137,9 @@ def _piecewise(loss: Biaffine, at: Proposal) -> list[Part]:
     round_off, points = EPS * np.vdot(masses, terms), len(move.points)
     # From here on a maximum is one term of one row, and pieces have flat indices.
     count, maxima, totals = len(pieces), pieces[0].size, masses.sum(axis=0).ravel()
-    leads = masses.argmax(axis=0).ravel() * maxima + np.arange(maxima)
+    leads = (
+        masses[1] > masses[0] if count == 2 else masses.argmax(axis=0)
+    ).ravel() * maxima + np.arange(maxima)
     pieces, masses, gradients = pieces.ravel(), masses.ravel(), gradients.reshape(pieces.size, -1)
     rows = layout.rows(gradients.take(leads, axis=0), np.arange(maxima) // points)
     leaders = Affine(rows, totals, totals @ pieces[leads] - round_off)

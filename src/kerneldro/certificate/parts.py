@@ -273,10 +273,13 @@ class Norms(Part):
         changes = self._scales[..., None] * changes.reshape(*self._scales.shape, -1)
         directions, squares = self._directions[..., None], self._mix[:, None] ** 2
         lengths = _lengths(self._directions)[..., None, None]
-        axes = np.where(lengths, directions / lengths, 0.0)
-        along = axes * (axes * changes).sum(axis=2, keepdims=True)
-        turns = (1 - lengths + CURVE_COST) * (changes - along)
-        turns += ((1 - lengths) ** 2 + np.square(self.edge_room)[..., None, None]) * along
+        on_axis = (1 - lengths) ** 2 + np.square(self.edge_room)[..., None, None]
+        if changes.shape[2] == 1:
+            turns = on_axis * changes
+        else:
+            axes = np.where(lengths, directions / lengths, 0.0)
+            along = axes * (axes * changes).sum(axis=2, keepdims=True)
+            turns = (1 - lengths + CURVE_COST) * (changes - along) + on_axis * along
         if len(squares) == 1:
             return np.zeros((1, changes.shape[-1])), turns
         rises = (directions * changes).sum(axis=(1, 2))

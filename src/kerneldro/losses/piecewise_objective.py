@@ -137,15 +137,17 @@ class PiecewiseObjective(Polyhedral, Conic):
 
     def theta(self, x: Array) -> Array:
         """An entry that is at its bound but for the frame's round-off is put exactly on it."""
-        theta, frame = self.frame.feasible_theta(x), self.frame
+        frame = self.frame
         if frame.feasible is not None:
-            noise = 64 * EPS * (np.abs(frame.origin) + frame.axis_sizes @ np.abs(x))
-            snapped = theta
+            theta, noise = (
+                frame.theta(x),
+                64 * EPS * (np.abs(frame.origin) + frame.axis_sizes @ np.abs(x)),
+            )
             for side in (frame.feasible.low, frame.feasible.high):
-                snapped = np.where(np.abs(snapped - side) <= noise, side, snapped)
-            if (snapped != theta).any() and frame.feasible.given.holds(snapped):
-                return snapped
-        return theta
+                np.copyto(theta, side, where=np.abs(theta - side) <= noise)
+            if frame.feasible.given.holds(theta):
+                return theta
+        return frame.feasible_theta(x)
 
     def _magnitude(self, x: Array) -> float:
         """A typical row's terms. Each row is judged alone for whether they are only round-off."""

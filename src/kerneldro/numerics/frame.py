@@ -34,6 +34,10 @@ class Polyhedron:
     def rows(self) -> Rows:
         return Rows(self.matrix)
 
+    @cached_property
+    def room(self) -> Array:
+        return self.slacks(self.inside)
+
     def slacks(self, x: Array) -> Array:
         return self.limits - self.rows @ x
 
@@ -41,7 +45,7 @@ class Polyhedron:
         """x if there is no constraint; else a point that has at least `share` of inside's room."""
         if not len(self.limits):
             return x
-        used = 1 - float((self.slacks(x) / self.slacks(self.inside)).min())
+        used = 1 - float((self.slacks(x) / self.room).min())
         return x if used <= 1 - share else self.inside + (x - self.inside) * ((1 - share) / used)
 
 
@@ -170,7 +174,7 @@ class Frame:
     @cached_property
     def _multiplier_units(self) -> Array:
         assert self.feasible is not None
-        is_true = self.polyhedron.slacks(self.polyhedron.inside) < 0.99 * self.horizon
+        is_true = self.polyhedron.room < 0.99 * self.horizon
         return is_true / self._normals[1]
 
     @cached_property

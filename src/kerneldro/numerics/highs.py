@@ -71,7 +71,8 @@ class LinearProgram:
             self._highs.clearSolver()
             return None
         solution = self._highs.getSolution()
-        return Vertex(*map(np.array, (solution.col_value, solution.row_value, solution.row_dual)))
+        found = solution.col_value, solution.row_value, solution.row_dual
+        return Vertex(*(np.fromiter(each, float, len(each)) for each in found))
 
     def _run(self, stop: Event | None) -> Any:
         if stop is not None:

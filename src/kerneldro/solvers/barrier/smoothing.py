@@ -118,7 +118,7 @@ class LogBarrier:
         polyhedron = objective.frame.polyhedron
         # A distant limit must not draw x toward it.
         near = FAR_FROM_LIMIT * max(1, mu / objective.unit)
-        self._far = np.maximum(near, polyhedron.slacks(polyhedron.inside))
+        self._far = np.maximum(near, polyhedron.room)
         self._rows, self._slacks, self._mu = polyhedron.rows, polyhedron.slacks(x), mu
         self.value = 0.0
         if len(self._slacks):

@@ -15,7 +15,7 @@ from kerneldro.numerics.rows import Root, joined
 #: At first the rounded kinks hold this many rows for each entry of θ, or are this share of d wide.
 FIRST_ROWS, FIRST_SHARE = 1.5, 0.1
 #: The width shrinks by a factor between these. The less the shares change, the more it can.
-SHRINKS = 1e-3, 0.1
+SHRINKS = 1e-4, 0.03
 MOST_CROSSINGS = 60
 
 

@@ -26,7 +26,7 @@ ROWS_PER_KINK = 8
 MOST_PIVOTS = 100
 MOST_NEWTON_STEPS = 20
 #: After this many pivots that gain little, points leave one by one.
-PATIENCE = 4
+PATIENCE = 2
 
 
 class Pivoting(Solver):
