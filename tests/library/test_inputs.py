@@ -70,7 +70,6 @@ def fit(data=DATA, ball=None, loss=None, **options):
         (lambda: kd.MaternKernel(nu=2), "nu"),
         (lambda: kd.ChiSquareBall(1, form="other"), "form must be one of"),
         (lambda: kd.WassersteinBall(1, extra_support=DATA), "needs domain='support'"),
-        (lambda: fit(np.ones((5, 2)), kd.MMDBall(0.1)), "all rows are identical"),
         (lambda: fit(ball=kd.MMDBall(0.1, kernel="rbf")), "kernel must be"),
         (lambda: fit(ball=kd.MMDBall(0.1, kernel=lambda x, y: -x @ y.T)), "positive semidefinite"),
         (lambda: fit(ball=kd.WassersteinBall(0.1)), "infinite"),
@@ -167,3 +166,8 @@ def test_a_perfect_fit_with_imperfect_extra_support(radius):
     solution = kd.solve(loss, data, make_ball("support", radius, extra))
     assert solution.solver == "newton"
     assert_evidence(solution, loss, "support", data)
+
+
+def test_an_mmd_ball_on_equal_rows_is_that_point():
+    solution = kd.solve(kd.Newsvendor(1, 4), np.full((10, 1), 3.0), kd.MMDBall(0.5))
+    assert (solution.theta[0], solution.value) == pytest.approx((3, 0), abs=1e-9)

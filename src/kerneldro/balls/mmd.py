@@ -29,7 +29,8 @@ class MMDBall(Ball):
     ----------
     radius : at least 0. `solve_path` needs none.
     kernel : `GaussianKernel("median")` by default, or any function k(x, y) that returns a
-        (len(x), len(y)) matrix. A median looks at the data rows of positive weight only.
+        (len(x), len(y)) matrix. A median looks at the data rows of positive weight, or if
+        those are all equal, at the whole support.
     extra_support : more points, of shape (m, d).
     domain : "support", or a finite `Box`, for every distribution on it. The default `tol` is then
         1e-4, and `Solution.upper_bound_proved` says whether the value is proved or an estimate.
@@ -84,6 +85,12 @@ class MMDBall(Ball):
                 f"got {len(support):,}"
             )
         weighted = support[centre > 0]
+        if (weighted == weighted[0]).all() and self.domain == "support":
+            # Equal rows have no median distance. If all points are equal, any bandwidth will do.
+            is_one_point = (support == support[0]).all()
+            weighted = (
+                np.vstack([support[0], 2 * np.abs(support[0]) + 1]) if is_one_point else support
+            )
         if len(support) <= MOST_EXACT_POINTS:
             region = MMDRegion(support, centre, fit_kernel(self.kernel, weighted, support))
             region.sampled_box = self.domain if isinstance(self.domain, Box) else None
