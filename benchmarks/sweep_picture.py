@@ -21,7 +21,7 @@ def draw(table: pd.DataFrame, losses: list[str], balls: list[str], path: str) ->
             places = cells.ball[marked].map(balls.index), cells.loss[marked].map(losses.index)
             panel.scatter(*places, marker=marker, color="k", s=18, linewidths=1, label=label)
         panel.set_facecolor("0.7")
-        title = f"{rows:,} rows, {size} entries of θ: median {cells.ratio.median():.1f}×"
+        title = f"{rows:,} rows, {size} in θ: median {cells.ratio.median():.1f}×"
         panel.set_title(title, fontsize=10)
         panel.set_xticks(np.arange(len(balls)), balls, rotation=90)
         panel.set_yticks(np.arange(len(losses)), losses)
@@ -33,6 +33,6 @@ def draw(table: pd.DataFrame, losses: list[str], balls: list[str], path: str) ->
     )
     bar.minorticks_off()
     handles, labels = panel.get_legend_handles_labels()
-    title = "Grey: the pair is not offered, or the peer failed"
+    title = "Grey: the pair is not offered, the peer failed, or we ran out of time"
     figure.legend(handles, labels, loc="outside lower center", ncols=2, frameon=False, title=title)
     figure.savefig(path, dpi=90)
