@@ -17,6 +17,8 @@ study_defaults:
   holdout: 0.2           # the share of rows that holdout leaves out
   reliability: 0.9       # that the bootstrap aims for,
   resamples: 50          # on this many resamples
+  split: random          # of a study with data(): or groups, or forward in time
+  horizon: 20            # the rows that each forward trial is tested on
 
 # How figures look. Changing it solves nothing again.
 style:
@@ -97,6 +99,7 @@ own_data:
   domain: null           # box: mmd takes every distribution on a box around the data; slow past 5 columns
   order: null            # of wasserstein; null is 2 for the squared loss, and otherwise 1
   seed: [0]
+  split: random          # groups leaves out each of group_column's; forward keeps the file's order
   splits: null           # per seed; null is 20, 10 above 500 rows, and 5 above 2000
   test_share: 0.2        # of the training rows, held out in each split
   folds: 3               # of the cross-validation that chooses the radius

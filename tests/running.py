@@ -15,6 +15,8 @@ import pytest
 import yaml
 
 from kerneldro.experiments.figure2 import plan
+from kerneldro.runner import studies
+from kerneldro.runner.configuration import configured
 from kerneldro.runner.settings import load_schema, resolve
 from kerneldro.runner.tables import read_table
 
@@ -22,6 +24,23 @@ ROOT = Path(__file__).parent.parent
 SMOKE = ROOT / "config" / "smoke.yaml"
 SCHEMA = load_schema(ROOT)
 TINY = {"B": 1, "d": 5, "n": [10, 30], "eta": [0.05, 0.5], "trials": 6}
+#: A user's ball and function, beside a built-in ball.
+RIVALS = {
+    "study": "rivals.py",
+    "n": 15,
+    "trials": 4,
+    "test_size": 1000,
+    "choose": "cv",
+    "balls": {
+        "mmd": {"radius": [0.01, 0.1]},
+        "hellinger": {"ball": "rivals.py:Hellinger", "radius": [0.01, 0.1]},
+    },
+    "methods": {"shrunk": {"method": "rivals.py:shrunk", "radius": [0, 0.5], "label": "50% & co"}},
+}
+
+
+def write_rivals(folder, more=""):
+    (folder / "rivals.py").write_text((ROOT / "tests" / "data" / "rivals.py").read_text() + more)
 
 
 def settings(section, **given):
@@ -46,6 +65,21 @@ def run_jobs(jobs, threads=1, **inputs):
         options = {"threads": threads} if job.parallel else {}
         tables.append(function(**inputs, **job.settings, **options))
     return pd.concat(tables, ignore_index=True)
+
+
+def study_tables(name, threads=1, more=(), **study):
+    """A study's tables without Snakemake. `more` names other pooling functions, such as metrics."""
+    chosen = configured({"studies": {name: study}}, ROOT)
+    study, found = chosen["studies"][name], chosen["inspected"][name]
+    studies.rehearse(study, found)
+    plan = studies.jobs(name, study, found)
+    jobs = run_jobs(plan.values(), threads)
+
+    def pooled(function):
+        job = studies.summary(study, found, plan, function)
+        return resolve_name(f"kerneldro.{job.function}")(jobs, **job.settings)
+
+    return pooled("summary.summarise") | {each.split(".")[1]: pooled(each) for each in more}
 
 
 def require(found, what):
@@ -91,7 +125,7 @@ class Workflow:
     def planned(self, *arguments, **options):
         """How many jobs of each rule a run would start."""
         output = self.run(*arguments, "--dry-run", **options)
-        return Counter(re.findall(r"^(?:local)?rule (\w+):", output, re.MULTILINE))
+        return Counter(re.findall(r"^(?:local)?rule ([\w.]+):", output, re.MULTILINE))
 
     def table(self, path):
         return read_table(self.folder / path)

@@ -25,7 +25,7 @@ def main() -> None:
         help="run a target (Figure 2 by default)",
         usage="kerneldro run [TARGET ...] [--cores N] [--preset NAME] [snakemake arguments]",
         description="Targets: figure2 (the default), your studies, portfolio, quadratic, "
-        "newsvendor, theory, least_squares, own_data, arks. Settings come from "
+        "newsvendor, backtest, theory, least_squares, own_data, arks. Settings come from "
         f"./{CONFIGURATION}, then the preset, then --configfile. Other arguments go to Snakemake.",
         allow_abbrev=False,
     )

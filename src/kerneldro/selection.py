@@ -1,13 +1,14 @@
 """Choose a radius from the data alone."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kerneldro import splitting
 from kerneldro.api import check_loss, solve_path
 from kerneldro.balls.base import Ball
 from kerneldro.checks import (
@@ -22,6 +23,7 @@ from kerneldro.checks import (
 )
 from kerneldro.losses.base import Loss
 from kerneldro.solution import Solution
+from kerneldro.splitting import Split
 
 METHODS = ("cv", "holdout", "bootstrap")
 
@@ -64,6 +66,7 @@ def choose_radius(
     resamples: int = 50,
     sample_weight: ArrayLike | None = None,
     random_state: Any = None,
+    splits: Any = None,
     **options: Any,
 ) -> RadiusChoice:
     """Pick one of `radii` by how its decisions fare on rows that they were not fitted to.
@@ -76,9 +79,12 @@ def choose_radius(
         in enough of the resamples; if none is, the largest, with a warning.
     reliability : the share that is enough.
     folds, holdout, resamples : the number of folds, the share of rows held out, and the number of
-        resamples. Class labels are kept in proportion in each.
+        resamples. Class labels are kept in proportion in each, and a class's only row is always
+        fitted.
     random_state : a seed or a NumPy generator.
-    options : `solver`, `tol` and `progress`, for `solve_path`.
+    splits : a scikit-learn splitter such as `TimeSeriesSplit()`, or pairs of row numbers (fitted,
+        left out), in place of the method's own.
+    options : `solver`, `tol`, `time_limit` and `progress`, for `solve_path`.
 
     Returns
     -------
@@ -99,7 +105,25 @@ def choose_radius(
     """
     candidates, rng = as_vector("radii", radii), np.random.default_rng(random_state)
     rule = Rule(method, folds, holdout, reliability, resamples)
-    scores = rule.scores(loss, data, ball, candidates, rng, sample_weight, **options)
+    check_loss(loss)
+    rows = as_points("data", data)
+    loss.check("data", rows)
+    weights = as_distribution("sample_weight", sample_weight, len(rows))
+    used = np.flatnonzero(weights)
+    if splits is None:
+        own = rule.splits(rows[used, -1] * loss.has_labels, rng)
+        pairs: Iterable[Split] = ((used[a], used[b]) for a, b in own)
+    else:
+        pairs = _given(splits, rows, weights)
+    if not len(candidates):
+        raise ValueError("radii needs a radius")
+
+    def decide(fitted: Index) -> list[Solution]:
+        return solve_path(
+            loss, rows[fitted], ball, candidates, sample_weight=weights[fitted], **options
+        )
+
+    scores = rule.scores(decide, loss, rows, weights, pairs)
     radius = rule.best(candidates, scores)
     if rule.method == "bootstrap" and scores.max() < reliability:
         warnings.warn(
@@ -109,6 +133,25 @@ def choose_radius(
         )
     (solution,) = solve_path(loss, data, ball, [radius], sample_weight=sample_weight, **options)
     return RadiusChoice(radius, solution, candidates, scores)
+
+
+def _given(splits: Any, rows: Array, weights: Array) -> list[Split]:
+    """Without the rows of no weight."""
+    numbers = np.arange(len(rows))
+    try:
+        pairs = (
+            splits.split(rows[:, :-1], rows[:, -1]) if hasattr(splits, "get_n_splits") else splits
+        )
+        found = [(numbers[np.asarray(a)], numbers[np.asarray(b)]) for a, b in pairs]
+    except (TypeError, ValueError, IndexError) as error:
+        raise ValueError(
+            "splits must be a scikit-learn splitter, or pairs of row numbers, as from "
+            f"GroupKFold().split(data, groups=groups): {error}"
+        ) from None
+    found = [(a[weights[a] > 0], b[weights[b] > 0]) for a, b in found]
+    if not found or not all(len(a) and len(b) for a, b in found):
+        raise ValueError("splits needs a split, each with rows of positive weight on both sides")
+    return found
 
 
 @dataclass
@@ -135,57 +178,48 @@ class Rule:
 
     def scores(
         self,
+        decide: Callable[[Index], Sequence[Any]],
         loss: Loss,
-        data: ArrayLike,
-        ball: Ball,
-        radii: Array,
-        rng: np.random.Generator,
-        sample_weight: ArrayLike | None = None,
-        **options: Any,
+        rows: Array,
+        weights: Array,
+        splits: Iterable[Split],
     ) -> Array:
-        check_loss(loss)
-        rows = as_points("data", data)
-        loss.check("data", rows)
-        weights = as_distribution("sample_weight", sample_weight, len(rows))
-        rows, weights = rows[weights > 0], weights[weights > 0]
-        if len(rows) < self.least_rows() or not len(radii):
-            raise ValueError(
-                f"{self.method} needs at least {self.least_rows()} rows of positive weight, and a "
-                f"radius; got {len(rows)} and {len(radii)}"
-            )
-        scores, masses = [], []
-        for fitted, held in self._splits(rows[:, -1] * loss.has_labels, rng):
-            path = solve_path(
-                loss, rows[fitted], ball, radii, sample_weight=weights[fitted], **options
-            )
+        """`decide` fits some of the rows, and gives a `theta` and a `value` for each radius."""
+        scores, masses, is_bootstrap = [], [], self.method == "bootstrap"
+        for fitted, held in splits:
+            path = decide(fitted)
             losses = np.array(
                 [np.average(loss.values(s.theta, rows[held]), weights=weights[held]) for s in path]
             )
-            is_bootstrap = self.method == "bootstrap"
             scores.append(np.array([s.value for s in path]) >= losses if is_bootstrap else losses)
             masses.append(1.0 if is_bootstrap else weights[held].sum())
         return np.average(scores, axis=0, weights=masses)
 
-    def _splits(self, labels: Array, rng: np.random.Generator) -> Iterator[tuple[Index, Index]]:
-        size, classes = len(labels), [np.flatnonzero(labels == each) for each in np.unique(labels)]
+    def splits(self, labels: Array, rng: np.random.Generator) -> Iterable[Split]:
+        if len(labels) < self.least_rows():
+            raise ValueError(
+                f"{self.method} needs at least {self.least_rows()} rows of positive weight; got "
+                f"{len(labels)}"
+            )
         if self.method == "bootstrap":
-            if len(classes) == size:
-                raise ValueError("the bootstrap needs a class with two rows, to leave one out")
-            for _ in range(self.resamples):
-                held = drawn = np.zeros(0, dtype=np.intp)
-                while not len(held):
-                    drawn = np.concatenate(
-                        [rng.choice(members, len(members)) for members in classes]
-                    )
-                    held = np.setdiff1d(np.arange(size), drawn)
-                yield drawn, held
-            return
-        # Rows spread evenly through this order have the classes in their proportions.
-        order = np.concatenate([rng.permutation(members) for members in classes])
+            return (splitting.resample(labels, rng) for _ in range(self.resamples))
         if self.method == "cv":
-            parts = [order[fold :: self.folds] for fold in range(self.folds)]
-        else:
-            held_rows = min(max(round(self.holdout * size), 1), size - 1)
-            parts = [order[((np.arange(held_rows) + 0.5) * size / held_rows).astype(int)]]
-        for part in parts:
-            yield np.setdiff1d(order, part), part
+            return splitting.folds(labels, self.folds, rng)
+        return [splitting.holdout(labels, self.holdout, rng)]
+
+    def forward_splits(self, size: int, rng: np.random.Generator) -> Iterable[Split]:
+        """Every row that is left out comes after all that are fitted."""
+        if self.method == "cv":
+            return splitting.forward_folds(size, self.folds)
+        earlier, later = splitting.forward_holdout(size, self.holdout)
+        if self.method == "holdout":
+            return [(earlier, later)]
+        return ((rng.choice(earlier, len(earlier)), later) for _ in range(self.resamples))
+
+    def group_splits(self, groups: Array, rng: np.random.Generator) -> Iterator[Split]:
+        """Whole groups are left out."""
+        if self.method == "cv":
+            yield from splitting.group_folds(groups, self.folds, rng)
+            return
+        for _ in range(self.resamples if self.method == "bootstrap" else 1):
+            yield next(splitting.group_folds(groups, max(round(1 / self.holdout), 2), rng))

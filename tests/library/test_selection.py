@@ -57,3 +57,24 @@ def test_the_bootstrap_mmd_radius_covers_the_true_law_as_often_as_asked():
         radius = kd.bounds.bootstrap_mmd_radius(data, 0.2, kernel=kernel, random_state=rng)
         held.append(square + weights @ embedding(nodes) / 2 <= radius**2)
     assert np.mean(held) == pytest.approx(0.8, abs=0.07)
+
+
+@pytest.mark.parametrize("method", ["cv", "holdout"])
+def test_a_class_with_one_row_is_always_fitted(method):
+    data = np.c_[np.arange(10.0), [1] + [-1] * 9]
+    choice = kd.choose_radius(kd.Logistic(l2=0.01), data, kd.KLBall(), [0, 0.1], method)
+    assert np.isfinite(choice.scores).all()
+
+
+def test_a_scikit_learn_splitter_gives_its_own_scores():
+    from sklearn.linear_model import LinearRegression
+    from sklearn.model_selection import TimeSeriesSplit, cross_val_score
+
+    data, splits = np.random.default_rng(0).normal(size=(60, 3)), TimeSeriesSplit(4)
+    choice = kd.choose_radius(kd.SquaredError(), data, kd.KLBall(), [0, 0.1], splits=splits)
+    theirs = cross_val_score(
+        LinearRegression(), data[:, :2], data[:, 2], cv=splits, scoring="neg_mean_squared_error"
+    )
+    assert choice.scores[0] == pytest.approx(-theirs.mean())
+    with pytest.raises(ValueError, match="scikit-learn splitter, or pairs"):
+        kd.choose_radius(kd.SquaredError(), data, kd.KLBall(), [0], splits=[([0, 99], [1])])

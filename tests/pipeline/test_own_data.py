@@ -1,13 +1,17 @@
 """A user's CSV file, as people really save it, and what is fitted to it."""
 
+import gzip
+import io
 import os
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 from running import run_jobs, settings
 
-from kerneldro.experiments.own_data import dataset, plan, plots, reading, summary, trials
+from kerneldro.experiments.own_data import dataset, plan, plots, summary, trials
+from kerneldro.tabular import reading
 
 CLEAN = "hours,sector,wage,part\n" + "".join(
     f"{20 + i % 7 * 2.5},{['farm', 'shop', 'mill'][i % 3]},{9.25 + i * i % 11},{part}\n"
@@ -287,3 +291,47 @@ def test_through_snakemake_text_stays_text_and_a_changed_file_reruns(workflow):
     (workflow.folder / name).write_text(CLEAN)
     os.utime(workflow.folder / name, (0, 0))
     assert workflow.planned("own_data", own_data=given)["own_data_trials"] == 2
+
+
+def written(name):
+    table = pd.read_csv(io.StringIO(CLEAN))
+    writer = {"xlsx": table.to_excel, "parquet": table.to_parquet}.get(
+        name.split(".")[-1], table.to_csv
+    )
+    writer(name, index=False)
+    return name
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.zip", "a.xlsx", "a.parquet"])
+def test_a_packed_file_gives_the_clean_result(name):
+    pd.testing.assert_frame_equal(prepare(path=written(name))["data"], prepare()["data"])
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.zip", "a.xlsx", "a.parquet"])
+def test_a_packed_file_that_is_cut_short_is_named(name):
+    os.truncate(written(name), 150)
+    with pytest.raises(ValueError, match=f"{name} cannot be read"):
+        prepare(path=name)
+
+
+def test_the_size_limit_holds_once_a_file_is_unpacked():
+    with gzip.open("big.gz", "wb", compresslevel=1) as file:
+        file.write(b"1,2\n" * 13_000_000)
+    with pytest.raises(ValueError, match="50 MB once it is unpacked"):
+        prepare(path="big.gz")
+
+
+def test_a_missing_reader_is_named(monkeypatch):
+    name = written("a.xlsx")
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(ValueError, match="pip install openpyxl"):
+        prepare(path=name)
+
+
+@pytest.mark.parametrize("marks", [",.", ".,", " ,", "\xa0,", "'."])
+def test_digit_groups_give_the_clean_result_with_a_note(marks):
+    table = pd.read_csv(io.StringIO(CLEAN)).assign(wage=lambda t: 100 * t["wage"])[["part", "wage"]]
+    spelt = [f"{w:,.1f}".translate(str.maketrans(",.", marks)) for w in table["wage"]]
+    found = prepare(table.assign(wage=spelt).to_csv(sep=";", index=False))
+    assert found["data"]["y"].tolist() == table["wage"].tolist()
+    assert "digit" in found["notes"].to_string()

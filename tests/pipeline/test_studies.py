@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from running import ROOT, Workflow, require, run_jobs, settings
+from running import ROOT, Workflow, require, settings, study_tables
 
 from kerneldro.reporting.latex import tabular
-from kerneldro.runner import starting, studies
+from kerneldro.runner import starting
 from kerneldro.runner.configuration import configured
 from kerneldro.studies import plots
-from kerneldro.studies.summary import summarise
 
 SHOP = """
 import kerneldro as kd
@@ -46,13 +45,7 @@ def here(tmp_path, monkeypatch):
 
 
 def tables(name="shop", threads=1, **study):
-    chosen = configured({"studies": {name: study}}, ROOT)
-    study, found = chosen["studies"][name], chosen["inspected"][name]
-    studies.rehearse(study, found)
-    jobs = studies.jobs(name, study, found)
-    return summarise(
-        run_jobs(jobs.values(), threads), **studies.summary(study, found, jobs).settings
-    )
+    return study_tables(name, threads, **study)
 
 
 def test_the_test_sample_agrees_with_the_closed_form(here):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from running import ROOT, SMOKE, Workflow, figure2_jobs, require
+from running import RIVALS, ROOT, SMOKE, Workflow, figure2_jobs, require, study_tables, write_rivals
 
 NAMESPACES = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
 TABLES = [f"runs/smoke/results/figure2/{name}.csv" for name in ("summary", "trials", "claims")]
@@ -35,20 +35,14 @@ def daemons():
     }
 
 
-@pytest.mark.parametrize("profile", ["slurm", "cluster-generic"])
-def test_a_cluster_gives_the_local_tables_and_retries_with_more(profile, local, tmp_path):
-    workflow, before = Workflow(tmp_path / "my rün"), daemons()
-    arguments = [
-        "--configfile",
-        SMOKE,
-        "--profile",
-        shutil.copytree(ROOT / "profiles" / profile, tmp_path / "my profile"),
-    ]
-    arguments += ["--seconds-between-status-checks", 1]
-    arguments += ["--slurm-init-seconds-before-status-checks", 2]
-    script = Path(__file__).with_name("with_slurm.sh")
+def on_slurm(workflow, folder, profile, *arguments, **config):
+    copy = shutil.copytree(ROOT / "profiles" / profile, folder / "my profile")
+    arguments += ("--profile", copy, "--seconds-between-status-checks", 1)
+    arguments += ("--slurm-init-seconds-before-status-checks", 2)
+    script, before = Path(__file__).with_name("with_slurm.sh"), daemons()
+    command = workflow.command(*arguments, **config)
     done = subprocess.run(
-        [*NAMESPACES, "bash", script, tmp_path, *free_ports(), *workflow.command(*arguments)],
+        [*NAMESPACES, "bash", script, folder, *free_ports(), *command],
         cwd=workflow.folder,
         capture_output=True,
         text=True,
@@ -56,6 +50,12 @@ def test_a_cluster_gives_the_local_tables_and_retries_with_more(profile, local, 
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert daemons() <= before
+
+
+@pytest.mark.parametrize("profile", ["slurm", "cluster-generic"])
+def test_a_cluster_gives_the_local_tables_and_retries_with_more(profile, local, tmp_path):
+    workflow = Workflow(tmp_path / "my rün")
+    on_slurm(workflow, tmp_path, profile, "--configfile", SMOKE)
     for name in TABLES:
         assert (workflow.folder / name).read_bytes() == (local.folder / name).read_bytes()
     assert (workflow.folder / "runs/smoke/figures/figure2a.pdf").exists()
@@ -65,6 +65,16 @@ def test_a_cluster_gives_the_local_tables_and_retries_with_more(profile, local, 
     assert sorted(state for state, _, _ in jobs) == ["CANCELLED"] + ["COMPLETED"] * 5
     minutes, megabytes = next((int(t), int(m)) for state, t, m in jobs if state == "CANCELLED")
     assert ("COMPLETED", str(2 * minutes), str(2 * megabytes)) in jobs
+
+
+@pytest.mark.usefixtures("local")
+def test_a_cluster_runs_a_users_ball_and_function(tmp_path, monkeypatch):
+    workflow, summary = Workflow(tmp_path / "run"), "results/line/summary.csv"
+    write_rivals(workflow.folder)
+    on_slurm(workflow, tmp_path, "slurm", summary, studies={"line": RIVALS})
+    monkeypatch.chdir(workflow.folder)
+    expected = study_tables("line", **RIVALS)["summary"]["mean_risk"]
+    assert workflow.table(summary)["mean_risk"].tolist() == expected.tolist()
 
 
 def test_requests_grow_with_n_and_with_the_trials():

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import yaml
-from running import ROOT, SMOKE, TINY, require
+from running import RIVALS, ROOT, SMOKE, TINY, require, write_rivals
 
 from kerneldro.runner.tables import read_table
 
@@ -78,6 +78,22 @@ def test_another_snakefile_uses_it_as_a_module(workflow):
     workflow.run()
     assert set(workflow.table("dro/results/figure2/summary.csv")["n"]) == {10, 50}
     assert (workflow.folder / "dro/figures/figure2a.png").exists()
+
+
+def test_a_module_runs_a_users_ball_and_function(workflow):
+    write_rivals(workflow.folder)
+    config = {"outdir": "dro", "studies": {"line": RIVALS}}
+    (workflow.folder / "Snakefile").write_text(
+        "import kerneldro\n"
+        "module dro:\n"
+        "    snakefile: kerneldro.snakefile()\n"
+        f"    config: {config}\n"
+        "use rule * from dro as dro_*\n"
+    )
+    workflow.root = workflow.folder
+    workflow.run("dro_line")
+    methods = set(workflow.table("dro/results/line/summary.csv")["method"])
+    assert methods == {"erm", "mmd", "hellinger", "shrunk"}
 
 
 def test_the_conda_files_follow_the_pins():

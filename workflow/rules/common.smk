@@ -107,10 +107,21 @@ def study_job(w):
     return STUDY_JOBS[w.study][w.parameters, w.n, w.ball, w.seed]
 
 
-def study_summary_job(w):
+def study_job_tables(w):
+    return [
+        table(w.study, f"jobs/{STUDY_JOB}".format(parameters=parameters, n=n, ball=ball, seed=seed))
+        for parameters, n, ball, seed in STUDY_JOBS[w.study]
+    ]
+
+
+def study_summary_job(w, *function):
     return studies.summary(
-        SETTINGS["studies"][w.study], SETTINGS["inspected"][w.study], STUDY_JOBS[w.study]
+        SETTINGS["studies"][w.study], SETTINGS["inspected"][w.study], STUDY_JOBS[w.study], *function
     )
+
+
+def study_pooling_call(function):
+    return lambda w: study_summary_job(w, function).call()
 
 
 def theory_job(w):

@@ -30,13 +30,7 @@ rule study_trials:
 
 rule study_summary:
     input:
-        jobs=lambda w: [
-            table(
-                w.study,
-                f"jobs/{STUDY_JOB}".format(parameters=parameters, n=n, ball=ball, seed=seed),
-            )
-            for parameters, n, ball, seed in STUDY_JOBS[w.study]
-        ],
+        jobs=study_job_tables,
     output:
         **{name: table("{study}", name) for name in ["summary", "chosen", "decisions", "trials"]},
     log:
@@ -53,6 +47,33 @@ rule study_summary:
         call=lambda w: study_summary_job(w).call(),
     script:
         "../scripts/summarise.py"
+
+
+for pooled, function in {
+    "metrics": "summary.metrics",
+    "outcomes": "outcomes.outcomes",
+    "backtest": "outcomes.backtest",
+}.items():
+
+    rule:
+        name:
+            f"study_{pooled}"
+        input:
+            jobs=study_job_tables,
+        output:
+            table("{study}", pooled),
+        log:
+            log_file("{study}", pooled),
+        wildcard_constraints:
+            study="|".join(STUDY_JOBS),
+        conda:
+            ENVIRONMENT
+        resources:
+            **requests(study_summary_job),
+        params:
+            call=study_pooling_call(function),
+        script:
+            "../scripts/summarise.py"
 
 
 rule study_claims:

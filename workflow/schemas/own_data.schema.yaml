@@ -34,6 +34,7 @@ properties:
     type: array
     minItems: 1
     items: {type: integer, minimum: 0, maximum: 4294967295}
+  split: {enum: [random, groups, forward]}
   splits: {type: [integer, "null"], minimum: 2, maximum: 1000}
   test_share: {type: number, minimum: 0.01, maximum: 0.5}
   folds: {type: integer, minimum: 2, maximum: 20}

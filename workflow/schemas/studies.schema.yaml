@@ -11,39 +11,72 @@ additionalProperties:
     balls:
       type: object
       partial: true
-      minProperties: 1
-      propertyNames: {names: balls}
+      spelt: balls
+      additionalProperties:
+        if: {required: [ball]}
+        then:
+          type: object
+          partial: true
+          properties:
+            ball: {type: string, pattern: '\.py:\w+$', expected: 'a file and a name in it, as in mine.py:Hellinger'}
+            label: &label {type: string, minLength: 1}
+            radius: &radius
+              type: array
+              minItems: 1
+              maxItems: 200
+              items: {type: number, minimum: 0, maximum: 1.0e+12}
+            n: &n
+              type: array
+              minItems: 1
+              items: {type: integer, minimum: 1, maximum: 1000000}
+        else:
+          type: object
+          partial: true
+          additionalProperties: false
+          properties:
+            label: *label
+            radius: *radius
+            n: *n
+            kernel:
+              type: array
+              ordered: true
+              minItems: 1
+              items:
+                type: string
+                pattern: '^(gaussian|laplace|matern)$|\.py:\w+$'
+                keywords: true
+                expected: gaussian, laplace, matern, or your own, as in mine.py:cauchy
+            bandwidth:
+              type: array
+              ordered: true
+              minItems: 1
+              items:
+                type: [number, string]
+                exclusiveMinimum: 0
+                pattern: ^median$
+                keywords: true
+                expected: "'median' or a number above 0"
+            nu: {type: array, minItems: 1, items: {type: number, enum: [0.5, 1.5, 2.5]}}
+            norm:
+              type: array
+              ordered: true
+              minItems: 1
+              items: {type: [integer, string], enum: [1, 2, inf]}
+            order: {type: array, minItems: 1, items: {type: integer, enum: [1, 2]}}
+            domain: {type: array, ordered: true, minItems: 1, items: {enum: [space, support, box]}}
+            form: {type: array, ordered: true, minItems: 1, items: {enum: [neyman, pearson]}}
+    methods:
+      type: object
+      partial: true
       additionalProperties:
         type: object
         partial: true
-        additionalProperties: false
+        required: [method]
         properties:
-          radius:
-            type: array
-            minItems: 1
-            maxItems: 200
-            items: {type: number, minimum: 0, maximum: 1.0e+12}
-          n:
-            type: array
-            minItems: 1
-            items: {type: integer, minimum: 1, maximum: 1000000}
-          kernel: {type: array, ordered: true, minItems: 1, items: {names: kernels}}
-          bandwidth:
-            type: array
-            ordered: true
-            minItems: 1
-            items:
-              type: [number, string]
-              exclusiveMinimum: 0
-              pattern: ^median$
-              keywords: true
-              expected: "'median' or a number above 0"
-          nu: {type: array, minItems: 1, items: {type: number, enum: [0.5, 1.5, 2.5]}}
-          norm:
-            type: array
-            ordered: true
-            minItems: 1
-            items: {type: [integer, string], enum: [1, 2, inf]}
-          order: {type: array, minItems: 1, items: {type: integer, enum: [1, 2]}}
-          domain: {type: array, ordered: true, minItems: 1, items: {enum: [space, support, box]}}
-          form: {type: array, ordered: true, minItems: 1, items: {enum: [neyman, pearson]}}
+          method:
+            type: string
+            pattern: '^equal_shares$|\.py:\w+$'
+            expected: a file and a function in it, as in mine.py:shrunk
+          label: *label
+          radius: *radius
+          n: *n

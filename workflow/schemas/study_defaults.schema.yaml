@@ -20,3 +20,5 @@ properties:
   holdout: {type: number, exclusiveMinimum: 0, exclusiveMaximum: 1}
   reliability: {type: number, exclusiveMinimum: 0, exclusiveMaximum: 1}
   resamples: {type: integer, minimum: 1, maximum: 10000}
+  split: {enum: [random, groups, forward]}
+  horizon: {type: integer, minimum: 1, maximum: 1000000}

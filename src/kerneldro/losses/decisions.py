@@ -60,6 +60,11 @@ class MeanCVaR(Biaffine):
         calm = cost + self.weight * tau
         return np.array([calm, calm + self.weight / self.alpha * (cost - tau)])[:, None]
 
+    def with_best_tau(self, shares: Array, returns: Array) -> Array:
+        """θ, with the τ that suits these shares on these rows: their value at risk."""
+        costs = -(returns @ shares)
+        return np.append(shares, np.quantile(costs, 1 - self.alpha, method="inverted_cdf"))
+
     def _stated(self, columns: int) -> Coefficients:
         slopes, tail = np.zeros((2, 1, columns + 1, columns + 1)), self.weight / self.alpha
         for piece, extra in zip(slopes[:, 0], (0.0, tail), strict=True):

@@ -31,6 +31,8 @@ class Logistic(LinearLoss):
     margin = 0.0
 
     def why_unattained(self) -> str:
+        if self.l2:
+            return "the logistic loss has no minimum here, since the rows have only one class"
         return (
             "the logistic loss has no minimum here: either there is only one class, or the "
             "classes are separable (wholly or in part) and need a penalty such as Logistic(l2=0.01)"

@@ -58,6 +58,8 @@ class Multinomial(Constrained, Lipschitz):
         self.constrain(bounds, constraints)
 
     def why_unattained(self) -> str:
+        if self.l2:
+            return "the multinomial loss has no minimum here, since a class has no rows"
         return (
             "the multinomial loss has no minimum here: either a class has no rows, or some classes "
             f"are separable and need a penalty such as Multinomial({self.classes}, l2=0.01)"

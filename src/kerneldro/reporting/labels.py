@@ -24,8 +24,19 @@ def setting_labels(table: pd.DataFrame, with_n: bool = False) -> pd.Series:
     return pd.Series(labels, table.index, dtype=object)
 
 
+def _label(row: dict[Any, Any]) -> str:
+    own = row.get("method_label")
+    return str(
+        own if pd.notna(own) else (BALL_NAMES | {"erm": "ERM"}).get(row["method"], row["method"])
+    )
+
+
+def risk_name(table: pd.DataFrame) -> str:
+    return "test loss" if "test_split" in table else "true risk"
+
+
 def method_labels(table: pd.DataFrame) -> pd.Series:
-    """The ball, with those of its keywords that vary."""
+    """The method's label, with those of its keywords that vary."""
     columns = list(table)
     options = columns[
         columns.index("method") + 1 : columns.index("choose" if "choose" in table else "radius")
@@ -35,7 +46,7 @@ def method_labels(table: pd.DataFrame) -> pd.Series:
         for method, rows in table.groupby("method")
     }
     labels = [
-        ", ".join([BALL_NAMES.get(row["method"], "ERM"), *_spelt(row, varying[row["method"]])])
+        ", ".join([_label(row), *_spelt(row, varying[row["method"]])])
         for row in table.to_dict("records")
     ]
     return pd.Series(labels, table.index, dtype=object)

@@ -30,9 +30,10 @@ DIAGNOSTICS = (
     "best_radius",
     "best_mean_risk",
     "best_reliability",
+    "mean_seconds",
 )
 #: Said once, in a comment, where every row has the same. An estimate is said in the table.
-COUNTS = ("trials", "splits")
+COUNTS = ("trials", "splits", "failed", "test_split")
 
 
 def escaped(text: str) -> str:

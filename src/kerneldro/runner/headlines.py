@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from kerneldro.reporting.labels import BALL_NAMES, method_labels, setting_labels
+import pandas as pd
+
+from kerneldro.reporting.labels import BALL_NAMES, method_labels, risk_name, setting_labels
 from kerneldro.runner.tables import read_table
 
 MOST_LINES = 12
@@ -64,11 +67,29 @@ def study(folder: Path) -> list[str]:
     table = read_table(folder / "chosen.csv")
     rule = table["choose"].unique()[:2][-1]
     table = table.assign(_setting=setting_labels(table, with_n=True), _method=method_labels(table))
-    lines = [
-        f"{row['_setting']}, {row['_method']}: {row['mean_risk']:.4g} ({row['minus_erm']:+.2g} ± "
-        f"{row['minus_erm_se']:.2g}), radius {row['median_radius']:g}, reliability "
-        f"{row['reliability']:.0%}" + " of an estimate" * (row["bound"] == "estimate")
-        for row in table[table["choose"] == rule].to_dict("records")
-    ]
+    # A method that the rule cannot serve is shown at its best radius.
+    served = table["choose"] == rule
+    shown = served | (
+        ~table["_method"].isin(table["_method"][served]) & (table["choose"] == "hindsight")
+    )
+    lines = [_study_line(row, rule) for row in table[shown].to_dict("records")]
     how = "the best radius in hindsight" if rule == "hindsight" else f"the radius chosen by {rule}"
-    return [f"True risk (less ERM's ± s.e.) at {how}:", *_limited(lines)]
+    failed = table.query("choose == 'hindsight'").get("failed", pd.Series(0)).sum()
+    note = [f"Failed trials: {failed:,}. Their reasons are in trials.csv."] * bool(failed)
+    return [
+        f"{risk_name(table).capitalize()} (less ERM's ± s.e.) at {how}:",
+        *_limited(lines),
+        *note,
+    ]
+
+
+def _study_line(row: dict[Any, Any], rule: str) -> str:
+    parts = [f"{row['mean_risk']:.4g} ({row['minus_erm']:+.2g} ± {row['minus_erm_se']:.2g})"]
+    if pd.notna(row["median_radius"]):
+        kind = "median " * (rule != "hindsight") if row["choose"] == rule else "in hindsight, "
+        parts.append(f"{kind}radius {row['median_radius']:g}")
+    if pd.notna(row["reliability"]):
+        kinds = {"estimate": " of an estimate", "unchecked": " of an unchecked value"}
+        parts.append(f"reliability {row['reliability']:.0%}{kinds.get(row['bound'], '')}")
+    parts += [f"{row['failed']} failed"] if row.get("failed") else []
+    return f"{row['_setting']}, {row['_method']}: {', '.join(parts)}"

@@ -41,15 +41,22 @@ class _Tee:
 @contextmanager
 def _logged(path: str) -> Iterator[None]:
     """Send standard error to the log, which ends with the cause of any failure."""
-    with open(path, "w", encoding="utf-8") as log:
+    Path(path).write_bytes(b"")
+    with open(path, "a", encoding="utf-8") as log:
         shown = [] if os.environ.get(QUIET) else [sys.stderr]
+        # What the user's code prints goes there too, from the workers as well.
+        os.dup2(log.fileno(), sys.stdout.fileno())
         with redirect_stderr(_Tee(log, *shown)):
             handler, logger = logging.StreamHandler(), logging.getLogger("kerneldro")
             logger.addHandler(handler)
             logger.setLevel(logging.INFO)
             try:
                 yield
+            except KeyboardInterrupt:
+                log.write("Interrupted.\n")
+                sys.exit(130)
             except Exception as error:
+                sys.stdout.flush()
                 traceback.print_exc(file=log)
                 is_expected = isinstance(error, ValueError | SolverError | OSError)
                 logger.error("%s%s", FAILURE, error if is_expected else traceback.format_exc())

@@ -26,7 +26,7 @@ class Job(NamedTuple):
     #: The function takes `threads`, and divides its trials among them.
     parallel: bool = False
     #: The user's files that it runs or reads, with their digests.
-    files: dict[str, str] | None = None
+    files: Settings | None = None
 
     def call(self) -> Settings:
         """All that the result depends on. Snakemake runs the job again when any of it changes."""

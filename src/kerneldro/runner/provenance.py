@@ -4,6 +4,7 @@ import ast
 import hashlib
 import json
 import platform
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -129,30 +130,63 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def _digest(path: Path) -> str:
-    return _read(path.resolve())[0] if path.suffix == ".py" else file_digest(path)
+def _digest(name: str) -> str | None:
+    """Of a file; or for `file.py:name`, of the part of it that this name rests on."""
+    file, colon, root = name.rpartition(".py:")
+    path = Path(f"{file}.py" if colon else name)
+    if not path.is_file():
+        return None
+    if path.suffix != ".py":
+        return file_digest(path)
+    if not colon:
+        return _read(path.resolve())[0]
+    return _parse(ast.unparse(_needed(ast.parse(path.read_bytes()), root)).encode())[0]
 
 
-def users_files(study: Path | None, inputs: list[Path]) -> dict[str, str]:
-    """Digests of a study's file, the modules beside it that it imports, and its inputs."""
-    files = list(inputs)
-    if study is not None:
-        folder = study.resolve().parent
-        own = [
-            path
-            for path in _closure(study.resolve(), folder, with_packages=True)
+def _needed(module: ast.Module, root: str) -> ast.Module:
+    """Without the functions and classes that neither `root` nor the rest of the file reaches."""
+    # A decorator may register its function somewhere.
+    unused = {
+        each: each.name
+        for each in module.body
+        if isinstance(each, ast.FunctionDef | ast.ClassDef) and not each.decorator_list
+    }
+    names, waiting = {root}, [each for each in module.body if each not in unused]
+    while True:
+        nodes = (node for each in waiting for node in ast.walk(each))
+        names |= {node.id for node in nodes if isinstance(node, ast.Name)}
+        if names & {"globals", "eval", "exec"}:
+            return module
+        waiting = [each for each, name in unused.items() if name in names]
+        if not waiting:
+            return ast.Module([each for each in module.body if each not in unused], [])
+        unused = {each: name for each, name in unused.items() if name not in names}
+
+
+def users_files(code: Path | None, name: str, inputs: Sequence[Path] = ()) -> dict[str, str | None]:
+    """Digests of what `name` needs of its file, of the modules beside it, and of the inputs."""
+    files = [str(path) for path in inputs]
+    if missing := [path for path in inputs if not path.is_file()]:
+        raise ValueError(f"there is no file {missing[0]} in {Path.cwd()}")
+    if code is not None:
+        folder = code.resolve().parent
+        files += [
+            f"{code}:{name}"
+            if path == code.resolve()
+            else str(code.parent / path.relative_to(folder))
+            for path in _closure(code.resolve(), folder, with_packages=True)
             if path.is_relative_to(folder)
         ]
-        files += [
-            study if path == study.resolve() else study.parent / path.relative_to(folder)
-            for path in own
-        ]
-    return {str(path): _digest(path) for path in files}
+    return {file: _digest(file) for file in files}
 
 
 def check_unchanged(files: dict[str, str]) -> None:
     for name, digest in files.items():
-        if not Path(name).is_file() or _digest(Path(name)) != digest:
+        try:
+            is_same = _digest(name) == digest
+        except SyntaxError:
+            is_same = False
+        if not is_same:
             raise ValueError(
                 f"{name} changed after this job was planned. Run again, to use it as it is now."
             )

@@ -61,7 +61,7 @@ def _spell_out_names(schema: Settings) -> None:
         schema["enum"] = [*table, *[None] * ("null" in _types(schema))]
     for inner in [
         *schema.get("properties", {}).values(),
-        *map(schema.get, ("items", "additionalProperties", "propertyNames")),
+        *map(schema.get, ("items", "additionalProperties")),
     ]:
         if inner:
             _spell_out_names(inner)
@@ -86,6 +86,9 @@ def _types(schema: Settings) -> list[str]:
 
 def _canonical(value: Any, schema: Settings, default: Any = None) -> Any:
     """Undo what YAML and the command line do to values. What makes no sense is left to fail."""
+    if "if" in schema:
+        has_keys = isinstance(value, Mapping) and set(schema["if"]["required"]) <= set(value)
+        schema = schema["then" if has_keys else "else"]
     types = _types(schema)
     if "object" in types and (value is None or isinstance(value, Mapping)):
         known, others = schema.get("properties", {}), schema.get("additionalProperties") or {}
@@ -96,8 +99,10 @@ def _canonical(value: Any, schema: Settings, default: Any = None) -> Any:
             **defaults,
             **(value or {}),
         }
+        # These names may come in any letter case.
+        names = getattr(catalogue, schema["spelt"].upper()) if "spelt" in schema else ()
         return {
-            str(key).lower() if "propertyNames" in schema else str(key): _canonical(
+            str(key).lower() if str(key).lower() in names else str(key): _canonical(
                 entry, known.get(key, others), defaults.get(key)
             )
             for key, entry in given.items()
@@ -123,7 +128,7 @@ def _canonical(value: Any, schema: Settings, default: Any = None) -> Any:
             return int(number) if "number" not in types and number.is_integer() else number
     if "boolean" in types:
         return {"true": True, "false": False}.get(str(value).lower(), value)
-    if "enum" in schema or schema.get("keywords"):
+    if "enum" in schema or (schema.get("keywords") and ".py:" not in str(value)):
         return str(value).lower()
     return str(value) if "string" in types else value
 
@@ -143,7 +148,9 @@ def _describe(error: Any) -> str:
                 f"Its settings are {', '.join(known)}."
             )
         return "\n".join(lines)
-    if "expected" in schema:
+    if rule == "required":
+        problem = f"needs the key {limit[0]!r}"
+    elif "expected" in schema:
         problem = f"must be {schema['expected']}"
     elif "enum" in schema:
         problem = f"must be one of {', '.join(str(item) for item in schema['enum'] if item)}"

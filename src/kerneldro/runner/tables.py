@@ -47,9 +47,9 @@ def read_head(path: str | Path, rows: int) -> tuple[pd.DataFrame, int]:
 def _parsed(path: str | Path, **options: Any) -> pd.DataFrame:
     try:
         # Only an empty cell is missing: a user's column may well be called "NA".
-        return pd.read_csv(
-            path, float_precision="round_trip", keep_default_na=False, na_values=[""], **options
-        )
+        # Read in pieces, a column of labels that starts empty would have two types.
+        options |= {"keep_default_na": False, "na_values": [""], "low_memory": False}
+        return pd.read_csv(path, float_precision="round_trip", **options)
     except ValueError:
         raise damaged(path) from None
 

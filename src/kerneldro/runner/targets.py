@@ -34,15 +34,17 @@ class Target(NamedTuple):
         return [*self.summaries, *self.other_tables]
 
 
-def _plots(folder: str, module: str, *listed: tuple[str, str, str, str]) -> dict[str, Plot]:
+def _plots(
+    folder: str, module: str, *listed: tuple[str, str, str, str], file: str = "plots"
+) -> dict[str, Plot]:
     return {
-        f"{folder}{name}": Plot(f"{module}.plots.{function}", tables.split(), caption)
+        f"{folder}{name}": Plot(f"{module}.{file}.{function}", tables.split(), caption)
         for name, function, tables, caption in listed
     }
 
 
 def _cited(balls: list[str]) -> list[str]:
-    return [str(BALLS[ball].reference) for ball in balls]
+    return [str(BALLS[ball].reference) for ball in balls if ball in BALLS]
 
 
 def targets(settings: Settings) -> dict[str, Target]:
@@ -190,10 +192,14 @@ def targets(settings: Settings) -> dict[str, Target]:
     found = {
         name: Target(name, *parts, {name: settings[name]}) for name, parts in described.items()
     }
-    return found | {name: _study(name, study) for name, study in settings["studies"].items()}
+    return found | {
+        name: _study(name, study, settings["inspected"][name])
+        for name, study in settings["studies"].items()
+    }
 
 
-def _study(name: str, study: Settings) -> Target:
+def _study(name: str, study: Settings, found: Settings) -> Target:
+    risk = "test loss" if found["split"] else "true risk"
     plots = _plots(
         f"{name}/",
         "studies",
@@ -201,19 +207,19 @@ def _study(name: str, study: Settings) -> Target:
             "risk_by_radius",
             "risk_by_radius",
             "summary",
-            "The true risk and the reliability against the radius.",
+            f"The {risk} and the reliability against the radius.",
         ),
         (
             "risk_by_n",
             "risk_by_n",
             "summary chosen",
-            "The true risk against the sample size, by how the radius was chosen.",
+            f"The {risk} against the sample size, by how the radius was chosen.",
         ),
         (
             "value_by_risk",
             "value_by_risk",
             "summary",
-            "What the value promised, against the true risk.",
+            f"What the value promised, against the {risk}.",
         ),
         (
             "decision_by_radius",
@@ -227,6 +233,24 @@ def _study(name: str, study: Settings) -> Target:
         BUNDLED[source].references if source in BUNDLED else ()
     )
     summaries = ["claims"] * (source == "portfolio") + ["summary", "chosen"]
-    return Target(
-        "study", summaries, ["decisions", "trials"], plots, references, {"studies": {name: study}}
-    )
+    others, more = ["decisions", "trials"], []
+    if found["has_metrics"]:
+        summaries.append("metrics")
+        more.append(
+            ("metrics", "metrics", "metrics", "The study's own numbers against the radius.")
+        )
+    if found["split"] == "forward":
+        others.append("outcomes")
+        more.append(
+            (
+                "running_total",
+                "running_total",
+                "outcomes summary",
+                "The test loss, summed over time.",
+            )
+        )
+    if source == "backtest":
+        summaries.append("backtest")
+        more.append(("wealth", "wealth", "outcomes summary", "What one unit grows to."))
+    plots |= _plots(f"{name}/", "studies", *more, file="outcome_plots")
+    return Target("study", summaries, others, plots, references, {"studies": {name: study}})

@@ -2,13 +2,17 @@
 
 import logging
 import os
+import signal
 import sys
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Any
 
 from tqdm import tqdm
 
 from kerneldro.runner.planning import FAILURE, QUIET
+
+INTERRUPTED = "Interrupted. Finished jobs are kept: run the same command to go on."
 
 
 class ProgressBar(logging.Handler):
@@ -34,6 +38,15 @@ class ProgressBar(logging.Handler):
         os.environ[QUIET] = "1"
         logger.removeHandler(replaced)
         logger.addHandler(self)
+        self.is_interrupted, self._on_interrupt = False, signal.getsignal(signal.SIGINT)
+        if callable(self._on_interrupt) and current_thread() is main_thread():
+            signal.signal(signal.SIGINT, self._interrupted)
+
+    def _interrupted(self, *arguments: Any) -> None:
+        """Ctrl-C reaches the jobs too, and their ends are no errors."""
+        self.is_interrupted = True
+        self._say(INTERRUPTED)
+        self._on_interrupt(*arguments)  # type: ignore[misc,operator]
 
     def emit(self, record: logging.LogRecord) -> None:
         event, fields = str(getattr(record, "event", "")), vars(record)
@@ -44,6 +57,8 @@ class ProgressBar(logging.Handler):
             for line in _lines(self._jobs[fields["job_id"]]):
                 if "Warning: " in line:
                     self._say(f"Warning: {line.partition('Warning: ')[2]}")
+        elif self.is_interrupted:
+            return
         elif event == "job_error" and fields["jobid"] in self._jobs:
             job = self._jobs[fields["jobid"]]
             lines = _lines(job)
@@ -119,4 +134,5 @@ def show_results(workflow: Any, logger: logging.Logger) -> None:
 
 def show_failure(logger: logging.Logger, log: list[str]) -> None:
     finish(logger)
-    print(f"The run failed. Snakemake's full log: {', '.join(log)}", file=sys.stderr)
+    if not any(getattr(handler, "is_interrupted", False) for handler in logger.handlers):
+        print(f"The run failed. Snakemake's full log: {', '.join(log)}", file=sys.stderr)

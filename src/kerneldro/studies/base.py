@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.checks import Array
+from kerneldro.checks import Array, as_points
 from kerneldro.domains import Box
 from kerneldro.losses.base import Loss
 
 
 class Study(ABC):
-    """A loss and a law to draw data from. Class attributes are its parameters.
+    """A loss, and a law or a table to take data from. Class attributes are its parameters.
 
-    A subclass gives `loss` and `sample`. The other methods are optional.
+    A subclass gives `loss`, and either `sample` or `data`. The other methods are optional.
 
     Parameters
     ----------
@@ -54,9 +54,24 @@ class Study(ABC):
     def loss(self) -> Loss:
         """The loss l(θ, z)."""
 
-    @abstractmethod
     def sample(self, rng: np.random.Generator, n: int) -> ArrayLike:
         """n rows of training data, with all its randomness drawn from `rng`."""
+        raise NotImplementedError("a study needs a method sample(rng, n), or data()")
+
+    def data(self) -> Any:
+        """Real rows, in place of `sample`: an array or a DataFrame.
+
+        During a trial, `self.data()` gives only the rows that are being fitted.
+        """
+        raise NotImplementedError("a study needs a method sample(rng, n), or data()")
+
+    def groups(self, rows: Any) -> ArrayLike:
+        """For `split: groups`, a label for each row of what `data` returns."""
+        raise NotImplementedError("`split: groups` needs a method groups(rows)")
+
+    def metrics(self, theta: Array, rows: Array) -> dict[str, float]:
+        """Named numbers to report beside the loss, from θ and the test rows."""
+        return {}
 
     def risk(self, theta: Array) -> float | None:
         """The exact true risk of θ. Without it, a large test sample estimates the risk."""
@@ -81,6 +96,22 @@ class Study(ABC):
     def decision(self, theta: Array) -> dict[str, float]:
         """The named numbers that tables and figures show of θ; by default, its first 50 entries."""
         return {f"theta[{place}]": float(entry) for place, entry in enumerate(theta[:50])}
+
+    def _read(self, table: Any) -> Array:
+        """The table's numbers."""
+        return as_points("what data() returns", table)
+
+    def _usable_columns(self, fitted: Array) -> Array | slice:
+        return slice(None)
+
+    def _outcomes(self, theta: Array, rows: Array) -> dict[str, Array]:
+        """What a forward study records for each test row, besides its loss."""
+        return {}
+
+
+def overrides(kind: type[Study], name: str) -> bool:
+    own = getattr(kind, name)
+    return callable(own) and own is not getattr(Study, name)
 
 
 def parameters_of(kind: type[Study]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from kerneldro.studies.backtest import Backtest, equal_shares
 from kerneldro.studies.base import Study
 from kerneldro.studies.newsvendor import ExponentialNewsvendor
 from kerneldro.studies.portfolio import Portfolio
@@ -39,4 +40,21 @@ BUNDLED = {
         },
         ("esfahani2018", "rockafellar2000"),
     ),
+    "backtest": Bundled(
+        Backtest,
+        {
+            "split": "forward",
+            "n": [250],
+            "horizon": 21,
+            "choose": ["cv"],
+            "balls": {
+                "wasserstein": {"radius": [1e-5, 1e-4, 3e-4, 1e-3, 1e-2], "norm": 1},
+                "kl": {"radius": _SMALL[1:-1]},
+                "cvar": {"radius": [0.03, 0.1, 0.3, 1.0, 3.0]},
+            },
+        },
+        ("rockafellar2000",),
+    ),
 }
+#: What `method` may name in place of a function of the user's.
+METHODS = {"equal_shares": equal_shares}

@@ -1,4 +1,4 @@
-"""Load a study from the user's file, and turn any mistake in it into one message."""
+"""Load a study or a method from the user's file, and turn any mistake in it into one message."""
 
 import inspect
 import sys
@@ -11,7 +11,7 @@ from typing import Any
 
 from kerneldro.solution import SolverError
 from kerneldro.studies.base import Study, check_parameters
-from kerneldro.studies.bundled import BUNDLED
+from kerneldro.studies.bundled import BUNDLED, METHODS
 
 MODULE = "kerneldro_users_study"
 
@@ -22,12 +22,16 @@ def file_and_class(source: str) -> tuple[Path, str]:
     return (Path(f"{path}.py").expanduser(), name) if colon else (Path(source).expanduser(), "")
 
 
+class BlamedError(ValueError):
+    """It names its place already."""
+
+
 @contextmanager
 def blaming(source: str) -> Iterator[None]:
     """Raise ValueError with the cause, and with the last line of the user's that was running."""
     try:
         yield
-    except SolverError:
+    except (SolverError, BlamedError):
         raise
     except (Exception, SystemExit) as error:
         folder = file_and_class(source)[0].resolve().parent
@@ -45,12 +49,12 @@ def blaming(source: str) -> Iterator[None]:
             if _is_users(path := Path(name), folder)
         ]
         where = source
-        if own and source not in BUNDLED:
+        if own and source not in BUNDLED | METHODS:
             file, line = own[-1]
             where = f"{file_and_class(source)[0].parent / file}, line {line}"
         text = error.msg if isinstance(error, SyntaxError) else str(error)
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
-        raise ValueError(f"{where}: {kind}{text}") from error
+        raise BlamedError(f"{where}: {kind}{text}") from error
 
 
 def _is_users(path: Path, folder: Path) -> bool:
@@ -77,6 +81,33 @@ def forgetting_imports() -> Iterator[None]:
         sys.path[:] = path
 
 
+def _run_file(path: Path) -> ModuleType:
+    path, module = path.resolve(), ModuleType(MODULE)
+    module.__file__, sys.modules[MODULE] = str(path), module
+    # As for any script, the modules beside it can be imported.
+    sys.path.insert(0, str(path.parent))
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def load_callable(source: str) -> Any:
+    """For `mine.py:name`, or a bundled method's name."""
+    if source in METHODS:
+        return METHODS[source]
+    path, name = file_and_class(source)
+    if not path.is_file():
+        raise ValueError(f"there is no file {path} in {Path.cwd()}")
+    found = getattr(_run_file(path), name, None)
+    if not callable(found):
+        raise ValueError(f"it has no function or class {name!r}")
+    return found
+
+
+def anywhere(source: str) -> str:
+    """A worker may have been started in another folder."""
+    return source if source in BUNDLED | METHODS else str(Path(source).expanduser().absolute())
+
+
 def load_class(source: str) -> type[Study]:
     if source in BUNDLED:
         return BUNDLED[source].kind
@@ -86,11 +117,7 @@ def load_class(source: str) -> type[Study]:
             f"there is no such file in {Path.cwd()}. `study` is a Python file, or one of "
             f"{', '.join(BUNDLED)}."
         )
-    path, module = path.resolve(), ModuleType(MODULE)
-    module.__file__, sys.modules[MODULE] = str(path), module
-    # As for any script, the modules beside it can be imported.
-    sys.path.insert(0, str(path.parent))
-    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    module = _run_file(path)
     kinds = {
         key: kind
         for key, kind in vars(module).items()
@@ -122,7 +149,5 @@ def build(kind: type[Study], parameters: dict[str, Any]) -> Study:
 
 def load_study(source: str, parameters: dict[str, Any]) -> Study:
     study = build(load_class(source), parameters)
-    # A worker may have been started in another folder.
-    anywhere = source if source in BUNDLED else str(Path(source).expanduser().absolute())
-    vars(study)["_recipe"] = load_study, (anywhere, parameters)
+    vars(study)["_recipe"] = load_study, (anywhere(source), parameters)
     return study

@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from kerneldro.api import solve_path
-from kerneldro.balls.base import Ball
-from kerneldro.catalogue import BALLS, KERNELS
 from kerneldro.checks import Array, as_points
 from kerneldro.losses.base import Loss
-from kerneldro.solution import Solution, SolverError
+from kerneldro.solution import SolverError
 from kerneldro.studies.base import Study
+from kerneldro.studies.methods import Method
 
 Row = dict[str, Any]
 Trial = Callable[[int], Iterable[Row]]
+
+#: The share of a job's trials that may fail.
+MOST_FAILED = 0.05
 
 
 def generator(seed: int, *key: float) -> np.random.Generator:
@@ -26,39 +27,12 @@ def generator(seed: int, *key: float) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=words))
 
 
-class Method(NamedTuple):
-    """A ball by its name, with its own keywords, along some radii."""
-
-    name: str
-    radii: list[float]
-    options: Row = {}  # noqa: RUF012
-    solver: str = "auto"
-
-    def ball(self, study: Study, extra: Array | None) -> Ball:
-        options = dict(self.options)
-        if options.get("domain") == "box":
-            options["domain"] = study.domain()
-            if options["domain"] is None:
-                raise ValueError(
-                    f"the {self.name} ball has `domain: box`, so domain() must return a kd.Box"
-                )
-        if "norm" in options:
-            options["norm"] = float(options["norm"])
-        if "kernel" in BALLS[self.name].keywords:
-            options["kernel"] = KERNELS[options.get("kernel", "gaussian")].with_options(**options)
-        is_finite = options.get("domain", "support" if self.name == "mmd" else None) == "support"
-        return BALLS[self.name].with_options(**options, extra_support=extra if is_finite else None)
-
-
 class Solved(NamedTuple):
     """One sample, solved by ERM and then at each radius."""
 
     loss: Loss
     data: Array
-    ball: Ball
-    path: list[Solution]
-    #: For whatever else the trial draws.
-    rng: np.random.Generator
+    path: Any
 
 
 def drawn(what: str, rows: Any, n: int | None, columns: int | None = None) -> Array:
@@ -68,12 +42,17 @@ def drawn(what: str, rows: Any, n: int | None, columns: int | None = None) -> Ar
     return points
 
 
-def draw(study: Study, n: int, method: Method, rng: np.random.Generator) -> tuple[Array, Ball]:
-    """The data comes first from the stream, so every method sees the same."""
-    data, extra = drawn("sample(rng, n)", study.sample(rng, n), n), study.extra_support(rng, n)
+def extra_support(study: Study, rng: np.random.Generator, data: Array) -> Array | None:
+    extra = study.extra_support(rng, len(data))
     if extra is None or not np.size(extra):
-        return data, method.ball(study, None)
-    return data, method.ball(study, drawn("extra_support(rng, n)", extra, None, data.shape[1]))
+        return None
+    return drawn("extra_support(rng, n)", extra, None, data.shape[1])
+
+
+def draw(study: Study, n: int, rng: np.random.Generator) -> tuple[Array, Array | None]:
+    """The data comes first from the stream, so every method sees the same."""
+    data = drawn("sample(rng, n)", study.sample(rng, n), n)
+    return data, extra_support(study, rng, data)
 
 
 def run_study(
@@ -93,36 +72,56 @@ def run_study(
 
     def trial(index: int) -> Iterable[Row]:
         losses[:] = losses or [study.loss()]
-        loss, rng = losses[0], generator(int(key[0]), *key[1:], index)
-        data, ball = draw(study, n, method, rng)
-        path = solve_path(
-            loss, data, ball, [0, *method.radii], solver=method.solver, progress=False
-        )
-        return describe(Solved(loss, data, ball, path, rng))
+        data, extra = draw(study, n, generator(int(key[0]), *key[1:], index))
+        path = method.decide(study, losses[0], data, extra, [0, *method.radii])
+        return describe(Solved(losses[0], data, path))
 
     return run_trials(trial, trials, labels, threads)
 
 
 def run_trials(trial: Trial, count: int, labels: Row, threads: int = 1) -> pd.DataFrame:
-    """Collect the rows of `trial(0)`, …, `trial(count − 1)`, each under `labels` and its index."""
+    """Collect the rows of `trial(0)`, …, `trial(count − 1)`, each under `labels` and its index.
+
+    A trial may give rows with a `failure`, and the run stops if too many do. An error stops it.
+    """
     workers = min(threads, count)
     if workers == 1:
-        return _run_batch(trial, range(count), labels)
+        return _run_batch(trial, range(count), count, labels)
     from joblib import Parallel, delayed
 
     batches = np.array_split(np.arange(count), min(count, 4 * workers))
-    tables = Parallel(workers)(delayed(_run_batch)(trial, b.tolist(), labels) for b in batches)
-    return pd.concat(tables, ignore_index=True)
+    jobs = (delayed(_run_batch)(trial, batch.tolist(), count, labels) for batch in batches)
+    table = pd.concat(Parallel(workers)(jobs), ignore_index=True)
+    if "failure" in table:
+        failed = table.dropna(subset="failure")
+        _limit_failures(dict(zip(failed["trial"], failed["failure"], strict=True)), count, labels)
+    return table
 
 
-def _run_batch(trial: Trial, indices: Iterable[int], labels: Row) -> pd.DataFrame:
-    rows = []
+def _run_batch(trial: Trial, indices: Iterable[int], count: int, labels: Row) -> pd.DataFrame:
+    rows, failures = [], {}
     with threadpool_limits(1):  # As in the job itself: a worker does not inherit the limit.
         for index in indices:
             try:
-                rows += [{**labels, "trial": index, **row} for row in trial(index)]
+                own = [{**labels, "trial": index, **row} for row in trial(index)]
             except (SolverError, ValueError) as error:
-                where = ", ".join(f"{name}={value}" for name, value in labels.items())
                 kind = SolverError if isinstance(error, SolverError) else ValueError
-                raise kind(f"trial {index} of {where}: {error}") from error
+                raise kind(f"{_named(index, labels)}: {error}") from error
+            rows += own
+            if reasons := [row["failure"] for row in own if row.get("failure")]:
+                failures[index] = reasons[0]
+            _limit_failures(failures, count, labels)
     return pd.DataFrame(rows)
+
+
+def _named(index: int, labels: Row) -> str:
+    return f"trial {index} of {', '.join(f'{name}={value}' for name, value in labels.items())}"
+
+
+def _limit_failures(failures: dict[int, str], count: int, labels: Row) -> None:
+    if len(failures) > MOST_FAILED * count:
+        index, reason = list(failures.items())[-1]
+        raise SolverError(
+            f"{len(failures)} of {count} trials have failed, which is over {MOST_FAILED:.0%}. The "
+            f"last was {_named(index, labels)}: {reason}"
+        )

@@ -1,4 +1,4 @@
-"""A study's four figures. Rows of panels are its settings, and columns are its balls."""
+"""A study's four figures. Rows of panels are its settings, and columns are its methods."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from kerneldro.reporting import plotting
-from kerneldro.reporting.labels import method_labels, setting_labels
+from kerneldro.reporting.labels import method_labels, risk_name, setting_labels
 from kerneldro.reporting.plotting import ERM_LINE, GREY, RiskAxes, key, literal
 
 MOST_ROWS, MOST_COLUMNS, MOST_LINES = 8, 6, 12
@@ -24,7 +24,7 @@ class Panels:
         methods = self.table["_method"][table["method"] != "erm"].unique()
         self.rows, self.columns = settings.unique()[:MOST_ROWS], methods[:MOST_COLUMNS]
         is_cut = settings.nunique() > MOST_ROWS or len(methods) > MOST_COLUMNS
-        self.note = " Only the first settings and balls have room; the tables have all." * is_cut
+        self.note = " Only the first settings and methods have room; the tables have all." * is_cut
         self.heights = heights
         self.figure = Figure(
             figsize=(
@@ -49,18 +49,35 @@ class Panels:
                 .subgridspec(len(self.heights), 1, height_ratios=self.heights)
                 .subplots(sharex=True, squeeze=False)[:, 0]
             )
-            is_estimate = "bound" in rows and (rows["bound"] == "estimate").any()
-            stack[0].set_title(
-                literal(
-                    "\n".join(filter(None, [method + " (estimate)" * bool(is_estimate), setting]))
-                )
-            )
+            marks = [
+                f" ({kind})"
+                for kind in ("estimate", "unchecked")
+                if kind in set(rows.get("bound", []))
+            ]
+            stack[0].set_title(literal("\n".join(filter(None, [method + "".join(marks), setting]))))
             yield rows, stack, j == 0
 
     def finished(self, keys: list[Any], caption: str) -> Figure:
         self.figure.legend(handles=keys, loc="outside right center")
         plotting.caption(self.figure, caption + self.note)
         return self.figure
+
+
+def on_radius_axis(axes: Any, rows: pd.DataFrame) -> pd.DataFrame:
+    """Set the axis, and add each row's place `_x`. ERM is at 0."""
+    if rows["radius"].notna().all():
+        plotting.log_x(axes, rows["radius"])
+        axes.set_xlabel("Radius")
+        return rows.assign(_x=rows["radius"])
+    axes.set_xticks([0, 1], ["ERM", "The method"])
+    axes.set_xlim(-0.5, 1.5)
+    return rows.assign(_x=rows["radius"].fillna(1))
+
+
+def _say_no_value(axes: Any) -> None:
+    axes.text(
+        0.5, 0.5, "The method gives no value", transform=axes.transAxes, ha="center", color=GREY
+    )
 
 
 def _by_size(summary: pd.DataFrame) -> dict[int, Any]:
@@ -76,13 +93,24 @@ def _best_risk(rows: pd.DataFrame) -> float | None:
     )
 
 
+def basis(summary: pd.DataFrame) -> str:
+    """How many trials there were, and how many of them failed."""
+    failed = summary.get("failed", pd.Series(0, summary.index))
+    text = f"{(summary['trials'] + failed).min():,} trials"
+    return text + (
+        f"; up to {failed.max():,} failed for a method, and are left out." if failed.any() else "."
+    )
+
+
 def _basis(summary: pd.DataFrame) -> str:
-    text = f"{summary['trials'].min():,} trials."
+    text = basis(summary)
     if "test_se" in summary:
         error = summary["test_se"].max()
         text += f" Risks come from one test sample, with a standard error of at most {error:.2g}."
     if (summary["bound"] == "estimate").any():
         text += " A value marked as an estimate rests on a local search, and is not proved."
+    if (summary["bound"] == "unchecked").any():
+        text += " An unchecked value is the method's own claim."
     return text
 
 
@@ -90,25 +118,27 @@ def _basis(summary: pd.DataFrame) -> str:
 def risk_by_radius(summary: pd.DataFrame) -> Figure:
     panels, colours = Panels(summary, [2.0, 1.0]), _by_size(summary)
     for rows, (risk, reliability), is_first in panels:
-        plotting.log_x(reliability, rows["radius"])
-        for n, line in rows.groupby("n"):
+        for n, line in on_radius_axis(reliability, rows).groupby("n"):
             style = {"color": colours[n], "marker": "." if len(line) < 15 else None}
-            risk.plot(line["radius"], line["mean_risk"], **style)
-            plotting.band(risk, line["radius"], line["risk_q20"], line["risk_q80"], colours[n])
-            plotting.share_curve(
-                reliability, line["radius"], line["reliability"], line["trials"], **style
-            )
+            risk.plot(line["_x"], line["mean_risk"], **style)
+            plotting.band(risk, line["_x"], line["risk_q20"], line["risk_q80"], colours[n])
+            if line["reliability"].notna().all():
+                plotting.share_curve(
+                    reliability, line["_x"], line["reliability"], line["trials"], **style
+                )
+        if rows["reliability"].isna().any():
+            _say_no_value(reliability)
         if (best := _best_risk(rows)) is not None:
             risk.axhline(best, **BEST)
-        risk.set(ylabel="True risk" * is_first)
-        reliability.set(xlabel="Radius", ylabel="Reliability" * is_first, ylim=(-0.05, 1.05))
+        risk.set(ylabel=risk_name(summary).capitalize() * is_first)
+        reliability.set(ylabel="Reliability" * is_first, ylim=(-0.05, 1.05))
     keys = [key(f"$n$ = {n:,}", color=colour) for n, colour in colours.items()]
     keys += [key("Best risk", **BEST)] * ("mean_excess_risk" in summary)
     return panels.finished(
         keys,
-        "The mean true risk, in a tube from its 20% to its 80% quantile. Radius 0 is ERM. The "
-        "reliability, with its 95% band, is the share of trials whose value is at least their true "
-        f"risk. {_basis(summary)}",
+        f"The mean {risk_name(summary)}, in a tube from its 20% to its 80% quantile. Radius 0 is "
+        "ERM. The reliability, with its 95% band, is the share of trials whose value is at least "
+        f"their {risk_name(summary)}. {_basis(summary)}",
     )
 
 
@@ -129,7 +159,9 @@ def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
     for rows, stack, is_first in panels:
         plotting.log_x(stack[-1], rows["n"])
         excess = RiskAxes(*stack) if is_excess else None
-        stack[0].set_ylabel(("Excess risk" if is_excess else "True risk") * is_first)
+        stack[0].set_ylabel(
+            ("Excess risk" if is_excess else risk_name(summary).capitalize()) * is_first
+        )
         stack[-1].set_xlabel("Sample size $n$")
         for rule, line in rows.sort_values("n").groupby("choose"):
             if excess is None:
@@ -144,8 +176,8 @@ def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
     keys = [key(names.get(rule, rule.capitalize()), **style) for rule, style in styles.items()]
     return panels.finished(
         keys,
-        "Means with 95% bands, by how the radius was chosen. Hindsight looks at the true risk, "
-        f"which no learner can. {_basis(summary)}",
+        "Means with 95% bands, by how the radius was chosen. Hindsight looks at the "
+        f"{risk_name(summary)}, which no learner can. {_basis(summary)}",
     )
 
 
@@ -153,6 +185,10 @@ def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
 def value_by_risk(summary: pd.DataFrame) -> Figure:
     panels, colours = Panels(summary, [2.5]), _by_size(summary)
     for rows, (axes,), is_first in panels:
+        if rows["mean_value"].isna().any():
+            axes.set_axis_off()
+            _say_no_value(axes)
+            continue
         for n, line in rows.groupby("n"):
             # Past the first radius that is always reliable, the value only runs away.
             shown = line[
@@ -163,10 +199,12 @@ def value_by_risk(summary: pd.DataFrame) -> Figure:
             axes.plot(line["mean_risk"].iloc[0], line["mean_value"].iloc[0], "s", color=colours[n])
         low, high = axes.get_xlim()
         axes.plot([low, high], [low, high], **BEST)
-        axes.set(xlabel="Mean true risk", ylabel="Mean value" * is_first, xlim=(low, high))
+        axes.set(
+            xlabel=f"Mean {risk_name(summary)}", ylabel="Mean value" * is_first, xlim=(low, high)
+        )
         axes.locator_params(axis="x", nbins=4)
     keys = [key(f"$n$ = {n:,}", color=colour, marker=".") for n, colour in colours.items()]
-    keys += [key("ERM", marker="s", linestyle="none"), key("Value = risk", **BEST)]
+    keys += [key("ERM", marker="s", linestyle="none"), key("They are equal", **BEST)]
     return panels.finished(
         keys,
         "Each curve starts at ERM and follows the radii, up to the first that is reliable in every "
@@ -181,16 +219,16 @@ def decision_by_radius(decisions: pd.DataFrame) -> Figure:
         zip(entries[:MOST_LINES], plotting.colours(min(len(entries), MOST_LINES)), strict=True)
     )
     for rows, (axes,), is_first in panels:
-        plotting.log_x(axes, rows["radius"])
+        placed = on_radius_axis(axes, rows)
         for entry, colour in colours.items():
-            line = rows[rows["entry"] == entry]
+            line = placed[placed["entry"] == entry]
             axes.plot(
-                line["radius"],
+                line["_x"],
                 line["mean_entry"],
                 color=colour,
                 marker="." if len(line) < 15 else None,
             )
-        axes.set(xlabel="Radius", ylabel="Mean decision" * is_first)
+        axes.set(ylabel="Mean decision" * is_first)
         if np.ptp(rows["mean_entry"]) < 1e-6 * rows["mean_entry"].abs().max():
             axes.set_ylim(
                 sorted([0.9 * rows["mean_entry"].mean(), 1.1 * rows["mean_entry"].mean()])

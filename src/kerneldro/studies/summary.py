@@ -2,15 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from kerneldro.studies.trials import DECISION
+from kerneldro.studies.pooling import Pool, standard_error
+from kerneldro.studies.scoring import BY_ROW, DECISION, METRIC, difference
+
+ERRORS = {"se": "risk", "minus_erm_se": "minus_erm", "value_se": "value"}
 
 
-def _pooled(trials: pd.DataFrame, keys: list[str], **more: Any) -> pd.DataFrame:
+def _pooled(pool: Pool, trials: pd.DataFrame, key: str, **more: Any) -> pd.DataFrame:
     measures = {
-        "trials": ("risk", "size"),
+        "trials": ("risk", "count"),
+        "failed": ("is_failed", "sum"),
         "mean_risk": ("risk", "mean"),
         "se": ("risk", "sem"),
         "risk_q20": ("risk", lambda risks: risks.quantile(0.2)),
@@ -23,65 +26,45 @@ def _pooled(trials: pd.DataFrame, keys: list[str], **more: Any) -> pd.DataFrame:
         "mean_value": ("value", "mean"),
         "value_se": ("value", "sem"),
         "reliability": ("is_reliable", "mean"),
-        "bound": ("bound", "min"),  # One "estimate" makes the whole group one.
+        # In this order, the weakest kind of bound comes first, and stands for the whole group.
+        "bound": ("bound", lambda bounds: min(bounds.dropna(), default="none")),
         "max_gap": ("gap", "max"),
+        "mean_seconds": ("fit_seconds", "mean"),
+        "test_split": ("test_split", "first"),
     }
-    rows = trials.assign(is_reliable=trials["value"] >= trials["risk"])
+    rows = trials.assign(
+        is_failed=trials["risk"].isna(),
+        is_reliable=(trials["value"] >= trials["risk"])
+        .astype(float)
+        .where(trials["value"].notna()),
+        finished_radius=trials["radius"].where(trials["risk"].notna()),
+    )
     known = {name: measure for name, measure in (more | measures).items() if measure[0] in rows}
-    return rows.groupby(keys, sort=False, dropna=False).agg(**known).reset_index()
+    table = pool.grouped(rows, key).agg(**known).reset_index()
+    if "test_split" in rows:
+        for name, column in ERRORS.items():
+            table[name] = [standard_error(each, column) for _, each in pool.grouped(rows, key)]
+    return table
 
 
-def summarise(
-    jobs: pd.DataFrame, parameters: list[str], options: list[str]
-) -> dict[str, pd.DataFrame]:
-    """`options` are the columns of the balls' own keywords."""
-    cell = [*parameters, "n"]
-    variant = [*cell, "method", *options]
-    jobs = jobs[[*variant, "radius", *(name for name in jobs if name not in [*variant, "radius"])]]
-    # Every ball sees the same samples, and so solves the same ERM.
-    erm = jobs[jobs["radius"] == 0].drop_duplicates([*cell, "seed", "trial"])
-    erm = erm.assign(method="erm", **dict.fromkeys(options, np.nan))
-    pooled = pd.concat([erm, jobs[jobs["radius"] > 0]], ignore_index=True)
-    pooled = pooled.iloc[
-        pooled.groupby(cell, sort=False, dropna=False).ngroup().argsort(kind="stable")
-    ]
-    entries = [name for name in jobs if str(name).startswith(DECISION)]
-    means = pooled.groupby([*variant, "radius"], sort=False, dropna=False)[entries].mean()
-    decisions = means.rename(columns=lambda name: name.removeprefix(DECISION)).rename_axis(
-        columns="entry"
-    )
+def summarise(jobs: pd.DataFrame, **names: Any) -> dict[str, pd.DataFrame]:
+    pool = Pool(jobs, **names)
+    rows, entries = pool.by_radius(), [name for name in jobs if str(name).startswith(DECISION)]
+    means = pool.grouped(rows, "radius")[entries].mean()
+    means = means.rename(columns=lambda name: name.removeprefix(DECISION))
+    decisions = means.rename_axis(columns="entry").stack().rename("mean_entry").reset_index()
     return {
-        "trials": jobs,
-        "summary": _pooled(pooled, [*variant, "radius"]),
-        "chosen": _chosen(jobs, variant),
-        "decisions": decisions.stack().rename("mean_entry").reset_index(),
+        "trials": pool.jobs.drop(columns=BY_ROW, errors="ignore"),
+        "summary": pool.labelled(_pooled(pool, rows, "radius")),
+        "chosen": pool.labelled(_chosen(pool)),
+        "decisions": pool.labelled(decisions),
     }
 
 
-def _chosen(jobs: pd.DataFrame, variant: list[str]) -> pd.DataFrame:
-    """Each rule's choices, and the radius with the least mean risk, which no rule can know."""
-    mean_risk = jobs.groupby([*variant, "radius"], sort=False, dropna=False)["risk"].transform(
-        "mean"
-    )
-    least = mean_risk.groupby([jobs[name] for name in variant], sort=False, dropna=False).transform(
-        "min"
-    )
-    good = jobs["radius"].where(mean_risk <= least + 1e-9 * least.abs())
-    best = good.groupby([jobs[name] for name in variant], sort=False, dropna=False).transform("min")
-    picks = {"hindsight": jobs["radius"] == best}
-    picks |= {
-        str(name).removeprefix("chosen_"): jobs[name]
-        for name in jobs
-        if str(name).startswith("chosen_")
-    }
-    picked = pd.concat([jobs[rows].assign(choose=rule) for rule, rows in picks.items()])
-    table = _pooled(
-        picked,
-        [*variant, "choose"],
-        mean_radius=("radius", "mean"),
-        median_radius=("radius", "median"),
-    )
-    groups = table.groupby(variant, sort=False, dropna=False)
+def _chosen(pool: Pool) -> pd.DataFrame:
+    radii = {f"{name}_radius": ("finished_radius", name) for name in ("mean", "median")}
+    table = _pooled(pool, pool.by_rule(), "choose", **radii)
+    groups = pool.grouped(table)
     beside = {
         "best_radius": "median_radius",
         "best_mean_risk": "mean_risk",
@@ -91,3 +74,20 @@ def _chosen(jobs: pd.DataFrame, variant: list[str]) -> pd.DataFrame:
         **{name: groups[column].transform("first") for name, column in beside.items()}
     )
     return table.iloc[groups.ngroup().argsort(kind="stable")]
+
+
+def metrics(jobs: pd.DataFrame, **names: Any) -> pd.DataFrame:
+    """The user's own numbers, at each radius and at each rule's choice."""
+    pool, found = Pool(jobs, **names), []
+    for series, rows in pool.every_series():
+        for column in (str(name) for name in jobs if str(name).startswith(METRIC)):
+            row = {"metric": column.removeprefix(METRIC), "trials": rows[column].count()}
+            row |= {"failed": rows["risk"].isna().sum(), "mean_metric": rows[column].mean()}
+            row |= {
+                "se": standard_error(rows, column),
+                "minus_erm": rows[difference(column)].mean(),
+            }
+            found.append(series | row | {"minus_erm_se": standard_error(rows, difference(column))})
+    if not found:
+        raise ValueError("metrics(theta, rows) returned no number in any trial")
+    return pool.labelled(pd.DataFrame(found))

@@ -1,97 +1,102 @@
-"""One job of a study: each solution's true risk, and the radius that each rule would choose."""
+"""One job of a study: a method's decisions beside ERM's, and the radius that each rule chooses."""
 
 import math
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from functools import partial
-from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from kerneldro.api import solve
-from kerneldro.checks import Array
-from kerneldro.losses.base import Loss
+from kerneldro.checks import Index
 from kerneldro.selection import METHODS, Rule
+from kerneldro.solution import Solution, SolverError
 from kerneldro.studies.base import Study
 from kerneldro.studies.loading import blaming, load_study
-from kerneldro.studies.loop import Method, Row, Solved, draw, drawn, generator, run_study
-
-DECISION = "decision: "
-
-
-def number(what: str, value: Any) -> float:
-    if (
-        np.size(value) != 1
-        or not isinstance(np.ravel(value)[0], Real)
-        or not np.isfinite(value).all()
-    ):
-        shown = f"shape {np.shape(value)}" if np.size(value) != 1 else repr(value)
-        raise ValueError(f"{what} must return one finite number; got {shown}")
-    return float(np.ravel(value)[0])
+from kerneldro.studies.loop import Row, run_trials
+from kerneldro.studies.methods import Decision, Method
+from kerneldro.studies.samples import Sample, Simulation, Splitter, sampler
+from kerneldro.studies.scoring import Score, details, number, scored
 
 
-def _test_rows(study: Study, size: int, columns: int) -> Array | None:
-    """One sample for every method, size and seed; None if the study has a formula."""
-    if type(study).risk is not Study.risk:
-        return None
-    what = (
-        "sample(rng, n)" if type(study).test_sample is Study.test_sample else "test_sample(rng, n)"
-    )
-    rows = drawn(what, study.test_sample(generator(0, -1), size), size, columns)
-    study.loss().check(f"what {what} returns", rows)
-    return rows
+def _evidence(found: Solution | Decision) -> Row:
+    if isinstance(found, Decision):
+        return {"value": found.value, "bound": "none" if math.isnan(found.value) else "unchecked"}
+    bound = "proved" if found.upper_bound_proved else "estimate"
+    return {"value": found.value, "bound": bound, "gap": found.gap, "solver": found.solver}
 
 
-def _risks(study: Study, loss: Loss, thetas: list[Array], test: Array | None) -> Iterator[Row]:
-    """The first θ is ERM's."""
-    erm = None
-    for theta in thetas:
-        if test is None:
-            yield {"risk": number("risk(theta)", study.risk(theta.copy()))}
-            continue
-        losses = loss.values(theta, test)
-        erm = losses if erm is None else erm
-        yield {
-            "risk": number("the loss on the test sample", losses.mean()),
-            "test_se": losses.std(ddof=1) / math.sqrt(len(test)),
-            "minus_erm_test_se": (losses - erm).std(ddof=1) / math.sqrt(len(test)),
-        }
+class Trial:
+    def __init__(self, study: Study, sample: Sample, method: Method, best: float | None) -> None:
+        self.study, self.sample, self.method, self.best = study, sample, method, best
+        self.everything = np.arange(len(sample.data))
+        # Each rule has a stream of its own, so asking for another changes none.
+        *streams, own = sample.rng.spawn(len(METHODS) + 1)
+        self._streams = dict(zip(METHODS, streams, strict=True))
+        self._seed = own.integers(2**32, size=4).tolist()
+        #: In a ball, radius 0 is ERM, and competes with the others.
+        self.candidates = method.radii if method.function else [0.0, *method.radii]
+
+    def decide(self, radii: list[float], rows: Index) -> Sequence[Solution | Decision]:
+        sample, extra = self.sample, self.sample.focus(rows)
+        return self.method.decide(
+            self.study, sample.loss, sample.data[rows], extra, radii, self._seed
+        )
+
+    def rows(self, rules: list[Rule]) -> Iterator[Row]:
+        """ERM's, and then one for each radius. A `SolverError` leaves its reason in them."""
+        method, sample = self.method, self.sample
+        shared: Row = {"method": "erm" if method.function else method.name, "radius": 0.0}
+        try:
+            start = time.perf_counter()
+            erm = solve(sample.loss, sample.data, progress=False)
+            first, of_erm = self._row(erm, None, time.perf_counter() - start)
+        except SolverError as error:
+            first, of_erm = {"failure": f"ERM: {error}"}, Score({}, None)
+        try:
+            start = time.perf_counter()
+            path = self.decide(method.radii, self.everything)
+            seconds = (time.perf_counter() - start) / len(path)
+            own = [self._row(each, of_erm, seconds)[0] for each in path]
+            chosen = {rule.method: self._chosen(rule, path) for rule in rules}
+        except SolverError as error:
+            own = [{"failure": str(error)}] * len(method.radii)
+            chosen = {rule.method: len(self.candidates) - 1 for rule in rules}
+        places = range(len(self.candidates) - len(own) - 1, len(self.candidates))
+        labels = [shared, *({"method": method.name, "radius": each} for each in method.radii)]
+        for place, label, row in zip(places, labels, [first, *own], strict=True):
+            flags = {f"chosen_{rule}": place == each for rule, each in chosen.items()}
+            is_ball = not method.function or place < 0
+            yield label | {"risk": math.nan} | row | flags | sample.about | {"is_ball": is_ball}
+
+    def _row(
+        self, found: Solution | Decision, erm: Score | None, seconds: float
+    ) -> tuple[Row, Score]:
+        score = scored(self.study, self.sample, found.theta, erm)
+        excess = {} if self.best is None else {"excess_risk": score.columns["risk"] - self.best}
+        row = score.columns | excess | _evidence(found) | {"fit_seconds": seconds}
+        return row | details(self.study, self.sample, found.theta, score), score
+
+    def _chosen(self, rule: Rule, path: Sequence[Solution | Decision]) -> int | None:
+        """A place among the candidates. The bootstrap has none for a method with no value."""
+        if rule.method == "bootstrap" and any(math.isnan(each.value) for each in path):
+            return None
+        if len(self.candidates) == 1:
+            return 0
+        loss, data, decide = (
+            self.sample.loss,
+            self.sample.data,
+            partial(self.decide, self.candidates),
+        )
+        splits = self.sample.splits(rule, self._streams[rule.method])
+        scores = rule.scores(decide, loss, data, np.full(len(data), 1 / len(data)), splits)
+        return self.candidates.index(rule.best(np.array(self.candidates), scores))
 
 
-def _describe(
-    study: Study,
-    name: str,
-    rules: list[Rule],
-    test: Array | None,
-    best: float | None,
-    solved: Solved,
-) -> Iterator[Row]:
-    loss, data, ball, path, rng = solved
-    radii, chosen = np.array([solution.radius for solution in path]), {}
-    # Each rule has a stream of its own, so asking for another changes none.
-    streams = dict(zip(METHODS, rng.spawn(len(METHODS)), strict=True))
-    for rule in rules:
-        scores = rule.scores(loss, data, ball, radii, streams[rule.method], progress=False)
-        chosen[f"chosen_{rule.method}"] = rule.best(radii, scores)
-    risks = list(_risks(study, loss, [solution.theta for solution in path], test))
-    for solution, risk in zip(path, risks, strict=True):
-        yield {
-            "method": name,
-            "radius": solution.radius,
-            **risk,
-            "minus_erm": risk["risk"] - risks[0]["risk"],
-            **({} if best is None else {"excess_risk": risk["risk"] - best}),
-            "value": solution.value,
-            "bound": "proved" if solution.upper_bound_proved else "estimate",
-            "gap": solution.gap,
-            "solver": solution.solver,
-            **{column: solution.radius == radius for column, radius in chosen.items()},
-            **{
-                f"{DECISION}{key}": number("each entry of decision(theta)", entry)
-                for key, entry in study.decision(solution.theta).items()
-            },
-        }
+def best_risk(samples: Simulation | Splitter) -> float | None:
+    known = samples.study.best_risk() if isinstance(samples, Simulation) else None
+    return None if known is None else number("best_risk()", known)
 
 
 def run(
@@ -100,51 +105,25 @@ def run(
     parameters: Row,
     labels: Row,
     n: int,
-    ball: str,
+    method: Row,
     options: Row,
-    radii: list[float],
     rules: list[Row],
     test_size: int,
+    split: Row,
     seed: int,
     trials: int,
     threads: int,
 ) -> pd.DataFrame:
-    """Radius 0 is ERM. `labels` are the parameters as the table shows them."""
+    """`labels` and `options` are the study's and the method's keywords as the table shows them."""
     with blaming(source):
-        study, method = load_study(source, parameters), Method(ball, radii, options)
-        columns = draw(study, n, method, generator(seed, n, 0))[0].shape[1]
-        best = None if (known := study.best_risk()) is None else number("best_risk()", known)
-        test = _test_rows(study, test_size, columns)
-        describe = partial(_describe, study, ball, [Rule(**rule) for rule in rules], test, best)
-        shown = {**labels, "n": n, **options, "seed": seed}
-        return run_study(
-            study, n, method, describe, key=(seed, n), labels=shown, trials=trials, threads=threads
-        )
+        samples = sampler(load_study(source, parameters), n, seed, trials, test_size, split)
+        best, fitter = best_risk(samples), Method(**method)
 
+    def trial(index: int) -> list[Row]:
+        with blaming(source):
+            started = Trial(samples.study, samples(index), fitter, best)
+            return list(started.rows([Rule(**rule) for rule in rules]))
 
-def rehearse(source: str, parameters: Row, sizes: list[int], methods: list[Method]) -> None:
-    """Call all that a job would, once and cheaply, to show a mistake before any job starts."""
-    with blaming(source):
-        study = load_study(source, parameters)
-        loss = study.loss()
-        if not isinstance(loss, Loss):
-            raise ValueError(f"loss() must return a loss such as kd.SquaredError(); got {loss!r}")
-        for n in sizes[::-1]:
-            data, again = (
-                drawn("sample(rng, n)", study.sample(generator(0, n, 0), n), n) for _ in range(2)
-            )
-            if not np.array_equal(data, again):
-                raise ValueError(
-                    "sample(rng, n) must draw from `rng` alone, or methods would see different data"
-                )
-            loss.check("what sample(rng, n) returns", data)
-        for method in methods:
-            _, ball = draw(study, n, method, generator(0, n, 0))
-            ball.check(loss, "what sample(rng, n) returns", data)
-            if ball.extra_support is not None:
-                loss.check("what extra_support(rng, n) returns", ball.extra_support)
-            ball.bind(data, np.full(n, 1 / n), n).bind(loss, method.radii[0])
-        erm = solve(loss, data, progress=False)
-        best = None if (known := study.best_risk()) is None else number("best_risk()", known)
-        solved = Solved(loss, data, ball, [erm], generator(0))
-        list(_describe(study, "", [], _test_rows(study, 1000, data.shape[1]), best, solved))
+    size = min(n, len(samples.rows)) if isinstance(samples, Splitter) else n
+    shown = {**labels, "n": size, **options, "seed": seed}
+    return run_trials(trial, samples.trials, shown, threads)

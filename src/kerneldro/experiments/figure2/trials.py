@@ -5,7 +5,8 @@ from functools import partial
 
 import pandas as pd
 
-from kerneldro.studies.loop import Method, Row, Solved, run_study
+from kerneldro.studies.loop import Row, Solved, run_study
+from kerneldro.studies.methods import Method
 from kerneldro.studies.quadratic import Quadratic
 
 

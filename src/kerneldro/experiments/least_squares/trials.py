@@ -10,7 +10,8 @@ import pandas as pd
 import kerneldro as kd
 from kerneldro.checks import Array
 from kerneldro.losses.base import Loss
-from kerneldro.studies.loop import Method, Row, Solved, draw, generator, run_study
+from kerneldro.studies.loop import Row, Solved, draw, generator, run_study
+from kerneldro.studies.methods import Method
 
 
 class UncertainLeastSquares(kd.Study):
@@ -61,14 +62,13 @@ def run(
     study = UncertainLeastSquares(instance=instance, extra_points=extra_points)
     # The loss is convex in ξ, so its worst case is at an end, and this ball reaches both.
     robust = kd.solve(study.loss(), [-1.0, 1.0], kd.WassersteinBall(2, domain="support"))
+    boxed = Method("mmd", eta, {"domain": "box"})
 
     def describe(solved: Solved) -> Iterator[Row]:
         erm, *path = solved.path
         methods = [("erm", 0.0, erm), ("worst_case", np.inf, robust)]
         methods += [("kernel_dro", s.radius, s) for s in path]
-        on_box = kd.solve_path(
-            solved.loss, solved.data, kd.MMDBall(domain=study.domain()), eta, progress=False
-        )
+        on_box: Any = boxed.decide(study, solved.loss, solved.data, None, eta)
         for method, radius, solution in methods + [("kernel_dro_box", s.radius, s) for s in on_box]:
             evidence = {"gap": solution.gap, "solver": solution.solver}
             for shift, value in zip(
@@ -95,7 +95,8 @@ def picture(
     """The first trial's loss, majorant and worst-case weights, on its support and on a grid."""
     study = UncertainLeastSquares(instance=instance, extra_points=extra_points)
     loss, grid, tables = study.loss(), np.linspace(-1.15, 1.15, 231), []
-    data, sampled = draw(study, n, Method("mmd", eta), generator(seed, n, 0))
+    data, extra = draw(study, n, generator(seed, n, 0))
+    sampled = kd.MMDBall(extra_support=extra)
     for domain, ball in {"support": sampled, "box": kd.MMDBall(domain=study.domain())}.items():
         for solution in kd.solve_path(loss, data, ball, eta):
             assert solution.support is not None

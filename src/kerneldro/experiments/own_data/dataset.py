@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kerneldro.experiments.own_data.columns import decimal_mark, parse
-from kerneldro.experiments.own_data.reading import Notes, find_column, folded, read_cells
 from kerneldro.runner.settings import number_label
+from kerneldro.tabular.columns import decimal_mark, parse, ungrouped
+from kerneldro.tabular.reading import Notes, find_column, folded, read_cells
 
 LOG = logging.getLogger(__name__)
 
@@ -53,6 +53,8 @@ def prepare(
     as_text = [column(name, "categorical").name for name in categorical]
     names = _default_features(files[0], reserved, notes) if features is None else features
     parsed, given = {}, [column(name, "features") for name in names]
+    y = y if is_class else ungrouped(y, notes)
+    given = [cells if cells.name in as_text else ungrouped(cells, notes) for cells in given]
     if decimal is None:
         numeric = [y, *(cells for cells in given if cells.name not in as_text)]
         decimal = decimal_mark(numeric, files[0].attrs["separator"], notes)
@@ -175,7 +177,7 @@ def _check_sizes(is_test: np.ndarray, has_test: bool, notes: Notes) -> None:
             f"{LEAST_TEST_ROWS} test rows if any are set apart; got {training} and {testing}"
         )
     split = f"{training} for training, {testing} for testing"
-    notes.append(("rows", split if has_test else f"{training}, split at random"))
+    notes.append(("rows", split if has_test else f"{training}, for training and testing in turn"))
 
 
 def _encoded(column: pd.Series, training: np.ndarray, notes: Notes) -> dict[str, np.ndarray]:

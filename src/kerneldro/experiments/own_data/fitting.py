@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import kerneldro as kd
+from kerneldro import splitting
 from kerneldro.catalogue import CLASSIFICATION_LOSSES, KERNELS, LOSSES
 from kerneldro.checks import Array, Index
 from kerneldro.estimators.standardised import Standardised
@@ -51,6 +52,7 @@ class Model:
     bandwidth: float | str
     order: int
     domain: str | None
+    split: str = "random"
 
     def __post_init__(self) -> None:
         self.classes = len(np.unique(self.targets)) if self.loss in CLASSIFICATION_LOSSES else 0
@@ -133,11 +135,22 @@ class Model:
                 "a split trains on fewer than 2 rows of the rarest class; raise "
                 "own_data.most_train_rows, or lower own_data.test_share"
             )
-        # Dealing the rows out in the target's order gives every fold the same mix.
-        order, parts = rows[:, -1].argsort(kind="stable"), []
-        folds = [order[fold :: self.folds] for fold in range(min(self.folds, len(rows)))]
-        for held in folds:
-            path = self.path(ball, np.delete(rows, held, axis=0), rng)
-            parts.append([self.losses(fit, rows[held]) for fit in path])
-        by_row = np.hstack(parts)[:, np.concatenate(folds).argsort()]
+        if self.split == "forward":
+            splits = list(splitting.forward_folds(len(rows), self.folds))
+        elif self.split == "groups":
+            splits = list(splitting.group_folds(groups, self.folds, rng))
+        else:
+            # Dealing the rows out in the target's order gives every fold the same mix.
+            order = rows[:, -1].argsort(kind="stable")
+            folds = [order[fold :: self.folds] for fold in range(min(self.folds, len(rows)))]
+            splits = [(np.delete(np.arange(len(rows)), held), held) for held in folds]
+        parts = [
+            [self.losses(fit, rows[held]) for fit in self.path(ball, rows[fitted], rng)]
+            for fitted, held in splits
+        ]
+        held = np.concatenate([held for _, held in splits])
+        by_row, groups = (
+            np.hstack(parts)[:, held.argsort()],
+            None if groups is None else groups[np.sort(held)],
+        )
         return np.array([measures(losses, groups)[self.choose_by] for losses in by_row])

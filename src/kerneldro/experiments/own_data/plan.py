@@ -6,8 +6,8 @@ from pathlib import Path
 from kerneldro.catalogue import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 from kerneldro.runner.planning import Job
 from kerneldro.runner.settings import Settings
+from kerneldro.tabular import MOST_BYTES
 
-MOST_BYTES = 50_000_000
 #: Starts the name of a column that holds one group's loss.
 GROUP = "loss where "
 SOURCE = (
@@ -39,6 +39,15 @@ def model(settings: Settings) -> Settings:
         raise ValueError(
             "own_data.group_column must be set, since own_data.choose_by is worst_group."
         )
+    if settings["split"] == "groups" and settings["group_column"] is None:
+        raise ValueError("own_data.group_column must be set, since own_data.split is groups.")
+    if settings["split"] != "random" and (
+        path is None or settings["test_path"] or settings["split_column"]
+    ):
+        raise ValueError(
+            f"own_data.split is {settings['split']}, which needs own_data.path, and chooses the "
+            "test rows itself: leave out test_path and split_column."
+        )
     if settings["order"] == 2 and loss != "squared":
         raise ValueError(f"own_data.order can be 2 for the squared loss only; the loss is {loss}.")
     names = (
@@ -50,6 +59,7 @@ def model(settings: Settings) -> Settings:
         "kernel",
         "bandwidth",
         "domain",
+        "split",
     )
     shared = {name: settings[name] for name in names} | {
         "order": settings["order"] or 1 + (loss == "squared")

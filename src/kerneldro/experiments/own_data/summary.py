@@ -1,14 +1,30 @@
 """Summarise the splits: at each radius, and at the radius that each split chose."""
 
-import numpy as np
 import pandas as pd
 
 from kerneldro.experiments.own_data.plan import GROUP
+from kerneldro.reporting import errors
 
 MEASURES = {"test_loss": ("mean_test_loss", "se"), "minus_erm": ("minus_erm", "minus_erm_se")}
 MEASURES |= {
     name: (name, f"{name}_se") for name in ("worst_tenth_minus_erm", "worst_group_minus_erm")
 }
+
+
+def _error(splits: pd.DataFrame, measure: str) -> float:
+    first, by_split = splits.iloc[0], splits.groupby("trial")[measure].mean()
+    if first.get("test_split") == "groups":
+        return errors.of_groups(by_split)
+    if first.get("test_split") == "forward":
+        return errors.of_windows(by_split, first["train_rows"] / first["test_size"])
+    fitted, row_variance = first["train_rows"], (splits[f"{measure}_row_se"] ** 2).mean()
+    if pd.isna(first.get("table_size")):
+        # Older jobs record no more than this. It assumes the default share, and errs high.
+        return errors.of_random_splits(splits[measure], splits[measure], row_variance, 4, 5)
+    fixed = splits[f"table_{measure}"]
+    return errors.of_random_splits(
+        splits[measure], fixed, row_variance, fitted, first["table_size"]
+    )
 
 
 def _pooled(splits: pd.DataFrame) -> pd.Series:
@@ -17,7 +33,7 @@ def _pooled(splits: pd.DataFrame) -> pd.Series:
         if (level := measure.removesuffix("_minus_erm")) != measure:
             row[level] = splits[level].mean()
         row[mean] = splits[measure].mean()
-        row[se] = np.sqrt(splits[measure].sem() ** 2 + (splits[f"{measure}_row_se"] ** 2).mean())
+        row[se] = _error(splits, measure)
     row |= {"error_rate": splits["error_rate"].mean(), "max_gap": splits["gap"].max()}
     return pd.Series(row, dtype=object)
 

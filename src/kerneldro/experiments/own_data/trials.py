@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kerneldro import splitting
 from kerneldro.checks import Array
 from kerneldro.experiments.own_data.fitting import Model, group_means, measures
 from kerneldro.experiments.own_data.plan import GROUP
 from kerneldro.runner.settings import Settings
+from kerneldro.splitting import Split
 from kerneldro.studies.loop import Row, generator, run_trials
 
 LOG = logging.getLogger(__name__)
@@ -42,20 +44,42 @@ def run(
     """Each split holds out `test_share`, and tests on that unless test rows are set apart."""
     training, shifted = data[~data["test"]], data[data["test"]]
     fitter, count = Model(training["y"].to_numpy(), **model), splits or splits_for(len(training))
+    rows, groups = _rows(training), _groups(training)
     held = max(2, round(test_share * len(training)))
+    if fitter.split == "groups":
+        count = len(names := np.unique(groups))
+        if count < 3:
+            raise ValueError(f"own_data.split is groups, which needs three groups; got {count}")
+    windows = list(splitting.forward_folds(len(rows), count))
+    count = len(windows) if fitter.split == "forward" else count
+
+    def split(index: int, rng: np.random.Generator) -> Split:
+        if fitter.split == "forward":
+            # Every window fits as many rows: the latest.
+            earlier, later = windows[index]
+            return earlier[-min(len(windows[0][0]), fitter.most_rows(ball) or len(rows)) :], later
+        order = fitter.shuffled(rows, rng)
+        is_held = (
+            groups[order] == names[index]
+            if fitter.split == "groups"
+            else np.arange(len(rows)) < held
+        )
+        return order[~is_held][: fitter.most_rows(ball)], order[is_held]
 
     def trial(index: int) -> Iterator[Row]:
-        rng = generator(seed, index)
-        mixed = training.iloc[fitter.shuffled(_rows(training), rng)]
-        train = mixed.iloc[held:].iloc[: fitter.most_rows(ball)]
+        fitted, left_out = split(index, rng := generator(seed, index))
+        train = training.iloc[fitted]
         tested, pool = (
-            (shifted, len(shifted)) if len(shifted) else (mixed.iloc[:held], len(training))
+            (shifted, len(shifted)) if len(shifted) else (training.iloc[left_out], len(training))
         )
         test, groups = _rows(tested), _groups(tested)
         scores = fitter.validation_losses(ball, _rows(train), _groups(train), rng)
         path = fitter.path(ball, _rows(train), rng)
         erm = fitter.losses(path[0], test)
         baseline = measures(erm, groups)
+        # On rows that are the same in every split, only the training rows move a measure.
+        fixed = shifted if len(shifted) else training
+        fixed_baseline = measures(fitter.losses(path[0], _rows(fixed)), _groups(fixed))
         erm_influence = {
             name: _influence(name, erm, groups) for name in ("worst_tenth", "worst_group")
         }
@@ -78,7 +102,12 @@ def run(
                 "gap": fit.solution.gap,
                 "solver": fit.solution.solver,
             }
+            on_fixed = measures(fitter.losses(fit, _rows(fixed)), _groups(fixed))
+            row |= {"test_split": fitter.split, "table_size": len(training), "test_size": len(test)}
+            row |= {"table_test_loss": on_fixed["mean"]}
+            row |= {"table_minus_erm": on_fixed["mean"] - fixed_baseline["mean"]}
             for name, of_erm in erm_influence.items():
+                row[f"table_{name}_minus_erm"] = on_fixed[name] - fixed_baseline[name]
                 change = _influence(name, losses, groups) - of_erm
                 row[name], row[f"{name}_minus_erm"] = found[name], found[name] - baseline[name]
                 row[f"{name}_minus_erm_row_se"] = change.std(ddof=1) / np.sqrt(pool)
@@ -104,10 +133,12 @@ def final_fit(
     """Each method's model with nothing held out, and the rows that its worst case leans on."""
     training = data[~data["test"]]
     fitter, coefficients, leaning = Model(training["y"].to_numpy(), **model), [], []
-    training = training.iloc[fitter.shuffled(_rows(training), generator(seed))]
+    if fitter.split != "forward":
+        training = training.iloc[fitter.shuffled(_rows(training), generator(seed))]
     names = features.filter(["class", "feature"])
     for ball in ["ridge", *balls]:
-        rng, used = generator(seed), training.iloc[: fitter.most_rows(ball)]
+        rng, most = generator(seed), fitter.most_rows(ball) or len(training)
+        used = training.tail(most) if fitter.split == "forward" else training.head(most)
         rows = _rows(used)
         scores, path = (
             fitter.validation_losses(ball, rows, _groups(used), rng),

@@ -5,7 +5,8 @@ from functools import partial
 import pandas as pd
 
 from kerneldro.experiments.figure2.trials import excess_risks
-from kerneldro.studies.loop import Method, run_study
+from kerneldro.studies.loop import run_study
+from kerneldro.studies.methods import Method
 from kerneldro.studies.quadratic import Quadratic
 
 

@@ -1,6 +1,7 @@
-"""Read the user's CSV file as text cells."""
+"""Read the user's file as text cells. A message names its settings as `section`.NAME."""
 
 import csv
+import io
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -9,7 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from kerneldro.experiments.own_data.plan import MOST_BYTES
+from kerneldro.tabular import MOST_BYTES
+from kerneldro.tabular.unpacking import unpacked
 
 SEPARATORS = ",;\t|"
 MOST_ROWS = 200_000
@@ -24,12 +26,22 @@ def folded(text: str) -> str:
 
 
 def read_cells(
-    path: str, target: str, notes: Notes, separator: str | None, encoding: str, skip_rows: int
+    path: str,
+    target: str | None,
+    notes: Notes,
+    separator: str | None,
+    encoding: str,
+    skip_rows: int,
+    section: str = "own_data",
 ) -> pd.DataFrame:
     """The rows that hold anything, under the header's names, indexed by (file, line, row)."""
-    lines = _lines(path, encoding)
-    separators = SEPARATORS if separator is None else separator.replace("\\t", "\t")
-    start, separator = _header(path, lines, skip_rows, target, separators)
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise ValueError(f"cannot find the file {file.absolute()}")
+    content = unpacked(path, file, MOST_BYTES)
+    lines, separators = _lines(path, content, encoding, section), separator or SEPARATORS
+    separators = "," if isinstance(content, str) else separators.replace("\\t", "\t")
+    start, separator = _header(path, lines, skip_rows, target, separators, section)
     if title := "".join(lines[skip_rows:start]).strip(separators + ' "\n'):
         notes.append(
             ("skipped", f"{path} has its header on line {start + 1}, under {title[:60]!r}")
@@ -41,7 +53,7 @@ def read_cells(
             raise ValueError(
                 f"{path}, line {line}: {len(cells)} cells, but the header has {len(names)}. Quote "
                 f"any cell that holds {separator!r} (a decimal comma too), or set "
-                "own_data.separator."
+                f"{section}.separator."
             )
         rows.append((cells + [""] * len(names))[: len(names)])
         places.append((path, line, len(rows)))
@@ -56,15 +68,14 @@ def read_cells(
     return table
 
 
-def _lines(path: str, encoding: str) -> list[str]:
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise ValueError(f"own_data cannot find the file {file.absolute()}")
-    if file.stat().st_size > MOST_BYTES:
-        raise ValueError(f"{path} is larger than the limit of {MOST_BYTES // 10**6} MB")
-    advice = "Save it as CSV in UTF-8, or set own_data.encoding, such as to cp1252 or utf-16."
+def _lines(path: str, content: bytes | str, encoding: str, section: str) -> list[str]:
+    advice = f"Save it as CSV in UTF-8, or set {section}.encoding, such as to cp1252 or utf-16."
     try:
-        text = file.read_text(encoding=encoding).removeprefix("\ufeff")
+        text = (
+            content
+            if isinstance(content, str)
+            else io.TextIOWrapper(io.BytesIO(content), encoding).read()
+        )
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"{path} is not a text file in the encoding {encoding} ({error}). {advice}"
@@ -74,7 +85,7 @@ def _lines(path: str, encoding: str) -> list[str]:
         raise ValueError(
             f"{path}, line {line} has a NUL byte, so the file is damaged or not text. {advice}"
         )
-    return [f"{line}\n" for line in text.split("\n")]
+    return [f"{line}\n" for line in text.removeprefix("\ufeff").split("\n")]
 
 
 def _records(
@@ -102,15 +113,28 @@ def _records(
 
 
 def _header(
-    path: str, lines: list[str], skip_rows: int, target: str, separators: str
+    path: str, lines: list[str], skip_rows: int, target: str | None, separators: str, section: str
 ) -> tuple[int, str]:
-    """The line and the separator that make the target one of several names."""
+    """The line and the separator that make the target, if there is one, one of several names."""
     head = lines[skip_rows : skip_rows + 100]
     filled = [line for line in head if line.strip(separators + ' "\n')]
     if not filled:
         raise ValueError(
-            f"{path} is empty" + f" after own_data.skip_rows = {skip_rows}" * bool(skip_rows)
+            f"{path} is empty" + f" after {section}.skip_rows = {skip_rows}" * bool(skip_rows)
         )
+    if target is None:
+        # A title has fewer cells than the rows under it. Only the first name may be missing.
+        rows = filled[len(filled) // 2 :]
+        even = [
+            s for s in separators if len({len(r) for r in csv.reader(rows, delimiter=s)} - {1}) == 1
+        ]
+        # A comma may also be every number's decimal mark.
+        separator = min(even or [max(separators, key="".join(rows).count)], key=",".__eq__)
+        counts = [
+            sum(map(bool, next(csv.reader([line], delimiter=separator), []))) for line in head
+        ]
+        least = max(max(counts) - 1, min(max(counts), 2))
+        return skip_rows + next(i for i, count in enumerate(counts) if count >= least), separator
     # Of those that fit, the commonest: a name may hold another by chance.
     for separator in sorted(separators, key="".join(head).count, reverse=True):
         found: list[tuple[int, int]] = []

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kerneldro.checks import LARGEST_ENTRY
-from kerneldro.experiments.own_data.reading import Notes, folded
+from kerneldro.tabular.reading import Notes, folded
 
 MISSING = ["", "na", "<na>", "n/a", "#n/a", "nan", "null", "?"]
 #: Beside numbers these mean missing too. Beside words they may well be a category.
@@ -27,7 +27,26 @@ def _plain(words: pd.Series, decimal: str) -> pd.Series:
     return words.str.fullmatch(rf"[-+−]?([0-9]+{mark}?[0-9]*|{mark}[0-9]+)(e[-+−]?[0-9]+)?")
 
 
-def decimal_mark(columns: list[pd.Series], separator: str, notes: Notes) -> str:
+def ungrouped(cells: pd.Series, notes: Notes) -> pd.Series:
+    """Without the marks between groups of digits, if some number shows them to be no decimal's."""
+    given = cells[~cells.str.casefold().isin(MISSING_NUMBER)]
+    for groups, mark in [(",", r"\."), (r"\.", ","), ("[ \xa0\u202f'’]", "[.,]")]:
+        grouped = rf"[-+−]?[1-9][0-9]{{0,2}}({groups}[0-9]{{3}})+"
+        if not given.str.fullmatch(rf"({grouped}|[-+−]?[0-9]{{1,3}})({mark}[0-9]+)?").all():
+            continue
+        # 1,000 alone may be one, and not a thousand.
+        shown = given[given.str.match(grouped) & ~given.str.fullmatch(r"[-+−]?[0-9]+[.,][0-9]{3}")]
+        if len(shown):
+            notes.append(
+                ("numbers", f"{cells.name}: digits are in groups, as in {shown.iloc[0]!r}")
+            )
+            return cells.mask(cells.isin(given), cells.str.replace(groups, "", regex=True))
+    return cells
+
+
+def decimal_mark(
+    columns: list[pd.Series], separator: str, notes: Notes, section: str = "own_data"
+) -> str:
     """The mark that the numbers show. One with three digits after it may group thousands."""
     marked: dict[str, list[pd.Series]] = {".": [], ",": []}
     for cells in columns:
@@ -45,13 +64,15 @@ def decimal_mark(columns: list[pd.Series], separator: str, notes: Notes) -> str:
     for cells in marked[","] + marked["."] * (separator == ";"):
         raise ValueError(
             f"{_place(cells, cells.notna())}, where the mark may be a decimal mark or group "
-            "thousands. If it is a decimal mark, set own_data.decimal to it. Otherwise save the "
+            f"thousands. If it is a decimal mark, set {section}.decimal to it. Otherwise save the "
             "numbers without it."
         )
     return "."
 
 
-def parse(cells: pd.Series, decimal: str, *, wanted: str = "either") -> pd.Series:
+def parse(
+    cells: pd.Series, decimal: str, *, wanted: str = "either", section: str = "own_data"
+) -> pd.Series:
     """Floats or text, with NaN where a cell is missing.
 
     `wanted` is "numbers", "categories", "labels" (numbers if all are) or "either".
@@ -72,13 +93,15 @@ def parse(cells: pd.Series, decimal: str, *, wanted: str = "either") -> pd.Serie
     other = "," if decimal == "." else "."
     if _plain(words[given], other).all():
         raise ValueError(
-            f"{_place(cells, odd)}. If {other!r} is the decimal mark, set own_data.decimal to "
+            f"{_place(cells, odd)}. If {other!r} is the decimal mark, set {section}.decimal to "
             f"{other!r}. If it groups thousands, save the numbers without it."
         )
     if wanted == "numbers":
         raise ValueError(
             f"{_place(cells, odd)}, which is not a plain number. Save it without units or digit "
-            "groups; or for labels, set own_data.task to classification."
+            "groups"
+            + "; or for labels, set own_data.task to classification" * (section == "own_data")
+            + "."
         )
     if wanted == "either" and (plain.any() or words[given].str.fullmatch(_DRESSED).mean() >= 0.5):
         raise ValueError(

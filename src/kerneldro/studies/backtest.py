@@ -1,0 +1,72 @@
+"""The mean-CVaR portfolio, rebalanced along a file of returns or prices."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from kerneldro.checks import Array, count, fraction, one_of, positive
+from kerneldro.domains import Box
+from kerneldro.losses.base import Loss
+from kerneldro.losses.decisions import MeanCVaR
+from kerneldro.studies.base import Study
+
+
+def equal_shares(loss: Loss, data: Array) -> Array:
+    return np.full(data.shape[1], 1 / data.shape[1])
+
+
+class Backtest(Study):
+    """An asset is held only if it has a return in every row of the window that is fitted."""
+
+    path: Any = None
+    #: Or returns, percent or prices.
+    holds = "auto"
+    alpha = 0.05
+    weight = 1.0
+    #: Rows in a year, for the Sharpe ratio.
+    periods = 252.0
+    separator: Any = None
+    decimal: Any = None
+    encoding = "utf-8"
+    skip_rows = 0
+
+    def loss(self) -> MeanCVaR:
+        positive("periods", self.periods)
+        return MeanCVaR(fraction("alpha", self.alpha), self.weight)
+
+    def data(self) -> Any:
+        from kerneldro.tabular.returns import HOLDS, read_returns
+
+        if self.path is None:
+            raise ValueError("set parameters.path to a file of returns or prices")
+        notes: list[tuple[str, str]] = []
+        returns = read_returns(
+            str(self.path),
+            one_of("holds", self.holds, HOLDS),
+            self.decimal,
+            notes,
+            separator=self.separator,
+            encoding=self.encoding,
+            skip_rows=count("skip_rows", self.skip_rows, least=0),
+        )
+        for topic, note in notes:
+            logging.getLogger(__name__).info(f"{topic}: {note}")
+        return returns
+
+    def domain(self) -> Box:
+        return Box(-1, np.inf)
+
+    def decision(self, theta: Array) -> dict[str, float]:
+        return dict(zip(self.data().columns, theta[:-1].tolist(), strict=True))
+
+    def _read(self, table: Any) -> Array:
+        return np.array(table, dtype=float)
+
+    def _usable_columns(self, fitted: Array) -> Array:
+        if not (usable := np.isfinite(fitted).all(axis=0)).any():
+            raise ValueError(f"no asset has a return in each of the window's {len(fitted)} rows")
+        return np.asarray(usable)
+
+    def _outcomes(self, theta: Array, rows: Array) -> dict[str, Array]:
+        return {"return": rows @ theta[:-1]}

@@ -1,0 +1,141 @@
+"""A method turns a loss and some rows into a decision for each radius: a ball, or any function."""
+
+import inspect
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from numbers import Real
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerneldro.api import solve, solve_path
+from kerneldro.balls.base import Ball
+from kerneldro.catalogue import BALLS, KERNELS
+from kerneldro.checks import Array, as_vector
+from kerneldro.losses.base import Loss
+from kerneldro.losses.decisions import MeanCVaR
+from kerneldro.solution import Solution
+from kerneldro.studies.base import Study
+from kerneldro.studies.loading import anywhere, blaming, load_callable
+
+
+class Decision(NamedTuple):
+    """What a function returned. Nothing checks its value, which is NaN if it gave none."""
+
+    theta: Array
+    value: float
+
+
+@dataclass
+class Method:
+    """A built-in ball by its name; or the user's `ball` or `function`, each as `file.py:name`."""
+
+    name: str
+    #: A function with no radius has the one radius NaN.
+    radii: list[float]
+    options: dict[str, Any] = field(default_factory=dict)
+    solver: str = "auto"
+    ball: str | None = None
+    function: str | None = None
+
+    def __post_init__(self) -> None:
+        self.radii = self.radii or [math.nan]
+        kernel = "" if self.ball or self.function else self.options.get("kernel", "")
+        self._source = self.function or self.ball or (kernel if ".py:" in kernel else None)
+        self._anywhere = self._source and anywhere(self._source)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The user's code cannot travel between processes, so each loads it."""
+        return {name: value for name, value in vars(self).items() if name != "_own"}
+
+    @cached_property
+    def _own(self) -> Any:
+        assert self._anywhere is not None
+        return load_callable(self._anywhere)
+
+    def decide(
+        self,
+        study: Study,
+        loss: Loss,
+        data: Array,
+        extra: Array | None,
+        radii: Sequence[float],
+        seed: Sequence[int] = (0,),
+    ) -> Sequence[Solution | Decision]:
+        """`extra` is the study's extra support. A function's randomness comes from `seed`."""
+        if self.function:
+            with blaming(self.function):
+                return [self._call(loss, data, radius, seed) for radius in radii]
+        if not self.ball:
+            return self._path(loss, data, self.built_in_ball(study, extra), radii)
+        with blaming(self.ball):
+            balls = [self._own_ball(extra, radius) for radius in radii if radius]
+            if all(_differs_in_radius_only(each, balls[0]) for each in balls):
+                own = iter(self._path(loss, data, balls[0], [each.radius for each in balls]))
+            else:
+                own = (
+                    solve(loss, data, each, solver=self.solver, progress=False) for each in balls
+                )
+            return [next(own) if radius else solve(loss, data, progress=False) for radius in radii]
+
+    def _path(self, loss: Loss, data: Array, ball: Ball, radii: Any) -> Any:
+        return solve_path(loss, data, ball, radii, solver=self.solver, progress=False)
+
+    def built_in_ball(self, study: Study, extra: Array | None) -> Ball:
+        options = dict(self.options)
+        if options.get("domain") == "box":
+            options["domain"] = study.domain()
+            if options["domain"] is None:
+                raise ValueError(
+                    f"the {self.name} ball has `domain: box`, so domain() must return a kd.Box"
+                )
+        if "norm" in options:
+            options["norm"] = float(options["norm"])
+        if self._source:
+            with blaming(self._source):
+                given = {key: options[key] for key in ("bandwidth", "nu") if key in options}
+                is_class = inspect.isclass(self._own)
+                options["kernel"] = self._own(**given) if is_class else partial(self._own, **given)
+        elif "kernel" in BALLS[self.name].keywords:
+            options["kernel"] = KERNELS[options.get("kernel", "gaussian")].with_options(**options)
+        is_finite = options.get("domain", "support" if self.name == "mmd" else None) == "support"
+        return BALLS[self.name].with_options(**options, extra_support=extra if is_finite else None)
+
+    def _if_named(self, **offered: Any) -> dict[str, Any]:
+        named = inspect.signature(self._own).parameters
+        return {name: value for name, value in offered.items() if name in named}
+
+    def _own_ball(self, extra: Array | None, radius: float) -> Ball:
+        ball = self._own(radius=radius, **self.options, **self._if_named(extra_support=extra))
+        if not isinstance(ball, Ball) or ball.radius is None:
+            raise ValueError(f"it must return a ball with its radius; got {ball!r}")
+        return ball
+
+    def _call(self, loss: Loss, data: Array, radius: float, seed: Sequence[int]) -> Decision:
+        keywords = self.options | self._if_named(rng=np.random.default_rng(seed))
+        # Many packages draw from NumPy's global stream.
+        np.random.seed(seed)  # noqa: NPY002
+        given = {} if math.isnan(radius) else {"radius": radius}
+        returned = self._own(loss, data.copy(), **given, **keywords)
+        if isinstance(returned, dict):
+            returned = SimpleNamespace(**returned)
+        theta, value = getattr(returned, "theta", returned), getattr(returned, "value", None)
+        if theta is None:
+            raise ValueError("it must return theta, or something with `theta`; got None")
+        theta, size = as_vector("the theta that it returns", theta), loss.theta_size(data.shape[1])
+        if isinstance(loss, MeanCVaR) and len(theta) == size - 1:
+            theta = loss.with_best_tau(theta, data)
+        if value is not None and not (isinstance(value, Real) and math.isfinite(value)):
+            raise ValueError(f"the value that it returns must be a finite number; got {value!r}")
+        theta = as_vector("the theta that it returns", theta, size)
+        return Decision(theta, math.nan if value is None else float(value))
+
+
+def _differs_in_radius_only(ball: Ball, other: Ball) -> bool:
+    """Then one path serves both, which is far faster."""
+    own, others = ({**vars(each), "radius": 0} for each in (ball, other))
+    is_same = (np.array_equal(value, others.get(name)) for name, value in own.items())  # type: ignore[arg-type]
+    return type(ball) is type(other) and all(is_same)

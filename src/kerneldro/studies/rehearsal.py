@@ -1,0 +1,66 @@
+"""Call all that a study's jobs would, once and cheaply, to show a mistake before any starts."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from kerneldro.api import solve
+from kerneldro.solution import SolverError
+from kerneldro.studies.base import Study
+from kerneldro.studies.loading import blaming, load_study
+from kerneldro.studies.loop import Row, drawn, generator
+from kerneldro.studies.methods import Method
+from kerneldro.studies.samples import Sample, Simulation, Splitter, sampler
+from kerneldro.studies.scoring import details, scored
+from kerneldro.studies.trials import best_risk
+
+
+def rehearse(
+    source: str, parameters: Row, sizes: list[int], methods: list[Method], split: Row
+) -> None:
+    with blaming(source):
+        for n in sizes[::-1]:
+            study = load_study(source, parameters)
+            samples = sampler(study, n, 0, 1, 1000, split)
+            _require_same_draws(study, samples, n)
+            sample = samples(0)
+            sample.loss.check("what sample(rng, n) returns", sample.data)
+        best_risk(samples)
+        with suppress(SolverError):
+            theta = solve(sample.loss, sample.data, progress=False).theta
+            details(study, sample, theta, scored(study, sample, theta, None))
+        for method in methods:
+            _try_method(study, sample, method)
+
+
+def _require_same_draws(study: Study, samples: Simulation | Splitter, n: int) -> None:
+    draws: dict[str, Callable[[], Any]] = {}
+    if isinstance(samples, Simulation):
+        for name, method in [("sample", study.sample), ("test_sample", study.test_sample)]:
+            what = f"{name}(rng, n)"
+            draws[what] = lambda what=what, method=method: drawn(what, method(generator(0), n), n)  # type: ignore[misc]
+    elif not np.array_equal(samples.rows, study._read(study.data()), equal_nan=True):
+        raise ValueError(
+            "data() must give the same rows each time, or methods would see different data"
+        )
+    draws["extra_support(rng, n)"] = lambda: samples(0).focus(np.arange(len(samples(0).data)))
+    for what, draw in draws.items():
+        if not np.array_equal(draw(), draw()):
+            raise ValueError(
+                f"{what} must draw from `rng` alone, or methods would see different data"
+            )
+
+
+def _try_method(study: Study, sample: Sample, method: Method) -> None:
+    loss, data, extra = sample.loss, sample.data, sample.focus(np.arange(len(sample.data)))
+    if method.function or method.ball:
+        with suppress(SolverError):
+            method.decide(study, loss, data, extra, method.radii[-1:])
+        return
+    ball = method.built_in_ball(study, extra)
+    ball.check(loss, "what sample(rng, n) returns", data)
+    if ball.extra_support is not None:
+        loss.check("what extra_support(rng, n) returns", ball.extra_support)
+    ball.bind(data, np.full(len(data), 1 / len(data)), len(data)).bind(loss, method.radii[-1])

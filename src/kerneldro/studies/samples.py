@@ -1,0 +1,205 @@
+"""Where a trial's rows come from: the study's law, or a split of its table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kerneldro.checks import Array, Index
+from kerneldro.losses.base import Loss
+from kerneldro.selection import Rule
+from kerneldro.splitting import Split
+from kerneldro.studies.base import Study, overrides
+from kerneldro.studies.loop import Row, draw, drawn, extra_support, generator
+
+
+class Sample(NamedTuple):
+    loss: Loss
+    data: Array
+    #: None if the study has a formula for the risk, and no metrics.
+    test: Array | None
+    rng: np.random.Generator
+    #: Lets the study see just these of the data's rows, and gives its extra support for them.
+    focus: Callable[[Index], Array | None]
+    #: How a rule divides the data.
+    splits: Callable[[Rule, np.random.Generator], Iterable[Split]]
+    #: Columns for each row of the results.
+    about: Row
+    #: With random splits, the whole table.
+    table: Array | None = None
+    #: In a forward study, the names of the test rows.
+    dates: list[str] | None = None
+
+
+def checked_loss(study: Study) -> Loss:
+    loss = study.loss()
+    if not isinstance(loss, Loss):
+        raise ValueError(f"loss() must return a loss such as kd.SquaredError(); got {loss!r}")
+    return loss
+
+
+def _by_labels(loss: Loss, data: Array) -> Callable[[Rule, np.random.Generator], Iterable[Split]]:
+    return lambda rule, rng: rule.splits(data[:, -1] * loss.has_labels, rng)
+
+
+class Simulation:
+    def __init__(self, study: Study, n: int, seed: int, trials: int, test_size: int) -> None:
+        self.study, self.n, self.seed, self.trials = study, n, seed, trials
+        self._test, self._loss = None, None
+        if overrides(type(study), "metrics") or not overrides(type(study), "risk"):
+            # One sample for every method, size and seed.
+            what = "test_" * overrides(type(study), "test_sample") + "sample(rng, n)"
+            columns = draw(study, n, generator(seed, n, 0))[0].shape[1]
+            self._test = drawn(
+                what, study.test_sample(generator(0, -1), test_size), test_size, columns
+            )
+            checked_loss(study).check(f"what {what} returns", self._test)
+
+    def __call__(self, index: int) -> Sample:
+        # Each worker asks for its own, since the user's loss may not travel between processes.
+        loss = self._loss = self._loss or checked_loss(self.study)  # type: ignore[assignment]
+        data, extra = draw(self.study, self.n, rng := generator(self.seed, self.n, index))
+        return Sample(loss, data, self._test, rng, lambda _: extra, _by_labels(loss, data), {})
+
+
+class Splitter(ABC):
+    """A study with `data`. Its own methods see only the rows that are being fitted."""
+
+    trials: int
+    name: str
+
+    def __init__(self, study: Study, n: int, seed: int) -> None:
+        self.study, self.n, self.seed, given = study, n, seed, study.data()
+        self.table = given.to_frame() if isinstance(given, pd.Series) else given
+        if isinstance(self.table, pd.DataFrame):
+            for name in self.table.select_dtypes(exclude=["number", "bool"]):
+                raise ValueError(
+                    f"data() must return numbers, and its column {name!r} is of type "
+                    f"{self.table[name].dtype}. Make dates or group names the index."
+                )
+        self.rows = study._read(self.table)
+        if not isinstance(self.table, pd.DataFrame):
+            self.table = self.rows
+
+    @abstractmethod
+    def _split(self, index: int, rng: np.random.Generator) -> Split: ...
+
+    def _completed(self, sample: Sample, index: int, fitted: Index, tested: Index) -> Sample:
+        return sample
+
+    def _require_rows(self, least: int, why: str) -> None:
+        if len(self.rows) < least:
+            raise ValueError(f"data() has {len(self.rows):,} rows, and {why} needs {least:,}")
+
+    def __call__(self, index: int) -> Sample:
+        study, rng = self.study, generator(self.seed, self.n, index)
+        fitted, tested = self._split(index, rng)
+        columns = study._usable_columns(self.rows[fitted])
+        data, test = self.rows[fitted][:, columns], np.nan_to_num(self.rows[tested][:, columns])
+
+        def focus(rows: Index) -> Array | None:
+            shown = getattr(self.table, "iloc", self.table)[fitted[rows]]
+            vars(study)["data"] = getattr(shown, "iloc", shown)[:, columns].copy
+            return extra_support(study, generator(self.seed, self.n, index, 2), data[rows])
+
+        focus(np.arange(len(data)))
+        loss, about = checked_loss(study), {"test_split": self.name, "table_size": len(self.rows)}
+        loss.check("what data() returns", np.vstack([data, test]))
+        sample = Sample(loss, data, test, rng, focus, _by_labels(loss, data), about)
+        return self._completed(sample, index, fitted, tested)
+
+
+class AtRandom(Splitter):
+    name = "random"
+
+    def __init__(self, study: Study, n: int, seed: int, trials: int) -> None:
+        super().__init__(study, n, seed)
+        self.trials = trials
+        self._require_rows(n + 2, f"fitting n = {n:,} and testing on the rest")
+
+    def _split(self, index: int, rng: np.random.Generator) -> Split:
+        order = rng.permutation(len(self.rows))
+        return order[: self.n], order[self.n :]
+
+    def _completed(self, sample: Sample, index: int, fitted: Index, tested: Index) -> Sample:
+        return sample._replace(table=self.rows)
+
+
+class ByGroups(Splitter):
+    """Each trial leaves one group out, and fits at most n of the other rows."""
+
+    name = "groups"
+
+    def __init__(self, study: Study, n: int, seed: int) -> None:
+        super().__init__(study, n, seed)
+        labels = np.asarray(study.groups(self.table.copy()), dtype=object)
+        if labels.shape != (len(self.rows),) or pd.isna(labels).any():
+            raise ValueError(
+                f"groups(rows) must return one label for each of the {len(self.rows):,} rows, and "
+                f"none that is missing; got shape {labels.shape}"
+            )
+        self.groups, self.names = pd.factorize(labels)
+        self.trials = len(self.names)
+        if self.trials < 2:
+            raise ValueError(f"groups(rows) must give two groups; all rows are in {labels[0]!r}")
+
+    def _split(self, index: int, rng: np.random.Generator) -> Split:
+        others = rng.permutation(np.flatnonzero(self.groups != index))
+        return np.sort(others[: self.n]), np.flatnonzero(self.groups == index)
+
+    def _completed(self, sample: Sample, index: int, fitted: Index, tested: Index) -> Sample:
+        return sample._replace(
+            splits=lambda rule, rng: rule.group_splits(self.groups[fitted], rng),
+            about=sample.about | {"test_group": str(self.names[index])},
+        )
+
+
+class Forward(Splitter):
+    """Trial t tests on `horizon` rows from start + t·horizon on, and fits the n before them."""
+
+    name = "forward"
+
+    def __init__(self, study: Study, n: int, seed: int, start: int, horizon: int) -> None:
+        super().__init__(study, n, seed)
+        self.start, self.horizon = start, horizon
+        self._require_rows(start + horizon, f"a window of n = {start:,} and horizon = {horizon:,}")
+        self.trials = (len(self.rows) - start) // horizon
+        index = (
+            self.table.index
+            if isinstance(self.table, pd.DataFrame)
+            else pd.RangeIndex(len(self.rows))
+        )
+        if (
+            isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
+            and not index.is_monotonic_increasing
+        ):
+            raise ValueError("the dates of data() must rise from row to row: call sort_index()")
+        self.dates = (
+            index.map(str) if isinstance(index, pd.MultiIndex) else index.astype(str)
+        ).tolist()
+
+    def _split(self, index: int, rng: np.random.Generator) -> Split:
+        now = self.start + index * self.horizon
+        return np.arange(now - self.n, now), np.arange(now, now + self.horizon)
+
+    def _completed(self, sample: Sample, index: int, fitted: Index, tested: Index) -> Sample:
+        dates = [self.dates[row] for row in tested]
+        return sample._replace(
+            splits=lambda rule, rng: rule.forward_splits(self.n, rng),
+            about=sample.about | {"test_from": dates[0], "test_horizon": self.horizon},
+            dates=dates,
+        )
+
+
+def sampler(
+    study: Study, n: int, seed: int, trials: int, test_size: int, split: Row
+) -> Simulation | Splitter:
+    if overrides(type(study), "sample"):
+        return Simulation(study, n, seed, trials, test_size)
+    if split["kind"] == "forward":
+        return Forward(study, n, seed, split["start"], split["horizon"])
+    return (
+        ByGroups(study, n, seed) if split["kind"] == "groups" else AtRandom(study, n, seed, trials)
+    )
