@@ -170,6 +170,24 @@ def test_the_choice_never_sees_the_test_rows():
     assert erm[:3] == pytest.approx(erm[3:], rel=1e-12)
 
 
+def test_under_a_shift_the_error_counts_the_luck_of_the_training_rows():
+    rng, found = np.random.default_rng(0), []
+
+    def rows(n, centre, is_test):
+        x = rng.normal(centre, 1, n)
+        y = x + rng.normal(size=n)
+        return pd.DataFrame({"row": range(n), "test": is_test, "y": y, "x0": x})
+
+    shifted = rows(500, 4, True)
+    job = plan.job(configured(radius=[0.3], splits=10, folds=2), "kl", "0")
+    for _ in range(24):
+        data = pd.concat([rows(100, 0, False), shifted], ignore_index=True)
+        table = summary.summarise(run_jobs([job], data=data))["by_radius"]
+        found.append(table.query("radius == 0.3")[["minus_erm", "minus_erm_se"]].iloc[0])
+    gains, stated = np.array(found, dtype=float).T
+    assert 0.7 < np.sqrt(np.mean(stated**2)) / gains.std(ddof=1) < 2
+
+
 def test_erm_is_least_squares_and_the_worst_case_leans_on_an_outlier():
     tables = prepare(CLEAN.replace("10.25", "90", 1), features=["hours", "sector"])
     data, fit = tables["data"], plan.final_fit(configured(**QUICK, balls=["kl", "chi2"]))

@@ -50,8 +50,8 @@ def own_data(folder: Path) -> Iterator[str]:
         name = {"erm": "ERM", **BALL_NAMES}.get(
             row.method, "Ridge"
         ) + f" on {row.train_rows:,} rows"
-        gain = f"; less ERM's {row.minus_erm:+.3g} ± {row.minus_erm_se:.2g}" * (row.method != "erm")
-        yield f"{name}: test loss {row.mean_test_loss:.4g} ± {row.se:.2g}{gain}"
+        gain = f"; less ERM's {row.minus_erm:+.3g} ± {row.minus_erm_se:.3g}" * (row.method != "erm")
+        yield f"{name}: test loss {row.mean_test_loss:.4g} ± {row.se:.3g}{gain}"
 
 
 def arks(folder: Path) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """Call all that a study's jobs would, once and cheaply, to show a mistake before any starts."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from kerneldro.studies.trials import best_risk
 def rehearse(
     source: str, parameters: Row, sizes: list[int], methods: list[Method], split: Row
 ) -> None:
-    with blaming(source):
+    with _quiet_unless_it_fails(), blaming(source):
         for n in sizes[::-1]:
             study = load_study(source, parameters)
             samples = sampler(study, n, 0, 1, 1000, split)
@@ -33,6 +34,17 @@ def rehearse(
             details(study, sample, theta, scored(study, sample, theta, None))
         for method in methods:
             _try_method(study, sample, method)
+
+
+@contextmanager
+def _quiet_unless_it_fails() -> Iterator[None]:
+    """The jobs will print the same into their logs, if they start."""
+    try:
+        with redirect_stdout(printed := io.StringIO()):
+            yield
+    except ValueError:
+        print(printed.getvalue(), end="", flush=True)
+        raise
 
 
 def _require_same_draws(study: Study, samples: Simulation | Splitter, n: int) -> None:

@@ -62,6 +62,6 @@ def against_radius(summary: pd.DataFrame, by_radius: pd.DataFrame, notes: pd.Dat
     plotting.caption(
         figure,
         f"{about} Means of {erm['splits']} splits that train on {erm['train_rows']:,} rows. The "
-        "95% bands count the splits' spread and the finite number of test rows. Below 0, DRO wins.",
+        "95% bands count the luck of both the training rows and the test rows. Below 0, DRO wins.",
     )
     return figure
