@@ -98,8 +98,7 @@ def parse(
         )
     if wanted == "numbers":
         raise ValueError(
-            f"{_place(cells, odd)}, which is not a plain number. Save it without units or digit "
-            "groups"
+            f"{_place(cells, odd)}, which is not a plain number. Save it without units"
             + "; or for labels, set own_data.task to classification" * (section == "own_data")
             + "."
         )

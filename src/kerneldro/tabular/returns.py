@@ -30,10 +30,11 @@ def read_returns(
         )
     if len(_readings(pd.Series(cells.columns[:1]))):
         raise ValueError(f"{path} needs a header with the assets' names, but starts with a date")
+    index = _dates(dates)
     columns = [ungrouped(assets[name], notes) for name in assets]
     decimal = decimal or decimal_mark(columns, cells.attrs["separator"], notes, SECTION)
     numbers = [parse(each, decimal, wanted="numbers", section=SECTION) for each in columns]
-    table = pd.concat(numbers, axis=1).set_axis(_dates(dates)).dropna(axis=1, how="all")
+    table = pd.concat(numbers, axis=1).set_axis(index).dropna(axis=1, how="all")
     if not table.index.is_monotonic_increasing:
         notes.append(("dates", "the rows were put in order of time"))
     # A row with no number at all is a day on which nothing was traded.
