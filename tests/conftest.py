@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import settings
 from running import Workflow, require
@@ -13,6 +15,14 @@ threadpool_limits(1)
 @pytest.fixture
 def workflow(tmp_path):
     return Workflow(tmp_path)
+
+
+@pytest.fixture
+def heeding_ctrl_c():
+    """A shell's background job ignores it, and so would its children."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(scope="session")

@@ -81,6 +81,7 @@ def long_clarabel():
 
 
 @pytest.mark.parametrize("work", [long_simplex, long_clarabel])
+@pytest.mark.usefixtures("heeding_ctrl_c")
 def test_ctrl_c_stops_compiled_code(work, monkeypatch):
     """Both would run for hundreds of polls. Their thread must end, and give no result."""
     attended, results, threads = progress.attended, [], []

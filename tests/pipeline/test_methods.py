@@ -111,9 +111,9 @@ def test_a_random_method_repeats_on_any_number_of_threads():
 def test_a_failed_trial_is_counted_and_left_out_of_both_sides():
     found = only("unlucky", trials=100, beyond=1.8)
     trials, row = found["trials"], found["summary"].iloc[1]
-    failed = trials.dropna(subset="failure")
+    failed = trials.dropna(subset="failure_reason")
     assert 0 < len(failed) == row["failed"] == 100 - row["trials"]
-    assert set(failed["failure"]) == {"it stalled"}
+    assert set(failed["failure_reason"]) == {"it stalled"}
     finished = trials[~trials["trial"].isin(failed["trial"])].groupby("method")["risk"].mean()
     assert row["minus_erm"] == pytest.approx(finished["unlucky"] - finished["erm"])
 
@@ -207,6 +207,7 @@ def test_an_edit_reruns_the_methods_that_it_can_change(finished, old, new, jobs)
     assert planned["study_trials"] == jobs
 
 
+@pytest.mark.usefixtures("heeding_ctrl_c")
 def test_ctrl_c_says_how_to_go_on(here):
     workflow = Workflow(here)
     command = workflow.command("line", studies={"line": RIVALS | {"trials": 2000}})

@@ -174,9 +174,7 @@ def _floor(case, theta):
 def refusal_faults(case, message):
     """A refusal must name something that is so."""
     used = case.data[case.weights > 0]
-    if "identical" in message and case.ball == "mmd" and (used == used[0]).all():
-        return []
-    if "separable" in message and _has_falling_margins(
+    if "has no minimum here" in message and _has_falling_margins(
         case, case.support if case.extra is not None else used
     ):
         return []

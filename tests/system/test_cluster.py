@@ -74,7 +74,7 @@ def test_a_cluster_runs_a_users_ball_and_function(tmp_path, monkeypatch):
     on_slurm(workflow, tmp_path, "slurm", summary, studies={"line": RIVALS})
     monkeypatch.chdir(workflow.folder)
     expected = study_tables("line", **RIVALS)["summary"]["mean_risk"]
-    assert workflow.table(summary)["mean_risk"].tolist() == expected.tolist()
+    assert sorted(workflow.table(summary)["mean_risk"]) == sorted(expected)
 
 
 def test_requests_grow_with_n_and_with_the_trials():

@@ -57,7 +57,7 @@ for pooled, function in {
 
     rule:
         name:
-            f"study_{pooled}"
+            f"study.{pooled}"
         input:
             jobs=study_job_tables,
         output:

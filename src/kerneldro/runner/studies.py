@@ -21,7 +21,7 @@ EQUAL_SHARES = {"equal": {"method": "equal_shares", "label": "Equal shares"}}
 #: The workflow's other targets, rules and folders.
 TAKEN = re.compile(
     r"(figure2|theory|least_squares|own_data|arks|study(?=_))"
-    r"(_(trials|summary|claims|picture|read|fit|images|train|attack|transfer|illustrations))?|study_(metrics|outcomes|backtest)"
+    r"(_(trials|summary|claims|picture|read|fit|images|train|attack|transfer|illustrations))?"
     r"|figure2[ab]|all|logs|plot|record|latex|trials"
 )
 
@@ -90,8 +90,11 @@ def inspected(name: str, study: Settings) -> Settings:
         kind = load_class(source)
         check_parameters(kind, study["parameters"])
         defaults = parameters_of(kind)
+        has_metrics = overrides(kind, "metrics")
+        later = methods.LATER_COLUMNS if has_metrics or study["split"] == "forward" else ()
+        taken = {key for key in defaults if COLUMNS.fullmatch(key) or key in later}
         for key in study["parameters"]:
-            if COLUMNS.fullmatch(key):
+            if key in taken:
                 raise ValueError(
                     f"the parameter {key!r} has the name of a column of the results; rename it"
                 )
@@ -112,7 +115,7 @@ def inspected(name: str, study: Settings) -> Settings:
     plain = {
         k: v
         for k, v in defaults.items()
-        if k in axes or (type(v) in (int, float, str, bool) and not COLUMNS.fullmatch(k))
+        if k in axes or (type(v) in (int, float, str, bool) and k not in taken)
     }
     return {
         "grid": grid(axes),
@@ -120,7 +123,7 @@ def inspected(name: str, study: Settings) -> Settings:
         "files": files,
         "variants": methods.variants(study, plain),
         "split": study["split"] if is_real else None,
-        "has_metrics": overrides(kind, "metrics"),
+        "has_metrics": has_metrics,
     }
 
 

@@ -82,7 +82,7 @@ def run_study(
 def run_trials(trial: Trial, count: int, labels: Row, threads: int = 1) -> pd.DataFrame:
     """Collect the rows of `trial(0)`, …, `trial(count − 1)`, each under `labels` and its index.
 
-    A trial may give rows with a `failure`, and the run stops if too many do. An error stops it.
+    The run stops at an error, or if too many trials give rows with a `failure_reason`.
     """
     workers = min(threads, count)
     if workers == 1:
@@ -92,9 +92,11 @@ def run_trials(trial: Trial, count: int, labels: Row, threads: int = 1) -> pd.Da
     batches = np.array_split(np.arange(count), min(count, 4 * workers))
     jobs = (delayed(_run_batch)(trial, batch.tolist(), count, labels) for batch in batches)
     table = pd.concat(Parallel(workers)(jobs), ignore_index=True)
-    if "failure" in table:
-        failed = table.dropna(subset="failure")
-        _limit_failures(dict(zip(failed["trial"], failed["failure"], strict=True)), count, labels)
+    if "failure_reason" in table:
+        failed = table.dropna(subset="failure_reason")
+        _limit_failures(
+            dict(zip(failed["trial"], failed["failure_reason"], strict=True)), count, labels
+        )
     return table
 
 
@@ -108,7 +110,7 @@ def _run_batch(trial: Trial, indices: Iterable[int], count: int, labels: Row) ->
                 kind = SolverError if isinstance(error, SolverError) else ValueError
                 raise kind(f"{_named(index, labels)}: {error}") from error
             rows += own
-            if reasons := [row["failure"] for row in own if row.get("failure")]:
+            if reasons := [row["failure_reason"] for row in own if row.get("failure_reason")]:
                 failures[index] = reasons[0]
             _limit_failures(failures, count, labels)
     return pd.DataFrame(rows)

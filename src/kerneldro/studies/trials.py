@@ -53,7 +53,7 @@ class Trial:
             erm = solve(sample.loss, sample.data, progress=False)
             first, of_erm = self._row(erm, None, time.perf_counter() - start)
         except SolverError as error:
-            first, of_erm = {"failure": f"ERM: {error}"}, Score({}, None)
+            first, of_erm = {"failure_reason": f"ERM: {error}"}, Score({}, None)
         try:
             start = time.perf_counter()
             path = self.decide(method.radii, self.everything)
@@ -61,7 +61,7 @@ class Trial:
             own = [self._row(each, of_erm, seconds)[0] for each in path]
             chosen = {rule.method: self._chosen(rule, path) for rule in rules}
         except SolverError as error:
-            own = [{"failure": str(error)}] * len(method.radii)
+            own = [{"failure_reason": str(error)}] * len(method.radii)
             chosen = {rule.method: len(self.candidates) - 1 for rule in rules}
         places = range(len(self.candidates) - len(own) - 1, len(self.candidates))
         labels = [shared, *({"method": method.name, "radius": each} for each in method.radii)]
