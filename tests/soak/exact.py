@@ -125,6 +125,8 @@ def bandwidth(case):
     from scipy.spatial.distance import pdist
 
     distances = pdist(case.data[case.weights > 0])
+    if not distances.any() and not (distances := pdist(case.support)).any():
+        return 1.0
     return float(np.median(distances) or np.median(distances[distances > 0]))
 
 
