@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from kerneldro.checks import Array, Index, as_points, non_negative
 from kerneldro.domains import Box
 from kerneldro.losses.base import FixedTheta, Loss, Objective, Setting, Slopes
+from kerneldro.numerics.rows import row_lengths
 from kerneldro.printing import PrintsAsCall
 
 NO_CHOICE = np.zeros(0)
@@ -30,8 +31,7 @@ class NormPenalty(NamedTuple):
     slopes: Slopes
 
     def at(self, x: Array) -> float:
-        vectors = self.slopes.at(x)
-        return float(np.sqrt(np.vecdot(vectors, vectors)).sum(axis=1).max())
+        return float(row_lengths(self.slopes.at(x)).sum(axis=1).max())
 
     def by_sum(self, directions: Array) -> Array:
         """The gradient of Σ_g directions[m, g]·v[m, g], for each m."""

@@ -17,6 +17,7 @@ from kerneldro.balls.base import (
 )
 from kerneldro.checks import Array
 from kerneldro.losses.base import FixedTheta, Lipschitz, Loss, Objective, Setting, Slopes
+from kerneldro.numerics.rows import row_lengths
 
 DUAL_NORMS = {1: math.inf, 2: 2, math.inf: 1}
 
@@ -32,7 +33,7 @@ def grouped(slopes: Slopes, dual_norm: float) -> Slopes:
 
 def _lengths(slopes: Array, norm: float) -> Array:
     if norm == 2:
-        return np.sqrt(np.vecdot(slopes, slopes))
+        return row_lengths(slopes)
     return np.abs(slopes).sum(axis=-1) if norm == 1 else np.abs(slopes).max(axis=-1)
 
 

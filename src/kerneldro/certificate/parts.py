@@ -11,7 +11,7 @@ import numpy as np
 
 from kerneldro.checks import Array, Index
 from kerneldro.losses.linear_model import LinearLoss
-from kerneldro.numerics.rows import Rows
+from kerneldro.numerics.rows import Rows, row_lengths
 from kerneldro.numerics.tolerances import EPS, MULTIPLIER_SLACK
 
 #: How often the search for a steeper tangent goes four times as far.
@@ -248,7 +248,7 @@ class Norms(Part):
     def _settle(self, mix: Array, flows: Array) -> None:
         self._mix = np.where(mix > EPS, mix, 0.0)
         self._mix /= self._mix.sum()
-        lengths = _lengths(flows)[..., None]
+        lengths = row_lengths(flows)[..., None]
         mix = self._mix[:, None, None]
         self._directions = np.where(mix, flows / np.maximum(lengths, mix), 0.0)
         self.slopes = (self._scales * mix * self._directions).ravel()
@@ -272,7 +272,7 @@ class Norms(Part):
         """In `mix` and in mix·directions. A direction of full length can only turn."""
         changes = self._scales[..., None] * changes.reshape(*self._scales.shape, -1)
         directions, squares = self._directions[..., None], self._mix[:, None] ** 2
-        lengths = _lengths(self._directions)[..., None, None]
+        lengths = row_lengths(self._directions)[..., None, None]
         on_axis = (1 - lengths) ** 2 + np.square(self.edge_room)[..., None, None]
         if changes.shape[2] == 1:
             turns = on_axis * changes
@@ -298,8 +298,4 @@ class Norms(Part):
         wanted = self._mix[:, None, None] * self._directions + in_flows
         self._settle(self._mix + in_mix, wanted)
         missed = self._mix[:, None, None] * self._directions - wanted
-        return self._allowed(_lengths(missed) <= MULTIPLIER_SLACK * _lengths(wanted))
-
-
-def _lengths(vectors: Array) -> Array:
-    return np.sqrt(np.vecdot(vectors, vectors))
+        return self._allowed(row_lengths(missed) <= MULTIPLIER_SLACK * row_lengths(wanted))

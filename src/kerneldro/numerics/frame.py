@@ -12,7 +12,7 @@ from kerneldro.checks import Array
 from kerneldro.numerics.accurate import whitener
 from kerneldro.numerics.centring import barrier_centre
 from kerneldro.numerics.feasible import FeasibleSet
-from kerneldro.numerics.rows import Rows, product
+from kerneldro.numerics.rows import Rows, product, row_lengths
 from kerneldro.numerics.tolerances import EPS, FARTHEST_LIMIT
 
 #: A set with less room than this, in a frame's units, gets axes that fit it.
@@ -181,7 +181,7 @@ class Frame:
     def _normals(self) -> tuple[Array, Array]:
         assert self.feasible is not None
         matrix = product(self.feasible.matrix, self.basis)
-        return matrix, _lengths(matrix)
+        return matrix, row_lengths(matrix)
 
     def _normalising(self, *blocks: Array) -> Array:
         """The change of axes that makes these rows' columns orthonormal, or only of length 1."""
@@ -212,7 +212,7 @@ class Frame:
         nearer = min(1.0, max(1 / (float(np.linalg.norm(inside)) or 1.0), 1e-10))
         basis, equalities = _on_equalities(moved.basis, self.feasible), self.feasible.equalities
         excess = equalities @ (moved.origin - self.feasible.inside)
-        drift = _correction(_lengths(basis), equalities, excess)
+        drift = _correction(row_lengths(basis), equalities, excess)
         travelled = np.abs(travel).max(initial=1.0)
         return replace(
             moved,
@@ -237,10 +237,6 @@ class Frame:
 
 def _changed(matrix: Array, change: Array) -> Array:
     return matrix * change if change.ndim == 1 else product(matrix, change)
-
-
-def _lengths(rows: Array) -> Array:
-    return np.sqrt(np.vecdot(rows, rows))
 
 
 def _eliminated(axes: Array, effects: Array) -> Array:
@@ -289,7 +285,7 @@ def _on_equalities(basis: Array, feasible: FeasibleSet) -> Array:
     # Mending an axis fills its zeros, so one that is right to its last bits stays.
     wrong = np.flatnonzero((np.abs(excess) > 2 * EPS * terms).any(axis=0))
     if len(wrong):
-        basis[:, wrong] -= _correction(_lengths(basis), feasible.equalities, excess[:, wrong])
+        basis[:, wrong] -= _correction(row_lengths(basis), feasible.equalities, excess[:, wrong])
     return basis
 
 

@@ -151,6 +151,11 @@ class Rows:
         return np.bincount(self.columns, values, self.shape[1])
 
 
+def row_lengths(rows: Array) -> Array:
+    """Euclidean, along the last axis."""
+    return np.sqrt(np.vecdot(rows, rows))
+
+
 def product(left: Array, right: Array) -> Array:
     """left @ right, for a matrix on the right. It is fast if either has mostly single rows."""
     if min(right.shape) < LEAST_WIDTH or left.size < LEAST_WIDTH**2:

@@ -14,8 +14,6 @@ from kerneldro.reporting.statistics import Z_95
 
 
 def _widened(variance: float, freedom: int) -> float:
-    if freedom < 1:
-        return math.nan
     return math.sqrt(variance) * float(scipy.special.stdtrit(freedom, 0.975)) / Z_95
 
 

@@ -10,7 +10,14 @@ from matplotlib.figure import Figure
 from kerneldro.reporting import plotting
 from kerneldro.reporting.labels import method_labels, setting_labels
 from kerneldro.reporting.plotting import ERM_LINE, key, literal
-from kerneldro.studies.plots import MOST_LINES, MOST_ROWS, Panels, basis, on_radius_axis
+from kerneldro.studies.plots import (
+    MOST_LINES,
+    MOST_ROWS,
+    Panels,
+    basis,
+    colours_by_size,
+    on_radius_axis,
+)
 from kerneldro.studies.pooling import FIXED
 
 MOST_METRICS = 6
@@ -19,9 +26,8 @@ MOST_METRICS = 6
 @plotting.rendered
 def metrics(metrics: pd.DataFrame) -> Figure:
     table = metrics[metrics["choose"] == FIXED].drop(columns="choose")
-    names, sizes = table["metric"].unique(), sorted(set(table["n"]))
+    names, colours = table["metric"].unique(), colours_by_size(table)
     panels = Panels(table, [1.5] * min(len(names), MOST_METRICS))
-    colours = dict(zip(sizes, plotting.colours(len(sizes)), strict=True))
     first: dict[Any, Any] = {}
     for rows, stack, is_first in panels:
         placed = on_radius_axis(stack[-1], rows)

@@ -80,7 +80,7 @@ def _say_no_value(axes: Any) -> None:
     )
 
 
-def _by_size(summary: pd.DataFrame) -> dict[int, Any]:
+def colours_by_size(summary: pd.DataFrame) -> dict[int, Any]:
     sizes = sorted(set(summary["n"]))
     return dict(zip(sizes, plotting.colours(len(sizes)), strict=True))
 
@@ -116,7 +116,7 @@ def _basis(summary: pd.DataFrame) -> str:
 
 @plotting.rendered
 def risk_by_radius(summary: pd.DataFrame) -> Figure:
-    panels, colours = Panels(summary, [2.0, 1.0]), _by_size(summary)
+    panels, colours = Panels(summary, [2.0, 1.0]), colours_by_size(summary)
     for rows, (risk, reliability), is_first in panels:
         for n, line in on_radius_axis(reliability, rows).groupby("n"):
             style = {"color": colours[n], "marker": "." if len(line) < 15 else None}
@@ -183,7 +183,7 @@ def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
 
 @plotting.rendered
 def value_by_risk(summary: pd.DataFrame) -> Figure:
-    panels, colours = Panels(summary, [2.5]), _by_size(summary)
+    panels, colours = Panels(summary, [2.5]), colours_by_size(summary)
     for rows, (axes,), is_first in panels:
         if rows["mean_value"].isna().any():
             axes.set_axis_off()

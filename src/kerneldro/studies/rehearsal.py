@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kerneldro.api import solve
+from kerneldro.checks import Array
 from kerneldro.solution import SolverError
 from kerneldro.studies.base import Study
 from kerneldro.studies.loading import blaming, load_study
@@ -57,7 +58,7 @@ def _require_same_draws(study: Study, samples: Simulation | Splitter, n: int) ->
         raise ValueError(
             "data() must give the same rows each time, or methods would see different data"
         )
-    draws["extra_support(rng, n)"] = lambda: samples(0).focus(np.arange(len(samples(0).data)))
+    draws["extra_support(rng, n)"] = lambda: _extra_support(samples(0))
     for what, draw in draws.items():
         if not np.array_equal(draw(), draw()):
             raise ValueError(
@@ -65,8 +66,12 @@ def _require_same_draws(study: Study, samples: Simulation | Splitter, n: int) ->
             )
 
 
+def _extra_support(sample: Sample) -> Array | None:
+    return sample.focus(np.arange(len(sample.data)))
+
+
 def _try_method(study: Study, sample: Sample, method: Method) -> None:
-    loss, data, extra = sample.loss, sample.data, sample.focus(np.arange(len(sample.data)))
+    loss, data, extra = sample.loss, sample.data, _extra_support(sample)
     if method.function or method.ball:
         with suppress(SolverError):
             method.decide(study, loss, data, extra, method.radii[-1:])

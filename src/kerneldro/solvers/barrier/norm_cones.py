@@ -12,7 +12,7 @@ import numpy as np
 
 from kerneldro.balls.base import NormPenalty
 from kerneldro.checks import Array
-from kerneldro.numerics.rows import Root, joined
+from kerneldro.numerics.rows import Root, joined, row_lengths
 from kerneldro.solvers.barrier.smoothing import Kinks, flattened_root
 from kerneldro.solvers.penalty import Penalty
 
@@ -86,7 +86,7 @@ class NormCones:
         #: A curved cone counts as many constraints, or iterates would hug its boundary.
         self._weight = max(1.0, others / 20 / (sums * groups)) if length > 1 else 1.0
         self.count, room = self._weight * sums * groups + sums, self._weight * mu * sums
-        heads = room / 2 + np.hypot(room / 2, _lengths(vectors))
+        heads = room / 2 + np.hypot(room / 2, row_lengths(vectors))
         self.top = float(heads.sum(axis=1).max()) + mu * sums
         primal = np.concatenate([heads[..., None], vectors], axis=2)
         dual = _mirrored(primal) / (sums * heads[..., None])
@@ -104,7 +104,7 @@ class NormCones:
         self._w = w = (unit_primal + _mirrored(unit_dual)) / np.sqrt(2 + 2 * cosh)
         self._beta = np.sqrt(sizes[0] / sizes[1])
         self._scaled = _boost(w, dual, 1) * self._beta
-        stretch, lengths = 2 * w[..., :1] ** 2 - 1, _lengths(w[..., 1:])[..., None]
+        stretch, lengths = 2 * w[..., :1] ** 2 - 1, row_lengths(w[..., 1:])[..., None]
         self._axes = w[..., 1:] / np.maximum(lengths, 1e-300)
         self._across, self._along = self._beta**-2, self._beta**-2 / stretch
         self._give, self._tilt = (
@@ -157,7 +157,7 @@ class NormCones:
         rates = [-change.masses / self.point.masses, -change.slacks / self.point.slacks]
         for unit, size, moving in zip(self._units, self._sizes, change, strict=False):
             seen = _boost(unit, moving / size, -1)
-            rates.append(_lengths(seen[..., 1:]) - seen[..., 0])
+            rates.append(row_lengths(seen[..., 1:]) - seen[..., 0])
         return float(max(each.max() for each in rates))
 
     def multipliers(self) -> tuple[Array, Array]:
@@ -178,12 +178,8 @@ class NormCones:
         return result
 
 
-def _lengths(vectors: Array) -> Array:
-    return np.sqrt(np.vecdot(vectors, vectors))
-
-
 def _cone_norms(cones: Array) -> Array:
-    lengths = _lengths(cones[..., 1:])
+    lengths = row_lengths(cones[..., 1:])
     return np.sqrt((cones[..., 0] - lengths) * (cones[..., 0] + lengths))
 
 
