@@ -14,6 +14,7 @@ from kerneldro.balls.mmd import MMDBall
 from kerneldro.balls.wasserstein import WassersteinBall
 from kerneldro.domains import Box
 from kerneldro.kernels import GaussianKernel, LaplaceKernel, MaternKernel, mmd
+from kerneldro.limits import RiskLimit
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.decisions import MeanCVaR, Newsvendor
 from kerneldro.losses.huber import Huber
@@ -55,6 +56,7 @@ __all__ = [
     "PrecisionWarning",
     "QuadraticLinear",
     "RadiusChoice",
+    "RiskLimit",
     "SmoothLoss",
     "Solution",
     "SolverError",

@@ -1,25 +1,28 @@
 """The entry points: check the arguments, build the problem, and solve it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.balls.base import Ball, Centre, Region
 from kerneldro.checks import (
-    as_distribution,
-    as_points,
+    Array,
     as_vector,
     fraction,
     non_negative,
     positive,
 )
+from kerneldro.limits import RiskLimit
 from kerneldro.losses.base import Loss
 from kerneldro.numerics.cvxpy_bridge import require_backend
-from kerneldro.numerics.tolerances import TOL, WHOLE_BOX_TOL
+from kerneldro.numerics.tolerances import NO_LIMIT, TOL, WHOLE_BOX_TOL
 from kerneldro.progress import report
+from kerneldro.request import Request, checked_ball
 from kerneldro.solution import Solution
+from kerneldro.solvers.cuts.decision import solve_by_cuts
+from kerneldro.solvers.cuts.risks import Risk
 from kerneldro.solvers.dispatch import solve_rising
 from kerneldro.solvers.problem import Problem
 from kerneldro.solvers.timeout import SoFar, limited
@@ -37,20 +40,22 @@ def solve(
     tol: float | None = None,
     progress: bool = True,
     time_limit: float | None = None,
+    subject_to: Sequence[RiskLimit] = (),
 ) -> Solution:
     """Solve min over θ, max over Q in `ball`, of E_Q loss(θ, z). With no ball, this is ERM.
 
     Parameters
     ----------
     loss, ball : such as `SquaredError()` and `MMDBall(0.1)`.
-    data : shape (n, d).
+    data : shape (n, d). With a DataFrame, every labelled argument is matched to it by name.
     solver : "auto", or a CVXPY solver's name.
     sample_weight : shape (n,). It makes the ball's centre non-uniform.
     tol : the gap is at most this times the size of the value; or, if losses can be negative,
-        times their mean size at ERM's solution. A named solver or a `ConvexLoss` may use 100
-        times that. The default is 1e-8, or 1e-4 for an MMD ball on a box.
+        times their mean size at ERM's solution. A named solver, a `ConvexLoss` or a risk limit
+        may use 100 times that. The default is 1e-8; or 1e-4 with whole numbers, or MMD on a box.
     progress : whether a long solve reports on standard error.
     time_limit : seconds for the whole call. By default there is none.
+    subject_to : a list of `RiskLimit`, which θ must meet in the same ball.
 
     Returns
     -------
@@ -58,7 +63,7 @@ def solve(
 
     Raises
     ------
-    ValueError : for bad input.
+    ValueError : for bad input, or if no θ meets the constraints and the limits.
     SolverError : if the gap cannot be certified.
     TimeLimitError : a `SolverError` that holds the bounds so far.
 
@@ -71,9 +76,8 @@ def solve(
     >>> kd.solve(loss, data, kd.MMDBall(0.5)).theta
     array([1.])
     """
-    return _solve(
-        loss, None, data, ball, [_radius(ball)], solver, sample_weight, tol, progress, time_limit
-    )[0]
+    request = Request.of(loss, data, ball, sample_weight, subject_to)
+    return _solve(request, None, [_radius(ball)], solver, tol, progress, time_limit)[0]
 
 
 def solve_path(
@@ -87,13 +91,14 @@ def solve_path(
     tol: float | None = None,
     progress: bool = True,
     time_limit: float | None = None,
+    subject_to: Sequence[RiskLimit] = (),
 ) -> list[Solution]:
     """`solve` for each of `radii`, in the order given, sharing the work. Ignores `ball.radius`.
 
     Parameters
     ----------
     radii : numbers of at least 0, in any order. 0 gives ERM.
-    loss, data, ball, solver, sample_weight, tol, progress, time_limit : as in `solve`.
+    loss, data, ball, solver, sample_weight, tol, progress, time_limit, subject_to : as in `solve`.
 
     Returns
     -------
@@ -111,9 +116,9 @@ def solve_path(
     >>> [round(each.value, 3) for each in path]
     [-2.0, -1.125]
     """
-    _check_ball(ball)
+    request = Request.of(loss, data, checked_ball(ball), sample_weight, subject_to)
     checked = [non_negative("each radius in radii", r) for r in as_vector("radii", radii).tolist()]
-    return _solve(loss, None, data, ball, checked, solver, sample_weight, tol, progress, time_limit)
+    return _solve(request, None, checked, solver, tol, progress, time_limit)
 
 
 def worst_case(
@@ -127,12 +132,15 @@ def worst_case(
     tol: float | None = None,
     progress: bool = True,
     time_limit: float | None = None,
+    subject_to: Sequence[RiskLimit] = (),
 ) -> Solution:
     """Solve max over Q in `ball` of E_Q loss(theta, z), for this `theta`.
 
     Parameters
     ----------
-    theta : the decision. For a linear model: the coefficients, then the intercept.
+    theta : the decision. For a linear model: the coefficients, then the intercept. For `MeanCVaR`
+        the shares alone will do, and get their best τ.
+    subject_to : limits whose worst cases to report in `limits`, whether or not θ meets them.
     loss, data, ball, solver, sample_weight, tol, progress, time_limit : as in `solve`.
 
     Returns
@@ -150,86 +158,86 @@ def worst_case(
     >>> round(worst_case(kd.Newsvendor(1, 4), [1.0], [[0.0], [2.0]], kd.CVaRBall(1)).value, 6)
     4.0
     """
-    fixed = as_vector("theta", theta)
-    return _solve(
-        loss, fixed, data, ball, [_radius(ball)], solver, sample_weight, tol, progress, time_limit
-    )[0]
-
-
-def check_loss(loss: Loss) -> None:
-    if not isinstance(loss, Loss):
-        raise ValueError(f"loss must be a loss such as SquaredError(); got {loss!r}")
-
-
-def _check_ball(ball: Ball) -> None:
-    if not isinstance(ball, Ball):
-        raise ValueError(f"ball must be a ball such as MMDBall(0.1); got {ball!r}")
+    request = Request.of(loss, data, ball, sample_weight, subject_to)
+    fixed = as_vector("theta", request.loss.by_entry("theta", theta, request.columns))
+    return _solve(request, fixed, [_radius(ball)], solver, tol, progress, time_limit)[0]
 
 
 def _radius(ball: Ball | None) -> float:
     if ball is None:
         return 0.0
-    _check_ball(ball)
     if ball.radius is None:
         raise ValueError("ball has no radius: give it one, or call solve_path with radii")
     return ball.radius
 
 
-def _backend(solver: str) -> str:
+def _backend(solver: str, by_cuts: bool) -> str:
     if not isinstance(solver, str):
         raise ValueError(f"solver must be 'auto' or the name of a CVXPY solver; got {solver!r}")
-    if solver.lower() != "auto":
+    if solver.lower() not in ("auto", "highs" if by_cuts else "auto"):
         require_backend(solver.lower())
     return solver.lower()
 
 
 def _solve(
-    loss: Loss,
-    theta: ArrayLike | None,
-    data: ArrayLike,
-    ball: Ball | None,
+    request: Request,
+    theta: Array | None,
     radii: Sequence[float],
     solver: str,
-    sample_weight: ArrayLike | None,
     tol: float | None,
     progress: bool,
     time_limit: float | None,
 ) -> list[Solution]:
-    check_loss(loss)
-    backend, tol = _backend(solver), None if tol is None else fraction("tol", tol)
-    support = as_points("data", data)
-    rows, columns = support.shape
-    loss.check("data", support)
-    if ball is not None:
-        ball.check(loss, "data", support)
-    centre = as_distribution("sample_weight", sample_weight, rows)
-    if ball is not None and ball.extra_support is not None:
-        extra = as_points("extra_support", ball.extra_support, columns)
-        loss.check("extra_support", extra)
-        ball.check(loss, "extra_support", extra)
-        support = np.vstack([support, extra])
-        centre = np.concatenate([centre, np.zeros(len(extra))])
-    support.flags.writeable = False  # Every solution on the path shares it.
-
-    rising = sorted(set(radii))
-    solutions: dict[float, Solution] = {}
-    fixed = None if theta is None else as_vector("theta", theta, loss.theta_size(columns))
-    so_far = SoFar(loss, fixed, rising[-1] if rising else 0.0)
-    limit = None if time_limit is None else positive("time_limit", time_limit)
-    with limited(so_far, progress, limit):
-        stages: list[tuple[Region, list[float]]] = []
-        if 0 in rising:
-            stages.append((Centre(support, centre), [rising.pop(0)]))
-        if rising and ball is not None:
-            stages.append((ball.bind(support, centre, rows), rising))
-        for region, stage in stages:
+    support, centre = request.support()
+    loss, fixed, back = request.loss.restated(theta, support)
+    # An infinite limit is only reported.
+    limits = [each for each in request.limits if theta is None and each.limit < NO_LIMIT]
+    by_cuts = fixed is None and (bool(limits) or loss.needs_cuts(support))
+    backend, tol = _backend(solver, by_cuts), None if tol is None else fraction("tol", tol)
+    rising, solutions = sorted(set(radii)), {}
+    so_far = SoFar(loss, fixed, rising[-1] if rising else 0.0, back=back)
+    seconds = None if time_limit is None else positive("time_limit", time_limit)
+    with limited(so_far, progress, seconds):
+        for region, stage in _stages(request, support, centre, rising):
             so_far.region, so_far.radius, so_far.problem = region, stage[0], None
-            solved = _solve_in(region, so_far, stage, backend, tol)
+            if by_cuts:
+                solved = solve_by_cuts(so_far, region, limits, stage, backend, tol)
+            else:
+                solved = _solve_in(region, so_far, stage, backend, tol)
             for so_far.radius in stage:
                 report(f"radius {so_far.radius:g}")
-                solutions[so_far.radius] = found = next(solved)
+                found = next(solved)
                 so_far.least = found.lower_bound if found.lower_bound_proved else so_far.least
+                solutions[so_far.radius] = _as_asked(found, request, region, back)
     return [solutions[radius] for radius in radii]
+
+
+def _stages(
+    request: Request, support: Array, centre: Array, rising: list[float]
+) -> list[tuple[Region, list[float]]]:
+    stages: list[tuple[Region, list[float]]] = []
+    if 0 in rising:
+        stages.append((Centre(support, centre), [0.0]))
+    if request.ball is not None and (positives := [each for each in rising if each]):
+        stages.append((request.ball.bind(support, centre, len(request.rows)), positives))
+    return stages
+
+
+def _as_asked(
+    found: Solution, request: Request, region: Region, back: Callable[[Array], Array]
+) -> Solution:
+    """With the user's own θ, its names, and the worst case of each limit."""
+    theta, columns = back(found.theta), request.columns
+    if theta is found.theta and columns is None and not request.limits:
+        return found
+    reached, known = [], iter(found.limits)
+    for limit in request.limits:
+        is_known = found.limits and limit.limit < NO_LIMIT
+        reached.append(
+            next(known) if is_known else Risk(limit, region).worst(theta, found.radius).value
+        )
+    names = None if columns is None else request.loss.theta_names(columns)
+    return replace(found, theta=theta, limits=tuple(reached), _columns=columns, _names=names)
 
 
 def _solve_in(

@@ -1,6 +1,7 @@
 """Turn a caller's arguments into clean values, or say what is wrong with them."""
 
 import math
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,6 +18,13 @@ MOST_SPARSE_ENTRIES = 50_000_000
 
 
 def _filled(name: str, values: Any) -> Any:
+    if isinstance(values, Mapping):
+        return list(values.values())
+    if type(values).__name__ == "MaskedArray" and values.mask.any():
+        raise ValueError(
+            f"{name} has a masked entry in {_place(np.argwhere(np.atleast_1d(values.mask))[0])}; "
+            "remove that row, or fill it in"
+        )
     if not hasattr(values, "toarray"):
         return values
     if math.prod(values.shape) > MOST_SPARSE_ENTRIES:
@@ -25,6 +33,10 @@ def _filled(name: str, values: Any) -> Any:
             f"{MOST_SPARSE_ENTRIES:,} entries, zeros included"
         )
     return values.toarray()
+
+
+def _place(place: Index) -> str:
+    return f"row {place[0]}, column {place[1] if len(place) > 1 else 0} (counting from 0)"
 
 
 def _as_finite(name: str, values: ArrayLike) -> Array:
@@ -40,8 +52,8 @@ def _as_finite(name: str, values: ArrayLike) -> Array:
         place = np.argwhere(~usable)[0]
         entry = array[tuple(place)]
         raise ValueError(
-            f"{name} has {'NaN' if np.isnan(entry) else entry} in row {place[0]} (counting "
-            f"from 0); every entry must be finite and at most {LARGEST_ENTRY:g} in size"
+            f"{name} has {'NaN' if np.isnan(entry) else entry} in {_place(place)}; every "
+            f"entry must be finite and at most {LARGEST_ENTRY:g} in size"
         )
     return array
 
@@ -69,7 +81,9 @@ def as_vector(name: str, values: ArrayLike, length: int | None = None) -> Array:
 def as_limits(name: str, values: Any) -> Array:
     """A number or a vector, in which infinities are allowed."""
     try:
-        limits = np.array(values, dtype=float)
+        limits = np.array(
+            list(values.values()) if isinstance(values, Mapping) else values, dtype=float
+        )
     except (TypeError, ValueError):
         limits = np.array(np.nan)
     if limits.ndim > 1 or np.isnan(limits).any():

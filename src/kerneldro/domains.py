@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, as_limits
+from kerneldro.labels import ByName, order
 from kerneldro.printing import PrintsAsCall
 
 
-class Box(PrintsAsCall):
+class Box(PrintsAsCall, ByName):
     """The points z with low ≤ z ≤ high.
 
     Parameters
@@ -27,8 +28,12 @@ class Box(PrintsAsCall):
 
     def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
         self.low, self.high = as_limits("the box's low", low), as_limits("the box's high", high)
+        self.note_labels(low=low, high=high)
         if self.low.ndim and self.high.ndim and len(self.low) != len(self.high):
             raise ValueError(f"low has {len(self.low)} entries, but high has {len(self.high)}")
+        if len(self._labels) == 2:
+            self.high = self.high[order("high", self._labels["high"], self._labels["low"])]
+            self.note_labels(high=low)
         if (self.low > self.high).any():
             raise ValueError(f"the box is empty, since low is above high: {self!r}")
 

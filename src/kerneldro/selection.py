@@ -3,25 +3,28 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro import splitting
-from kerneldro.api import check_loss, solve_path
+from kerneldro.api import solve_path
 from kerneldro.balls.base import Ball
 from kerneldro.checks import (
     Array,
     Index,
-    as_distribution,
-    as_points,
     as_vector,
     count,
     fraction,
     one_of,
 )
+from kerneldro.limits import ImpossibleLimitError, RiskLimit
 from kerneldro.losses.base import Loss
+from kerneldro.losses.convex import ConvexLoss
+from kerneldro.losses.smooth import SmoothLoss
+from kerneldro.numerics.tolerances import SAME_ROW
+from kerneldro.request import Request, checked_ball
 from kerneldro.solution import Solution
 from kerneldro.splitting import Split
 
@@ -38,6 +41,7 @@ class RadiusChoice:
     solution : the `Solution` at that radius, on all the data.
     radii, scores : the candidates as given, and each one's mean loss on the rows left out; or for
         the bootstrap, the share of resamples in which its value was at least that loss.
+        A radius at which a limit cannot be met has an infinite loss, or a share of 0.
 
     Examples
     --------
@@ -67,6 +71,7 @@ def choose_radius(
     sample_weight: ArrayLike | None = None,
     random_state: Any = None,
     splits: Any = None,
+    subject_to: Sequence[RiskLimit] = (),
     **options: Any,
 ) -> RadiusChoice:
     """Pick one of `radii` by how its decisions fare on rows that they were not fitted to.
@@ -84,6 +89,9 @@ def choose_radius(
     random_state : a seed or a NumPy generator.
     splits : a scikit-learn splitter such as `TimeSeriesSplit()`, or pairs of row numbers (fitted,
         left out), in place of the method's own.
+    subject_to : as in `solve`. A radius competes only if its decisions meet the limits on all the
+        rows left out together, or for the bootstrap, on each resample's. If none does, the nearest
+        is chosen, with a warning.
     options : `solver`, `tol`, `time_limit` and `progress`, for `solve_path`.
 
     Returns
@@ -105,10 +113,8 @@ def choose_radius(
     """
     candidates, rng = as_vector("radii", radii), np.random.default_rng(random_state)
     rule = Rule(method, folds, holdout, reliability, resamples)
-    check_loss(loss)
-    rows = as_points("data", data)
-    loss.check("data", rows)
-    weights = as_distribution("sample_weight", sample_weight, len(rows))
+    request = Request.of(loss, data, checked_ball(ball), sample_weight, subject_to)
+    rows, weights = request.rows, request.weights
     used = np.flatnonzero(weights)
     if splits is None:
         own = rule.splits(rows[used, -1] * loss.has_labels, rng)
@@ -118,21 +124,31 @@ def choose_radius(
     if not len(candidates):
         raise ValueError("radii needs a radius")
 
-    def decide(fitted: Index) -> list[Solution]:
-        return solve_path(
-            loss, rows[fitted], ball, candidates, sample_weight=weights[fitted], **options
-        )
+    def decide(radii: Array, fitted: Index) -> list[Solution]:
+        assert request.ball is not None
+        given: dict[str, Any] = options | {
+            "sample_weight": weights[fitted],
+            "subject_to": request.limits,
+        }
+        return solve_path(request.loss, rows[fitted], request.ball, radii, **given)
 
-    scores = rule.scores(decide, loss, rows, weights, pairs)
+    scores = rule.scores(decide, candidates, request.loss, request.limits, rows, weights, pairs)
     radius = rule.best(candidates, scores)
-    if rule.method == "bootstrap" and scores.max() < reliability:
+    if rule.method == "bootstrap" and scores.main.max() < reliability:
         warnings.warn(
-            f"no radius reached a reliability of {reliability:g} (the best was {scores.max():g}), "
-            "so the largest was chosen; try larger radii",
+            f"no radius reached a reliability of {reliability:g} (the best was "
+            f"{scores.main.max():g}), so the largest was chosen; try larger radii",
             stacklevel=2,
         )
-    (solution,) = solve_path(loss, data, ball, [radius], sample_weight=sample_weight, **options)
-    return RadiusChoice(radius, solution, candidates, scores)
+    if scores.excess.min() > 0:
+        warnings.warn(
+            "no radius met the limits on the rows left out, so the nearest was chosen; try larger "
+            "radii",
+            stacklevel=2,
+        )
+    given: dict[str, Any] = options | {"sample_weight": sample_weight, "subject_to": subject_to}
+    (solution,) = solve_path(loss, data, ball, [radius], **given)
+    return RadiusChoice(radius, solution, candidates, scores.main)
 
 
 def _given(splits: Any, rows: Array, weights: Array) -> list[Split]:
@@ -154,6 +170,55 @@ def _given(splits: Any, rows: Array, weights: Array) -> list[Split]:
     return found
 
 
+class Scores(NamedTuple):
+    """For each radius: the rule's own score, and by how much a limit is broken, or 0."""
+
+    main: Array
+    excess: Array
+
+
+class _Test(NamedTuple):
+    """Each radius's value, and its losses and each limit's on the rows left out."""
+
+    values: Array
+    losses: Array
+    weights: Array
+
+    def means(self) -> Array:
+        return np.average(self.losses[0], axis=1, weights=self.weights)
+
+    def excess(self, limits: Sequence[RiskLimit]) -> Array:
+        excess = np.zeros(len(self.values))
+        for limit, by_radius in zip(limits, self.losses[1:], strict=True):
+            excess = np.maximum(excess, [limit.excess(each, self.weights) for each in by_radius])
+        return excess
+
+
+def _possible_path(
+    decide: Callable[[Array, Index], Sequence[Any]], radii: Array, is_possible: Array, fitted: Index
+) -> Sequence[Any]:
+    """Strikes out the radii that are too large for a limit, unless that leaves none."""
+    try:
+        return decide(radii[is_possible], fitted)
+    except ImpossibleLimitError as error:
+        is_possible &= radii < error.radius
+        if not is_possible.any():
+            raise
+        return decide(radii[is_possible], fitted)
+
+
+def require_rowwise(loss: Loss, limits: Sequence[RiskLimit], theta: Array, rows: Array) -> None:
+    """On other rows, a loss that reads a row's position would give scores that mean nothing."""
+    for each in (RiskLimit(loss), *limits):
+        if isinstance(each.g, ConvexLoss | SmoothLoss):
+            given, rolled = each.values(theta, rows), each.values(theta, np.roll(rows, 1, axis=0))
+            if np.abs(np.roll(given, 1) - rolled).max() > SAME_ROW * np.abs(given).mean():
+                raise ValueError(
+                    "the loss of a row depends on its position, so it cannot be scored on other "
+                    "rows. For a variable of each row's own, make it inside a ConvexLoss's fn."
+                )
+
+
 @dataclass
 class Rule:
     method: str
@@ -170,30 +235,53 @@ class Rule:
     def least_rows(self) -> int:
         return self.folds if self.method == "cv" else 2
 
-    def best(self, radii: Array, scores: Array) -> float:
+    def best(self, radii: Array, scores: Scores) -> float:
+        main, excess = scores
+        is_allowed = excess <= excess.min()
         if self.method == "bootstrap":
-            return float(radii[scores >= self.reliability].min(initial=radii.max()))
+            return float(radii[main >= self.reliability].min(initial=radii[is_allowed].max()))
         # Radii with the same decision differ by the solver's tolerance only.
-        return float(radii[scores <= scores.min() + 1e-9 * abs(scores.min())].min())
+        least = main[is_allowed].min()
+        return float(radii[is_allowed & (main <= least + 1e-9 * abs(least))].min())
 
     def scores(
         self,
-        decide: Callable[[Index], Sequence[Any]],
+        decide: Callable[[Array, Index], Sequence[Any]],
+        radii: Array,
         loss: Loss,
+        limits: Sequence[RiskLimit],
         rows: Array,
         weights: Array,
         splits: Iterable[Split],
-    ) -> Array:
+    ) -> Scores:
         """`decide` fits some of the rows, and gives a `theta` and a `value` for each radius."""
-        scores, masses, is_bootstrap = [], [], self.method == "bootstrap"
+        is_possible, is_bootstrap = np.full(len(radii), True), self.method == "bootstrap"
+        tests: list[_Test] = []
         for fitted, held in splits:
-            path = decide(fitted)
-            losses = np.array(
-                [np.average(loss.values(s.theta, rows[held]), weights=weights[held]) for s in path]
+            path = _possible_path(decide, radii, is_possible, fitted)
+            if not tests:
+                require_rowwise(loss, limits, path[0].theta, rows[fitted])
+            test = _Test(
+                np.full(len(radii), np.nan),
+                np.full((1 + len(limits), len(radii), len(held)), np.nan),
+                weights[held],
             )
-            scores.append(np.array([s.value for s in path]) >= losses if is_bootstrap else losses)
-            masses.append(1.0 if is_bootstrap else weights[held].sum())
-        return np.average(scores, axis=0, weights=masses)
+            test.values[is_possible], on_held = [each.value for each in path], loss.on(rows[held])
+            test.losses[0, is_possible] = [on_held(each.theta) for each in path]
+            for place, limit in enumerate(limits, start=1):
+                test.losses[place, is_possible] = [limit.values(s.theta, rows[held]) for s in path]
+            tests.append(test)
+        if is_bootstrap:
+            shares = np.mean(
+                [(t.values >= t.means()) & (t.excess(limits) <= 0) for t in tests], axis=0
+            )
+            return Scores(shares * is_possible, np.where(is_possible, 0.0, np.inf))
+        pooled = _Test(
+            tests[0].values,
+            np.concatenate([t.losses for t in tests], axis=2),
+            np.concatenate([t.weights for t in tests]),
+        )
+        return Scores(*np.where(is_possible, [pooled.means(), pooled.excess(limits)], np.inf))
 
     def splits(self, labels: Array, rng: np.random.Generator) -> Iterable[Split]:
         if len(labels) < self.least_rows():

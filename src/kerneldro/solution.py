@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, as_points
+from kerneldro.labels import Labels, rows_in_order
 
 
 class SolverError(RuntimeError):
@@ -69,14 +71,17 @@ class Solution:
     Attributes
     ----------
     theta : the decision. For a linear model: the coefficients, then the intercept.
+    decision : the same as a Series, with a DataFrame's names if the loss is built in.
     value : a bound on the worst-case expected loss of `theta`.
     upper_bound_proved : False where `value` rests on a local search, and so is an estimate.
     lower_bound : the optimal value lies between this and `value`.
     gap : `value` less `lower_bound`.
     lower_bound_proved : False where the lower bound rests on a numerical minimum of your own
-        loss, or where a `PrecisionWarning` says so.
+        loss, on the solver of a model with whole numbers or limits, or where a `PrecisionWarning`
+        says so.
     support, weights : a worst-case distribution for `theta`, data rows first. Both are None where
         no distribution attains the worst case.
+    limits : the worst case of each of `subject_to`, at `theta`.
     radius, solver : the ball's radius, and the name of the method that found the solution.
 
     Examples
@@ -97,6 +102,17 @@ class Solution:
     weights: Array | None = field(repr=False)
     _majorant: Callable[[Array], Array] | None = field(default=None, repr=False)
     upper_bound_proved: bool = True
+    limits: tuple[float, ...] = ()
+    #: The data's columns and θ's entries, if the data had labels.
+    _columns: Labels | None = field(default=None, repr=False)
+    _names: Labels | None = field(default=None, repr=False)
+
+    @property
+    def decision(self) -> Any:
+        """`theta` as a pandas Series."""
+        import pandas as pd
+
+        return pd.Series(self.theta, self._names, name="theta", copy=True)
 
     @property
     def gap(self) -> float:
@@ -112,7 +128,7 @@ class Solution:
         if self._majorant is None or self.support is None:
             raise ValueError("only a solution for an MMDBall of positive radius has a majorant")
         columns = self.support.shape[1]
-        points = as_points("z", z)
+        points = as_points("z", rows_in_order("z", z, self._columns))
         if columns > 1 and points.shape == (columns, 1):
             points = points.T
         return self._majorant(as_points("z", points, columns))

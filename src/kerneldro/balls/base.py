@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, Index, as_points, non_negative
 from kerneldro.domains import Box
+from kerneldro.labels import ByName
 from kerneldro.losses.base import FixedTheta, Loss, Objective, Setting, Slopes
 from kerneldro.numerics.rows import row_lengths
 from kerneldro.printing import PrintsAsCall
@@ -59,7 +60,7 @@ class Move(NamedTuple):
     plan: Any = None
 
 
-class Ball(PrintsAsCall, ABC):
+class Ball(PrintsAsCall, ByName, ABC):
     """The distributions within `radius` of the data. `solve_path` needs no radius."""
 
     def __init__(
@@ -69,6 +70,8 @@ class Ball(PrintsAsCall, ABC):
         self.extra_support = None
         if extra_support is not None and 0 not in np.shape(extra_support):
             self.extra_support = as_points("extra_support", extra_support)
+            if hasattr(extra_support, "columns"):
+                self.note_labels(extra_support=extra_support)
 
     def check(self, loss: Loss, name: str, points: Array) -> None:
         """Raise ValueError if these points cannot be part of the support."""
@@ -92,6 +95,10 @@ class Region(ABC):
 
     def __init__(self, support: Array, centre: Array) -> None:
         self.support, self.centre = support, centre
+
+    def given_row(self, row: int) -> int:
+        """Its number among the rows that the user gave."""
+        return row
 
     def aim_for(self, tol: float, radius: float) -> None:
         """Prepare for this tolerance, or raise ValueError if it is out of reach."""
@@ -164,6 +171,9 @@ class WeightedRows(Region):
 
     def reach(self) -> Array:
         return self.centre
+
+    def given_row(self, row: int) -> int:
+        return int(np.flatnonzero(self._used)[row])
 
     def as_given(self, weights: Array) -> tuple[Array, Array]:
         full = np.zeros(len(self._used))

@@ -44,7 +44,7 @@ class BoxTransport(Moving):
         self.box = box
         self._separated: dict[Loss, AffinePieces] = {}
 
-    def _separable(self, loss: Loss) -> AffinePieces:
+    def separable(self, loss: Loss) -> AffinePieces:
         if not isinstance(loss, AffinePieces):
             if hasattr(loss, "residual_root"):
                 advice = "order=2 with no domain is the ball that suits it"
@@ -76,10 +76,10 @@ class BoxTransport(Moving):
 
     def loss_slopes(self, loss: Any) -> Slopes:
         """Shape (pieces, columns): each column's slope in its own term."""
-        return self._separable(loss).piece_slopes(self.support).slopes
+        return self.separable(loss).piece_slopes(self.support).slopes
 
     def bind(self, loss: Loss, radius: float, whitened: bool = False) -> Objective:
-        separable = self._separable(loss)
+        separable = self.separable(loss)
         reach = np.minimum(np.minimum(self.up, radius), np.minimum(self.down, radius)).mean(axis=0)
         return separable.bind_in(self.support, Setting(reach, in_full=True, whitened=whitened))
 
@@ -92,7 +92,7 @@ class BoxTransport(Moving):
         return Move(self.support, self.centre, penalty)
 
     def fix(self, loss: Loss, theta: Array) -> FixedTheta:
-        separable = self._separable(loss)
+        separable = self.separable(loss)
         return FixedTheta(separable, theta, separable.pieces_at(theta, self.support))
 
     def by_term(self, terms: int) -> Array:

@@ -100,8 +100,8 @@ class Moving(WeightedRows, ConicRegion):
         import cvxpy as cp
 
         slopes = self.slopes(objective)
-        if not objective.size:
-            return factor * self.lengths(objective, NO_CHOICE).max()
+        if not slopes.matrix.any():
+            return factor * self.lengths(objective, np.zeros(objective.size)).max()
         pairs = zip(factor * slopes.matrix, factor * slopes.offset, strict=True)
         return cp.max(cp.hstack([cp.norm(m @ x + offset, self.dual_norm) for m, offset in pairs]))
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from kerneldro.checks import Array, as_points
 from kerneldro.kernels.distances import row_blocks, row_tiles
 from kerneldro.kernels.radial import Kernel, fit_kernel
+from kerneldro.labels import columns_of, rows_in_order
 from kerneldro.progress import report
 
 
@@ -83,7 +84,7 @@ def mmd(x: ArrayLike, y: ArrayLike, *, kernel: Kernel | None = None) -> float:
     1.2642
     """
     first = as_points("x", x)
-    second = as_points("y", y, first.shape[1])
+    second = as_points("y", rows_in_order("y", y, columns_of(x)), first.shape[1])
     pooled = np.vstack([first, second])
     # Shared rows cancel here, exactly, and not as round-off under the square root.
     rows, which = np.unique(pooled, axis=0, return_inverse=True)

@@ -2,15 +2,26 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, Index, as_points, as_vector
-from kerneldro.losses.constraints import parse_bounds, parse_constraints
+from kerneldro.labels import ByName, Labels, columns_of, in_order, labels_of
+from kerneldro.losses.constraints import (
+    bounds_by_name,
+    checked_constraints,
+    constraints_by_name,
+    parse_bounds,
+    parse_constraints,
+    parse_integrality,
+    warn_of_two_pairs,
+)
 from kerneldro.numerics.accurate import typical
+from kerneldro.numerics.cvxpy_bridge import quiet_sums
 from kerneldro.numerics.design import Dropped
 from kerneldro.numerics.feasible import Constraint, FeasibleSet, feasible_set
 from kerneldro.numerics.frame import Frame
@@ -38,7 +49,7 @@ class Setting(NamedTuple):
     whitened: bool = False
 
 
-class Loss(PrintsAsCall, ABC):
+class Loss(PrintsAsCall, ByName, ABC):
     """A loss l(θ, z) that is convex in θ."""
 
     #: True if the last column is a class label, which no ball moves continuously.
@@ -47,12 +58,40 @@ class Loss(PrintsAsCall, ABC):
     convex_in_z = False
     #: No θ and z have a smaller loss.
     infimum = -math.inf
+    constraints: Any = None
+    #: Nonzero for each entry of θ that is a whole number.
+    integrality: Any = None
 
     def __call__(self, theta: ArrayLike, points: ArrayLike) -> Array:
         """Return the loss of `theta` at each row of `points`."""
-        rows = as_points("points", points)
-        self.check("points", rows)
-        return self.values(as_vector("theta", theta, self.theta_size(rows.shape[1])), rows)
+        rows, columns = as_points("points", points), columns_of(points)
+        loss = self.matched(columns)
+        loss.check("points", rows)
+        theta = loss.by_entry("theta", theta, columns)
+        return loss.values(as_vector("theta", theta, loss.theta_size(rows.shape[1])), rows)
+
+    def theta_names(self, columns: Labels) -> Labels | None:
+        """What θ's entries are called, where the loss knows."""
+        return None
+
+    def by_entry(self, what: str, value: Any, columns: Labels | None, last: Any = None) -> Any:
+        """A labelled value in the order of θ. An intercept or τ that it leaves out is `last`."""
+        if columns is None or (labels := labels_of(value)) is None:
+            return value
+        if (names := self.theta_names(columns)) is None:
+            return in_order(what, value, columns if set(labels) == set(columns) else None)
+        return in_order(what, value, names, None if names == columns else last)
+
+    def matched(self, columns: Labels | None) -> Self:
+        twin = super().matched(columns)
+        if columns is not None:
+            twin.integrality = self.by_entry("integrality", self.integrality, columns)
+        return twin
+
+    def restated(self, theta: Any, points: Array) -> "Restated":
+        """As the solvers take it. `theta` is None unless only its worst case is asked for."""
+        size = self.theta_size(points.shape[1])
+        return Restated(self, None if theta is None else as_vector("theta", theta, size))
 
     @property
     def labels(self) -> Array | None:
@@ -85,20 +124,54 @@ class Loss(PrintsAsCall, ABC):
         """The θ that meet the loss's bounds and linear constraints, if it has any."""
         return None
 
+    @quiet_sums()
+    def stated_constraints(self, theta: Any) -> list[Any]:
+        """Those that the user gave in CVXPY, for this variable."""
+        return checked_constraints(self.constraints(theta)) if callable(self.constraints) else []
+
+    def whole_entries(self, size: int) -> Array:
+        return parse_integrality(self.integrality, size)
+
+    def needs_cuts(self, points: Array) -> bool:
+        """True if it has whole numbers, a second stage, or constraints that only cuts take."""
+        size = self.theta_size(points.shape[1])
+        return callable(self.constraints) or (
+            self.integrality is not None and bool(self.whole_entries(size).any())
+        )
+
+    def on(self, points: Array) -> Callable[[Array], Array]:
+        """`values` on these rows, for one θ after another."""
+        return lambda theta: self.values(theta, points)
+
     def round_off(self, theta: Array, points: Array) -> Array:
         """How much each row's loss can change with the last bits of θ."""
         return np.zeros(len(points))
+
+
+class Restated(NamedTuple):
+    loss: Loss
+    theta: Array | None
+    #: Maps that loss's θ to the user's.
+    back: Callable[[Array], Array] = lambda theta: theta
 
 
 class Constrained(Loss):
     """A loss that takes `bounds` and linear `constraints` on θ."""
 
     bounds: Any = None
-    constraints: Any = None
 
-    def constrain(self, bounds: Any, constraints: Any) -> None:
-        parse_bounds(bounds), parse_constraints(constraints)
-        self.bounds, self.constraints = bounds, constraints
+    def constrain(self, bounds: Any, constraints: Any, integrality: Any = None) -> None:
+        warn_of_two_pairs(bounds)
+        parse_bounds(bounds), parse_constraints(constraints), parse_integrality(integrality)
+        self.bounds, self.constraints, self.integrality = bounds, constraints, integrality
+
+    def matched(self, columns: Labels | None) -> Self:
+        twin = super().matched(columns)
+        if columns is not None:
+            by_entry = partial(self.by_entry, columns=columns)
+            twin.bounds = bounds_by_name(self.bounds, by_entry)
+            twin.constraints = constraints_by_name(self.constraints, by_entry)
+        return twin
 
     def feasible(self, size: int) -> FeasibleSet | None:
         low, high, rows = self._limits(size)

@@ -1,11 +1,50 @@
 """Read the `bounds` and `constraints` that a loss is given."""
 
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from kerneldro.checks import Array, as_limits
+from kerneldro.labels import in_order, index_of
 from kerneldro.numerics.feasible import Constraint
+
+
+def _are_pairs(bounds: Any) -> bool:
+    rows = bounds.tolist() if isinstance(bounds, np.ndarray) else bounds
+    return (
+        isinstance(rows, tuple | list)
+        and bool(rows)
+        and all(isinstance(each, tuple | list) and len(each) == 2 for each in rows)
+    )
+
+
+def warn_of_two_pairs(bounds: Any) -> None:
+    """As SciPy's `linprog` takes them. Any other number of pairs cannot be (low, high)."""
+    if isinstance(bounds, tuple | list) and _are_pairs(bounds) and len(bounds) == 2:
+        (a, b), (c, d) = bounds
+        if b != c and (isinstance(bounds, list) or isinstance(bounds[0], tuple)):
+            warnings.warn(
+                f"bounds={bounds!r} is read as (low, high): theta[0] is in [{a}, {c}] and theta[1] "
+                f"in [{b}, {d}]. For a pair for each entry, write Bounds([{a}, {c}], [{b}, {d}]), "
+                "from scipy.optimize.",
+                stacklevel=4,
+            )
+
+
+def bounds_by_name(bounds: Any, by_entry: Callable[..., Any]) -> Any:
+    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+        return bounds
+    return by_entry("bounds", bounds[0], last=-np.inf), by_entry("bounds", bounds[1], last=np.inf)
+
+
+def constraints_by_name(constraints: Any, by_entry: Callable[..., Any]) -> Any:
+    if constraints is None or callable(constraints):
+        return constraints
+    return [
+        (by_entry("a constraint", rows, last=0.0), *sides) for rows, *sides in _triples(constraints)
+    ]
 
 
 def parse_bounds(bounds: Any) -> tuple[Array | None, Array | None]:
@@ -14,6 +53,12 @@ def parse_bounds(bounds: Any) -> tuple[Array | None, Array | None]:
         return None, None
     if hasattr(bounds, "lb"):
         bounds = np.squeeze(bounds.lb), np.squeeze(bounds.ub)
+    if _are_pairs(bounds) and len(bounds) != 2:
+        sides = zip(*bounds, strict=True)
+        bounds = [
+            [free if each is None else each for each in side]
+            for side, free in zip(sides, (-np.inf, np.inf), strict=True)
+        ]
     if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
         raise ValueError(
             "bounds must be (low, high), each a number or one number for each entry of theta; "
@@ -25,21 +70,67 @@ def parse_bounds(bounds: Any) -> tuple[Array | None, Array | None]:
     return low, high
 
 
-def parse_constraints(constraints: Any) -> list[Constraint]:
-    """(matrix, low, high) for each `scipy.optimize.LinearConstraint`."""
-    listed = constraints if isinstance(constraints, list | tuple) else [constraints]
-    parsed = []
-    for each in [] if constraints is None else listed:
-        if not all(hasattr(each, name) for name in ("A", "lb", "ub")):
+def _is_triple(given: Any) -> bool:
+    return (
+        isinstance(given, tuple)
+        and len(given) == 3
+        and not isinstance(given[0], tuple)
+        and not hasattr(given[0], "lb")
+    )
+
+
+def _triples(constraints: Any) -> list[tuple[Any, Any, Any]]:
+    """SciPy's class drops labels, so its `milp` form (matrix, low, high) is taken too."""
+    is_many = isinstance(constraints, list | tuple) and not _is_triple(constraints)
+    found = []
+    for each in constraints if is_many else [constraints]:
+        if all(hasattr(each, name) for name in ("A", "lb", "ub")):
+            each = each.A, each.lb, each.ub
+        elif not _is_triple(each):
             raise ValueError(
-                "constraints must be a scipy.optimize.LinearConstraint, or a list of them; got "
-                f"{each!r}. For other convex constraints, use ConvexLoss."
+                "constraints must be a scipy.optimize.LinearConstraint or (matrix, low, high), or "
+                f"a list of them; got {each!r}. For any others, give a function of theta that "
+                "returns CVXPY constraints, as for a ConvexLoss."
             )
-        matrix = np.array(
-            each.A.toarray() if hasattr(each.A, "toarray") else each.A, float, ndmin=2
+        rows = index_of(each[0]) if hasattr(each[0], "columns") else None
+        found.append(
+            (each[0], *(in_order("a constraint's limit", side, rows) for side in each[1:]))
         )
+    return found
+
+
+def parse_constraints(constraints: Any) -> list[Constraint]:
+    """(matrix, low, high) for each linear constraint."""
+    parsed = []
+    for rows, *sides in (
+        [] if constraints is None or callable(constraints) else _triples(constraints)
+    ):
+        rows = list(rows.values()) if isinstance(rows, dict) else rows
+        matrix = np.array(rows.toarray() if hasattr(rows, "toarray") else rows, float, ndmin=2)
         if not np.isfinite(matrix).all():
             raise ValueError("a constraint's matrix has an entry that is NaN or infinite")
-        sides = [as_limits("a constraint's limits", side) for side in (each.lb, each.ub)]
+        sides = [as_limits("a constraint's limits", side) for side in sides]
         parsed.append((matrix, *(np.broadcast_to(side, len(matrix)) for side in sides)))
     return parsed  # type: ignore[return-value]
+
+
+def parse_integrality(integrality: Any, size: int | None = None) -> Array:
+    """Whether each entry of θ is a whole number."""
+    marks = as_limits("integrality", 0 if integrality is None else integrality)
+    if not np.isin(marks, (0, 1)).all():
+        raise ValueError(
+            f"integrality must be 1 for a whole number, or else 0; got {integrality!r}"
+        )
+    if size is not None and marks.ndim and len(marks) != size:
+        raise ValueError(f"integrality has length {len(marks)}, but theta has length {size}")
+    return np.full(size or marks.shape, marks == 1)
+
+
+def checked_constraints(given: Any, what: str = "constraints must return") -> list[Any]:
+    import cvxpy as cp
+
+    if not isinstance(given, list | tuple) or not all(
+        isinstance(each, cp.Constraint) and each.is_dcp() for each in given
+    ):
+        raise ValueError(f"{what} a list of convex CVXPY constraints")
+    return list(given)

@@ -7,8 +7,10 @@ import numpy as np
 
 from kerneldro.checks import Array, count
 from kerneldro.losses.base import Conic, Loss, Objective, OutsideDomainError
+from kerneldro.losses.constraints import checked_constraints
 from kerneldro.losses.cvxpy_constraints import CvxpyConstraints, slopes_of
 from kerneldro.losses.probed import Probed
+from kerneldro.losses.second_stage import SecondStage, in_parts
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
 from kerneldro.numerics.feasible import FeasibleSet
 from kerneldro.numerics.frame import Frame
@@ -24,15 +26,19 @@ class ConvexLoss(Loss):
 
     Parameters
     ----------
-    fn : `fn(theta, points)` gets a CVXPY variable and an (n, d) array, and returns a convex
-        expression with one entry a row.
+    fn : `fn(theta, points)` gets a CVXPY vector and an (n, d) array, and returns a convex
+        expression with one entry a row. For a second stage, it makes variables for each row, and
+        returns that expression and a list of constraints. A row's loss is the least they allow.
     size : the length of θ.
-    constraints : `constraints(theta)` returns a list of convex CVXPY constraints.
+    constraints : `constraints(theta)` returns a list of convex CVXPY constraints. They may have
+        variables of their own, boolean and integer ones too.
+    integrality : 1 for each entry of θ that is a whole number, and 0 for the others.
     convex_in_z : True if the loss is convex in z too, for a proof with an MMD ball on a box.
 
     Raises
     ------
-    ValueError : when it is solved, if either is not convex by CVXPY's rules.
+    ValueError : when it is solved, if either is not convex by CVXPY's rules, if rows share a
+        variable, or if a row has no feasible second stage.
 
     Examples
     --------
@@ -50,22 +56,88 @@ class ConvexLoss(Loss):
         constraints: Callable[[Any], list[Any]] | None = None,
         *,
         convex_in_z: bool = False,
+        integrality: Any = None,
     ) -> None:
         self.convex_in_z = bool(convex_in_z)
         if not callable(fn) or not (constraints is None or callable(constraints)):
             raise ValueError("fn(theta, points) and constraints(theta) must be functions")
         self.fn, self.size, self.constraints = fn, count("size", size), constraints
+        self.integrality = integrality
+        self.whole_entries(self.size)
 
     def theta_size(self, columns: int) -> int:
         return self.size
 
-    def values(self, theta: Array, points: Array) -> Array:
-        losses = ConvexObjective(self, points).losses_at(theta)
-        if not np.isfinite(losses).all():
-            raise OutsideDomainError(
-                f"the loss of theta is not finite in row {np.isfinite(losses).argmin()}"
+    @quiet_sums()
+    def stated(self, theta: Any, points: Array) -> tuple[Any, list[Any]]:
+        """The rows' losses, and the constraints of their second stages."""
+        import cvxpy as cp
+
+        losses, own, rows = self.fn(theta, points), [], len(points)
+        if (
+            isinstance(losses, tuple | list)
+            and len(losses) == 2
+            and not isinstance(losses[1], cp.Expression)
+        ):
+            losses, own = (
+                losses[0],
+                checked_constraints(losses[1], "after its losses, fn must return"),
             )
-        return losses
+        if not isinstance(losses, cp.Expression) or losses.shape not in [(rows,), (rows, 1)]:
+            shape = losses.shape if hasattr(losses, "shape") else ()
+            raise ValueError(
+                f"fn must return a CVXPY expression of shape ({rows},), one loss for each point; "
+                f"got {type(losses).__name__} of shape {shape}"
+            )
+        if not losses.is_convex():
+            raise ValueError("fn must be convex in theta by CVXPY's (DCP) rules")
+        return cp.vec(losses, order="C"), own
+
+    def _has_second_stage(self, points: Array) -> bool:
+        import cvxpy as cp
+
+        theta = cp.Variable(self.size)
+        losses, own = self.stated(theta, points)
+        variables = {v.id for each in (losses, *own) for v in each.variables()} - {theta.id}
+        if variables & {v.id for each in self.stated_constraints(theta) for v in each.variables()}:
+            raise ValueError(
+                "fn and constraints share a variable. fn's own belong to one row each, so make "
+                "this one a part of theta."
+            )
+        return bool(own or variables)
+
+    def second_stage(self, points: Array) -> SecondStage | None:
+        return (
+            SecondStage(self.stated, self.size, points) if self._has_second_stage(points) else None
+        )
+
+    def needs_cuts(self, points: Array) -> bool:
+        import cvxpy as cp
+
+        given = self.stated_constraints(cp.Variable(self.size))
+        return bool(
+            self.whole_entries(self.size).any()
+            or cp.Problem(cp.Minimize(0), given).is_mixed_integer()
+            or any(type(each).__name__ == "FiniteSet" for each in given)
+            or self._has_second_stage(points)
+        )
+
+    def values(self, theta: Array, points: Array) -> Array:
+        return self.on(points)(theta)
+
+    def on(self, points: Array) -> Callable[[Array], Array]:
+        if self._has_second_stage(points):
+            return in_parts(self.stated, self.size, points)
+        objective = ConvexObjective(self, points)
+
+        def values(theta: Array) -> Array:
+            if not (is_finite := np.isfinite(losses := objective.losses_at(theta))).all():
+                raise OutsideDomainError(
+                    f"the loss of theta is not finite in row {is_finite.argmin()}"
+                )
+            return losses
+
+        return values
 
     def feasible(self, size: int) -> FeasibleSet | None:
         """As `bind` last read them, since that takes linear programs."""
@@ -90,19 +162,11 @@ class ConvexObjective(Probed, Conic):
         import cvxpy as cp
 
         self.loss, self.frame = loss, Frame(np.zeros(loss.size), np.eye(loss.size))
-        self._theta, self.points, rows = cp.Variable(loss.size), points, len(points)
-        losses = loss.fn(self._theta, points)
-        if not isinstance(losses, cp.Expression) or losses.shape not in [(rows,), (rows, 1)]:
-            raise ValueError(
-                f"fn must return a CVXPY expression of shape ({rows},), one loss for each point; "
-                f"got {type(losses).__name__} of shape {np.shape(losses)}"
-            )
-        if not losses.is_convex():
-            raise ValueError("fn must be convex in theta by CVXPY's (DCP) rules")
-        if any(variable.id != self._theta.id for variable in losses.variables()):
-            raise ValueError("fn must use no variable but theta; make any other a part of theta")
-        self._losses = cp.vec(losses, order="C")
-        given = [] if loss.constraints is None else loss.constraints(self._theta)
+        self._theta, self.points = cp.Variable(loss.size), points
+        self._losses, given = (
+            loss.stated(self._theta, points)[0],
+            loss.stated_constraints(self._theta),
+        )
         self._constraints = CvxpyConstraints(given, self._theta)
         self.sees_nothing_else = not given
 

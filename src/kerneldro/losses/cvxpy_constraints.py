@@ -24,24 +24,11 @@ def _entries(expressions: list[Any], theta: Any, at: Array) -> Array:
 
 
 class CvxpyConstraints:
-    def __init__(self, given: Any, theta: Any) -> None:
-        import cvxpy as cp
-
-        if not isinstance(given, list | tuple) or not all(
-            isinstance(each, cp.Constraint) and each.is_dcp() for each in given
-        ):
-            raise ValueError("constraints must return a list of convex CVXPY constraints")
-        if cp.Problem(cp.Minimize(0), list(given)).is_mixed_integer() or any(
-            type(each).__name__ == "FiniteSet" for each in given
-        ):
-            raise ValueError(
-                "constraints uses boolean or integer variables. That problem is not convex, so no "
-                "duality gap can certify it: relax them, or solve once for each choice."
-            )
+    def __init__(self, given: list[Any], theta: Any) -> None:
         own = [each for each in given if [v.id for v in each.variables()] == [theta.id]]
         plain = [each for each in own if type(each).__name__ in ("Inequality", "Equality")]
         cones = [each for each in own if type(each).__name__ in ("SOC", "PSD", "NonNeg")]
-        self._theta = theta
+        self._theta, self.size = theta, theta.size
         self._linear = [each for each in plain if each.expr.is_affine()]
         self._curved = [each for each in plain if not each.expr.is_affine()] + cones
         #: Those that `linear_set` leaves to CVXPY.

@@ -1,17 +1,27 @@
 """Two standard decision problems."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, as_vector, non_negative, positive
+from kerneldro.labels import Labels, in_order, labels_of
+from kerneldro.losses.base import Restated
 from kerneldro.losses.biaffine import Coefficients
 from kerneldro.losses.piecewise import Biaffine
 from kerneldro.numerics.feasible import Constraint
 from kerneldro.numerics.layout import Layout
 
 Sides = tuple[Array | None, Array | None, list[Constraint]]
+
+#: Fewer rows than this may all be gains by chance.
+LEAST_PRICES = 3
+
+
+class PricesWarning(UserWarning):
+    pass
 
 
 class MeanCVaR(Biaffine):
@@ -27,7 +37,9 @@ class MeanCVaR(Biaffine):
     bounds : (low, high), in place of x ≥ 0; None keeps a side. A number, or a vector as long as
         x, leaves τ free.
     constraints : a `scipy.optimize.LinearConstraint` on θ or on x alone, or a list of them. The
-        shares still sum to 1.
+        shares still sum to 1. Or as in `ConvexLoss`, such as to limit the number of assets.
+    previous, cost : the shares held until now, and the cost of trading a unit. They add
+        cost·‖x − previous‖₁ to each row's loss.
 
     Raises
     ------
@@ -39,6 +51,9 @@ class MeanCVaR(Biaffine):
     array([-1. ,  1.5])
     """
 
+    previous: Array | None = None
+    cost = 0.0
+
     def __init__(
         self,
         alpha: float = 0.2,
@@ -46,14 +61,70 @@ class MeanCVaR(Biaffine):
         *,
         bounds: Any = None,
         constraints: Any = None,
+        previous: ArrayLike | None = None,
+        cost: float = 0.0,
     ) -> None:
         self.alpha, self.weight = positive("alpha", alpha), non_negative("weight", weight)
         if self.alpha > 1:
             raise ValueError(f"alpha is a share of the outcomes, so at most 1; got {alpha!r}")
         self.constrain(bounds, constraints)
+        self.previous = None if previous is None else as_vector("previous", previous)
+        self.cost = non_negative("cost", cost)
+        if self.cost and previous is None:
+            raise ValueError("a trading cost needs `previous`, the shares held until now")
+        self.note_labels(previous=previous)
 
     def theta_size(self, columns: int) -> int:
         return columns + 1
+
+    def theta_names(self, columns: Labels) -> Labels:
+        return [*columns, "tau"]
+
+    def by_entry(self, what: str, value: Any, columns: Labels | None, last: Any = None) -> Any:
+        if what == "theta" and "tau" not in (labels_of(value) or ["tau"]):
+            return in_order(what, value, columns)
+        return super().by_entry(what, value, columns, last)
+
+    def check(self, name: str, points: Array) -> None:
+        if self.previous is not None and len(self.previous) != points.shape[1]:
+            raise ValueError(
+                f"{name} has {points.shape[1]} columns, but previous has {len(self.previous)}"
+            )
+        if (
+            name == "data"
+            and len(points) >= LEAST_PRICES
+            and points.min() > 0
+            and np.median(points) > 0.5
+        ):
+            warnings.warn(
+                "MeanCVaR takes returns, such as 0.01 for 1%, but the data looks like prices: all "
+                "are above 0. Try prices.pct_change().dropna().",
+                PricesWarning,
+                stacklevel=5,
+            )
+
+    def trading_cost(self, shares: Array) -> float:
+        return (
+            0.0
+            if self.previous is None
+            else self.cost * float(np.abs(shares - self.previous).sum())
+        )
+
+    def values(self, theta: Array, points: Array) -> Array:
+        return super().values(theta, points) + self.trading_cost(theta[:-1])
+
+    def restated(self, theta: Any, points: Array) -> Restated:
+        size = points.shape[1] + 1
+        if theta is not None and len(shares := as_vector("theta", theta)) == size - 1:
+            in_tau = self.in_last_entry(shares, points)
+            in_tau.last_coefficients.offsets[..., -1] += self.trading_cost(shares)
+            return Restated(in_tau, None, lambda tau: np.append(shares, tau))
+        plain = super().restated(theta, points)
+        if not self.cost:
+            return plain
+        if (given := plain.theta) is not None:
+            given = np.append(given, np.abs(given[:-1] - self.previous))
+        return Restated(_WithTrades(self), given, lambda theta: theta[:size])
 
     def pieces_at(self, theta: Array, points: Array) -> Array:
         cost, tau = -(points @ theta[:-1]), theta[-1]
@@ -91,6 +162,44 @@ class MeanCVaR(Biaffine):
         return with_tau(low, 0.0, -np.inf), with_tau(high, np.inf, np.inf), padded
 
 
+class _WithTrades(Biaffine):
+    """A portfolio's θ, and then a number that covers each trade. So the rows get no new kinks."""
+
+    def __init__(self, portfolio: MeanCVaR) -> None:
+        assert portfolio.previous is not None
+        self.portfolio, self.previous, self.own = (
+            portfolio,
+            portfolio.previous,
+            len(portfolio.previous) + 1,
+        )
+        if callable(portfolio.constraints):
+            self.constraints = lambda theta: portfolio.constraints(theta[: self.own])
+
+    def theta_size(self, columns: int) -> int:
+        return 2 * columns + 1
+
+    def pieces_at(self, theta: Array, points: Array) -> Array:
+        paid = self.portfolio.cost * theta[self.own :].sum()
+        return self.portfolio.pieces_at(theta[: self.own], points) + paid
+
+    def _stated(self, columns: int) -> Coefficients:
+        slopes, offsets, _ = self.portfolio._stated(columns)
+        slopes = np.pad(slopes, [(0, 0)] * 3 + [(0, columns)])
+        slopes[:, :, -1, self.own :] = self.portfolio.cost
+        return Coefficients(slopes, offsets, Layout(2 * columns + 1))
+
+    def _limits(self, size: int) -> Sides:
+        (low, high, rows), assets = self.portfolio._limits(self.own), self.own - 1
+        shares, trades, free = (
+            np.eye(assets, size),
+            np.eye(assets, size, self.own),
+            np.full(assets, np.inf),
+        )
+        rows = [(np.pad(matrix, ((0, 0), (0, assets))), *sides) for matrix, *sides in rows]  # type: ignore[misc]
+        rows += [(shares - trades, -free, self.previous), (shares + trades, self.previous, free)]
+        return np.append(low, -free), np.append(high, free), rows  # type: ignore[arg-type]
+
+
 class Newsvendor(Biaffine):
     """l = Σ_j holding_j·max(θ_j − z_j, 0) + backorder_j·max(z_j − θ_j, 0), for demands z.
 
@@ -101,7 +210,9 @@ class Newsvendor(Biaffine):
     holding, backorder : the cost of a unit left over, and of a unit short. Each is a number, or
         one for each column.
     bounds : (low, high), in place of θ ≥ 0; None keeps a side.
-    constraints : a `scipy.optimize.LinearConstraint` on θ, such as a budget, or a list of them.
+    constraints : a `scipy.optimize.LinearConstraint` on θ, such as a budget, or a list of them; or
+        as in `ConvexLoss`.
+    integrality : 1 for each order that is a whole number, and 0 for the others; or 1 for all.
 
     Raises
     ------
@@ -123,9 +234,14 @@ class Newsvendor(Biaffine):
         *,
         bounds: Any = None,
         constraints: Any = None,
+        integrality: Any = None,
     ) -> None:
         self.holding, self.backorder = _costs("holding", holding), _costs("backorder", backorder)
-        self.constrain(bounds, constraints)
+        self.constrain(bounds, constraints, integrality)
+        self.note_labels(holding=holding, backorder=backorder)
+
+    def theta_names(self, columns: Labels) -> Labels:
+        return columns
 
     def theta_size(self, columns: int) -> int:
         return columns
@@ -156,4 +272,4 @@ def _costs(name: str, given: ArrayLike) -> Any:
     costs = as_vector(name, given)
     if (costs < 0).any():
         raise ValueError(f"{name} must be at least 0; got {given!r}")
-    return costs if np.ndim(given) else float(costs[0])
+    return costs if np.ndim(given) or labels_of(given) else float(costs[0])

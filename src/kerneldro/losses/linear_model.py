@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from kerneldro.checks import Array, Index, non_negative
+from kerneldro.labels import Labels
 from kerneldro.losses.base import (
     MOST_MISMATCH,
     Conic,
@@ -97,6 +98,9 @@ class LinearLoss(Constrained, Lipschitz):
 
     def theta_size(self, columns: int) -> int:
         return columns
+
+    def theta_names(self, columns: Labels) -> Labels:
+        return [*columns[:-1], "intercept"]
 
     def signs(self, points: Array) -> Array:
         """Each score's derivative in its prediction."""

@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from kerneldro.checks import Array, count, non_negative
+from kerneldro.labels import Labels
 from kerneldro.losses.base import (
     Constrained,
     Lipschitz,
@@ -79,6 +80,9 @@ class Multinomial(Constrained, Lipschitz):
 
     def theta_size(self, columns: int) -> int:
         return self.classes * columns
+
+    def theta_names(self, columns: Labels) -> Labels:
+        return [(k, name) for k in range(self.classes) for name in [*columns[:-1], "intercept"]]
 
     def scores(self, theta: Array, points: Array) -> Array:
         """Each class's score less that of the row's own."""

@@ -107,6 +107,23 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         one_term = _combinations(terms, "norm=1" if not overlap else "domain='support'")[:, None]
         return FromCoefficients(Coefficients.of(one_term), self.feasible(coefficients.layout.size))
 
+    def tail_loss(self, tail: float, points: Array) -> "Biaffine":
+        """τ + (l − τ)₊/tail, of θ and then τ."""
+        merged = self.separable(points, norm=2)
+        assert isinstance(merged, Biaffine)
+        own = np.insert(merged.coefficients(points.shape[1]).tensor() / tail, -1, 0.0, axis=-1)
+        tensor = np.concatenate([own, 0 * own[:1]])
+        tensor[:, 0, -1, -2] = np.append(np.full(len(own), 1 - 1 / tail), 1.0)
+        return FromCoefficients(Coefficients.of(tensor), None)
+
+    def in_last_entry(self, others: Array, points: Array) -> "Biaffine":
+        """The loss of θ's last entry alone, with no limit on it."""
+        tensor = self.coefficients(points.shape[1]).tensor()
+        offsets = tensor[..., :-2] @ others + tensor[..., -1]
+        return FromCoefficients(
+            Coefficients.of(np.stack([tensor[..., -2], offsets], axis=-1)), None
+        )
+
     def recession(self, points: Array) -> "Biaffine":
         """The loss's slope far out along θ, for the directions in a box that stay feasible."""
         slopes, offsets, layout = self.coefficients(points.shape[1])
@@ -182,7 +199,9 @@ class PiecewiseLinear(Biaffine):
         the loss is their maximum; if (rows, terms), it is the sum over terms of the maximum.
     size : the length of θ.
     bounds : (low, high), each a number for all of θ, or one for each entry.
-    constraints : a `scipy.optimize.LinearConstraint` on θ, or a list of them.
+    constraints : a `scipy.optimize.LinearConstraint` on θ, or a list of them; or a function, as in
+        `ConvexLoss`.
+    integrality : 1 for each entry of θ that is a whole number, and 0 for the others.
 
     Raises
     ------
@@ -202,13 +221,14 @@ class PiecewiseLinear(Biaffine):
         *,
         bounds: Any = None,
         constraints: Any = None,
+        integrality: Any = None,
     ) -> None:
         if not callable(fn):
             raise ValueError(
                 f"fn must be a function fn(theta, z) that returns the pieces; got {fn!r}"
             )
         self.fn, self.size = fn, count("size", size)
-        self.constrain(bounds, constraints)
+        self.constrain(bounds, constraints, integrality)
 
     def theta_size(self, columns: int) -> int:
         return self.size

@@ -24,7 +24,8 @@ from kerneldro.numerics.design import Dropped, dropped
 from kerneldro.numerics.frame import FAR, Frame
 from kerneldro.numerics.layout import Layout
 from kerneldro.numerics.rows import Root
-from kerneldro.numerics.tolerances import EPS, FLOOR
+from kerneldro.numerics.tolerances import EPS, FLOOR, NEAR_VERTEX
+from kerneldro.numerics.vertices import corrected
 from kerneldro.numerics.whitening import VERY_FAR, aligned, column_spreads, whiten
 
 
@@ -148,6 +149,34 @@ class PiecewiseObjective(Polyhedral, Conic):
             if frame.feasible.given.holds(theta):
                 return theta
         return frame.feasible_theta(x)
+
+    def nearest_vertex(self, theta: Array) -> Array:
+        """The bounds, constraints and kinks that θ all but meets, met as exactly as doubles can."""
+        feasible, layout, is_free = (
+            self.frame.feasible,
+            self.coefficients.layout,
+            np.full(len(theta), True),
+        )
+        rows, excess, reach = [], [], self.frame.axis_sizes @ np.full(self.size, NEAR_VERTEX)
+        if feasible is not None:
+            for side in (feasible.low, feasible.high):
+                is_near = np.abs(theta - side) <= reach
+                theta, is_free = np.where(is_near, side, theta), is_free & ~is_near
+            given = feasible.given
+            slacks = given.ceilings - given.rows @ theta
+            is_near = (slacks <= given.sizes @ reach) & (given.sizes @ is_free > 0)
+            rows, excess = [given.matrix[is_near]], [-slacks[is_near]]
+        pieces = self.loss.pieces_at(theta, self.points)
+        leads, tops = pieces.argmax(axis=0), pieces.max(axis=0)
+        is_near = tops - pieces <= NEAR_VERTEX * self.unit / len(tops)
+        piece, term, point = (is_near & (np.arange(len(pieces))[:, None, None] != leads)).nonzero()
+        if len(point):
+            used, places = np.unique(point, return_inverse=True)
+            slopes = self.coefficients.gradients(self.points[used])
+            gradients = slopes[piece, term, places] - slopes[leads[term, point], term, places]
+            rows.append(layout.rows(gradients, term).array())
+            excess.append(pieces[piece, term, point] - tops[term, point])
+        return corrected(theta, np.vstack(rows), np.concatenate(excess), is_free) if rows else theta
 
     def _magnitude(self, x: Array) -> float:
         """A typical row's terms. Each row is judged alone for whether they are only round-off."""

@@ -9,6 +9,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, Index, as_vector
+from kerneldro.labels import Labels
 from kerneldro.losses.base import (
     AffinePieces,
     ClosedForm,
@@ -47,6 +48,10 @@ class QuadraticLinear(Lipschitz, AffinePieces):
 
     def __init__(self, v: ArrayLike) -> None:
         self.v = as_vector("v", v)
+        self.note_labels(v=v)
+
+    def theta_names(self, columns: Labels) -> Labels:
+        return columns
 
     def check(self, name: str, points: Array) -> None:
         if points.shape[1] != len(self.v):

@@ -10,6 +10,13 @@ import numpy as np
 from kerneldro.progress import attended
 from kerneldro.solution import SolverError
 
+#: The solvers that take whole numbers with cones, each told to close its own gap.
+SEARCH_GAPS: dict[str, dict[str, Any]] = {
+    "scip": {"scip_params": {"limits/gap": 0.0, "numerics/feastol": 1e-8}},
+    "mosek": {"mosek_params": {"MSK_DPAR_MIO_TOL_REL_GAP": 0.0}},
+    "gurobi": {"MIPGap": 0.0},
+}
+
 
 def quiet_sums() -> np.errstate:
     """CVXPY finds a sum's shape by adding up uninitialised memory, which can overflow by chance."""

@@ -36,12 +36,12 @@ class Limits:
         return Rows(self.matrix)
 
     @cached_property
-    def _sizes(self) -> Rows:
+    def sizes(self) -> Rows:
         return self.rows.absolute()
 
     def slacks(self, theta: Array) -> tuple[Array, Array]:
         """The room in each row, and how much of it is round-off."""
-        terms = self._sizes @ np.abs(theta)
+        terms = self.sizes @ np.abs(theta)
         return self.ceilings - self.rows @ theta, CONSTRAINT_SLACK * terms
 
     def holds(self, theta: Array) -> bool:

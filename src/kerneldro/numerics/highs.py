@@ -43,7 +43,7 @@ class LinearProgram:
             "simplex_iteration_limit": 1000 + 20 * (height + width),
         }.items():
             self._highs.setOptionValue(name, value)
-        self._is_small = height * len(entries) <= MOST_UNATTENDED
+        self._is_small = self.is_small(height, len(entries))
         column_low, column_high = (np.full(width, side, dtype=float) for side in columns)
         row_low, row_high = (np.full(height, side, dtype=float) for side in rows)
         by_column, minimise = 1, 1
@@ -52,6 +52,10 @@ class LinearProgram:
             column_low, column_high, row_low, row_high,
             starts, places, entries, np.zeros(width, dtype=np.int32),
         )  # fmt: skip
+
+    @staticmethod
+    def is_small(height: int, entries: int) -> bool:
+        return height * entries <= MOST_UNATTENDED
 
     def limit_row(self, row: int, high: float) -> None:
         self._highs.changeRowBounds(row, -np.inf, high)

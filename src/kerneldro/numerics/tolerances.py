@@ -12,6 +12,8 @@ EPS = float(np.finfo(float).eps)
 
 #: The default relative gap, and that of an MMD ball on a box, whose proof costs far more.
 TOL, WHOLE_BOX_TOL = 1e-8, 1e-4
+#: The default relative gap with whole numbers, where the last digits take most of the search.
+WHOLE_TOL = 1e-4
 #: Where only a generic solver is in play, it may miss the tolerance by this factor.
 CONIC_ALLOWANCE = 100
 #: The tolerance's scale counts the mean loss up to this many times the typical row's.
@@ -36,6 +38,12 @@ LEEWAY = 1e-7
 SAME_CONSTRAINT = 1e-12
 #: Solvers see no limit farther off than this, in their units. It would cost them their digits.
 FARTHEST_LIMIT = 1e6
+#: From here on, a limit in a CVXPY model counts as none, as it does in most solvers.
+NO_LIMIT = 1e20
+#: A risk limit that leaves no room inside it may be passed by this share of its losses' size.
+LIMIT_SLACK = 1e-9
+#: An entry of θ, a row or a kink this near, in the solver's units, may be meant to hold exactly.
+NEAR_VERTEX = 1e-7
 
 # Columns that are nearly constant or collinear.
 
@@ -80,6 +88,8 @@ CLARABEL_INACCURATE = 5e-5
 SETTLED_GAIN = 1e-6
 #: HiGHS's absolute tolerances, which are the least that it takes.
 SIMPLEX_TOLERANCE = 1e-10
+#: The same for a program that is compiled from CVXPY, and how far from whole a number may be.
+MASTER_TOLERANCE, WHOLE_TOLERANCE = 1e-9, 1e-7
 
 # Whether there is a minimum.
 
@@ -96,6 +106,8 @@ LEAST_SLOPE = 1e-9
 
 #: A function agrees with the form that was read from it if it is within this share of its terms.
 SAME_FUNCTION = 1e-11
+#: A row has the same loss in another place if it is this near: a second stage is only solved so.
+SAME_ROW = 1e-5
 #: A rescaled CVXPY atom must reproduce the original to this share, or it is left as it is.
 SAME_ATOM = 1e-9
 #: A numerical minimum may miss a direction that some rows see less than this, beside the others.

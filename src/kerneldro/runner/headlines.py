@@ -91,5 +91,7 @@ def _study_line(row: dict[Any, Any], rule: str) -> str:
     if pd.notna(row["reliability"]):
         kinds = {"estimate": " of an estimate", "unchecked": " of an unchecked value"}
         parts.append(f"reliability {row['reliability']:.0%}{kinds.get(row['bound'], '')}")
+    if pd.notna(row.get("test_broken")):
+        parts.append(f"a limit broken in {row['test_broken']:.0%} of trials")
     parts += [f"{row['failed']} failed"] if row.get("failed") else []
     return f"{row['_setting']}, {row['_method']}: {', '.join(parts)}"

@@ -10,7 +10,7 @@ from kerneldro.runner.keywords import COLUMNS, OPTIONS, grid, shown, slug, value
 from kerneldro.runner.planning import MOST_JOBS, Job, pooling, refuse_past
 from kerneldro.runner.provenance import users_files
 from kerneldro.runner.settings import Settings, resolve
-from kerneldro.studies.base import check_parameters, overrides, parameters_of
+from kerneldro.studies.base import check_parameters, has_metrics, overrides, parameters_of
 from kerneldro.studies.bundled import BUNDLED
 from kerneldro.studies.loading import blaming, file_and_class, forgetting_imports, load_class
 
@@ -90,8 +90,8 @@ def inspected(name: str, study: Settings) -> Settings:
         kind = load_class(source)
         check_parameters(kind, study["parameters"])
         defaults = parameters_of(kind)
-        has_metrics = overrides(kind, "metrics")
-        later = methods.LATER_COLUMNS if has_metrics or study["split"] == "forward" else ()
+        is_measured = has_metrics(kind)
+        later = methods.LATER_COLUMNS if is_measured or study["split"] == "forward" else ()
         taken = {key for key in defaults if COLUMNS.fullmatch(key) or key in later}
         for key in study["parameters"]:
             if key in taken:
@@ -123,7 +123,7 @@ def inspected(name: str, study: Settings) -> Settings:
         "files": files,
         "variants": methods.variants(study, plain),
         "split": study["split"] if is_real else None,
-        "has_metrics": has_metrics,
+        "has_metrics": is_measured,
     }
 
 

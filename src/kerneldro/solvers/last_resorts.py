@@ -1,17 +1,25 @@
-"""Solvers for a small ball, which is just where a conic solver loses its way.
+"""Solvers for what a conic solver cannot state, and for a small ball, where it loses its way.
 
 Each hands a simpler problem to the other solvers.
 """
 
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
 
+import numpy as np
+
+from kerneldro.balls.base import ConicRegion, Region, Reweighting
+from kerneldro.balls.mixtures import Hull
 from kerneldro.losses import differenced
+from kerneldro.losses.base import Differentiable, Objective
+from kerneldro.progress import report
 from kerneldro.solvers.judging import Certificate, judged
 from kerneldro.solvers.problem import Candidate, Problem
 from kerneldro.solvers.result import Search
 
 MOST_ROUNDS = 4
+MOST_CUTS = 500
 
 
 def best_responses(
@@ -39,3 +47,26 @@ def by_differences(
         smooth = copy.copy(problem)
         smooth.objective = differenced.Differenced(objective)
         yield judged(problem, search(smooth).candidate._replace(multipliers=None), radius)
+
+
+def needs_cuts(objective: Objective, region: Region) -> bool:
+    """True if no solver is made for this pair."""
+    has_solver = isinstance(objective, Differentiable) or isinstance(region, ConicRegion)
+    return isinstance(region, Reweighting) and (region.may_need_cvxpy or not has_solver)
+
+
+def by_cuts(
+    problem: Problem, closest: Certificate | None, radius: float, search: Search
+) -> Iterator[Certificate]:
+    """Solve against every mixture of the worst weights so far, which all lie in the ball."""
+    region, members = problem.region, [problem.region.centre]
+    for count in range(MOST_CUTS if needs_cuts(problem.objective, region) else 0):
+        report(f"cuts: round {count + 1}")
+        found = search(problem.in_region(Hull(region.support, np.array(members))))
+        if found.upper.fixed is None:
+            return
+        worst = search(Problem(found.upper.fixed, region, 0.1 * problem.tol))
+        yield replace(found, upper=worst.upper, unrounded=worst.upper.value)
+        if worst.lower.value <= found.upper.value:
+            return
+        members.append(worst.lower.move.weights)

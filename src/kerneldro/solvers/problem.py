@@ -1,5 +1,6 @@
 """What a solver is given, and what it hands back."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -64,6 +65,13 @@ class Problem:
             else 0.0
         )
         self._least_scale = max(self._signed_size, self.floor / tol, 1e-300)
+
+    def in_region(self, region: Region) -> "Problem":
+        """With the same centre, and so the same start and scale."""
+        twin = copy.copy(self)
+        twin.region = region
+        vars(twin).pop("task", None)
+        return twin
 
     @property
     def loss(self) -> Loss:

@@ -11,6 +11,7 @@ from kerneldro.balls.base import NO_CHOICE
 from kerneldro.certificate import bounds
 from kerneldro.certificate.precision import hard_columns
 from kerneldro.losses.convex import ConvexLoss
+from kerneldro.losses.piecewise_objective import PiecewiseObjective
 from kerneldro.numerics.tolerances import PERFECT_FIT
 from kerneldro.solution import PrecisionWarning, Solution, SolverError
 from kerneldro.solvers.judging import Certificate
@@ -25,6 +26,8 @@ def checked_solution(
 ) -> Solution:
     if not found.is_tight(problem, allowance):
         found = _rounded_with_care(problem, found, radius, allowance, search)
+    if isinstance(problem.objective, PiecewiseObjective):
+        found = _at_vertex(problem, found, radius, allowance, search)
     fixed, region, lower = found.upper.fixed, problem.region, _least_value(problem, found)
     assert fixed is not None
     found = replace(found, lower=found.lower._replace(value=lower))
@@ -69,6 +72,32 @@ def _least_value(problem: Problem, found: Certificate) -> float:
     return min(found.lower.value, infimum if upper - infimum <= problem.floor else upper)
 
 
+def _at_vertex(
+    problem: Problem, found: Certificate, radius: float, allowance: float, search: Search
+) -> Certificate:
+    """An order of 3.999999999 is one too few once it is cut to a whole number."""
+    assert isinstance(problem.objective, PiecewiseObjective)
+    assert found.upper.fixed is not None
+    vertex = problem.objective.nearest_vertex(theta := found.upper.fixed.theta(NO_CHOICE))
+    if (vertex == theta).all():
+        return found
+    moved = replace(found, upper=bounds.upper_bound(problem.task, radius, vertex, found.upper.dual))
+    moved = _with_own_dual(problem, moved, radius, allowance, search)
+    return moved if moved.is_tight(problem, allowance) else found
+
+
+def _with_own_dual(
+    problem: Problem, found: Certificate, radius: float, allowance: float, search: Search
+) -> Certificate:
+    """The dual was fitted to the losses before θ moved. One fitted to these may be lower."""
+    fixed = found.upper.fixed
+    if radius and fixed is not None and not found.is_tight(problem, allowance):
+        with suppress(SolverError):
+            refitted = search(Problem(fixed, problem.region, min(0.1 * problem.tol, 1e-9))).upper
+            return replace(found, upper=min(found.upper, refitted, key=lambda each: each.value))
+    return found
+
+
 def _rounded_with_care(
     problem: Problem, found: Certificate, radius: float, allowance: float, search: Search
 ) -> Certificate:
@@ -79,13 +108,9 @@ def _rounded_with_care(
         theta = theta.clip(feasible.low, feasible.high)  # Bounds hold to the last bit.
     uppers = [bounds.upper_bound(problem.task, radius, theta, found.upper.dual), found.upper]
     found = replace(found, upper=min(uppers, key=lambda each: each.value))
+    found = _with_own_dual(problem, found, radius, allowance, search)
     fixed = found.upper.fixed
     assert fixed is not None
-    if radius and not found.is_tight(problem, allowance):
-        # The dual was fitted to the losses before rounding. One fitted to these may be lower.
-        with suppress(SolverError):
-            refitted = search(Problem(fixed, region, min(0.1 * problem.tol, 1e-9))).upper
-            found = replace(found, upper=min(found.upper, refitted, key=lambda each: each.value))
     if found.is_tight(problem, allowance):
         return found
     by_row = 4 * loss.round_off(fixed.theta(NO_CHOICE), region.support[region.centre > 0])

@@ -17,11 +17,11 @@ from kerneldro.solvers import closed_form
 from kerneldro.solvers.barrier.box import BoxNewton
 from kerneldro.solvers.barrier.capped import CappedInteriorPoint
 from kerneldro.solvers.barrier.divergence import DivergenceInteriorPoint
-from kerneldro.solvers.barrier.reweighting import CappedNewton, DivergenceNewton
+from kerneldro.solvers.barrier.reweighting import CappedNewton, DivergenceNewton, MixtureNewton
 from kerneldro.solvers.barrier.transport import TransportNewton
 from kerneldro.solvers.conic import ConicSolver
 from kerneldro.solvers.judging import Certificate, judged
-from kerneldro.solvers.last_resorts import best_responses, by_differences
+from kerneldro.solvers.last_resorts import best_responses, by_cuts, by_differences, needs_cuts
 from kerneldro.solvers.linear import simplex
 from kerneldro.solvers.mmd.interior_point import FactoredInteriorPoint, InteriorPoint
 from kerneldro.solvers.mmd.landmarks import Landmarks
@@ -49,6 +49,7 @@ AUTOMATIC: tuple[type[Solver], ...] = (
     simplex.CappedSimplex,
     CappedInteriorPoint,
     CappedNewton,
+    MixtureNewton,
     Landmarks,
     Pivoting,
     WorkingSet,
@@ -59,7 +60,7 @@ AUTOMATIC: tuple[type[Solver], ...] = (
     TransportNewton,
     ConicSolver,
 )
-LAST_RESORTS = {"best_response": best_responses, "differences": by_differences}
+LAST_RESORTS = {"best_response": best_responses, "differences": by_differences, "cuts": by_cuts}
 
 
 class UncertifiedError(SolverError):
@@ -85,19 +86,16 @@ def choose(problem: Problem, backend: str) -> list[Solver]:
     solvers = [solver for solver in solvers if solver.suits()]
     if any(not isinstance(solver, closed_form.PerfectFit) for solver in solvers):
         return solvers
+    if backend == "auto" and needs_cuts(objective, region):
+        return solvers
     loss = type(objective.loss).__name__
     if isinstance(objective, Conic) and isinstance(region, ConicRegion):
         raise ValueError(
             f"CVXPY takes {region.conic_obstacle()}. For more, use solver='auto' with a built-in "
             "loss or a SmoothLoss."
         )
-    if backend != "auto":
-        lacking = "this ball" if isinstance(objective, Conic) else loss
-        raise ValueError(f"{lacking} has no CVXPY form; use solver='auto'")
-    raise ValueError(
-        f"no solver takes {loss} with a ball that has no CVXPY form. Use a built-in loss or a "
-        "SmoothLoss, or give the ball a method conic_value."
-    )
+    lacking = "this ball" if isinstance(objective, Conic) else loss
+    raise ValueError(f"{lacking} has no CVXPY form; use solver='auto'")
 
 
 def search(

@@ -1,7 +1,7 @@
 """What is known of a problem when its time is up."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -30,6 +30,13 @@ class SoFar:
     problem: Problem | None = None
     #: From a smaller ball.
     least: float = -math.inf
+    #: With cuts, the only θ that is known to be feasible, and its value.
+    best: tuple[float, Array | None] | None = None
+    #: Maps the loss's θ to the user's.
+    back: Callable[[Array], Array] = lambda theta: theta
+
+    def note(self, lower: float, best: tuple[float, Array] | None) -> None:
+        self.least, self.best = max(self.least, lower), best or (math.inf, None)
 
     def error(self, stop: OutOfTimeError) -> TimeLimitError:
         with timing(shown=False), np.errstate(all="ignore"):
@@ -38,7 +45,8 @@ class SoFar:
             f"time_limit={stop.limit:g} seconds ran out at radius {self.radius:g}. So far, the "
             f"optimal value is between {min(lower, value):.8g} and {value:.8g}."
         )
-        error.lower_bound, error.value, error.theta = min(lower, value), value, theta
+        error.lower_bound, error.value = min(lower, value), value
+        error.theta = None if theta is None else self.back(theta)
         return error
 
     def _lower(self) -> float:
@@ -51,6 +59,8 @@ class SoFar:
         return max(least, found.value) if found.is_proved else least
 
     def _upper(self, stop: OutOfTimeError) -> tuple[float, Array | None]:
+        if self.best is not None:
+            return self.best
         # On a sample of a box, the largest loss is no bound.
         if self.region is None or self.region.sampled_box is not None:
             return math.inf, None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array, count, fraction, one_of, positive
+from kerneldro.checks import Array, count, fraction, non_negative, one_of, positive
 from kerneldro.domains import Box
 from kerneldro.losses.base import Loss
 from kerneldro.losses.decisions import MeanCVaR
@@ -24,6 +24,8 @@ class Backtest(Study):
     holds = "auto"
     alpha = 0.05
     weight = 1.0
+    #: Of trading a unit of wealth, such as 0.001. It is paid once in each window but the first.
+    cost = 0.0
     #: Rows in a year, for the Sharpe ratio.
     periods = 252.0
     separator: Any = None
@@ -31,9 +33,20 @@ class Backtest(Study):
     encoding = "utf-8"
     skip_rows = 0
 
+    _held: dict[str, float] | None = None
+
+    def hold(self, shares: dict[str, float] | None, horizon: int) -> None:
+        """Start the next window, of this many rows, from these shares."""
+        self._held, self._horizon = shares, horizon
+
     def loss(self) -> MeanCVaR:
-        positive("periods", self.periods)
-        return MeanCVaR(fraction("alpha", self.alpha), self.weight)
+        positive("periods", self.periods), non_negative("cost", self.cost)
+        alpha = fraction("alpha", self.alpha)
+        if self._held is None:
+            return MeanCVaR(alpha, self.weight)
+        # The loss is that of one row, and a trade serves the whole window.
+        previous = [self._held.get(asset, 0.0) for asset in self.data().columns]
+        return MeanCVaR(alpha, self.weight, previous=previous, cost=self.cost / self._horizon)
 
     def data(self) -> Any:
         from kerneldro.tabular.returns import HOLDS, read_returns
@@ -69,4 +82,8 @@ class Backtest(Study):
         return np.asarray(usable)
 
     def _outcomes(self, theta: Array, rows: Array) -> dict[str, Array]:
-        return {"return": rows @ theta[:-1]}
+        returns = rows @ theta[:-1]
+        if self._held is not None:
+            new, old = self.decision(theta), self._held
+            returns[0] -= self.cost * sum(abs(new.get(k, 0) - old.get(k, 0)) for k in new | old)
+        return {"return": returns}

@@ -2,6 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, as_points
 from kerneldro.domains import Box
+from kerneldro.limits import RiskLimit
 from kerneldro.losses.base import Loss
 
 
@@ -73,6 +75,10 @@ class Study(ABC):
         """Named numbers to report beside the loss, from θ and the test rows."""
         return {}
 
+    def subject_to(self) -> Sequence[RiskLimit]:
+        """Limits that every decision must meet in its ball. The tables say how often they hold."""
+        return []
+
     def risk(self, theta: Array) -> float | None:
         """The exact true risk of θ. Without it, a large test sample estimates the risk."""
         return None
@@ -112,6 +118,10 @@ class Study(ABC):
 def overrides(kind: type[Study], name: str) -> bool:
     own = getattr(kind, name)
     return callable(own) and own is not getattr(Study, name)
+
+
+def has_metrics(kind: type[Study]) -> bool:
+    return overrides(kind, "metrics") or overrides(kind, "subject_to")
 
 
 def parameters_of(kind: type[Study]) -> dict[str, Any]:

@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 from kerneldro.studies.backtest import Backtest, equal_shares
 from kerneldro.studies.base import Study
+from kerneldro.studies.lot_sizing import LotSizing
 from kerneldro.studies.newsvendor import ExponentialNewsvendor
 from kerneldro.studies.portfolio import Portfolio
 from kerneldro.studies.quadratic import Quadratic
+from kerneldro.studies.service_level import ServiceLevel
 
 
 class Bundled(NamedTuple):
@@ -39,6 +41,33 @@ BUNDLED = {
             },
         },
         ("esfahani2018", "rockafellar2000"),
+    ),
+    "lot_sizing": Bundled(
+        LotSizing,
+        {
+            "n": [10, 40],
+            "trials": 20,
+            "test_size": 1000,
+            "balls": {
+                "kl": {"radius": [0.01, 0.03, 0.1, 0.3, 1.0]},
+                "cvar": {"radius": [0.1, 0.3, 1.0, 3.0]},
+                "mmd": {"radius": [0.01, 0.03, 0.1, 0.3]},
+            },
+        },
+    ),
+    "service_level": Bundled(
+        ServiceLevel,
+        {
+            "n": [30, 300],
+            "trials": 50,
+            "test_size": 20_000,
+            "choose": ["holdout"],
+            "balls": {
+                "wasserstein": {"radius": [0.03, 0.1, 0.3, 1.0], "norm": 1},
+                "kl": {"radius": [0.003, 0.01, 0.03, 0.1]},
+            },
+        },
+        ("rockafellar2000",),
     ),
     "backtest": Bundled(
         Backtest,

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from kerneldro.limits import ImpossibleLimitError
 from kerneldro.solution import SolverError
 from kerneldro.studies.base import Study, check_parameters
 from kerneldro.studies.bundled import BUNDLED, METHODS
@@ -31,7 +32,7 @@ def blaming(source: str) -> Iterator[None]:
     """Raise ValueError with the cause, and with the last line of the user's that was running."""
     try:
         yield
-    except (SolverError, BlamedError):
+    except (SolverError, ImpossibleLimitError, BlamedError):
         raise
     except (Exception, SystemExit) as error:
         folder = file_and_class(source)[0].resolve().parent

@@ -9,10 +9,12 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from kerneldro.checks import Array, as_points
+from kerneldro.labels import Labels, columns_of, rows_in_order
 from kerneldro.losses.base import Loss
 from kerneldro.solution import SolverError
 from kerneldro.studies.base import Study
 from kerneldro.studies.methods import Method
+from kerneldro.studies.task import Task
 
 Row = dict[str, Any]
 Trial = Callable[[int], Iterable[Row]]
@@ -42,17 +44,20 @@ def drawn(what: str, rows: Any, n: int | None, columns: int | None = None) -> Ar
     return points
 
 
-def extra_support(study: Study, rng: np.random.Generator, data: Array) -> Array | None:
+def extra_support(
+    study: Study, rng: np.random.Generator, data: Array, columns: Labels | None
+) -> Array | None:
     extra = study.extra_support(rng, len(data))
     if extra is None or not np.size(extra):
         return None
+    extra = rows_in_order("what extra_support(rng, n) returns", extra, columns)
     return drawn("extra_support(rng, n)", extra, None, data.shape[1])
 
 
 def draw(study: Study, n: int, rng: np.random.Generator) -> tuple[Array, Array | None]:
     """The data comes first from the stream, so every method sees the same."""
-    data = drawn("sample(rng, n)", study.sample(rng, n), n)
-    return data, extra_support(study, rng, data)
+    data = drawn("sample(rng, n)", given := study.sample(rng, n), n)
+    return data, extra_support(study, rng, data, columns_of(given))
 
 
 def run_study(
@@ -73,7 +78,7 @@ def run_study(
     def trial(index: int) -> Iterable[Row]:
         losses[:] = losses or [study.loss()]
         data, extra = draw(study, n, generator(int(key[0]), *key[1:], index))
-        path = method.decide(study, losses[0], data, extra, [0, *method.radii])
+        path = method.decide(study, Task(losses[0]), data, extra, [0, *method.radii])
         return describe(Solved(losses[0], data, path))
 
     return run_trials(trial, trials, labels, threads)

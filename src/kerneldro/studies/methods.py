@@ -15,11 +15,12 @@ from kerneldro.api import solve, solve_path
 from kerneldro.balls.base import Ball
 from kerneldro.catalogue import BALLS, KERNELS
 from kerneldro.checks import Array, as_vector
-from kerneldro.losses.base import Loss
+from kerneldro.labels import Labels
 from kerneldro.losses.decisions import MeanCVaR
 from kerneldro.solution import Solution
 from kerneldro.studies.base import Study
 from kerneldro.studies.loading import anywhere, blaming, load_callable
+from kerneldro.studies.task import Task
 
 
 class Decision(NamedTuple):
@@ -59,7 +60,7 @@ class Method:
     def decide(
         self,
         study: Study,
-        loss: Loss,
+        task: Task,
         data: Array,
         extra: Array | None,
         radii: Sequence[float],
@@ -68,23 +69,25 @@ class Method:
         """`extra` is the study's extra support. A function's randomness comes from `seed`."""
         if self.function:
             with blaming(self.function):
-                return [self._call(loss, data, radius, seed) for radius in radii]
+                return [self._call(task, data, radius, seed) for radius in radii]
         if not self.ball:
-            return self._path(loss, data, self.built_in_ball(study, extra), radii)
+            return self._path(task, data, self.built_in_ball(study, extra, task.columns), radii)
         with blaming(self.ball):
-            balls = [self._own_ball(extra, radius) for radius in radii if radius]
-            if all(_differs_in_radius_only(each, balls[0]) for each in balls):
-                own = iter(self._path(loss, data, balls[0], [each.radius for each in balls]))
+            balls = [self._own_ball(extra, each).matched(task.columns) for each in radii if each]
+            if all(_differs_in_radius_only(each, balls[0]) for each in balls[1:]) and balls:
+                own = iter(self._path(task, data, balls[0], [each.radius for each in balls]))
             else:
-                own = (
-                    solve(loss, data, each, solver=self.solver, progress=False) for each in balls
-                )
-            return [next(own) if radius else solve(loss, data, progress=False) for radius in radii]
+                own = (self._path(task, data, each, [each.radius])[0] for each in balls)
+            return [next(own) if radius else erm(task, data) for radius in radii]
 
-    def _path(self, loss: Loss, data: Array, ball: Ball, radii: Any) -> Any:
-        return solve_path(loss, data, ball, radii, solver=self.solver, progress=False)
+    def _path(self, task: Task, data: Array, ball: Ball, radii: Any) -> Any:
+        return solve_path(
+            task.loss, data, ball, radii, solver=self.solver, progress=False, subject_to=task.limits
+        )
 
-    def built_in_ball(self, study: Study, extra: Array | None) -> Ball:
+    def built_in_ball(
+        self, study: Study, extra: Array | None, columns: Labels | None = None
+    ) -> Ball:
         options = dict(self.options)
         if options.get("domain") == "box":
             options["domain"] = study.domain()
@@ -102,7 +105,8 @@ class Method:
         elif "kernel" in BALLS[self.name].keywords:
             options["kernel"] = KERNELS[options.get("kernel", "gaussian")].with_options(**options)
         is_finite = options.get("domain", "support" if self.name == "mmd" else None) == "support"
-        return BALLS[self.name].with_options(**options, extra_support=extra if is_finite else None)
+        options["extra_support"] = extra if is_finite else None
+        return BALLS[self.name].with_options(**options).matched(columns)
 
     def _if_named(self, **offered: Any) -> dict[str, Any]:
         named = inspect.signature(self._own).parameters
@@ -114,8 +118,12 @@ class Method:
             raise ValueError(f"it must return a ball with its radius; got {ball!r}")
         return ball
 
-    def _call(self, loss: Loss, data: Array, radius: float, seed: Sequence[int]) -> Decision:
-        keywords = self.options | self._if_named(rng=np.random.default_rng(seed))
+    def _call(self, task: Task, data: Array, radius: float, seed: Sequence[int]) -> Decision:
+        loss, offered = (
+            task.loss,
+            self._if_named(rng=np.random.default_rng(seed), subject_to=task.limits),
+        )
+        keywords = self.options | offered
         # Many packages draw from NumPy's global stream.
         np.random.seed(seed)  # noqa: NPY002
         given = {} if math.isnan(radius) else {"radius": radius}
@@ -125,6 +133,7 @@ class Method:
         theta, value = getattr(returned, "theta", returned), getattr(returned, "value", None)
         if theta is None:
             raise ValueError("it must return theta, or something with `theta`; got None")
+        theta = loss.by_entry("theta", theta, task.columns)
         theta, size = as_vector("the theta that it returns", theta), loss.theta_size(data.shape[1])
         if isinstance(loss, MeanCVaR) and len(theta) == size - 1:
             theta = loss.with_best_tau(theta, data)
@@ -132,6 +141,10 @@ class Method:
             raise ValueError(f"the value that it returns must be a finite number; got {value!r}")
         theta = as_vector("the theta that it returns", theta, size)
         return Decision(theta, math.nan if value is None else float(value))
+
+
+def erm(task: Task, data: Array) -> Solution:
+    return solve(task.loss, data, progress=False, subject_to=task.limits)
 
 
 def _differs_in_radius_only(ball: Ball, other: Ball) -> bool:

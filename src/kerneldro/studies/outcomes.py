@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kerneldro.checks import Array
+from kerneldro.limits import tail_mean
 from kerneldro.reporting import errors
 from kerneldro.studies.pooling import Pool
 from kerneldro.studies.scoring import BY_ROW, DECISION
@@ -50,7 +51,7 @@ def backtest(jobs: pd.DataFrame, **names: Any) -> pd.DataFrame:
             "sharpe": year * ratio,
             "sharpe_se": year
             * errors.of_windows(influence.reshape(len(shares), -1).mean(axis=1), overlap),
-            "cvar": _tail_mean(-returns, series["alpha"]),
+            "cvar": tail_mean(-returns, series["alpha"]),
             "drawdown": (1 - wealth / np.maximum.accumulate(wealth)).max(),
             "turnover": shares.diff().abs().iloc[1:].sum(axis=1).mean(),
         }
@@ -64,8 +65,3 @@ def _sharpe(returns: Array) -> tuple[float, Array]:
         return math.nan, np.full(len(returns), math.nan)
     ratio, scores = returns.mean() / spread, (returns - returns.mean()) / spread
     return ratio, scores - ratio * (scores**2 - 1) / 2
-
-
-def _tail_mean(losses: Array, share: float) -> float:
-    counts = np.clip(share * len(losses) - np.arange(len(losses)), 0, 1)
-    return float(counts @ np.sort(losses)[::-1] / counts.sum())

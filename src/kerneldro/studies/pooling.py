@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from kerneldro.reporting import errors
-from kerneldro.studies.scoring import ON_TABLE
+from kerneldro.studies.scoring import BROKEN, ON_TABLE
 
 #: The `choose` of rows that have one radius in every trial.
 FIXED = "fixed"
+#: With limits, hindsight picks among the radii that break them in at most this share of trials.
+MOST_BROKEN = 0.1
 
 
 class Pool:
@@ -23,9 +25,9 @@ class Pool:
         self.variant = [*self.cell, "method", *options]
         first = [*self.variant, "radius"]
         self.jobs = jobs = jobs[[*first, *(name for name in jobs if name not in first)]]
-        self._is_erm = (jobs["radius"] == 0) & jobs.get(
-            "is_ball", pd.Series(True, jobs.index)
-        ).fillna(True).astype(bool)
+        #: With trading costs, a rule has rows of its own, since it holds its own shares.
+        self._is_rule = _marked(jobs, "is_rule", False)
+        self._is_erm = (jobs["radius"] == 0) & _marked(jobs, "is_ball", True) & ~self._is_rule
 
     def grouped(self, rows: pd.DataFrame, *more: str) -> Any:
         return rows.groupby([*self.variant, *more], sort=False, dropna=False)
@@ -34,7 +36,7 @@ class Pool:
         """Every method sees the same samples, and so solves the same ERM, which comes once."""
         erm = self.jobs[self._is_erm].drop_duplicates([*self.cell, "seed", "trial"])
         erm = erm.assign(method="erm", **dict.fromkeys(self.options, np.nan))
-        rows = pd.concat([erm, self.jobs[~self._is_erm]], ignore_index=True)
+        rows = pd.concat([erm, self.jobs[~self._is_erm & ~self._is_rule]], ignore_index=True)
         cells = rows.groupby(self.cell, sort=False, dropna=False).ngroup()
         return rows.iloc[cells.argsort(kind="stable")]
 
@@ -46,13 +48,17 @@ class Pool:
             "done"
         ].transform("all")
         jobs = jobs.where(is_whole, jobs[[*self.variant, "radius", "seed", "trial", *_flags(jobs)]])
-        jobs = jobs.assign(mean=self.grouped(jobs, "radius")["risk"].transform("mean"))
+        is_fixed = ~self._is_rule[jobs.index]
+        by_radius = self.grouped(jobs[is_fixed], "radius")
+        jobs = jobs.assign(mean=by_radius["risk"].transform("mean"))
+        if BROKEN in jobs:
+            jobs["often"] = by_radius[BROKEN].transform("mean").clip(lower=MOST_BROKEN)
+            is_allowed = jobs["often"] <= self.grouped(jobs)["often"].transform("min")
+            jobs["mean"] = jobs["mean"].where(is_allowed)
         least = self.grouped(jobs)["mean"].transform("min")
         jobs["good"] = jobs["radius"].where(jobs["mean"] <= least + 1e-9 * least.abs())
-        picks = {
-            "hindsight": (jobs["radius"] == self.grouped(jobs)["good"].transform("min"))
-            | jobs["radius"].isna()
-        }
+        is_best = jobs["radius"] == self.grouped(jobs)["good"].transform("min")
+        picks = {"hindsight": (is_best | jobs["radius"].isna()) & is_fixed}
         picks |= {name.removeprefix("chosen_"): jobs[name].astype(bool) for name in _flags(jobs)}
         return pd.concat([jobs[rows].assign(choose=rule) for rule, rows in picks.items()])
 
@@ -69,6 +75,10 @@ class Pool:
         if not self._labels:
             return table
         return table.assign(method_label=table["method"].map(self._labels))
+
+
+def _marked(jobs: pd.DataFrame, column: str, default: bool) -> pd.Series:
+    return jobs.get(column, pd.Series(default, jobs.index)).fillna(default).astype(bool)
 
 
 def _flags(jobs: pd.DataFrame) -> list[str]:

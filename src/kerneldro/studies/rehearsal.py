@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.api import solve
 from kerneldro.checks import Array
-from kerneldro.solution import SolverError
+from kerneldro.limits import RiskLimit
+from kerneldro.selection import require_rowwise
+from kerneldro.solvers.cuts.risks import Risk
 from kerneldro.studies.base import Study
 from kerneldro.studies.loading import blaming, load_study
 from kerneldro.studies.loop import Row, drawn, generator
-from kerneldro.studies.methods import Method
+from kerneldro.studies.methods import Method, erm
 from kerneldro.studies.samples import Sample, Simulation, Splitter, sampler
 from kerneldro.studies.scoring import details, scored
-from kerneldro.studies.trials import best_risk
+from kerneldro.studies.trials import FAILURES, best_risk
 
 
 def rehearse(
@@ -28,10 +29,11 @@ def rehearse(
             samples = sampler(study, n, 0, 1, 1000, split)
             _require_same_draws(study, samples, n)
             sample = samples(0)
-            sample.loss.check("what sample(rng, n) returns", sample.data)
+            sample.task.check("what sample(rng, n) returns", sample.data)
         best_risk(samples)
-        with suppress(SolverError):
-            theta = solve(sample.loss, sample.data, progress=False).theta
+        with suppress(*FAILURES):
+            theta = erm(sample.task, sample.data).theta
+            require_rowwise(sample.task.loss, sample.task.limits, theta, sample.data)
             details(study, sample, theta, scored(study, sample, theta, None))
         for method in methods:
             _try_method(study, sample, method)
@@ -71,13 +73,18 @@ def _extra_support(sample: Sample) -> Array | None:
 
 
 def _try_method(study: Study, sample: Sample, method: Method) -> None:
-    loss, data, extra = sample.loss, sample.data, _extra_support(sample)
+    (loss, limits, columns), data, extra = sample.task, sample.data, _extra_support(sample)
     if method.function or method.ball:
-        with suppress(SolverError):
-            method.decide(study, loss, data, extra, method.radii[-1:])
+        with suppress(*FAILURES):
+            method.decide(study, sample.task, data, extra, method.radii[-1:])
         return
-    ball = method.built_in_ball(study, extra)
+    ball = method.built_in_ball(study, extra, columns)
     ball.check(loss, "what sample(rng, n) returns", data)
     if ball.extra_support is not None:
         loss.check("what extra_support(rng, n) returns", ball.extra_support)
-    ball.bind(data, np.full(len(data), 1 / len(data)), len(data)).bind(loss, method.radii[-1])
+    region = ball.bind(data, np.full(len(data), 1 / len(data)), len(data))
+    if limits or loss.needs_cuts(data):
+        for limit in (RiskLimit(loss), *limits):
+            Risk(limit, region)
+    else:
+        region.bind(loss, method.radii[-1])

@@ -2,24 +2,27 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from kerneldro.checks import Array, Index
+from kerneldro.labels import columns_of, rows_in_order
 from kerneldro.losses.base import Loss
 from kerneldro.selection import Rule
 from kerneldro.splitting import Split
-from kerneldro.studies.base import Study, overrides
+from kerneldro.studies.base import Study, has_metrics, overrides
 from kerneldro.studies.loop import Row, draw, drawn, extra_support, generator
+from kerneldro.studies.task import Rows, Task
 
 
 class Sample(NamedTuple):
-    loss: Loss
+    task: Task
     data: Array
     #: None if the study has a formula for the risk, and no metrics.
-    test: Array | None
+    test: Rows | None
     rng: np.random.Generator
     #: Lets the study see just these of the data's rows, and gives its extra support for them.
     focus: Callable[[Index], Array | None]
@@ -28,16 +31,9 @@ class Sample(NamedTuple):
     #: Columns for each row of the results.
     about: Row
     #: With random splits, the whole table.
-    table: Array | None = None
+    table: Rows | None = None
     #: In a forward study, the names of the test rows.
     dates: list[str] | None = None
-
-
-def checked_loss(study: Study) -> Loss:
-    loss = study.loss()
-    if not isinstance(loss, Loss):
-        raise ValueError(f"loss() must return a loss such as kd.SquaredError(); got {loss!r}")
-    return loss
 
 
 def _by_labels(loss: Loss, data: Array) -> Callable[[Rule, np.random.Generator], Iterable[Split]]:
@@ -47,21 +43,29 @@ def _by_labels(loss: Loss, data: Array) -> Callable[[Rule, np.random.Generator],
 class Simulation:
     def __init__(self, study: Study, n: int, seed: int, trials: int, test_size: int) -> None:
         self.study, self.n, self.seed, self.trials = study, n, seed, trials
-        self._test, self._loss = None, None
-        if overrides(type(study), "metrics") or not overrides(type(study), "risk"):
+        self._test, self._columns = None, columns_of(study.sample(generator(seed, n, 0), n))
+        if has_metrics(type(study)) or not overrides(type(study), "risk"):
             # One sample for every method, size and seed.
             what = "test_" * overrides(type(study), "test_sample") + "sample(rng, n)"
             columns = draw(study, n, generator(seed, n, 0))[0].shape[1]
-            self._test = drawn(
-                what, study.test_sample(generator(0, -1), test_size), test_size, columns
-            )
-            checked_loss(study).check(f"what {what} returns", self._test)
+            test = study.test_sample(generator(0, -1), test_size)
+            test = rows_in_order(f"what {what} returns", test, self._columns)
+            self._test = drawn(what, test, test_size, columns)
+            Task.of(study, self._columns).check(f"what {what} returns", self._test)
+
+    def __getstate__(self) -> Row:
+        """Each worker asks for its own, since the user's loss may not travel between processes."""
+        return {name: value for name, value in vars(self).items() if name != "_shared"}
+
+    @cached_property
+    def _shared(self) -> tuple[Task, Rows | None]:
+        task = Task.of(self.study, self._columns)
+        return task, None if self._test is None else Rows(task, self._test)
 
     def __call__(self, index: int) -> Sample:
-        # Each worker asks for its own, since the user's loss may not travel between processes.
-        loss = self._loss = self._loss or checked_loss(self.study)  # type: ignore[assignment]
-        data, extra = draw(self.study, self.n, rng := generator(self.seed, self.n, index))
-        return Sample(loss, data, self._test, rng, lambda _: extra, _by_labels(loss, data), {})
+        (task, test), rng = self._shared, generator(self.seed, self.n, index)
+        data, extra = draw(self.study, self.n, rng)
+        return Sample(task, data, test, rng, lambda _: extra, _by_labels(task.loss, data), {})
 
 
 class Splitter(ABC):
@@ -98,16 +102,19 @@ class Splitter(ABC):
         fitted, tested = self._split(index, rng)
         columns = study._usable_columns(self.rows[fitted])
         data, test = self.rows[fitted][:, columns], np.nan_to_num(self.rows[tested][:, columns])
+        names = columns_of(self.table[:0].iloc[:, columns]) if hasattr(self.table, "iloc") else None
 
         def focus(rows: Index) -> Array | None:
             shown = getattr(self.table, "iloc", self.table)[fitted[rows]]
             vars(study)["data"] = getattr(shown, "iloc", shown)[:, columns].copy
-            return extra_support(study, generator(self.seed, self.n, index, 2), data[rows])
+            return extra_support(study, generator(self.seed, self.n, index, 2), data[rows], names)
 
         focus(np.arange(len(data)))
-        loss, about = checked_loss(study), {"test_split": self.name, "table_size": len(self.rows)}
-        loss.check("what data() returns", np.vstack([data, test]))
-        sample = Sample(loss, data, test, rng, focus, _by_labels(loss, data), about)
+        task, about = Task.of(study, names), {"test_split": self.name, "table_size": len(self.rows)}
+        task.check("what data() returns", np.vstack([data, test]))
+        sample = Sample(
+            task, data, Rows(task, test), rng, focus, _by_labels(task.loss, data), about
+        )
         return self._completed(sample, index, fitted, tested)
 
 
@@ -124,7 +131,7 @@ class AtRandom(Splitter):
         return order[: self.n], order[self.n :]
 
     def _completed(self, sample: Sample, index: int, fitted: Index, tested: Index) -> Sample:
-        return sample._replace(table=self.rows)
+        return sample._replace(table=Rows(sample.task, self.rows))
 
 
 class ByGroups(Splitter):

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from kerneldro.studies.pooling import Pool, standard_error
-from kerneldro.studies.scoring import BY_ROW, DECISION, METRIC, difference
+from kerneldro.studies.scoring import BROKEN, BY_ROW, DECISION, METRIC, difference
 
 ERRORS = {"se": "risk", "minus_erm_se": "minus_erm", "value_se": "value"}
 
@@ -26,6 +26,7 @@ def _pooled(pool: Pool, trials: pd.DataFrame, key: str, **more: Any) -> pd.DataF
         "mean_value": ("value", "mean"),
         "value_se": ("value", "sem"),
         "reliability": ("is_reliable", "mean"),
+        "test_broken": (BROKEN, "mean"),
         # In this order, the weakest kind of bound comes first, and stands for the whole group.
         "bound": ("bound", lambda bounds: min(bounds.dropna(), default="none")),
         "max_gap": ("gap", "max"),

@@ -3,21 +3,26 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from functools import partial
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kerneldro.api import solve
-from kerneldro.checks import Index
+from kerneldro.checks import Array, Index
+from kerneldro.limits import ImpossibleLimitError
 from kerneldro.selection import METHODS, Rule
 from kerneldro.solution import Solution, SolverError
+from kerneldro.studies.backtest import Backtest
 from kerneldro.studies.base import Study
 from kerneldro.studies.loading import blaming, load_study
 from kerneldro.studies.loop import Row, run_trials
-from kerneldro.studies.methods import Decision, Method
-from kerneldro.studies.samples import Sample, Simulation, Splitter, sampler
+from kerneldro.studies.methods import Decision, Method, erm
+from kerneldro.studies.samples import Forward, Sample, Simulation, Splitter, sampler
 from kerneldro.studies.scoring import Score, details, number, scored
+
+#: These fail one trial. Any other error stops the run.
+FAILURES = SolverError, ImpossibleLimitError
 
 
 def _evidence(found: Solution | Decision) -> Row:
@@ -35,40 +40,54 @@ class Trial:
         *streams, own = sample.rng.spawn(len(METHODS) + 1)
         self._streams = dict(zip(METHODS, streams, strict=True))
         self._seed = own.integers(2**32, size=4).tolist()
+        self.last_theta: Array | None = None
         #: In a ball, radius 0 is ERM, and competes with the others.
         self.candidates = method.radii if method.function else [0.0, *method.radii]
 
-    def decide(self, radii: list[float], rows: Index) -> Sequence[Solution | Decision]:
+    def decide(self, radii: Any, rows: Index) -> Sequence[Solution | Decision]:
         sample, extra = self.sample, self.sample.focus(rows)
+        radii = [float(each) for each in radii]
         return self.method.decide(
-            self.study, sample.loss, sample.data[rows], extra, radii, self._seed
+            self.study, sample.task, sample.data[rows], extra, radii, self._seed
         )
 
     def rows(self, rules: list[Rule]) -> Iterator[Row]:
-        """ERM's, and then one for each radius. A `SolverError` leaves its reason in them."""
-        method, sample = self.method, self.sample
-        shared: Row = {"method": "erm" if method.function else method.name, "radius": 0.0}
-        try:
-            start = time.perf_counter()
-            erm = solve(sample.loss, sample.data, progress=False)
-            first, of_erm = self._row(erm, None, time.perf_counter() - start)
-        except SolverError as error:
-            first, of_erm = {"failure_reason": f"ERM: {error}"}, Score({}, None)
-        try:
-            start = time.perf_counter()
-            path = self.decide(method.radii, self.everything)
-            seconds = (time.perf_counter() - start) / len(path)
-            own = [self._row(each, of_erm, seconds)[0] for each in path]
-            chosen = {rule.method: self._chosen(rule, path) for rule in rules}
-        except SolverError as error:
-            own = [{"failure_reason": str(error)}] * len(method.radii)
-            chosen = {rule.method: len(self.candidates) - 1 for rule in rules}
+        """ERM's, and then one for each radius."""
+        first, of_erm = self.of_erm()
+        own, chosen = self.at(self.method.radii, of_erm, rules)
         places = range(len(self.candidates) - len(own) - 1, len(self.candidates))
-        labels = [shared, *({"method": method.name, "radius": each} for each in method.radii)]
-        for place, label, row in zip(places, labels, [first, *own], strict=True):
-            flags = {f"chosen_{rule}": place == each for rule, each in chosen.items()}
-            is_ball = not method.function or place < 0
-            yield label | {"risk": math.nan} | row | flags | sample.about | {"is_ball": is_ball}
+        for place, row in zip(places, [first, *own], strict=True):
+            yield row | {f"chosen_{rule}": place == each for rule, each in chosen.items()}
+
+    def of_erm(self) -> tuple[Row, Score]:
+        method, start = self.method, time.perf_counter()
+        try:
+            found = erm(self.sample.task, self.sample.data)
+            row, score = self._row(found, None, time.perf_counter() - start)
+        except FAILURES as error:
+            row, score = {"failure_reason": f"ERM: {error}"}, Score({}, None)
+        return self._labelled(row, "erm" if method.function else method.name, 0.0, True), score
+
+    def at(
+        self, radii: list[float], of_erm: Score, rules: list[Rule]
+    ) -> tuple[list[Row], dict[str, int | None]]:
+        """A row for each radius, and each rule's choice. A failure leaves its reason there."""
+        try:
+            start = time.perf_counter()
+            path = self.decide(radii, self.everything)
+            seconds = (time.perf_counter() - start) / len(path)
+            rows = [self._row(each, of_erm, seconds)[0] for each in path]
+            chosen = {rule.method: self._chosen(rule, path) for rule in rules}
+        except FAILURES as error:
+            rows = [{"failure_reason": str(error)}] * len(radii)
+            chosen = {rule.method: len(self.candidates) - 1 for rule in rules}
+        name, is_ball = self.method.name, not self.method.function
+        pairs = zip(rows, radii, strict=True)
+        return [self._labelled(row, name, radius, is_ball) for row, radius in pairs], chosen
+
+    def _labelled(self, row: Row, name: str, radius: float, is_ball: bool) -> Row:
+        label = {"method": name, "radius": radius, "risk": math.nan}
+        return label | row | self.sample.about | {"is_ball": is_ball}
 
     def _row(
         self, found: Solution | Decision, erm: Score | None, seconds: float
@@ -76,6 +95,7 @@ class Trial:
         score = scored(self.study, self.sample, found.theta, erm)
         excess = {} if self.best is None else {"excess_risk": score.columns["risk"] - self.best}
         row = score.columns | excess | _evidence(found) | {"fit_seconds": seconds}
+        self.last_theta = found.theta
         return row | details(self.study, self.sample, found.theta, score), score
 
     def _chosen(self, rule: Rule, path: Sequence[Solution | Decision]) -> int | None:
@@ -84,14 +104,48 @@ class Trial:
             return None
         if len(self.candidates) == 1:
             return 0
-        loss, data, decide = (
-            self.sample.loss,
+        (loss, limits, _), data, radii = (
+            self.sample.task,
             self.sample.data,
-            partial(self.decide, self.candidates),
+            np.array(self.candidates),
         )
         splits = self.sample.splits(rule, self._streams[rule.method])
-        scores = rule.scores(decide, loss, data, np.full(len(data), 1 / len(data)), splits)
-        return self.candidates.index(rule.best(np.array(self.candidates), scores))
+        scores = rule.scores(
+            self.decide, radii, loss, limits, data, np.full(len(data), 1 / len(data)), splits
+        )
+        return self.candidates.index(rule.best(radii, scores))
+
+
+class Rebalancing:
+    """A backtest's windows in turn. Each radius and each rule trades from its own last shares."""
+
+    def __init__(self, samples: Forward, method: Method, rules: list[Rule]) -> None:
+        assert isinstance(samples.study, Backtest)
+        self.samples, self.study, self.method, self.rules = samples, samples.study, method, rules
+        self._held: dict[str, dict[str, float]] = {}
+
+    def __call__(self, index: int) -> list[Row]:
+        with self._trial("erm", index) as trial:
+            first, of_erm = trial.of_erm()
+        rows = [first]
+        for radius in self.method.radii:
+            with self._trial(f"radius {radius}", index) as trial:
+                rows += trial.at([radius], of_erm, [])[0]
+        for rule in self.rules:
+            with self._trial(rule.method, index) as trial:
+                place = trial.at(self.method.radii[:1], of_erm, [rule])[1][rule.method]
+                if place is not None:
+                    (row,) = trial.at([trial.candidates[place]], of_erm, [])[0]
+                    rows.append(row | {"is_rule": True, f"chosen_{rule.method}": True})
+        flags = dict.fromkeys(["is_rule", *(f"chosen_{each.method}" for each in self.rules)], False)
+        return [row | {name: row.get(name, False) for name in flags} for row in rows]
+
+    @contextmanager
+    def _trial(self, series: str, index: int) -> Iterator[Trial]:
+        self.study.hold(self._held.get(series), self.samples.horizon)
+        yield (trial := Trial(self.study, self.samples(index), self.method, None))
+        if trial.last_theta is not None:
+            self._held[series] = self.study.decision(trial.last_theta)
 
 
 def best_risk(samples: Simulation | Splitter) -> float | None:
@@ -119,10 +173,15 @@ def run(
         samples = sampler(load_study(source, parameters), n, seed, trials, test_size, split)
         best, fitter = best_risk(samples), Method(**method)
 
+    choosers, in_turn = [Rule(**rule) for rule in rules], None
+    if isinstance(samples, Forward) and isinstance(samples.study, Backtest) and samples.study.cost:
+        in_turn, threads = Rebalancing(samples, fitter, choosers), 1
+
     def trial(index: int) -> list[Row]:
         with blaming(source):
-            started = Trial(samples.study, samples(index), fitter, best)
-            return list(started.rows([Rule(**rule) for rule in rules]))
+            if in_turn is not None:
+                return in_turn(index)
+            return list(Trial(samples.study, samples(index), fitter, best).rows(choosers))
 
     size = min(n, len(samples.rows)) if isinstance(samples, Splitter) else n
     shown = {**labels, "n": size, **options, "seed": seed}

@@ -12,6 +12,7 @@ from kerneldro.checks import Array
 from kerneldro.losses.base import Loss
 from kerneldro.studies.loop import Row, Solved, draw, generator, run_study
 from kerneldro.studies.methods import Method
+from kerneldro.studies.task import Task
 
 
 class UncertainLeastSquares(kd.Study):
@@ -68,7 +69,7 @@ def run(
         erm, *path = solved.path
         methods = [("erm", 0.0, erm), ("worst_case", np.inf, robust)]
         methods += [("kernel_dro", s.radius, s) for s in path]
-        on_box: Any = boxed.decide(study, solved.loss, solved.data, None, eta)
+        on_box: Any = boxed.decide(study, Task(solved.loss), solved.data, None, eta)
         for method, radius, solution in methods + [("kernel_dro_box", s.radius, s) for s in on_box]:
             evidence = {"gap": solution.gap, "solver": solution.solver}
             for shift, value in zip(

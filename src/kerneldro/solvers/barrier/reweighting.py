@@ -14,6 +14,7 @@ import numpy as np
 from kerneldro.balls.base import Reweighting
 from kerneldro.balls.capped import CappedRegion
 from kerneldro.balls.divergence import DivergenceRegion
+from kerneldro.balls.mixtures import Mixtures
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
 from kerneldro.numerics import newton
@@ -148,3 +149,18 @@ class CappedNewton(ReweightingNewton):
             place += min(max(surplus / (slope * mu[last] * math.cosh(place)), -10), 10)
             place = place if low < place < high else (max(low, -60) + min(high, 60)) / 2
         return float(losses[last] + lift), maxima, shares
+
+
+class MixtureNewton(CappedNewton):
+    """The same, on the members' mean losses."""
+
+    region: Mixtures  # type: ignore[assignment]
+
+    def value(self, found: newton.Centred[Step]) -> float:
+        means = self.region.members @ self.objective.values(found.x)
+        return float(found.extra.forecast(found.step) @ means)
+
+    def _soft_worst_case(self, losses: Array, mu: float, radius: float) -> SoftWorstCase:
+        members = self.region.members
+        value, shares, expand = super()._soft_worst_case(members @ losses, mu, radius)
+        return SoftWorstCase(value, members.T @ shares, lambda rows: expand(members @ rows))

@@ -1,0 +1,48 @@
+"""Mixtures of given weights on the data, whose shares lie in a total-variation ball."""
+
+from typing import Any
+
+import numpy as np
+
+from kerneldro.balls.base import ConicDual, ConicRegion
+from kerneldro.balls.capped import TVRegion
+from kerneldro.checks import Array
+from kerneldro.losses.base import Objective
+
+
+class Mixtures(ConicRegion):
+    """`members` has one distribution in each row. `primal` is their shares; there is no `dual`."""
+
+    def __init__(self, support: Array, centre: Array, members: Any, shares: Array) -> None:
+        super().__init__(support, centre)
+        self.members, self.of_shares = members, TVRegion(np.zeros((len(shares), 1)), shares)
+
+    def caps(self, radius: float) -> tuple[Array, float]:
+        return self.of_shares.caps(radius)
+
+    def worst_weights(self, losses: Array, radius: float) -> Array:
+        """The shares."""
+        return self.of_shares.worst_weights(self.members @ losses, self.caps(radius)[1])
+
+    def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
+        losses = objective.values(x)
+        return float(self.worst_weights(losses, radius) @ (self.members @ losses))
+
+    def feasible(self, primal: Any, radius: float) -> Array:
+        return self.members.T @ self.of_shares.feasible(primal, self.caps(radius)[1])
+
+    def conic(
+        self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
+    ) -> ConicDual:
+        means = self.members @ losses
+        return self.of_shares.conic(objective, x, means, self.caps(radius)[1], scale)
+
+
+class Hull(Mixtures):
+    """Every mixture, whatever the radius."""
+
+    def __init__(self, support: Array, members: Array) -> None:
+        super().__init__(support, members[0], members, np.full(len(members), 1 / len(members)))
+
+    def caps(self, radius: float) -> tuple[Array, float]:
+        return super().caps(1.0)

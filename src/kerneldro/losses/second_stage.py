@@ -1,0 +1,206 @@
+"""The least loss of each row over that row's own variables, for a given θ."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerneldro.checks import Array, Index
+from kerneldro.losses.base import OutsideDomainError
+from kerneldro.numerics.cone_program import ConeProgram
+from kerneldro.numerics.cvxpy_bridge import quiet_sums
+from kerneldro.numerics.endings import Ending
+from kerneldro.numerics.scaled_program import ScaledProgram
+from kerneldro.numerics.standard_form import StandardForm, components, standard_form
+from kerneldro.progress import report
+from kerneldro.solution import SolverError
+
+#: Maps θ and rows to their losses and their own constraints, in CVXPY.
+Stated = Callable[[Any, Array], tuple[Any, list[Any]]]
+
+#: The simplex method's time is quadratic in a program's size, so rows are solved in blocks.
+BLOCK_COLUMNS = 4000
+#: Rows that are compiled together, and the variables that may stay so: about 1 GB.
+PART_ROWS, MOST_KEPT_COLUMNS = 5000, 1_000_000
+SHARED = (
+    "fn has a variable or a constraint that rows {} and {} share (counting from 0). Each row must "
+    "have its own, such as cp.Variable((len(points), k)). Make what they share a part of theta."
+)
+
+
+class NoSecondStageError(OutsideDomainError):
+    """Some row's constraints cannot be met at this θ."""
+
+
+class Tangents(NamedTuple):
+    """Each row's loss at θ, and a subgradient if the second stage is a linear program."""
+
+    losses: Array
+    gradients: Array | None = None
+
+
+class SecondStage:
+    def __init__(self, stated: Stated, size: int, points: Array) -> None:
+        import cvxpy as cp
+
+        self._stated, self._points = stated, points
+        theta = cp.Variable(size)
+        form = self._compiled(theta, [theta])
+        self.width = form.matrix.shape[1]
+        # A function of θ alone, such as a norm, compiles to a variable that the rows share.
+        self.has_tangents = form.cones.are_linear and not (
+            form.is_whole.any() or _shared(form, size)
+        )
+        self._blocks = _Blocks(form, size) if self.has_tangents else None
+
+    @quiet_sums()
+    def _compiled(self, theta: Any, tracked: list[Any]) -> StandardForm:
+        import cvxpy as cp
+
+        (losses, own), above = self._stated(theta, self._points), cp.Variable(len(self._points))
+        return standard_form([*tracked, above], [losses <= above, *own])
+
+    def at(self, theta: Array) -> Tangents:
+        found = self._afresh(theta) if self._blocks is None else self._blocks.at(theta)
+        if found is Ending.INFEASIBLE:
+            raise NoSecondStageError("a row has no feasible second stage")
+        if found is Ending.UNBOUNDED:
+            raise ValueError(
+                "the second stage is unbounded: a row's loss falls for ever in its own variables"
+            )
+        if isinstance(found, Ending):
+            raise SolverError("the second stage could not be solved; rescale the data")
+        return found
+
+    @quiet_sums()
+    def _afresh(self, theta: Array) -> Tangents | Ending:
+        """With θ as a constant."""
+        import cvxpy as cp
+
+        form = self._compiled(cp.Constant(theta), [])
+        if rows := _shared(form, 0):
+            raise ValueError(SHARED.format(*rows))
+        if form.cones.are_linear:
+            found = _Blocks(form, 0).at(np.zeros(0))
+            return found if isinstance(found, Ending) else Tangents(found.losses)
+        if form.is_whole.any():
+            raise ValueError("a second stage with whole numbers must be piecewise linear")
+        program, costs = ConeProgram(form), np.zeros(form.matrix.shape[1])
+        costs[form.tracked] = 1 / program.units[form.tracked]
+        least = program.solve(costs)
+        return least if isinstance(least, Ending) else Tangents(least.columns[form.tracked])
+
+    def values(self, theta: Array, first_row: int = 0) -> Array:
+        """`at`, with an error that names the row."""
+        try:
+            return self.at(theta).losses
+        except NoSecondStageError:
+            row = first_failure(len(self._points), lambda end: self._is_feasible(theta, end))
+            raise NoSecondStageError(
+                f"{named_row(first_row + row, self._points[row])} has no feasible second stage at "
+                "this theta. Give the second stage a way out at a cost, such as a variable for "
+                "what is left short."
+            ) from None
+
+    def _is_feasible(self, theta: Array, end: int) -> bool:
+        part = SecondStage(self._stated, len(theta), self._points[:end])
+        return part._afresh(theta) is not Ending.INFEASIBLE
+
+
+def in_parts(stated: Stated, size: int, points: Array) -> Callable[[Array], Array]:
+    """The losses as a function of θ. Of many rows, only the first parts stay compiled."""
+    kept: dict[int, SecondStage] = {}
+
+    def part(start: int, theta: Array) -> Array:
+        stage = kept.get(start) or SecondStage(stated, size, points[start : start + PART_ROWS])
+        if sum(each.width for each in kept.values()) < MOST_KEPT_COLUMNS:
+            kept[start] = stage
+        return stage.values(theta, start)
+
+    return lambda theta: np.concatenate(
+        [part(at, theta) for at in range(0, len(points), PART_ROWS)]
+    )
+
+
+def named_row(number: int, row: Array) -> str:
+    return f"row {number} (counting from 0), {np.array2string(row, threshold=8)},"
+
+
+def first_failure(count: int, is_fine: Callable[[int], bool]) -> int:
+    """The row that spoils the rows before it, given that all `count` together fail."""
+    fine, failing = 0, count
+    while failing - fine > 1:
+        middle = (fine + failing) // 2
+        fine, failing = (middle, failing) if is_fine(middle) else (fine, middle)
+    return fine
+
+
+def _shared(form: StandardForm, size: int) -> tuple[int, int] | None:
+    """Two rows that are tied together by something other than θ."""
+    labels = components(form, form.tracked[:size])[1][form.tracked[size:]]
+    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    later = np.flatnonzero(first[inverse] != np.arange(len(labels)))
+    return (int(first[inverse[later[0]]]), int(later[0])) if len(later) else None
+
+
+class _Block(NamedTuple):
+    program: ScaledProgram
+    #: Its places in the whole form. θ's columns come first.
+    rows: Index
+    columns: Index
+
+
+class _Blocks:
+    """Linear second stages, each block of which restarts from its last basis."""
+
+    def __init__(self, form: StandardForm, size: int) -> None:
+        from scipy import sparse
+
+        self._theta, above = form.tracked[:size], form.tracked[size:]
+        of_rows, of_columns = components(form, self._theta)
+        # Each of `above` is in one row, which is then the loss itself.
+        losses = form.matrix[:, above].tocsc().indices
+        self._losses, self._offsets = form.matrix[losses], -form.limits[losses]
+        self._width, self._in_theta = form.matrix.shape[1], form.matrix[:, self._theta]
+        self._direct = self._in_theta[losses].toarray()
+        owners = np.full(len(of_rows) + self._width, len(above))
+        owners[of_columns[above]] = np.arange(len(above))
+        entries = np.ones(len(of_rows)), (owners[of_rows], np.arange(len(of_rows)))
+        self._owned = sparse.csr_array(entries, (len(above) + 1, len(of_rows)))[:-1]
+        is_own, is_constraint = np.full(self._width, True), np.full(len(of_rows), True)
+        is_own[form.tracked], is_constraint[losses] = False, False
+        sizes = np.bincount(of_columns, is_own, len(owners))
+        block_of = sizes.cumsum() // (1 if form.is_whole.any() else BLOCK_COLUMNS)
+        costs, is_equal = self._losses.sum(axis=0), np.arange(len(of_rows)) < form.cones.zero
+        self._blocks = []
+        for block in np.union1d(block_of[of_rows[is_constraint]], block_of[of_columns[is_own]]):
+            rows = np.flatnonzero(is_constraint & (block_of[of_rows] == block))
+            own = np.flatnonzero(is_own & (block_of[of_columns] == block))
+            # A program needs a column, and one of `above` is in none of its rows.
+            columns = np.concatenate([self._theta, own, above[:1]])
+            program = ScaledProgram(
+                form.matrix[rows][:, columns],
+                form.limits[rows],
+                is_equal[rows],
+                form.is_whole[columns],
+                form.is_binary[columns],
+            )
+            program.minimise(costs[columns] * is_own[columns])
+            self._blocks.append(_Block(program, rows, columns))
+
+    def at(self, theta: Array) -> Tangents | Ending:
+        solution, duals = np.zeros(self._width), np.zeros(self._owned.shape[1])
+        solution[self._theta], first = theta, np.arange(len(theta))
+        for place, (program, rows, columns) in enumerate(self._blocks):
+            report(f"second stages: block {place + 1} of {len(self._blocks)}")
+            if not program.admits(first, theta):
+                return Ending.INFEASIBLE
+            program.confine(first, theta, theta)
+            found = program.searched(0.0) if len(program.whole) else program.relaxed(True)
+            if isinstance(found, Ending):
+                return found
+            solution[columns[len(theta) : -1]] = found.columns[len(theta) : -1]
+            duals[rows] = math.nan if found.row_duals is None else found.row_duals
+        gradients = self._direct - (self._owned @ (self._in_theta * duals[:, None])).toarray()
+        return Tangents(self._losses @ solution + self._offsets, gradients)

@@ -1,0 +1,143 @@
+"""A compiled cone program in the user's units, which a solver sees in units near 1."""
+
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from kerneldro.checks import Array
+from kerneldro.numerics.cones import Cones
+from kerneldro.numerics.cvxpy_bridge import SEARCH_GAPS, attempts, run
+from kerneldro.numerics.endings import Ending, Optimum
+from kerneldro.numerics.standard_form import StandardForm
+from kerneldro.numerics.tolerances import NO_LIMIT, TOL
+from kerneldro.numerics.units import units
+from kerneldro.progress import attended
+
+ENDINGS = {
+    "PrimalInfeasible": Ending.INFEASIBLE,
+    "DualInfeasible": Ending.UNBOUNDED,
+    "infeasible": Ending.INFEASIBLE,
+    "unbounded": Ending.UNBOUNDED,
+    "infeasible_or_unbounded": Ending.UNBOUNDED,
+}
+
+
+class ConeProgram:
+    def __init__(self, form: StandardForm) -> None:
+        from scipy import sparse
+
+        self.cones, self._form, (turn, back, ties) = form.cones, form, _rotations(form.cones)
+        limits = form.limits.clip(max=NO_LIMIT)
+        matrix, limits = turn @ form.matrix, turn @ limits
+        matrix.eliminate_zeros()
+        rows, self.units = units(matrix, limits, form.is_whole, ties)
+        is_inequality = (np.arange(len(rows)) >= self.cones.zero) & (
+            np.arange(len(rows)) < self.cones.linear_rows
+        )
+        # A solver's tolerance is relative to the largest limit.
+        rows = np.where(is_inequality, np.maximum(rows, np.abs(limits)), rows)
+        scaling = back @ sparse.diags_array(1 / rows)
+        self.matrix, self.limits = (scaling @ (matrix * self.units)).tocsr(), scaling @ limits
+
+    def solve(
+        self, costs: Array, backend: str = "clarabel", cuts: Any = None, ceilings: Any = ()
+    ) -> Optimum | Ending:
+        """Minimise costs·v, with cuts·v ≤ ceilings too. Only a solver's full success counts."""
+        from scipy import sparse
+
+        matrix, limits, cones = self.matrix, self.limits, self.cones
+        if len(ceilings):
+            cuts, end = (cuts * self.units).tocsr(), cones.linear_rows
+            sizes = np.maximum(abs(cuts).max(axis=1).toarray().ravel(), np.abs(ceilings))
+            matrix = sparse.vstack([matrix[:end], cuts / sizes[:, None], matrix[end:]])
+            limits = np.concatenate([limits[:end], ceilings / sizes, limits[end:]])
+            cones = cones._replace(nonneg=cones.nonneg + len(ceilings))
+        unit = float(np.abs(costs * self.units).max()) or 1.0
+        scaled = costs * self.units / unit, sparse.csc_array(matrix), limits, cones
+        found = by_clarabel(*scaled) if backend == "clarabel" else self._by_name(backend, *scaled)
+        if isinstance(found, Ending):
+            return found
+        return Optimum(found.columns * self.units, found.bound * unit)
+
+    def _by_name(
+        self, backend: str, costs: Array, matrix: Any, limits: Array, cones: Cones
+    ) -> Optimum | Ending:
+        import cvxpy as cp
+
+        v, form = cp.Variable(len(costs)), self._form
+        slacks = limits - matrix @ v
+        constraints = cones.constraints(slacks) + (
+            [slacks[: cones.zero] == 0] if cones.zero else []
+        )
+        for is_own, kind in [
+            (form.is_whole & ~form.is_binary, "integer"),
+            (form.is_binary, "boolean"),
+        ]:
+            if is_own.any():
+                constraints.append(v[is_own] == cp.Variable(int(is_own.sum()), **{kind: True}))
+        program = cp.Problem(cp.Minimize(costs @ v), constraints)
+        for options in [SEARCH_GAPS[backend]] if form.is_whole.any() else attempts(backend)[::-1]:
+            if (status := run(program, backend, options)) == cp.OPTIMAL:
+                columns = np.where(form.is_whole, v.value.round() + 0.0, v.value)
+                return Optimum(columns, program.value - 10 * TOL * max(1.0, abs(program.value)))
+            if status in ENDINGS:
+                return ENDINGS[status]
+        return Ending.FAILED
+
+
+def by_clarabel(costs: Array, matrix: Any, limits: Array, cones: Cones) -> Optimum | Ending:
+    """The bound is the dual value, less what its residual is worth at the solution."""
+    import clarabel
+    from scipy import sparse
+
+    default, *tighter = attempts("clarabel")
+    for options in [*tighter, default]:
+        settings = clarabel.DefaultSettings()
+        for name, value in {"verbose": False, "max_threads": 1, **options}.items():
+            setattr(settings, name, value)
+        problem = (
+            sparse.csc_array((len(costs),) * 2),
+            costs,
+            matrix,
+            limits,
+            cones.for_clarabel(),
+            settings,
+        )
+
+        def solve(stop: Event, problem: tuple = problem) -> Any:
+            solver = clarabel.DefaultSolver(*problem)
+            solver.set_termination_callback(lambda _: stop.is_set())
+            return solver.solve()
+
+        found = attended("Clarabel", solve)
+        is_near = str(found.status) == "AlmostSolved" and max(found.r_prim, found.r_dual) < TOL / 10
+        if str(found.status) == "Solved" or (
+            is_near and abs(found.obj_val - found.obj_val_dual) < TOL * max(1, abs(found.obj_val))
+        ):
+            columns, duals = np.array(found.x), np.array(found.z)
+            doubt = np.abs(costs + matrix.T @ duals) @ np.maximum(np.abs(columns), 1)
+            return Optimum(columns, float(-limits @ duals - doubt), duals)
+        if str(found.status) in ENDINGS:
+            return ENDINGS[str(found.status)]
+    return Ending.FAILED
+
+
+def _rotations(cones: Cones) -> tuple[Any, Any, Any]:
+    """CVXPY writes e² ≤ t as ‖(1 − t, 2e)‖ ≤ 1 + t, which is hopeless unless t is near 1.
+
+    The sum and the difference of those first two rows can each have a unit, with the product that
+    the other rows need. Returns the map to them, the map back, and the ties among the rows' units.
+    """
+    from scipy import sparse
+
+    owners, heads = cones.owners, cones.starts[: len(cones.soc)][np.array(cones.soc) > 2]
+    height, places = len(owners), np.append(heads, heads + 1)
+    diagonal, halves = np.ones((2, height))
+    diagonal[heads + 1], halves[places] = -1.0, 0.5
+    across = np.ones(len(places)), (places, np.append(heads + 1, heads))
+    turn = sparse.diags_array(diagonal) + sparse.csr_array(across, (height, height))
+    shared = sparse.csr_array((np.ones(height), (np.arange(height), owners)))
+    opposed = diagonal[places], (places, np.tile(np.arange(len(heads)), 2))
+    ties = sparse.hstack([shared, sparse.csr_array(opposed, (height, len(heads)))], format="csr")
+    return turn.tocsr(), (sparse.diags_array(halves) @ turn).tocsr(), ties

@@ -1,0 +1,100 @@
+"""The cones of a compiled CVXPY model, as Clarabel lists them."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerneldro.checks import Array, Index
+
+
+class Cones(NamedTuple):
+    """Slacks are 0 in the first rows, at least 0 in the next, and then in each kind of cone."""
+
+    zero: int
+    nonneg: int
+    soc: list[int]
+    psd: list[int]
+    exp: int
+    p3d: list[float]
+
+    @property
+    def linear_rows(self) -> int:
+        return self.zero + self.nonneg
+
+    @property
+    def sizes(self) -> Index:
+        """The rows of each curved cone."""
+        triangles = [side * (side + 1) // 2 for side in self.psd]
+        return np.array([*self.soc, *triangles, *[3] * (self.exp + len(self.p3d))], dtype=np.intp)
+
+    @property
+    def starts(self) -> Index:
+        return self.linear_rows + self.sizes.cumsum() - self.sizes
+
+    @property
+    def are_linear(self) -> bool:
+        return not len(self.sizes)
+
+    @property
+    def owners(self) -> Index:
+        """A number for each row, which the rows of one cone share."""
+        sizes = np.append(np.ones(self.linear_rows, dtype=np.intp), self.sizes)
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+    def for_clarabel(self) -> list[Any]:
+        import clarabel
+
+        return [
+            clarabel.ZeroConeT(self.zero),
+            clarabel.NonnegativeConeT(self.nonneg),
+            *map(clarabel.SecondOrderConeT, self.soc),
+            *map(clarabel.PSDTriangleConeT, self.psd),
+            *[clarabel.ExponentialConeT()] * self.exp,
+            *map(clarabel.PowerConeT, self.p3d),
+        ]
+
+    def _triples(self, slacks: Any, first: int, count: int) -> list[Any]:
+        rows = self.starts[len(self.soc) + len(self.psd) + first :][:count]
+        return [slacks[rows + place] for place in range(3)]
+
+    def _matrices(self, slacks: Any) -> list[Any]:
+        starts = self.starts[len(self.soc) :]
+        return [
+            (_unpacking(side) @ slacks[start : start + side * (side + 1) // 2]).reshape(
+                (side, side), order="C"
+            )
+            for start, side in zip(starts, self.psd, strict=False)
+        ]
+
+    def _second_order(self) -> list[Index]:
+        """For each size, the rows of all its cones, one cone in each column."""
+        sizes, starts = np.array(self.soc, dtype=np.intp), self.starts[: len(self.soc)]
+        return [starts[sizes == size] + np.arange(size)[:, None] for size in np.unique(sizes)]
+
+    def constraints(self, slacks: Any) -> list[Any]:
+        """That this CVXPY vector is in the cones, but for its first `zero` rows."""
+        import cvxpy as cp
+
+        found = [slacks[self.zero : self.linear_rows] >= 0] if self.nonneg else []
+        for rows in self._second_order():
+            tails = cp.reshape(slacks[rows[1:].ravel()], rows[1:].shape, order="C")
+            found.append(cp.SOC(slacks[rows[0]], tails))
+        found += [matrix >> 0 for matrix in self._matrices(slacks)]
+        if self.exp:
+            found.append(cp.ExpCone(*self._triples(slacks, 0, self.exp)))
+        if self.p3d:
+            found.append(
+                cp.PowCone3D(*self._triples(slacks, self.exp, len(self.p3d)), np.array(self.p3d))
+            )
+        return found
+
+
+def _unpacking(side: int) -> Any:
+    """Maps a triangle, with √2 on the entries off the diagonal, to the whole matrix, flat."""
+    from scipy import sparse
+
+    rows, columns = np.indices((side, side)).reshape(2, -1)
+    later, earlier = np.maximum(rows, columns), np.minimum(rows, columns)
+    entries: Array = np.where(rows == columns, 1.0, math.sqrt(0.5))
+    return sparse.csr_array((entries, (np.arange(side**2), later * (later + 1) // 2 + earlier)))

@@ -1,0 +1,21 @@
+"""How a compiled program's solve ends."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from kerneldro.checks import Array
+
+
+class Ending(Enum):
+    INFEASIBLE = "infeasible"
+    #: Or infeasible: a solver need not say which.
+    UNBOUNDED = "unbounded"
+    FAILED = "failed"
+
+
+class Optimum(NamedTuple):
+    columns: Array
+    #: No feasible point costs less, by the solver's account.
+    bound: float
+    #: From HiGHS, the least cost's derivative in each row's limit. From Clarabel, minus that.
+    row_duals: Array | None = None

@@ -1,0 +1,78 @@
+"""CVXPY constraints as one sparse matrix."""
+
+import warnings
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerneldro.checks import Array, Index
+from kerneldro.numerics.cones import Cones
+from kerneldro.numerics.cvxpy_bridge import quiet_sums
+
+
+class StandardForm(NamedTuple):
+    """The slacks, limits − matrix·v, are in the cones."""
+
+    matrix: Any
+    limits: Array
+    cones: Cones
+    #: For each column: whether it is a whole number, and whether that is 0 or 1.
+    is_whole: Array
+    is_binary: Array
+    #: The columns of the variables that were asked for, one after another.
+    tracked: Index
+
+
+@cache
+def _reader() -> Any:
+    """A solver that takes any model, so that CVXPY compiles it. It is never run."""
+    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
+
+    class Reader(CLARABEL):
+        MIP_CAPABLE = True
+        # CVXPY then writes a power cone of many entries as ones of three.
+        SUPPORTED_CONSTRAINTS = MI_SUPPORTED_CONSTRAINTS = [  # noqa: RUF012
+            kind for kind in CLARABEL.SUPPORTED_CONSTRAINTS if kind.__name__ != "PowConeND"
+        ]
+
+        def name(self) -> str:
+            return "KERNELDRO_READER"
+
+    return Reader()
+
+
+@quiet_sums()
+def standard_form(tracked: list[Any], constraints: list[Any]) -> StandardForm:
+    """The `tracked` variables are flat, and have no attributes such as `nonneg`."""
+    import cvxpy as cp
+    from scipy import sparse
+
+    # In the objective, a variable has columns even if no constraint reads it.
+    program = cp.Problem(cp.Minimize(sum(cp.sum(each) for each in tracked)), constraints)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        data = program.get_problem_data(_reader())[0]
+    dims, stuffed, matrix = data["dims"], data["param_prob"], sparse.csr_array(data["A"])
+    matrix.eliminate_zeros()
+    cones = Cones(dims.zero, dims.nonneg, dims.soc, dims.psd, dims.exp, dims.p3d)
+    is_whole, is_binary = np.full((2, matrix.shape[1]), False)
+    is_binary[np.array(stuffed.x.boolean_idx, dtype=np.intp).ravel()] = True
+    is_whole[np.array(stuffed.x.integer_idx, dtype=np.intp).ravel()] = True
+    places = [stuffed.var_id_to_col[each.id] + np.arange(each.size) for each in tracked]
+    return StandardForm(
+        matrix, data["b"], cones, is_whole | is_binary, is_binary, np.concatenate(places)
+    )
+
+
+def components(form: StandardForm, ignored: Index) -> tuple[Index, Index]:
+    """A number for each row and each column, which those share that constraints tie together."""
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    (height, width), entries = form.matrix.shape, form.matrix.tocoo()
+    node = form.cones.owners
+    kept = ~np.isin(entries.col, ignored)
+    ends = node[entries.row[kept]], height + entries.col[kept]
+    graph = sparse.coo_array((np.ones(kept.sum()), ends), (height + width,) * 2)
+    labels = connected_components(graph, directed=False)[1]
+    return labels[node], labels[height:]

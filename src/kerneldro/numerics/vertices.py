@@ -1,0 +1,47 @@
+"""Move θ by a little, so that what nearly holds as an equation holds exactly."""
+
+import numpy as np
+
+from kerneldro.checks import Array
+from kerneldro.numerics.feasible import Limits
+from kerneldro.numerics.tolerances import EPS
+
+MOST_REPAIRS = 5
+
+
+def shortened(theta: Array) -> Array:
+    """4 for 3.9999999999999996, which the simplex method's round-off may give."""
+    short = np.array([float(f"{entry:.10g}") for entry in theta])
+    return np.where(np.abs(short - theta) <= 64 * EPS * np.abs(theta), short, theta)
+
+
+def corrected(theta: Array, rows: Array, excess: Array, is_free: Array) -> Array:
+    """The least change of the free entries that lowers rows·θ by `excess`."""
+    rows = rows[:, is_free]
+    lengths = np.linalg.norm(rows, axis=1)
+    used, moved = lengths > 0, theta.copy()
+    if used.any():
+        unit_rows = rows[used] / lengths[used, None]
+        moved[is_free] -= np.linalg.lstsq(unit_rows, excess[used] / lengths[used])[0]
+    return moved
+
+
+def repaired(theta: Array, sets: list[Limits], is_held: Array) -> Array | None:
+    """A θ that a solver left just outside these sets, put inside. Each is on θ's first entries."""
+    theta, is_free = theta.copy(), ~is_held
+    is_tight = [np.full(len(each.ceilings), False) for each in sets]
+    for _ in range(MOST_REPAIRS):
+        for each in sets:
+            own = theta[: len(each.low)]
+            is_free[: len(own)] &= (each.low < own) & (own < each.high)
+            own[:] = own.clip(each.low, each.high)
+        if all(each.holds(theta[: len(each.low)]) for each in sets):
+            return theta
+        rows, excess = [], []
+        for each, tight in zip(sets, is_tight, strict=True):
+            slacks, round_off = each.slacks(theta[: len(each.low)])
+            tight |= slacks <= round_off
+            rows.append(np.pad(each.matrix[tight], ((0, 0), (0, len(theta) - len(each.low)))))
+            excess.append(-slacks[tight])
+        theta = corrected(theta, np.vstack(rows), np.concatenate(excess), is_free)
+    return None

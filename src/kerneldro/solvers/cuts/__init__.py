@@ -1,0 +1,1 @@
+"""Cuts on the weights, for second stages, whole numbers and risk limits."""

@@ -1,0 +1,281 @@
+"""Choose a master for the problem, close the gap at each radius, or say why it cannot be."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from kerneldro.balls.base import Centre, ConicRegion, Region
+from kerneldro.balls.capped import CappedRegion
+from kerneldro.balls.whole_space import Moving
+from kerneldro.checks import Array
+from kerneldro.limits import ImpossibleLimitError, RiskLimit
+from kerneldro.losses.base import FixedTheta, Loss
+from kerneldro.losses.cvxpy_constraints import CvxpyConstraints
+from kerneldro.losses.piecewise import PiecewiseLinear
+from kerneldro.losses.second_stage import NoSecondStageError, first_failure, named_row
+from kerneldro.numerics.cvxpy_bridge import SEARCH_GAPS, quiet_sums
+from kerneldro.numerics.endings import Ending
+from kerneldro.numerics.feasible import INFEASIBLE
+from kerneldro.numerics.tolerances import CONIC_ALLOWANCE, TOL, WHOLE_TOL
+from kerneldro.numerics.vertices import repaired
+from kerneldro.solution import Solution, SolverError
+from kerneldro.solvers.cuts.linear_master import LinearMaster
+from kerneldro.solvers.cuts.master import ConicMaster, Master, Proposal
+from kerneldro.solvers.cuts.model import Model
+from kerneldro.solvers.cuts.risks import INNER_TOL, Risk
+from kerneldro.solvers.cuts.rounds import Bounds, Judged, Rounds
+from kerneldro.solvers.dispatch import solve_rising
+from kerneldro.solvers.problem import Problem
+from kerneldro.solvers.result import tol_advice
+from kerneldro.solvers.search import log
+from kerneldro.solvers.timeout import SoFar
+
+
+def solve_by_cuts(
+    so_far: SoFar,
+    region: Region,
+    limits: list[RiskLimit],
+    radii: Sequence[float],
+    backend: str,
+    tol: float | None,
+) -> Iterator[Solution]:
+    so_far.note(-math.inf, None)
+    risks = [RiskLimit(so_far.loss, math.inf), *limits]
+    return CutProblem(risks, [each.g for each in risks], region, backend).solutions(
+        radii, tol, so_far
+    )
+
+
+class CutProblem:
+    """Minimise the first risk, within the others' limits and the constraints of the `owners`."""
+
+    def __init__(
+        self, risks: list[RiskLimit], owners: list[Loss], region: Region, backend: str
+    ) -> None:
+        self._given, self.owners, self.region, self.backend = risks, owners, region, backend
+        self.risks = [Risk(each, region) for each in risks]
+        self.size = owners[0].theta_size(region.support.shape[1])
+        #: The last master, if it serves a larger radius too.
+        self._warm: Master | None = None
+
+    @cached_property
+    def _plain(self) -> Model:
+        """With nothing of the ball in it."""
+        return Model(self.risks, self.owners, self.size)
+
+    @property
+    def has_whole_numbers(self) -> bool:
+        return bool(self._plain.form.is_whole.any())
+
+    @property
+    def _is_linear(self) -> bool:
+        return self.backend in ("auto", "highs") and self._plain.form.cones.are_linear
+
+    def _masters(self, radius: float) -> Iterator[Master]:
+        """The fastest first. The next is for a problem that it cannot describe or cannot solve."""
+        region, is_whole = self.region, self.has_whole_numbers
+        if self._warm is not None:
+            yield self._warm
+        # Each search starts afresh, so a linear dual is better there than any number of cuts.
+        has_dual = isinstance(region, Moving) or (is_whole and isinstance(region, CappedRegion))
+        if self._is_linear and not has_dual:
+            if self._warm is None and (model := self._by_tangents()) is not None:
+                yield LinearMaster(model)
+            yield LinearMaster(self._plain)
+            return
+        if isinstance(region, ConicRegion) and region.conic_obstacle() is None:
+            model = Model(self.risks, self.owners, self.size, radius)
+            if self._is_linear and (is_whole or model.form.cones.are_linear):
+                yield LinearMaster(model)
+            else:
+                yield ConicMaster(model, self._conic_backend)
+        if not isinstance(region, Moving | Centre):
+            yield self._plain_master()
+
+    def _plain_master(self) -> Master:
+        if self._is_linear:
+            return LinearMaster(self._plain)
+        return ConicMaster(self._plain, self._conic_backend)
+
+    @property
+    def _conic_backend(self) -> str:
+        if self.has_whole_numbers and self.backend not in SEARCH_GAPS:
+            raise ValueError(
+                "HiGHS takes whole numbers only where the losses and the constraints are piecewise "
+                f"linear. Name a CVXPY solver that takes more: {', '.join(SEARCH_GAPS)}, as in "
+                "solver='scip' after `pip install pyscipopt`."
+                if self.backend in ("auto", "highs")
+                else f"solver {self.backend!r} takes no whole numbers here; use 'auto' or one of "
+                f"{', '.join(SEARCH_GAPS)}"
+            )
+        if self.backend == "highs" and not self._is_linear:
+            raise ValueError("solver 'highs' takes only a piecewise-linear model; use 'auto'")
+        return "clarabel" if self.backend in ("auto", "highs") else self.backend
+
+    def _by_tangents(self) -> Model | None:
+        """With each second stage's tangents in its place, from the θ that suits a few rows."""
+        if not any(risk.second_stage and risk.second_stage.has_tangents for risk in self.risks):
+            return None
+        few = self._on_rows(self.region.support[:: math.ceil(len(self.region.support) / 20)])
+        master = few._plain_master()
+        found = master.solve(master.box())
+        found = found if isinstance(found, Proposal) else master.solve(master.box(), False)
+        if isinstance(found, Ending):
+            return None
+        try:
+            return Model(self.risks, self.owners, self.size, by_tangents=found.point[: self.size])
+        except NoSecondStageError:
+            return None
+
+    def _on_rows(self, points: Array) -> "CutProblem":
+        centre = Centre(points, np.full(len(points), 1 / len(points)))
+        return CutProblem(self._given, self.owners, centre, self.backend)
+
+    @cached_property
+    def _checks(self) -> list[CvxpyConstraints]:
+        import cvxpy as cp
+
+        thetas = [
+            cp.Variable(loss.theta_size(self.region.support.shape[1])) for loss in self.owners
+        ]
+        return [
+            CvxpyConstraints(loss.stated_constraints(t), t)
+            for loss, t in zip(self.owners, thetas, strict=True)
+        ]
+
+    @cached_property
+    def _linear_sets(self) -> list:
+        pairs = zip(self.owners, self._checks, strict=True)
+        sets = [
+            each
+            for loss, check in pairs
+            for each in (loss.feasible(check.size), check.linear_set())
+        ]
+        return [each.given for each in sets if each is not None]
+
+    def _repaired(self, theta: Array) -> Array | None:
+        """Within the user's constraints on θ alone, as closely as any other solve."""
+        found = repaired(theta, self._linear_sets, self._plain.whole)
+        if found is None:
+            return None
+        own = ((check, found[: check.size]) for check in self._checks)
+        return found if all(check.curved_hold(t, t + np.abs(t).max()) for check, t in own) else None
+
+    @quiet_sums()
+    def bounds(
+        self, radius: float, tol: float | None, so_far: SoFar | None = None
+    ) -> tuple[Judged, float, str]:
+        """A θ, a lower bound and the solver's name."""
+        is_whole = self.has_whole_numbers
+        tol = tol or (WHOLE_TOL if is_whole else TOL)
+        allowed, closest = max(tol, min(CONIC_ALLOWANCE * tol, CONIC_ALLOWANCE * TOL)), math.inf
+
+        def watch(bounds: Bounds) -> None:
+            if so_far is not None:
+                so_far.note(
+                    bounds.lower, bounds.inside and (bounds.inside.values[0], bounds.inside.theta)
+                )
+
+        for master in self._masters(radius):
+            rounds = Rounds(master, self.risks, radius, self._repaired, watch)
+            is_sharp = isinstance(master, LinearMaster) and len(self.risks) == 1 and not is_whole
+            try:
+                found = rounds.close(tol if is_sharp else allowed / (1 if is_whole else 4))
+            except NoSecondStageError:
+                log.debug(
+                    "cuts at radius %g: a second stage is infeasible, so all go in whole", radius
+                )
+                continue
+            for best in (found.inside, found.on_edge):
+                if best is not None and rounds.gap(best, found.lower) <= allowed:
+                    self._warm = master if master.model.radius is None else None
+                    return best, float(min(found.lower, best.values[0])), master.name
+            closest = min(closest, rounds.gap(found.on_edge, found.lower))
+            log.debug(
+                "cuts at radius %g, %s: %s, with a gap of %.1e",
+                radius,
+                master.name,
+                found.ending,
+                closest,
+            )
+            if found.ending is Ending.UNBOUNDED:
+                raise ValueError(self.owners[0].why_unattained())
+            if found.ending is Ending.INFEASIBLE and found.on_edge is None:
+                self._explain_infeasible(radius, tol)
+        advice = f" The closest was {closest:.1e}.{tol_advice(closest)}" if closest < 0.03 else ""
+        raise SolverError(
+            f"cuts could not reach a relative gap of {allowed:g} at radius {radius:g}.{advice}"
+        )
+
+    def _is_feasible(self) -> bool:
+        """Without the limits."""
+        master = self._plain_master()
+        if isinstance(master, LinearMaster) and master.needs_search:
+            return isinstance(master.search(master.box(), 1.0, has_costs=False), Proposal)
+        return master.solve(master.box(), has_costs=False) is not Ending.INFEASIBLE
+
+    def _explain_infeasible(self, radius: float, tol: float) -> None:
+        """Raise ValueError with the cause, if one can be confirmed."""
+        if not self._is_feasible():
+            raise ValueError(self._why_no_theta())
+        for place, limit in enumerate(self._given[1:], start=1):
+            nearest = CutProblem(
+                [limit, *self._given[1:place]], self.owners, self.region, self.backend
+            )
+            try:
+                best, lower, _ = nearest.bounds(radius, tol)
+            except ValueError:  # It can fall for ever, so it is not the cause.
+                continue
+            if lower > limit.limit:
+                others = ", with the limits before it," if place > 1 else ""
+                error = ImpossibleLimitError(
+                    f"the problem is infeasible: no theta meets limit {place - 1} of subject_to "
+                    f"(counting from 0) at radius {radius:g}. The limit is {limit.limit:g}, and"
+                    f"{others} the nearest that its worst case can get is {best.values[0]:.7g}."
+                )
+                error.radius = radius
+                raise error
+
+    def _why_no_theta(self) -> str:
+        points = self.region.support
+        if not any(risk.second_stage for risk in self.risks) or not self._has_theta():
+            return INFEASIBLE
+        row = first_failure(len(points), lambda end: self._on_rows(points[:end])._is_feasible())
+        is_alone = not self._on_rows(points[row : row + 1])._is_feasible()
+        return (
+            f"the problem is infeasible: {named_row(self.region.given_row(row), points[row])} has "
+            f"no feasible second stage at any theta{'' if is_alone else ' that suits those before'}"
+        )
+
+    def _has_theta(self) -> bool:
+        nothing = RiskLimit(PiecewiseLinear(lambda theta, z: [0.0], self.size))
+        return CutProblem(
+            [nothing], self.owners, self._on_rows(self.region.support[:1]).region, self.backend
+        )._is_feasible()
+
+    def solutions(
+        self, radii: Sequence[float], tol: float | None, so_far: SoFar
+    ) -> Iterator[Solution]:
+        """For each of the radii, which must rise."""
+        first, *limits = self.risks
+        for radius in radii:
+            so_far.note(-math.inf, None)
+            best, lower, name = self.bounds(radius, tol, so_far)
+            fixed = FixedTheta(first.loss, best.theta, best.losses[None, None])
+            fixed = (
+                first.region.fix(first.loss, best.theta)
+                if isinstance(first.region, Moving)
+                else fixed
+            )
+            worst = next(solve_rising(Problem(fixed, first.region, INNER_TOL), [radius], "auto"))
+            reached = [risk.worst(best.theta, radius).value for risk in limits]
+            yield replace(
+                worst,
+                lower_bound=min(lower, worst.value),
+                lower_bound_proved=False,
+                solver=name,
+                limits=tuple(np.minimum(reached, best.values[1:]).tolist()),
+            )

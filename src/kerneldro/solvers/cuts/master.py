@@ -1,0 +1,86 @@
+"""A model with its cuts so far, which is a relaxation of the problem."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerneldro.checks import Array
+from kerneldro.numerics.cone_program import ConeProgram
+from kerneldro.numerics.endings import Ending
+from kerneldro.numerics.tolerances import MASTER_TOLERANCE
+from kerneldro.solvers.cuts.model import Model
+
+
+class Proposal(NamedTuple):
+    #: The tracked variables, θ first.
+    point: Array
+    #: The relaxation's least value.
+    bound: float
+    #: The values of the whole numbers, if the master searches for them apart.
+    choice: Array | None = None
+
+
+class Master(ABC):
+    name: str
+    #: Of each of the solver's columns.
+    units: Array
+    #: True if `solve` takes whole numbers as any numbers, and leaves them to `search`.
+    needs_search = False
+
+    def __init__(self, model: Model) -> None:
+        self.model, self._tracked = model, model.form.tracked
+        self.width, self._level = len(self._tracked), self._tracked[model.places[0].level]
+
+    def box(self, limits: Array | None = None) -> Array:
+        """A low and a high for each tracked variable. None but the limits' levels is bounded."""
+        box = np.array([[-np.inf], [np.inf]]).repeat(self.width, axis=1)
+        if limits is not None:
+            box[1, [each.level for each in self.model.places[1:]]] = limits
+        return box
+
+    @abstractmethod
+    def add_cuts(self, matrix: Any, limits: Array) -> None:
+        """matrix·(the tracked variables) ≤ limits, for a sparse matrix."""
+
+    @abstractmethod
+    def solve(self, box: Array, has_costs: bool = True) -> Proposal | Ending:
+        """Within `box` too. With no costs, it gives any feasible point."""
+
+    def resolution(self) -> float:
+        """A difference in the objective that the solver cannot see."""
+        return MASTER_TOLERANCE * float(
+            self.units[self._tracked[self.model.places[0].losses]].min()
+        )
+
+    def _on_all_columns(self, matrix: Any) -> Any:
+        from scipy import sparse
+
+        parts = matrix.data, self._tracked[matrix.indices], matrix.indptr
+        return sparse.csr_array(parts, (matrix.shape[0], len(self.units)))
+
+
+class ConicMaster(Master):
+    """Its solver starts afresh in each round, and does its own search for whole numbers."""
+
+    def __init__(self, model: Model, backend: str) -> None:
+        super().__init__(model)
+        self.name, self._program = backend, ConeProgram(model.form)
+        self.units = self._program.units
+        self._cuts: list[tuple[Any, Array]] = []
+
+    def add_cuts(self, matrix: Any, limits: Array) -> None:
+        self._cuts.append((matrix, limits))
+
+    def solve(self, box: Array, has_costs: bool = True) -> Proposal | Ending:
+        from scipy import sparse
+
+        (low, high), identity = box, sparse.eye_array(self.width, format="csr")
+        above, below = high < np.inf, low > -np.inf
+        rows = [*self._cuts, (identity[above], high[above]), (-identity[below], -low[below])]
+        cuts = self._on_all_columns(sparse.vstack([matrix for matrix, _ in rows], format="csr"))
+        costs = 1.0 * has_costs * (np.arange(len(self.units)) == self._level)
+        found = self._program.solve(costs, self.name, cuts, np.concatenate([b for _, b in rows]))
+        if isinstance(found, Ending):
+            return found
+        return Proposal(found.columns[self._tracked], found.bound)

@@ -1,0 +1,130 @@
+"""The decision problem in CVXPY, with the ball's dual in it or left to cuts."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerneldro.balls.base import ConicRegion
+from kerneldro.balls.box_transport import BoxTransport
+from kerneldro.balls.whole_space import WholeSpace
+from kerneldro.checks import Array, Index
+from kerneldro.losses import expressions
+from kerneldro.losses.base import Loss, Objective
+from kerneldro.numerics.cvxpy_bridge import quiet_sums
+from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.standard_form import StandardForm, standard_form
+from kerneldro.solvers.cuts.risks import Risk
+
+
+class Places(NamedTuple):
+    """Where one risk's variables are among the tracked ones."""
+
+    #: Its worst case, and its tail's threshold τ.
+    level: int
+    threshold: int
+    #: Each row's loss, and what the weights multiply: that, or τ + (loss − τ)₊/tail.
+    losses: Index
+    weighed: Index
+
+
+class Model:
+    """Minimise the first risk's level, with every other's at most its limit.
+
+    With a `radius`, the levels are the ball's worst cases. With none, they lie above the centre's
+    means, and cuts must raise them. With `by_tangents`, the same holds for second stages' losses,
+    which start from their tangents at that θ.
+    """
+
+    @quiet_sums()
+    def __init__(
+        self,
+        risks: list[Risk],
+        owners: list[Loss],
+        size: int,
+        radius: float | None = None,
+        by_tangents: Array | None = None,
+    ) -> None:
+        import cvxpy as cp
+
+        self.theta, self.radius = cp.Variable(size), radius
+        self.tracked = [self.theta]
+        self.places: list[Places] = []
+        self.constraints: list[Any] = []
+        self.whole = np.full(size, False)
+        for loss in owners:
+            own = loss.theta_size(risks[0].points.shape[1])
+            self.whole[:own] |= loss.whole_entries(own)
+            self.constraints.extend(
+                expressions.constraints_on(loss, self.theta[:own] if own < size else self.theta)
+            )
+        self.has_tangents = [
+            by_tangents is not None and bool(risk.second_stage and risk.second_stage.has_tangents)
+            for risk in risks
+        ]
+        for risk, is_cut in zip(risks, self.has_tangents, strict=True):
+            self._add_risk(risk, by_tangents if is_cut else None)
+
+    @cached_property
+    def form(self) -> StandardForm:
+        form = standard_form(self.tracked, self.constraints)
+        form.is_whole[form.tracked[: len(self.whole)]] |= self.whole
+        return form
+
+    def _track(self, size: int) -> tuple[Any, Index]:
+        import cvxpy as cp
+
+        start = sum(each.size for each in self.tracked)
+        self.tracked.append(cp.Variable(size))
+        return self.tracked[-1], start + np.arange(size)
+
+    def _add_risk(self, risk: Risk, tangents_at: Array | None) -> None:
+        theta, count = risk.entries(self.theta, risk.points), len(risk.points)
+        (level, threshold), places = self._track(2)
+        losses, of_losses = weighed, of_weighed = self._track(count)
+        if tangents_at is None:
+            stated, own = expressions.stated(risk.loss, theta, risk.points)
+            self.constraints.extend(own)
+        else:
+            values, gradients = risk.rows_at(tangents_at)
+            stated = values + gradients @ (theta - risk.entries(tangents_at, risk.points))
+        self.constraints.append(stated <= losses)
+        if risk.tail < 1:
+            weighed, of_weighed = self._track(count)
+            self.constraints.append(threshold <= weighed)
+            self.constraints.append(threshold + (losses - threshold) / risk.tail <= weighed)
+        self.places.append(Places(int(places[0]), int(places[1]), of_losses, of_weighed))
+        self.constraints.append(self._worst(risk, theta, threshold, weighed) <= level)
+
+    def _worst(self, risk: Risk, theta: Any, threshold: Any, weighed: Any) -> Any:
+        import cvxpy as cp
+
+        region, loss, radius = risk.region, risk.moved_loss, self.radius
+        if radius is None:
+            return region.centre @ weighed
+        assert isinstance(region, ConicRegion)
+        if isinstance(region, WholeSpace):
+            radius /= risk.tail
+        elif isinstance(region, BoxTransport):
+            if loss is not risk.loss:
+                theta = cp.hstack([theta, cp.reshape(threshold, 1, order="C")])
+            loss = region.separable(loss)
+        dual = region.conic(_InTheta(loss, risk.points, theta.size), theta, weighed, radius, 1.0)
+        self.constraints += dual.constraints
+        return dual.value
+
+
+class _InTheta(Objective):
+    """As much of an objective as a ball's dual asks for, with θ itself as the coordinates."""
+
+    def __init__(self, loss: Loss, points: Array, size: int) -> None:
+        self.loss, self.points, self.frame = loss, points, Frame(np.zeros(size), np.eye(size))
+
+    def values(self, x: Array) -> Array:
+        return self.loss.values(x, self.points)
+
+    def gap_floor(self, x: Array) -> float:
+        return 0.0
+
+    def conic_pieces(self, x: Any) -> list[list[Any]]:
+        return expressions.pieces(self.loss, x, self.points)

@@ -1,0 +1,143 @@
+"""The worst case of a loss, or of its tail, at a given θ."""
+
+import copy
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from kerneldro.balls.base import Centre, Region
+from kerneldro.balls.box_transport import BoxTransport
+from kerneldro.balls.capped import CappedRegion
+from kerneldro.balls.whole_space import Moving, WholeSpace
+from kerneldro.checks import Array
+from kerneldro.limits import RiskLimit, tail_mean
+from kerneldro.losses.base import FixedTheta, Loss
+from kerneldro.losses.convex import ConvexLoss
+from kerneldro.losses.piecewise import Biaffine
+from kerneldro.losses.second_stage import SecondStage, Tangents
+from kerneldro.numerics.tolerances import TOL
+from kerneldro.progress import quietly
+from kerneldro.solvers.judging import Certificate
+from kerneldro.solvers.problem import Problem
+from kerneldro.solvers.search import any_certificate
+
+#: A worst case is found this much more closely than the default gap, which it is part of.
+INNER_TOL = TOL / 10
+MOST_THRESHOLDS = 50
+
+
+class Worst(NamedTuple):
+    #: No distribution in the ball gives more.
+    value: float
+    #: On a finite support, weights in the ball that come near it.
+    weights: Array | None
+    rows: Tangents
+
+
+class Risk:
+    """The objective or a limit, in one ball."""
+
+    def __init__(self, limit: RiskLimit, region: Region) -> None:
+        self.loss, self.limit, self.tail = limit.g, limit.limit, limit.tail
+        self.entries, self.points = limit.entries, region.support
+        # A box keeps the measurements of one loss.
+        self.region = copy.deepcopy(region) if isinstance(region, BoxTransport) else region
+        if region.sampled_box is not None:
+            raise ValueError(
+                "second stages, whole numbers and risk limits take no MMD ball on a box. The "
+                "nearest that solves is MMDBall(domain='support'), with extra_support from the box."
+            )
+        if isinstance(region, Moving):
+            if not isinstance(region, WholeSpace | BoxTransport):
+                raise ValueError(
+                    "second stages, whole numbers and risk limits take a Wasserstein ball of order "
+                    "2 only with domain='support'. With a piecewise-linear loss, order=1 solves."
+                )
+            assert isinstance(self.region, Moving)
+            self.region.slopes_in_theta(self.moved_loss)
+
+    @property
+    def is_found_exactly(self) -> bool:
+        """If not, `worst_case` may overstate it by its own tolerance."""
+        return isinstance(self.region, Centre | CappedRegion | WholeSpace)
+
+    @cached_property
+    def moved_loss(self) -> Loss:
+        """What a Wasserstein ball sees. On a box that is the tail's own loss, of θ and then τ."""
+        if self.tail == 1 or not isinstance(self.region, BoxTransport):
+            return self.loss
+        if not isinstance(self.loss, Biaffine):
+            raise ValueError(
+                "on a box, a limit with a tail below 1 needs g as a PiecewiseLinear. Otherwise "
+                "WassersteinBall(domain='support') solves a smaller ball, on the data and any "
+                "extra_support from the box."
+            )
+        return self.loss.tail_loss(self.tail, self.points)
+
+    @cached_property
+    def second_stage(self) -> SecondStage | None:
+        return self.loss.second_stage(self.points) if isinstance(self.loss, ConvexLoss) else None
+
+    def rows_at(self, theta: Array) -> Tangents:
+        own = self.entries(theta, self.points)
+        if self.second_stage is None:
+            return Tangents(self.loss.values(own, self.points))
+        return self.second_stage.at(own)
+
+    def worst(self, theta: Array, radius: float, threshold: float | None = None) -> Worst:
+        """A tail's mean is the least over τ of τ + E (g − τ)₊/tail. A given τ gives a bound."""
+        rows, own = self.rows_at(theta), self.entries(theta, self.points)
+        if isinstance(self.region, Moving):
+            return Worst(self._moved(own, rows.losses, radius), None, rows)
+        if threshold is None and self.tail < 1:
+            return Worst(self._least_over_thresholds(own, rows.losses, radius), None, rows)
+        found = self._reweighted(own, self.beyond(rows.losses, threshold or 0.0), radius)
+        return Worst(found.upper.value, found.lower.move.weights, rows)
+
+    def beyond(self, losses: Array, threshold: float) -> Array:
+        if self.tail == 1:
+            return losses
+        return threshold + np.maximum(losses - threshold, 0) / self.tail
+
+    def _certificate(self, problem: Problem, radius: float) -> Certificate:
+        with quietly():
+            return any_certificate(radius, problem)
+
+    def _reweighted(self, theta: Array, losses: Array, radius: float) -> Certificate:
+        fixed = FixedTheta(self.loss, theta, losses[None, None])
+        return self._certificate(Problem(fixed, self.region, INNER_TOL), radius)
+
+    def _moved(self, theta: Array, losses: Array, radius: float) -> float:
+        loss, region = self.moved_loss, self.region
+        if isinstance(loss, Biaffine) and loss is not self.loss:
+            region = copy.deepcopy(region)
+            in_tau = region.bind(loss.in_last_entry(theta, self.points), radius)
+            return self._certificate(Problem(in_tau, region, INNER_TOL, radius), radius).upper.value
+        value = self._certificate(Problem(region.fix(loss, theta), region, INNER_TOL), radius)
+        if self.tail == 1:
+            return value.upper.value
+        gain = value.upper.value - region.centre @ losses
+        return tail_mean(losses, self.tail, region.centre) + float(gain) / self.tail
+
+    def _least_over_thresholds(self, theta: Array, losses: Array, radius: float) -> float:
+        """The same cuts, in τ alone."""
+        weights, least = [self.region.centre], math.inf
+        for _ in range(MOST_THRESHOLDS):
+            threshold, floor = self._best_threshold(losses, np.array(weights))
+            if least - floor <= INNER_TOL * max(abs(floor), np.abs(losses).mean()):
+                break
+            found = self._reweighted(theta, self.beyond(losses, threshold), radius)
+            least = min(least, found.upper.value)
+            weights.append(found.lower.move.weights)
+        return least
+
+    def _best_threshold(self, losses: Array, weights: Array) -> tuple[float, float]:
+        """Against the worst of these weights, and its value."""
+        low, high = float(losses.min()), float(losses.max())
+        for _ in range(60):
+            middle = (low + high) / 2
+            worst = weights[(weights @ self.beyond(losses, middle)).argmax()]
+            low, high = (middle, high) if worst @ (losses > middle) > self.tail else (low, middle)
+        return high, float((weights @ self.beyond(losses, high)).max())

@@ -1,0 +1,225 @@
+"""Solve the master, judge its θ on the user's problem, cut it off, and go again."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kerneldro.checks import Array
+from kerneldro.losses.base import OutsideDomainError
+from kerneldro.losses.second_stage import NoSecondStageError
+from kerneldro.numerics.endings import Ending
+from kerneldro.numerics.tolerances import LIMIT_SLACK, TOL
+from kerneldro.progress import report
+from kerneldro.solvers.cuts.linear_master import LinearMaster
+from kerneldro.solvers.cuts.master import Master, Proposal
+from kerneldro.solvers.cuts.risks import Risk, Worst
+
+#: Rounds in which neither bound moves, before the search is given up.
+PATIENCE = 30
+#: A master with no minimum is solved in a box. Past this many tenfold widenings, there is none.
+MOST_WIDENINGS = 9
+#: The relaxation of whole numbers only gathers cuts, and is solved to this relative gap.
+ROUGH_GAP = 1e-3
+
+
+class Judged(NamedTuple):
+    theta: Array
+    #: Each risk's worst case, and the mean size of its losses.
+    values: Array
+    sizes: Array
+    losses: Array
+    choice: Array | None
+
+
+@dataclass
+class Bounds:
+    lower: float = -math.inf
+    #: The best θ that is clearly inside the limits, and the best that is on them to round-off.
+    inside: Judged | None = None
+    on_edge: Judged | None = None
+    #: Why the master has no minimum, if it has none.
+    ending: Ending | None = None
+
+    def join(self, other: "Bounds") -> None:
+        self.inside = _better(self.inside, other.inside)
+        self.on_edge = _better(self.on_edge, other.on_edge)
+
+
+def _better(*found: Judged | None) -> Judged | None:
+    return min(filter(None, found), key=lambda each: each.values[0], default=None)
+
+
+class Rounds:
+    """One radius of one master. `repaired` gives a θ that meets its constraints, or None."""
+
+    def __init__(
+        self,
+        master: Master,
+        risks: list[Risk],
+        radius: float,
+        repaired: Callable[[Array], Array | None],
+        watch: Callable[[Bounds], None],
+    ) -> None:
+        self.master, self.model, self.risks, self.radius = master, master.model, risks, radius
+        self._repaired, self._watch, self._count = repaired, watch, 0
+        self._limits = np.array([risk.limit for risk in risks[1:]])
+        self._is_inexact = np.array([not risk.is_found_exactly for risk in risks[1:]])
+
+    def gap(self, found: Judged | None, lower: float) -> float:
+        """As a share of the value's size. Bounds that cross are as wrong as bounds far apart."""
+        if found is None:
+            return math.inf
+        floor = self.master.resolution()
+        return max(abs(found.values[0] - lower) - floor, 0.0) / (_scale(found, 0) or 1e-300)
+
+    def close(self, tol: float) -> Bounds:
+        master = self.master
+        if not (isinstance(master, LinearMaster) and master.needs_search):
+            return self._cut(tol, self._watch)
+        master.choice = None
+        relaxed = self._cut(max(tol, ROUGH_GAP))
+        bounds, seen = Bounds(relaxed.lower, ending=relaxed.ending), set()
+        while not bounds.ending:
+            self._watch(bounds)
+            found = master.search(self._box(), tol / 4, bounds.on_edge and bounds.on_edge.choice)
+            if isinstance(found, Ending):
+                bounds.ending = found
+                break
+            assert found.choice is not None
+            bounds.lower = max(bounds.lower, found.bound)
+            if self.gap(bounds.inside, bounds.lower) <= tol or found.choice.tobytes() in seen:
+                break
+            # With the whole numbers held, rounds are cheap, and their cuts hold for every choice.
+            master.choice = found.choice
+            seen.add(found.choice.tobytes())
+            bounds.join(self._cut(tol / 4))
+            if self.gap(bounds.inside, bounds.lower) <= tol:
+                break
+        return bounds
+
+    def _box(self, margins: Array | float = 0.0) -> Array:
+        return self.master.box(self._limits - margins)
+
+    def _cut(self, tol: float, watch: Callable[[Bounds], None] | None = None) -> Bounds:
+        bounds, last, idle, marks, widenings = Bounds(), np.zeros(0), 0, np.full(3, np.nan), 0
+        while idle < PATIENCE:
+            found = self.master.solve(self._box())
+            if found is Ending.UNBOUNDED and widenings <= MOST_WIDENINGS:
+                widenings, ending = widenings + 1, self._widened(widenings, bounds)
+                if ending is None:
+                    continue
+                found = ending
+            if isinstance(found, Ending):
+                bounds.ending = found
+                break
+            bounds.lower = max(bounds.lower, found.bound)
+            if self.gap(bounds.inside, bounds.lower) <= tol:
+                break
+            judged = self._judge(found, bounds)
+            if judged and self.gap(judged, bounds.lower) <= tol:
+                self._step_inside(judged, bounds, tol)
+            if watch:
+                watch(bounds)
+            if self.gap(bounds.inside, bounds.lower) <= tol or np.array_equal(found.point, last):
+                break
+            excess = self._excess(judged).max(initial=0) if judged else math.inf
+            now = np.array(
+                [-bounds.lower, bounds.inside.values[0] if bounds.inside else np.inf, excess]
+            )
+            steps = [tol / 100 * abs(bounds.lower)] * 2 + [excess / 100]
+            idle = idle + 1 if (now >= marks - np.nan_to_num(steps, posinf=0)).all() else 0
+            last, marks = found.point, np.fmin(marks, now)
+        return bounds
+
+    def _widened(self, count: int, bounds: Bounds) -> Ending | None:
+        """Gather cuts in a box around a feasible θ, since those so far do not hold θ."""
+        start = self.master.solve(self._box(), has_costs=False)
+        if isinstance(start, Ending):
+            return Ending.INFEASIBLE
+        box, size, last = self._box(), self.model.theta.size, np.zeros(0)
+        theta = start.point[:size]
+        reach = 10.0**count * max(np.abs(theta).max(), np.abs(self.risks[0].points).max(), 1.0)
+        box[:, :size] = theta - reach, theta + reach
+        for _ in range(PATIENCE):
+            if isinstance(found := self.master.solve(box), Ending):
+                return Ending.UNBOUNDED
+            judged, bound = self._judge(found, bounds), found.bound
+            is_met = judged and (self._excess(judged) <= ROUGH_GAP * self._sizes(judged)).all()
+            if (is_met and self.gap(judged, bound) <= ROUGH_GAP) or np.array_equal(
+                found.point, last
+            ):
+                break
+            last = found.point
+        return None
+
+    def _sizes(self, judged: Judged) -> Array:
+        return np.array([_scale(judged, place) for place in range(1, len(self.risks))])
+
+    def _excess(self, judged: Judged) -> Array:
+        """Over each limit, less the room that lets `worst_case` confirm it."""
+        return judged.values[1:] - self._limits + TOL * self._is_inexact * self._sizes(judged)
+
+    def _step_inside(self, judged: Judged, bounds: Bounds, tol: float) -> None:
+        """Cuts near a limit from outside. Then a slightly lower limit gives a θ inside."""
+        excess, sizes = self._excess(judged), self._sizes(judged)
+        if (excess <= 0).all() or (excess > max(tol, 10 * TOL) * sizes).any():
+            return
+        margins = np.maximum(excess, 0) + 1e-13 * sizes
+        for factor in (2, 8, 64):
+            found = self.master.solve(self._box(factor * margins))
+            stepped = None if isinstance(found, Ending) else self._judge(found, bounds)
+            if stepped is None or (self._excess(stepped) <= 0).all():
+                return
+
+    def _judge(self, found: Proposal, bounds: Bounds) -> Judged | None:
+        """Also cut the proposal off, and keep its θ if it is the best."""
+        self._count += 1
+        report(f"cuts: round {self._count}, gap {self.gap(bounds.inside, bounds.lower):.1e}")
+        if (theta := self._repaired(found.point[: self.model.theta.size])) is None:
+            return None
+        worsts = []
+        for place, (risk, places) in enumerate(zip(self.risks, self.model.places, strict=True)):
+            threshold = found.point[places.threshold]
+            try:
+                worsts.append(risk.worst(theta, self.radius, threshold))
+            except OutsideDomainError as error:
+                if isinstance(error, NoSecondStageError) and self.model.has_tangents[place]:
+                    raise
+                return None
+            self._add_cuts(place, worsts[-1], found.point, theta)
+        sizes = [
+            risk.region.centre @ np.abs(each.rows.losses)
+            for risk, each in zip(self.risks, worsts, strict=True)
+        ]
+        values = np.array([each.value for each in worsts])
+        judged = Judged(theta, values, np.array(sizes), worsts[0].rows.losses, found.choice)
+        if (values[1:] - self._limits <= LIMIT_SLACK * self._sizes(judged)).all():
+            is_inside = (self._excess(judged) <= 0).all()
+            bounds.join(Bounds(inside=judged if is_inside else None, on_edge=judged))
+        return judged
+
+    def _add_cuts(self, place: int, worst: Worst, point: Array, theta: Array) -> None:
+        from scipy import sparse
+
+        places, width, (losses, gradients) = self.model.places[place], len(point), worst.rows
+        if self.model.has_tangents[place] and gradients is not None:
+            rows = np.flatnonzero(losses - point[places.losses] > TOL / 100 * np.abs(losses))
+            if len(rows):
+                matrix = sparse.csr_array(gradients[rows])
+                matrix.resize(len(rows), width)
+                own = np.ones(len(rows)), (np.arange(len(rows)), places.losses[rows])
+                limits = gradients[rows] @ theta[: gradients.shape[1]] - losses[rows]
+                self.master.add_cuts(matrix - sparse.csr_array(own, matrix.shape), limits)
+        is_above = worst.value > point[places.level]
+        if self.model.radius is None and worst.weights is not None and is_above and self.radius:
+            cut = np.zeros((1, width))
+            cut[0, places.weighed], cut[0, places.level] = worst.weights, -1.0
+            self.master.add_cuts(sparse.csr_array(cut), np.zeros(1))
+
+
+def _scale(judged: Judged, place: int) -> float:
+    """A value may be near 0 by chance, so it is at least the losses' mean size."""
+    return float(max(abs(judged.values[place]), judged.sizes[place]))

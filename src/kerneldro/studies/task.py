@@ -1,0 +1,48 @@
+"""A study's loss and limits, matched to its columns, and their values on fixed rows."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from kerneldro.checks import Array
+from kerneldro.labels import Labels
+from kerneldro.limits import RiskLimit, as_risk_limits
+from kerneldro.losses.base import Loss
+from kerneldro.studies.base import Study
+
+
+class Task(NamedTuple):
+    loss: Loss
+    limits: Sequence[RiskLimit] = ()
+    columns: Labels | None = None
+
+    @classmethod
+    def of(cls, study: Study, columns: Labels | None) -> "Task":
+        if not isinstance(loss := study.loss(), Loss):
+            raise ValueError(f"loss() must return a loss such as kd.SquaredError(); got {loss!r}")
+        limits = [each.matched(columns) for each in as_risk_limits(study.subject_to())]
+        return cls(loss.matched(columns), limits, columns)
+
+    def check(self, name: str, points: Array) -> None:
+        for loss in (self.loss, *(each.g for each in self.limits)):
+            loss.check(name, points)
+
+
+class Rows:
+    """A second stage is compiled once for all the decisions that are scored on them."""
+
+    def __init__(self, task: Task, points: Array) -> None:
+        self.task, self.points = task, points
+
+    @cached_property
+    def losses(self) -> Callable[[Array], Array]:
+        return self.task.loss.on(self.points)
+
+    @cached_property
+    def _of_limits(self) -> list[Callable[[Array], Array]]:
+        return [each.g.on(self.points) for each in self.task.limits]
+
+    def limits(self, theta: Array) -> list[tuple[RiskLimit, Array]]:
+        """Each with its g on the rows."""
+        pairs = zip(self.task.limits, self._of_limits, strict=True)
+        return [(limit, values(limit.entries(theta, self.points))) for limit, values in pairs]
