@@ -18,6 +18,7 @@ PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[crf]*/
         "README.md",
         "docs/library.md",
         "docs/arks.md",
+        "docs/decisions.md",
         "docs/extending.md",
         "docs/studies.md",
         "docs/tutorial.md",

@@ -254,15 +254,6 @@ def test_the_users_kernel_cannot_prove_a_tiny_radius():
     assert not solution.lower_bound_proved
 
 
-@pytest.mark.parametrize("kind", ["boolean", "integer"])
-def test_integer_variables_are_named(kind):
-    loss = kd.ConvexLoss(
-        lambda t, z: cp.abs(z[:, 0] - t[0]), 1, lambda t: [t <= cp.Variable(**{kind: True})]
-    )
-    with pytest.raises(ValueError, match="integer variables"):
-        kd.solve(loss, X, KL)
-
-
 @pytest.mark.parametrize(("loss_name", "ball_name"), PAIRS[::5])
 def test_a_theta_that_differs_from_the_solvers_is_caught(loss_name, ball_name, monkeypatch):
     loss, data = make_loss(loss_name), make_data(loss_name, 15)

@@ -13,6 +13,7 @@ from kerneldro.losses.biaffine import Coefficients
 from kerneldro.losses.piecewise import Biaffine
 from kerneldro.numerics.feasible import Constraint
 from kerneldro.numerics.layout import Layout
+from kerneldro.numerics.tolerances import EPS
 
 Sides = tuple[Array | None, Array | None, list[Constraint]]
 
@@ -124,7 +125,13 @@ class MeanCVaR(Biaffine):
             return plain
         if (given := plain.theta) is not None:
             given = np.append(given, np.abs(given[:-1] - self.previous))
-        return Restated(_WithTrades(self), given, lambda theta: theta[:size])
+        return Restated(_WithTrades(self), given, self._without_trades)
+
+    def _without_trades(self, theta: Array) -> Array:
+        """A share that is not traded stays as it was, to the last bit."""
+        shares, tau, _ = np.split(theta, [len(theta) // 2, len(theta) // 2 + 1])
+        is_kept = np.abs(shares - self.previous) <= 16 * EPS
+        return np.append(np.where(is_kept, np.asarray(self.previous), shares), tau)
 
     def pieces_at(self, theta: Array, points: Array) -> Array:
         cost, tau = -(points @ theta[:-1]), theta[-1]

@@ -25,7 +25,7 @@ from kerneldro.numerics.frame import FAR, Frame
 from kerneldro.numerics.layout import Layout
 from kerneldro.numerics.rows import Root
 from kerneldro.numerics.tolerances import EPS, FLOOR, NEAR_VERTEX
-from kerneldro.numerics.vertices import corrected
+from kerneldro.numerics.vertices import corrected, shortened
 from kerneldro.numerics.whitening import VERY_FAR, aligned, column_spreads, whiten
 
 
@@ -176,7 +176,13 @@ class PiecewiseObjective(Polyhedral, Conic):
             gradients = slopes[piece, term, places] - slopes[leads[term, point], term, places]
             rows.append(layout.rows(gradients, term).array())
             excess.append(pieces[piece, term, point] - tops[term, point])
-        return corrected(theta, np.vstack(rows), np.concatenate(excess), is_free) if rows else theta
+        if not rows:
+            return theta
+        theta = corrected(theta, matrix := np.vstack(rows), np.concatenate(excess), is_free)
+        # An entry that is solved for with others keeps their round-off.
+        is_tied = matrix[np.count_nonzero(matrix, axis=1) > 1].any(axis=0) & is_free
+        theta[is_tied] = shortened(theta[is_tied])
+        return theta
 
     def _magnitude(self, x: Array) -> float:
         """A typical row's terms. Each row is judged alone for whether they are only round-off."""

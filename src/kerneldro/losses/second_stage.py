@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,15 +45,23 @@ class SecondStage:
     def __init__(self, stated: Stated, size: int, points: Array) -> None:
         import cvxpy as cp
 
-        self._stated, self._points = stated, points
+        self._stated, self._points, self._size = stated, points, size
         theta = cp.Variable(size)
-        form = self._compiled(theta, [theta])
+        self._form = form = self._compiled(theta, [theta])
         self.width = form.matrix.shape[1]
-        # A function of θ alone, such as a norm, compiles to a variable that the rows share.
-        self.has_tangents = form.cones.are_linear and not (
-            form.is_whole.any() or _shared(form, size)
-        )
-        self._blocks = _Blocks(form, size) if self.has_tangents else None
+        if form.is_whole.any() and not form.cones.are_linear:
+            raise ValueError("a second stage with whole numbers must be piecewise linear")
+        # A function of θ alone, such as a norm, compiles to a variable that the rows share too.
+        self._may_share = bool(_shared(form, size))
+        self.has_tangents = form.cones.are_linear and not (form.is_whole.any() or self._may_share)
+
+    @cached_property
+    def _blocks(self) -> "_Blocks":
+        return _Blocks(self._form, self._size)
+
+    @cached_property
+    def _curved(self) -> ConeProgram:
+        return ConeProgram(self._form)
 
     @quiet_sums()
     def _compiled(self, theta: Any, tracked: list[Any]) -> StandardForm:
@@ -62,7 +71,7 @@ class SecondStage:
         return standard_form([*tracked, above], [losses <= above, *own])
 
     def at(self, theta: Array) -> Tangents:
-        found = self._afresh(theta) if self._blocks is None else self._blocks.at(theta)
+        found = self._solved(theta)
         if found is Ending.INFEASIBLE:
             raise NoSecondStageError("a row has no feasible second stage")
         if found is Ending.UNBOUNDED:
@@ -73,23 +82,21 @@ class SecondStage:
             raise SolverError("the second stage could not be solved; rescale the data")
         return found
 
-    @quiet_sums()
-    def _afresh(self, theta: Array) -> Tangents | Ending:
-        """With θ as a constant."""
+    def _solved(self, theta: Array) -> Tangents | Ending:
         import cvxpy as cp
 
-        form = self._compiled(cp.Constant(theta), [])
-        if rows := _shared(form, 0):
-            raise ValueError(SHARED.format(*rows))
-        if form.cones.are_linear:
-            found = _Blocks(form, 0).at(np.zeros(0))
-            return found if isinstance(found, Ending) else Tangents(found.losses)
-        if form.is_whole.any():
-            raise ValueError("a second stage with whole numbers must be piecewise linear")
-        program, costs = ConeProgram(form), np.zeros(form.matrix.shape[1])
-        costs[form.tracked] = 1 / program.units[form.tracked]
-        least = program.solve(costs)
-        return least if isinstance(least, Ending) else Tangents(least.columns[form.tracked])
+        if self.has_tangents:
+            return self._blocks.at(theta)
+        if self._may_share or self._form.cones.are_linear:
+            if rows := _shared(form := self._compiled(cp.Constant(theta), []), 0):
+                raise ValueError(SHARED.format(*rows))
+            if form.cones.are_linear:
+                found = _Blocks(form, 0).at(np.zeros(0))
+                return found if isinstance(found, Ending) else Tangents(found.losses)
+        (own, above), costs = np.split(self._form.tracked, [self._size]), np.zeros(self.width)
+        costs[above] = 1 / self._curved.units[above]
+        least = self._curved.given(own, theta).solve(costs)
+        return least if isinstance(least, Ending) else Tangents(least.columns[above])
 
     def values(self, theta: Array, first_row: int = 0) -> Array:
         """`at`, with an error that names the row."""
@@ -105,7 +112,7 @@ class SecondStage:
 
     def _is_feasible(self, theta: Array, end: int) -> bool:
         part = SecondStage(self._stated, len(theta), self._points[:end])
-        return part._afresh(theta) is not Ending.INFEASIBLE
+        return part._solved(theta) is not Ending.INFEASIBLE
 
 
 def in_parts(stated: Stated, size: int, points: Array) -> Callable[[Array], Array]:

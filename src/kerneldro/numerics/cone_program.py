@@ -1,11 +1,12 @@
 """A compiled cone program in the user's units, which a solver sees in units near 1."""
 
+import copy
 from threading import Event
 from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.checks import Array, Index
 from kerneldro.numerics.cones import Cones
 from kerneldro.numerics.cvxpy_bridge import SEARCH_GAPS, attempts, run
 from kerneldro.numerics.endings import Ending, Optimum
@@ -59,6 +60,13 @@ class ConeProgram:
         if isinstance(found, Ending):
             return found
         return Optimum(found.columns * self.units, found.bound * unit)
+
+    def given(self, columns: Index, values: Array) -> "ConeProgram":
+        """With these columns fixed, in the units that suit them all."""
+        twin, is_free = copy.copy(self), ~np.isin(np.arange(len(self.units)), columns)
+        twin.limits = self.limits - self.matrix[:, columns] @ (values / self.units[columns])
+        twin.matrix = (self.matrix * is_free).tocsr()
+        return twin
 
     def _by_name(
         self, backend: str, costs: Array, matrix: Any, limits: Array, cones: Cones

@@ -11,10 +11,11 @@ import numpy as np
 from kerneldro.checks import Array
 from kerneldro.numerics.tolerances import NO_LIMIT
 
-#: A limit this many bits above its row is only a large number, and is fitted again without weight.
-OUTLYING_BITS, MOST_FITS = 6, 6
+#: An entry this many bits below its row is negligible, and a limit as far from the others is
+#: round-off or only a large number. They are fitted again with next to no weight.
+OUTLYING_BITS, MOST_FITS = 8, 6
 #: A bound is more often such a number than another limit is.
-BOUND_WEIGHT = 0.01
+BOUND_WEIGHT = 0.3
 
 
 def units(matrix: Any, limits: Array, is_whole: Array, ties: Any = None) -> tuple[Array, Array]:
@@ -31,22 +32,25 @@ def units(matrix: Any, limits: Array, is_whole: Array, ties: Any = None) -> tupl
         (np.ones(count), (np.arange(count), entries.col)), (len(rows), width)
     )
     design = sparse.hstack([ties[rows], -columns], format="csr")
-    first = np.where(np.bincount(entries.row, minlength=height)[limited] == 1, BOUND_WEIGHT, 1.0)
-    weights, fitted = np.append(np.ones(count), first), np.zeros(design.shape[1])
+    _, values, repeats = np.unique(logs[count:], return_inverse=True, return_counts=True)
+    is_bound = np.bincount(entries.row, minlength=height)[limited] == 1
+    weights = first = np.append(
+        np.ones(count), np.where(is_bound, BOUND_WEIGHT, 1) / repeats[values]
+    )
+    fitted = np.zeros(design.shape[1])
     for _ in range(MOST_FITS):
         normal = design.T @ (design * weights[:, None]).tocsr()
         jacobi = sparse.diags_array(1 / np.where(normal.diagonal() > 0, normal.diagonal(), 1.0))
         fitted = cg(normal, design.T @ (weights * logs), fitted, rtol=1e-7, maxiter=300, M=jacobi)[
             0
         ]
-        above = (logs - design @ fitted)[count:]
-        # Above the smaller limits, since the large ones may have drawn the fit to themselves.
-        above -= min(np.quantile(above, 0.1, method="lower"), 0) if len(above) else 0
-        if np.array_equal(
-            refitted := first * np.where(above > OUTLYING_BITS, 1e-6, 1.0), weights[count:]
-        ):
+        below = design @ fitted - logs
+        if len(limited):
+            middle = np.quantile(below[count:], 0.5, weights=first[count:], method="inverted_cdf")
+            below[count:] = np.abs(below[count:] - middle)
+        weights, before = first * np.where(below > OUTLYING_BITS, 1e-6, 1.0), weights
+        if (weights == before).all():
             break
-        weights[count:] = refitted
     of_rows, of_columns = fitted[: ties.shape[1]], fitted[ties.shape[1] :]
     # A step of a whole number must not be lost in the tolerance, so the other units follow it down.
     shift = max(float(np.median(of_columns[is_whole])), 0.0) if is_whole.any() else 0.0

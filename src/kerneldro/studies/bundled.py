@@ -59,9 +59,9 @@ BUNDLED = {
         ServiceLevel,
         {
             "n": [30, 300],
-            "trials": 50,
+            "trials": 25,
             "test_size": 20_000,
-            "choose": ["holdout"],
+            "choose": ["cv"],
             "balls": {
                 "wasserstein": {"radius": [0.03, 0.1, 0.3, 1.0], "norm": 1},
                 "kl": {"radius": [0.003, 0.01, 0.03, 0.1]},

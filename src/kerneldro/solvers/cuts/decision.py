@@ -203,7 +203,8 @@ class CutProblem:
             )
             if found.ending is Ending.UNBOUNDED:
                 raise ValueError(self.owners[0].why_unattained())
-            if found.ending is Ending.INFEASIBLE and found.on_edge is None:
+            # A solver often fails just where there is nothing to find.
+            if found.ending is not None and found.on_edge is None:
                 self._explain_infeasible(radius, tol)
         advice = f" The closest was {closest:.1e}.{tol_advice(closest)}" if closest < 0.03 else ""
         raise SolverError(
