@@ -20,7 +20,7 @@ from kerneldro.solvers import search
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from soak import decisions, driver, own_losses, whole_box
+from soak import ambiguity, decisions, driver, own_losses, whole_box
 
 HANG_SECONDS = 20
 
@@ -28,6 +28,8 @@ HANG_SECONDS = 20
 def run_one(options: argparse.Namespace, seed: int) -> driver.Outcome:
     codes = options.missing_codes or seed % 3 == 0
     try:
+        if options.ambiguity:
+            return ambiguity.run(seed)
         if options.decisions:
             return decisions.run(seed)
         if options.whole_box:
@@ -72,6 +74,9 @@ def main() -> None:
     )
     parser.add_argument(
         "--decisions", action="store_true", help="second stages, whole numbers and risk limits"
+    )
+    parser.add_argument(
+        "--ambiguity", action="store_true", help="groups, own balls, costs and bandwidths"
     )
     options = parser.parse_args()
     seeds, outcomes = range(options.first_seed, options.first_seed + options.solves), []

@@ -91,7 +91,7 @@ own_data:
   quantile: 0.5          # for pinball
   delta: 1.0             # for huber, in standard deviations of the target
   l2: null               # on standardised coefficients; null is 0, or 0.01 in classification
-  balls: [mmd, wasserstein, chi2, kl]  # also pearson, cvar, tv
+  balls: [mmd, wasserstein, chi2, kl]  # also pearson, cvar, tv; and group, of group_column
   radius: [0.003, 0.01, 0.03, 0.1, 0.3, 1.0]  # to choose among, with 0
   choose_by: mean        # or the loss of the worst_tenth of rows, or of the worst_group
   kernel: gaussian       # for mmd; or laplace, matern

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from kerneldro import bounds
-from kerneldro.api import solve, solve_path, worst_case
+from kerneldro.api import solve, solve_path, worst_case, worst_weights
 from kerneldro.balls.capped import CVaRBall, TVBall
 from kerneldro.balls.chi_square import ChiSquareBall
+from kerneldro.balls.convex import ConvexBall
 from kerneldro.balls.divergence import DivergenceBall
+from kerneldro.balls.group import GroupBall
 from kerneldro.balls.kl import KLBall
 from kerneldro.balls.mmd import MMDBall
 from kerneldro.balls.wasserstein import WassersteinBall
@@ -37,9 +39,11 @@ __all__ = [
     "Box",
     "CVaRBall",
     "ChiSquareBall",
+    "ConvexBall",
     "ConvexLoss",
     "DivergenceBall",
     "GaussianKernel",
+    "GroupBall",
     "Hinge",
     "Huber",
     "KLBall",
@@ -72,6 +76,7 @@ __all__ = [
     "solve",
     "solve_path",
     "worst_case",
+    "worst_weights",
 ]
 
 

@@ -1,11 +1,13 @@
 """The entry points: check the arguments, build the problem, and solve it."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from kerneldro import given_losses
 from kerneldro.balls.base import Ball, Centre, Region
 from kerneldro.checks import (
     Array,
@@ -163,6 +165,40 @@ def worst_case(
     return _solve(request, fixed, [_radius(ball)], solver, tol, progress, time_limit)[0]
 
 
+def worst_weights(
+    losses: ArrayLike,
+    ball: Ball,
+    points: ArrayLike | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    tol: float | None = None,
+) -> Solution:
+    """Find the weights in `ball` that make the mean of these losses largest.
+
+    Parameters
+    ----------
+    losses : one for each row of `points`, and then one for each of the ball's `extra_support`.
+    ball : any on a finite support.
+    points : shape (n, d). MMD and Wasserstein need them, as does a function that reads rows.
+    sample_weight, tol : as in `solve`.
+
+    Returns
+    -------
+    A `Solution` with `value` and `weights`. Its `theta` is empty.
+
+    Raises
+    ------
+    ValueError : for a loss that is not finite, or a ball that moves the rows.
+
+    Examples
+    --------
+    >>> import kerneldro as kd
+    >>> worst_weights([1.0, 4.0, 2.0, 3.0], kd.CVaRBall(1)).weights
+    array([0. , 0.5, 0. , 0.5])
+    """
+    return given_losses.solve(losses, checked_ball(ball), _radius(ball), points, sample_weight, tol)
+
+
 def _radius(ball: Ball | None) -> float:
     if ball is None:
         return 0.0
@@ -200,6 +236,8 @@ def _solve(
     with limited(so_far, progress, seconds):
         for region, stage in _stages(request, support, centre, rising):
             so_far.region, so_far.radius, so_far.problem = region, stage[0], None
+            if region.is_estimated:
+                so_far.least = -math.inf  # A smaller radius need not bound the user's own set.
             if by_cuts:
                 solved = solve_by_cuts(so_far, region, limits, stage, backend, tol)
             else:
@@ -214,13 +252,15 @@ def _solve(
 
 def _stages(
     request: Request, support: Array, centre: Array, rising: list[float]
-) -> list[tuple[Region, list[float]]]:
-    stages: list[tuple[Region, list[float]]] = []
+) -> Iterator[tuple[Region, list[float]]]:
+    """Each region, and the radii that it serves."""
+    ball, positives = request.ball, [each for each in rising if each]
     if 0 in rising:
-        stages.append((Centre(support, centre), [0.0]))
-    if request.ball is not None and (positives := [each for each in rising if each]):
-        stages.append((request.ball.bind(support, centre, len(request.rows)), positives))
-    return stages
+        yield Centre(support, centre), [0.0]
+    if ball is not None and ball.is_nested and positives:
+        yield ball.bind(support, centre, len(request.rows)), positives
+    elif ball is not None:
+        yield from ((ball.at(r).bind(support, centre, len(request.rows)), [r]) for r in positives)
 
 
 def _as_asked(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from kerneldro.balls.capped import CVaRBall, TVBall
 from kerneldro.balls.chi_square import ChiSquareBall
+from kerneldro.balls.group import GroupBall
 from kerneldro.balls.kl import KLBall
 from kerneldro.balls.mmd import MMDBall
 from kerneldro.balls.wasserstein import WassersteinBall
@@ -37,7 +38,7 @@ BALLS = {
     "wasserstein": Entry(
         "Wasserstein",
         WassersteinBall,
-        ("radius", "norm", "order", "domain", "extra_support"),
+        ("radius", "norm", "order", "domain", "extra_support", "cost", "label_cost"),
         "esfahani2018",
     ),
     "chi2": Entry("χ²", ChiSquareBall, ("radius", "form"), "bental2013"),
@@ -47,6 +48,7 @@ BALLS = {
     ),
     "cvar": Entry("CVaR", CVaRBall, ("radius",), "rockafellar2000"),
     "tv": Entry("TV", TVBall, ("radius",), "bental2013"),
+    "group": Entry("Groups", GroupBall, ("radius",), "sagawa2020"),
 }
 #: The first of each is the default.
 REGRESSION_LOSSES = {

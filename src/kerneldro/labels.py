@@ -17,7 +17,7 @@ def columns_of(data: Any) -> Labels | None:
 
 
 def index_of(data: Any) -> Labels | None:
-    return list(data.index) if hasattr(data, "iloc") else None
+    return data.index.tolist() if hasattr(data, "iloc") else None
 
 
 def labels_of(value: Any) -> Labels | None:

@@ -30,10 +30,12 @@ class Request(NamedTuple):
         rows, columns = as_points("data", data), columns_of(data)
         if sample_weight is not None:
             sample_weight = in_order("sample_weight", sample_weight, index_of(data))
+        if ball is not None:
+            ball = checked_ball(ball).matched(columns).suited_to(loss).placed(rows, index_of(data))
         request = cls(
             loss.matched(columns),
             rows,
-            None if ball is None else checked_ball(ball).matched(columns),
+            ball,
             as_distribution("sample_weight", sample_weight, len(rows)),
             [each.matched(columns) for each in as_risk_limits(subject_to)],
             columns,

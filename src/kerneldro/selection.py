@@ -130,7 +130,7 @@ def choose_radius(
             "sample_weight": weights[fitted],
             "subject_to": request.limits,
         }
-        return solve_path(request.loss, rows[fitted], request.ball, radii, **given)
+        return solve_path(request.loss, rows[fitted], request.ball.on_rows(fitted), radii, **given)
 
     scores = rule.scores(decide, candidates, request.loss, request.limits, rows, weights, pairs)
     radius = rule.best(candidates, scores)

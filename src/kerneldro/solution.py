@@ -73,7 +73,7 @@ class Solution:
     theta : the decision. For a linear model: the coefficients, then the intercept.
     decision : the same as a Series, with a DataFrame's names if the loss is built in.
     value : a bound on the worst-case expected loss of `theta`.
-    upper_bound_proved : False where `value` rests on a local search, and so is an estimate.
+    upper_bound_proved : False where `value` rests on a local search or on a `ConvexBall`.
     lower_bound : the optimal value lies between this and `value`.
     gap : `value` less `lower_bound`.
     lower_bound_proved : False where the lower bound rests on a numerical minimum of your own

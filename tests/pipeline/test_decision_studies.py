@@ -1,4 +1,4 @@
-"""Studies with limits, second stages, labels and trading costs."""
+"""Studies with limits, second stages, labels, groups and costs."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,7 @@ import pytest
 from running import study_tables
 
 import kerneldro as kd
+from kerneldro.studies.logistic import LogisticModel
 from kerneldro.studies.loop import generator
 from kerneldro.studies.lot_sizing import LotSizing
 from kerneldro.studies.service_level import ServiceLevel
@@ -48,16 +49,16 @@ def test_a_study_says_how_often_its_limit_is_broken():
 
 
 def test_lot_sizing_is_scored_on_new_second_stages():
-    given = {"parameters": {"sites": 3}, "n": 8, "trials": 2, "test_size": 50, "choose": "holdout"}
+    given = {"parameters": {"sites": 3}, "n": 8, "trials": 2, "test_size": 100, "choose": "holdout"}
     row = study_tables("lot_sizing", balls={"kl": {"radius": 0.1}}, **given)["trials"].iloc[-1]
     study, stock = LotSizing(sites=3), row.filter(like="decision: ").to_numpy(float)
-    losses = [study.loss()(stock, [each])[0] for each in study.sample(generator(0, -1), 50)]
+    losses = [study.loss()(stock, [each])[0] for each in study.sample(generator(0, -1), 100)]
     assert row["risk"] == pytest.approx(np.mean(losses))
 
 
 def test_a_studys_labels_count(here):
     (here / "shop.py").write_text(LABELLED)
-    given = {"n": 5, "trials": 2, "test_size": 10, "balls": {"kl": {"radius": 0.1}}}
+    given = {"n": 5, "trials": 2, "test_size": 100, "balls": {"kl": {"radius": 0.1}}}
     trials = study_tables("shop", study="shop.py", **given)["trials"]
     assert trials["risk"].to_numpy() == pytest.approx(trials["decision: theta[1]"].to_numpy())
 
@@ -90,3 +91,73 @@ def test_each_series_trades_from_its_own_shares(here):
         assert stored == pytest.approx(wealth, rel=1e-6)
     assert (found["summary"]["trials"] == 3).all()
     assert (found["chosen"]["trials"] == 3).all()
+
+
+GROUPED = """
+import numpy as np
+import pandas as pd
+import kerneldro as kd
+
+
+class Table(kd.Study):
+    cost = 3.0
+
+    def loss(self):
+        return kd.SquaredError()
+
+    def data(self):
+        return pd.DataFrame({"y": [0.0] * 20 + [6.0] * 10}, list("a" * 20 + "b" * 10))
+
+    def groups(self, rows):
+        return rows.index
+
+
+class Law(kd.Study):
+    loss = Table.loss
+
+    def sample(self, rng, n):
+        return rng.permutation([0.0] * (n - 5) + [6.0] * 5)
+
+    def groups(self, rows):
+        return rows > 1
+"""
+
+
+@pytest.mark.parametrize("name", ["Table", "Law"])
+def test_a_studys_groups_follow_their_rows(here, name):
+    (here / "own.py").write_text(GROUPED)
+    given = {
+        "n": 20,
+        "trials": 3,
+        "test_size": 100,
+        "choose": "cv",
+        "balls": {"group": {"radius": 1}},
+    }
+    trials = study_tables("own", study=f"own.py:{name}", **given)["trials"].query("radius == 1")
+    assert trials["decision: theta[0]"].tolist() == pytest.approx([3] * 3, abs=1e-4)
+
+
+def test_a_balls_cost_gives_way_to_the_studys(here):
+    (here / "own.py").write_text(GROUPED)
+    balls = {"wasserstein": {"radius": 0.1, "order": 2, "cost": [[2], ["inf"]]}}
+    table = study_tables("own", study="own.py:Table", n=20, trials=2, balls=balls)["summary"]
+    erm, moved, still = table["mean_value"]
+    assert (table["cost"] == 3).all()
+    assert table["method_cost"].nunique() == 2
+    assert still == pytest.approx(erm)
+    assert moved == pytest.approx((erm**0.5 + 0.05) ** 2, rel=1e-3)
+
+
+def test_the_logistic_study():
+    study, theta = LogisticModel(d=3), np.array([4, 1, -1, 0.3])
+    losses = study.loss()(theta, study.sample(generator(0), 1_000_000))
+    assert study.risk(theta) == pytest.approx(losses.mean(), abs=4 * losses.std() / 1000)
+    balls = {
+        "wasserstein": {"radius": 0.01, "label_cost": [1, "inf"], "cost": [1, 1, 2]},
+        "mmd": {"radius": 0.01, "bandwidth": [[2, 2, 2, 2], 2]},
+    }
+    table = study_tables("logistic", parameters={"d": 3}, n=30, trials=2, balls=balls)["summary"]
+    erm, flipped, kept, each, one = table["mean_value"]
+    assert erm < kept < flipped
+    assert each == pytest.approx(one)
+    assert (table["mean_excess_risk"] > 0).all()

@@ -14,7 +14,7 @@ import kerneldro as kd
 from soak import stated
 from soak.driver import Outcome
 
-REWEIGHTING = ["erm", "kl", "cvar", "tv", "pearson", "mmd", "support"]
+REWEIGHTING = ["erm", "kl", "cvar", "tv", "pearson", "mmd", "support", "groups", "means"]
 KINDS = ["pieces", "pieces", "shipping", "rationing", "curved"]
 #: The accuracy of the models by hand.
 SLACK = 2e-6
@@ -109,6 +109,10 @@ class Case:
             "pearson": lambda: kd.ChiSquareBall(radius, form="pearson"),
             "mmd": lambda: kd.MMDBall(radius, kernel=kd.GaussianKernel(stated.BANDWIDTH * unit)),
             "support": lambda: kd.WassersteinBall(length, domain="support"),
+            "groups": lambda: kd.GroupBall(radius, lambda z: stated.group_of((z / unit).round(9))),
+            "means": lambda: kd.ConvexBall(
+                lambda q, p, z, r: [cp.norm(z.T @ (q - p)) <= r], length
+            ),
             "space": lambda: kd.WassersteinBall(length, norm=self.norm),
             "box": lambda: kd.WassersteinBall(
                 length, norm=self.norm, domain=kd.Box(0, self.side() * unit)

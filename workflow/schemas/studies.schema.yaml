@@ -51,11 +51,28 @@ additionalProperties:
               ordered: true
               minItems: 1
               items:
-                type: [number, string]
+                type: [number, string, array]
+                vector: true  # Its order and repeats count.
+                items: {type: number, exclusiveMinimum: 0}
                 exclusiveMinimum: 0
                 pattern: ^median$
                 keywords: true
                 expected: "'median' or a number above 0"
+            cost:
+              type: array
+              of_vectors: true  # A flat list is one of them.
+              ordered: true
+              minItems: 1
+              items:
+                type: array
+                vector: true
+                expected: a list with a cost for each column
+                items: &cost
+                  type: [number, string]
+                  exclusiveMinimum: 0
+                  pattern: ^inf$
+                  expected: a number above 0, or inf
+            label_cost: {type: array, ordered: true, minItems: 1, items: *cost}
             nu: {type: array, minItems: 1, items: {type: number, enum: [0.5, 1.5, 2.5]}}
             norm:
               type: array

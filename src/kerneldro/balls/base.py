@@ -1,15 +1,16 @@
 """What every ball has. A solver asks for a subclass of `Region`."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro.checks import Array, Index, as_points, non_negative
 from kerneldro.domains import Box
-from kerneldro.labels import ByName
+from kerneldro.labels import ByName, Labels
 from kerneldro.losses.base import FixedTheta, Loss, Objective, Setting, Slopes
 from kerneldro.numerics.rows import row_lengths
 from kerneldro.printing import PrintsAsCall
@@ -63,6 +64,11 @@ class Move(NamedTuple):
 class Ball(PrintsAsCall, ByName, ABC):
     """The distributions within `radius` of the data. `solve_path` needs no radius."""
 
+    #: True if a larger radius is known to hold a smaller one's distributions.
+    is_nested = True
+    #: False if the rows' weights alone define it.
+    reads_rows = True
+
     def __init__(
         self, radius: float | None = None, *, extra_support: ArrayLike | None = None
     ) -> None:
@@ -75,6 +81,27 @@ class Ball(PrintsAsCall, ByName, ABC):
 
     def check(self, loss: Loss, name: str, points: Array) -> None:
         """Raise ValueError if these points cannot be part of the support."""
+
+    def at(self, radius: float) -> Self:
+        twin = copy.copy(self)
+        twin.radius = radius
+        return twin
+
+    def suited_to(self, loss: Loss) -> Self:
+        """With what it must know of the loss. Raises ValueError if it cannot take it."""
+        return self
+
+    def given(self, groups: Callable[[], Any]) -> Self:
+        """With these groups, if it needs some and has none."""
+        return self
+
+    def placed(self, rows: Array, index: Labels | None = None) -> Self:
+        """With whatever it has for each row in the order of these."""
+        return self
+
+    def on_rows(self, rows: Index) -> Self:
+        """For some of the rows that it was placed on."""
+        return self
 
     @abstractmethod
     def bind(self, support: Array, centre: Array, data_rows: int) -> "Region":
@@ -92,9 +119,15 @@ class Region(ABC):
     sampled_box: Box | None = None
     #: True if some of its problems have no solver but CVXPY.
     may_need_cvxpy = False
+    #: True if both bounds rest on a solver's accuracy.
+    is_estimated = False
 
     def __init__(self, support: Array, centre: Array) -> None:
         self.support, self.centre = support, centre
+
+    def kept(self, by_row: Array) -> Array:
+        """Of values for the rows that the user gave, those of `support`."""
+        return by_row
 
     def given_row(self, row: int) -> int:
         """Its number among the rows that the user gave."""
@@ -165,9 +198,12 @@ class ConicRegion(Region):
 class WeightedRows(Region):
     """A ball that cannot use the rows of no weight. They are left out, so they change nothing."""
 
-    def __init__(self, support: Array, centre: Array) -> None:
-        self._given_support, self._used = support, centre > 0
+    def __init__(self, support: Array, centre: Array, used: Array | None = None) -> None:
+        self._given_support, self._used = support, centre > 0 if used is None else used
         super().__init__(support[self._used], centre[self._used])
+
+    def kept(self, by_row: Array) -> Array:
+        return by_row[self._used]
 
     def reach(self) -> Array:
         return self.centre

@@ -39,8 +39,10 @@ class BoxTransport(Moving):
 
     may_need_cvxpy = True
 
-    def __init__(self, support: Array, centre: Array, norm: float, box: Box) -> None:
-        super().__init__(support, centre, norm)
+    def __init__(
+        self, support: Array, centre: Array, norm: float, rates: Array | None, box: Box
+    ) -> None:
+        super().__init__(support, centre, norm, rates)
         self.box = box
         self._separated: dict[Loss, AffinePieces] = {}
 
@@ -66,22 +68,26 @@ class BoxTransport(Moving):
         return self._separated[loss]
 
     def _measure_room(self, loss: AffinePieces) -> None:
-        """How far each row can go up and down in each column, after flipping it by its sign."""
+        """The cost of each row's way up and down in each column, after flipping it by its sign."""
         _, self.signs, self.owners = loss.piece_slopes(self.support)
         low, high = self.box.sides(self.support, loss.has_labels)
         room = np.zeros((2, *self.support.shape))
         movable = self.support[:, : len(low)]
         room[..., : len(low)] = high - movable, movable - low
+        if self.rates is not None:
+            room = np.divide(room, self.rates, out=np.zeros(room.shape), where=self.rates > 0)
         self.up, self.down = np.where(self.signs[:, None] > 0, room, room[::-1])
 
     def loss_slopes(self, loss: Any) -> Slopes:
         """Shape (pieces, columns): each column's slope in its own term."""
-        return self.separable(loss).piece_slopes(self.support).slopes
+        return self.separable(loss).piece_slopes(self.support).slopes.by_column(self.rates)
 
     def bind(self, loss: Loss, radius: float, whitened: bool = False) -> Objective:
         separable = self.separable(loss)
         reach = np.minimum(np.minimum(self.up, radius), np.minimum(self.down, radius)).mean(axis=0)
-        return separable.bind_in(self.support, Setting(reach, in_full=True, whitened=whitened))
+        return separable.bind_in(
+            self.support, Setting(self.in_data_units(reach), in_full=True, whitened=whitened)
+        )
 
     def stand_in(self, loss: Loss, radius: float) -> Move:
         rooms = np.minimum(np.maximum(self.up, self.down), radius).mean(axis=0)
@@ -158,7 +164,7 @@ class BoxTransport(Moving):
         place = chosen[self.owners].T, rows[:, None], columns
         # A flow with no mass is the limit of ever less mass going ever farther.
         rays, slopes = (flows * (masses == 0)).sum(axis=1), self.slopes_in_theta(loss)
-        shifts = self.signs[rows, None] * flows[place] / masses[place]
+        shifts = self.in_data_units(self.signs[rows, None] * flows[place] / masses[place])
         still = np.arange(len(self.centre) if primal.staying else 0)
         rows, on_pieces = np.append(rows, still), np.arange(len(shares))[:, None, None] == chosen
         return Move(
@@ -191,7 +197,10 @@ class BoxTransport(Moving):
 
         (count, columns), by_row = self.support.shape, self.norm != 1
         pieces, slopes = objective.conic_pieces(x), self.slopes(objective)
-        length = max(radius, typical(self.support - middle(self.support)))
+        spreads = self.support - middle(self.support)
+        if self.rates is not None:
+            spreads = np.divide(spreads, self.rates, out=0 * spreads, where=self.rates > 0)
+        length = max(radius, typical(spreads))
         lam, levels = cp.Variable(nonneg=True), cp.Variable((len(pieces[0]), count))
         shape, above, balances, constraints = (count if by_row else 1, columns), [], [], []
         for terms, matrix, offset in zip(

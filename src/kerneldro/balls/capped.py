@@ -41,6 +41,8 @@ class CVaRBall(Ball):
     3.5
     """
 
+    reads_rows = False
+
     def __init__(self, radius: float | None = None) -> None:
         super().__init__(radius)
 
@@ -68,6 +70,8 @@ class TVBall(Ball):
     >>> round(kd.worst_case(kd.AbsoluteError(), [0.0], [1.0, 2.0, 3.0, 4.0], TVBall(0.25)).value, 9)
     3.25
     """
+
+    reads_rows = False
 
     def __init__(self, radius: float | None = None) -> None:
         super().__init__(radius)

@@ -31,6 +31,8 @@ class ChiSquareBall(Ball):
     0.6
     """
 
+    reads_rows = False
+
     def __init__(self, radius: float | None = None, *, form: str = "neyman") -> None:
         super().__init__(radius)
         self.form = one_of("form", form, ("neyman", "pearson"))

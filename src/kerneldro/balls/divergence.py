@@ -14,6 +14,9 @@ from kerneldro.checks import Array
 from kerneldro.losses.base import Objective
 from kerneldro.numerics.accurate import typical
 
+#: Keeps a tilt's multiplier above 0 where the ball holds all the mass on the largest loss.
+LEAST_SMOOTHING = 1e-15
+
 
 class Tilt(NamedTuple):
     """The q that maximises qᵀl − multiplier·divergence, for losses shifted to a maximum of 0."""
@@ -58,6 +61,8 @@ class DivergenceBall(Ball):
     >>> round(kd.worst_case(kd.AbsoluteError(), [0.0], [0.0, 1.0], Variance(0.04)).value, 6)
     0.6
     """
+
+    reads_rows = False
 
     def __init__(self, radius: float | None = None) -> None:
         super().__init__(radius)
@@ -132,6 +137,8 @@ class DivergenceBall(Ball):
 
 
 class DivergenceRegion(Reweighting):
+    """`dual` may be the worst tilt's temperature, in the unit of `shortfalls`."""
+
     def __init__(self, support: Array, centre: Array, ball: DivergenceBall) -> None:
         super().__init__(support, centre)
         self.ball = ball
@@ -157,15 +164,23 @@ class DivergenceRegion(Reweighting):
             near = brentq(surplus, near, near + sign * stride, xtol=1e-13, disp=False)
         return self.ball.tilt(self.centre, shortfall, math.exp(near), mu), math.exp(near)
 
+    def shortfalls(self, losses: Array) -> tuple[Array, float]:
+        """Of each loss from the largest, in a typical one's unit; and that unit."""
+        largest = float(losses.max())
+        unit = max(typical(losses - largest), 1e-100 * (largest - losses.min()))
+        return (largest - losses) / unit, unit
+
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         losses = objective.values(x)
         largest = float(losses.max())
         if not 0 < largest - losses.min() < math.inf:
             return largest
         # Any multipliers give a bound; the worst tilt's give the least.
-        unit = max(typical(losses - largest), 1e-100 * (largest - losses.min()))
-        shortfall = (largest - losses) / unit
-        tilt, _ = self.worst_tilt(shortfall, radius, 1e-15, 1.0)
+        shortfall, unit = self.shortfalls(losses)
+        if dual is None:
+            tilt, _ = self.worst_tilt(shortfall, radius, LEAST_SMOOTHING, 1.0)
+        else:
+            tilt = self.ball.tilt(self.centre, shortfall, dual, LEAST_SMOOTHING)
         bound = tilt.offset + self._dual_value(-shortfall - tilt.offset, tilt.multiplier, radius)
         return largest + unit * (bound if bound < 0 else 0.0)
 

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from kerneldro.balls.base import ConicDual, ConicRegion, within
+from kerneldro.balls.transport_cost import TransportCost
 from kerneldro.checks import Array, Index
 from kerneldro.kernels.distances import row_blocks
 from kerneldro.losses.base import Objective
@@ -29,29 +29,34 @@ class Plan(NamedTuple):
 class FiniteSupport(ConicRegion):
     """`primal` is a Plan for the sources, the rows with p > 0. `dual` is the multiplier λ."""
 
-    def __init__(self, support: Array, centre: Array, norm: float, order: int) -> None:
+    def __init__(self, support: Array, centre: Array, cost: TransportCost) -> None:
         super().__init__(support, centre)
-        self.norm, self.order = norm, order
+        self.cost, self.order = cost, cost.order
         self.sources = np.flatnonzero(centre)
         self.p = centre[self.sources]
-
-    def _between(self, sources: Array, targets: Array) -> Array:
-        metric = {1: "cityblock", 2: "euclidean"}.get(self.norm, "chebyshev")  # type: ignore[call-overload]
-        distances = scipy.spatial.distance.cdist(sources, targets, metric)
-        return distances if self.order == 1 else distances**2
 
     @cached_property
     def costs(self) -> Array:
         """From each source to each point; or if those are too many, from an even sample."""
         stride = math.ceil(len(self.sources) * len(self.support) / MOST_STORED_PAIRS)
-        return self._between(self.support[self.sources[:: stride**2]], self.support)
+        return self.cost.between(self.support[self.sources[:: stride**2]], self.support)
+
+    @cached_property
+    def usual_cost(self) -> float:
+        return float(self.costs.mean(where=np.isfinite(self.costs))) or 1.0
+
+    def reach(self) -> Array:
+        if not self.cost.forbids_moves:
+            return super().reach()
+        is_reached = (self.centre > 0) | np.isfinite(self._least_costs)
+        return is_reached / is_reached.sum()
 
     def costs_to(self, targets: Index) -> Array:
         """From each source to the points in its row of `targets`."""
         if len(self.costs) == len(self.sources):
             return np.take_along_axis(self.costs, targets, axis=1)
         moves = (self.support[column] - self.support[self.sources] for column in targets.T)
-        return np.array([np.linalg.norm(each, self.norm, axis=1) for each in moves]).T ** self.order
+        return np.array([self.cost.of_moves(each) for each in moves]).T
 
     @cached_property
     def _least_costs(self) -> Array:
@@ -69,10 +74,12 @@ class FiniteSupport(ConicRegion):
             if is_stored:
                 yield band, self.costs[band].take(targets, axis=1)
             else:
-                yield band, self._between(self.support[self.sources[band]], points)
+                yield band, self.cost.between(self.support[self.sources[band]], points)
 
     def best_moves(self, losses: Array, lam: float) -> tuple[Index, Array]:
         """Each source's most rewarding target, and its loss net of the cost of going there."""
+        if self.cost.forbids_moves:
+            lam = max(lam, 1e-300)  # A forbidden move stays so at no price.
         if not lam:
             return np.full(len(self.p), losses.argmax()), np.full(len(self.p), losses.max())
         best, gains = self.sources.copy(), losses[self.sources]
@@ -112,16 +119,18 @@ class FiniteSupport(ConicRegion):
     ) -> ConicDual:
         import cvxpy as cp
 
-        unit = float(self.costs.mean()) or 1.0
+        unit, is_allowed = self.usual_cost, np.isfinite(self.costs)
+        costs = np.where(is_allowed, self.costs, 0.0)
         targets, sources = np.meshgrid(np.arange(len(self.support)), np.arange(len(self.sources)))
+        targets = np.where(is_allowed, targets, self.sources[:, None])
         lam, bounds = cp.Variable(nonneg=True), cp.Variable(len(self.support))
         gains = cp.Variable(len(self.sources))
-        moves = bounds[targets.ravel()] - lam * self.costs.ravel() / unit <= gains[sources.ravel()]
+        moves = bounds[targets.ravel()] - lam * costs.ravel() / unit <= gains[sources.ravel()]
 
         def read() -> tuple[Plan, float]:
             plan = Plan(targets, moves.dual_value.reshape(targets.shape))
-            return plan, lam.value * scale / unit if budget * unit < self.costs.max() else 0.0
+            return plan, lam.value * scale / unit if budget * unit < costs.max() else 0.0
 
         # A budget beyond the dearest move buys nothing more, and would spoil the scaling.
-        budget = min(radius**self.order / unit, 2 * float(self.costs.max()) / unit)
+        budget = min(radius**self.order / unit, 2 * float(costs.max()) / unit)
         return ConicDual(lam * budget + self.p @ gains, [losses <= bounds, moves], read)

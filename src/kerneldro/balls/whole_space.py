@@ -40,7 +40,7 @@ def _lengths(slopes: Array, norm: float) -> Array:
 def uphill(slope: Array, norm: float) -> Array:
     """The move of length 1 that gains most along `slope`."""
     if norm == 2:
-        return slope / np.linalg.norm(slope)
+        return slope / (np.linalg.norm(slope) or 1.0)
     return np.sign(slope) * (norm == math.inf or np.arange(len(slope)) == np.abs(slope).argmax())
 
 
@@ -53,11 +53,18 @@ def moved_by(points: Array, shifts: Array) -> Array:
 class Moving(WeightedRows, ConicRegion):
     """A ball that moves the rows, at a cost in some norm."""
 
-    def __init__(self, support: Array, centre: Array, norm: float) -> None:
+    def __init__(
+        self, support: Array, centre: Array, norm: float, rates: Array | None = None
+    ) -> None:
         super().__init__(support, centre)
+        #: How far a unit of cost moves each column, if not 1. Slopes are per unit of cost.
+        self.rates = rates
         self.norm, self.dual_norm = norm, DUAL_NORMS[norm]
         self._slopes_of: dict[Loss, Slopes] = {}
         self._last_slopes: tuple[Objective, Slopes] | None = None
+
+    def in_data_units(self, moves: Any) -> Any:
+        return moves if self.rates is None else moves * self.rates
 
     @abstractmethod
     def loss_slopes(self, loss: Any) -> Slopes:
@@ -88,7 +95,8 @@ class Moving(WeightedRows, ConicRegion):
     def bind(self, loss: Loss, radius: float, whitened: bool = False) -> Objective:
         self.slopes_in_theta(loss)
         # Of coefficients that predict alike, `bind` keeps the best for the Euclidean norm only.
-        return loss.bind_in(self.support, Setting(radius, self.norm != 2, whitened))
+        in_full = self.norm != 2 or self.rates is not None
+        return loss.bind_in(self.support, Setting(self.in_data_units(radius), in_full, whitened))
 
     def lipschitz_term(self, loss: Loss, radius: float) -> NormPenalty:
         return NormPenalty(grouped(self.slopes_in_theta(loss), self.dual_norm).scaled(radius))
@@ -121,7 +129,7 @@ class WholeSpace(Penalised):
                 "pieces, write it as a PiecewiseLinear. Otherwise domain='support' solves a "
                 "smaller ball, on the data and any extra_support."
             )
-        return loss.steepest_slopes(self.support, self.dual_norm)
+        return loss.steepest_per_cost(self.support, self.dual_norm, self.rates)
 
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         return float(self.centre @ objective.values(x) + radius * self.lengths(objective, x).max())
@@ -143,7 +151,7 @@ class WholeSpace(Penalised):
         for steepest in (-lengths).argsort()[:8]:
             if lengths[steepest] < (1 - 1e-8) * longest:
                 break
-            step = radius * uphill(slopes[steepest], self.norm)
+            step = self.in_data_units(radius * uphill(slopes[steepest], self.norm))
             ahead, behind = (fixed.loss.values(theta, self.support + s) for s in (step, -step))
             # Only rows that are on the steepest part of the loss already gain at the full rate.
             lost = radius * lengths[steepest] - (np.maximum(ahead, behind) - before)
@@ -176,7 +184,7 @@ class RootMeanSquare(Penalised):
                 f"on the whole space, a Wasserstein ball of order 2 takes SquaredError only, not "
                 f"{type(loss).__name__}; {advice}"
             )
-        return loss.score_slopes(self.support.shape[1]).reshaped(1, -1)
+        return loss.score_slopes(self.support.shape[1]).by_column(self.rates).reshaped(1, -1)
 
     def _residuals(self, objective: Objective, x: Array) -> Array:
         known: Any = objective
@@ -201,7 +209,8 @@ class RootMeanSquare(Penalised):
         root = math.sqrt(self.centre @ residuals**2)
         pattern = residuals / root if root else np.ones(len(residuals))
         shifts = np.outer(radius * pattern, uphill(self.slopes_at(fixed, NO_CHOICE)[0], self.norm))
-        return self.with_moves(0 * self.centre, moved_by(self.support, shifts), self.centre)
+        moved = moved_by(self.support, self.in_data_units(shifts))
+        return self.with_moves(0 * self.centre, moved, self.centre)
 
     def conic(
         self, objective: Objective, x: Any, losses: Any, radius: float, scale: float

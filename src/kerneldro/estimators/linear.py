@@ -15,7 +15,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kerneldro.api import solve
-from kerneldro.catalogue import CLASSIFICATION_LOSSES, KERNELS, REGRESSION_LOSSES, Entry, named
+from kerneldro.balls.base import Ball
+from kerneldro.balls.group import GroupBall
+from kerneldro.catalogue import (
+    BALLS,
+    CLASSIFICATION_LOSSES,
+    KERNELS,
+    REGRESSION_LOSSES,
+    Entry,
+    named,
+)
 from kerneldro.checks import Array, as_distribution, as_points, as_vector, non_negative
 from kerneldro.estimators.standardised import Standardised
 from kerneldro.solution import PrecisionWarning
@@ -23,7 +32,7 @@ from kerneldro.solution import PrecisionWarning
 
 class _LinearDRO(BaseEstimator):
     loss: str
-    ball: str
+    ball: Any
     radius: float
     l2: float
     kernel: Any
@@ -33,6 +42,8 @@ class _LinearDRO(BaseEstimator):
     random_state: Any
     # A model that was pickled without these has their defaults.
     fit_intercept, norm, order, domain = True, 2.0, 1, None
+    cost: Any = None
+    label_cost: float | None = None
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         for name in self._get_param_names():
@@ -54,28 +65,36 @@ class _LinearDRO(BaseEstimator):
         super().set_params(**params)
         return self
 
-    def _fit(self, entry: Entry, X: Array, y: Array, weights: Array, **options: Any) -> Array:
+    def _fit(
+        self, entry: Entry, X: Array, y: Array, weights: Array, groups: Any, **options: Any
+    ) -> Array:
         """Return one row of coefficients and intercept for each score."""
         columns, bounds = X.shape[1] + 1, None
         if not self.fit_intercept:
             free = np.tile(np.append(np.full(columns - 1, np.inf), 0.0), options.get("classes", 1))
             bounds = -free, free
         loss = entry.with_options(l2=self.l2, bounds=bounds, **options)
-        table = Standardised(
-            np.column_stack([X, y]), weights, loss, centred=bool(self.fit_intercept)
+        rows, own = (
+            np.column_stack([X, y]),
+            self.ball.matched(self._columns) if isinstance(self.ball, Ball) else None,
         )
+        asked = named("ball", self.ball, BALLS).build() if own is None else own
+        numbers = (
+            asked.given(lambda: groups).placed(rows).groups
+            if isinstance(asked, GroupBall)
+            else None
+        )
+        table = Standardised(rows, weights, loss, bool(self.fit_intercept), numbers)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
         radius = non_negative("radius", self.radius)
-        ball = table.ball(
-            self.ball,
-            radius,
-            rng,
-            self.jitter,
-            self.kernel,
-            self.domain,
-            norm=self.norm,
-            order=self.order,
-        )
+        if own is not None:
+            ball = table.adapted(own.at(radius) if own.radius is None else own)
+        else:
+            given = {name: getattr(self, name) for name in ("norm", "order", "cost", "label_cost")}
+            ball = table.ball(
+                self.ball, radius, rng, self.jitter, self.kernel, self.domain, **given
+            )
+            ball = ball.matched(self._columns)
         self.solution_ = solve(
             loss, table.data, ball, solver=self.solver, sample_weight=table.weights, tol=self.tol
         )
@@ -85,6 +104,11 @@ class _LinearDRO(BaseEstimator):
         self.worst_case_weights_ = table.row_weights(self.solution_)
         self.worst_case_loss_ = table.worst_case_loss(self.solution_)
         return table.original(self.solution_.theta).reshape(-1, columns)
+
+    @property
+    def _columns(self) -> list[Any] | None:
+        names = getattr(self, "feature_names_in_", None)
+        return None if names is None else [*names, "target"]
 
     def _training_data(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, **options: Any
@@ -117,13 +141,16 @@ class DRORegressor(RegressorMixin, _LinearDRO):
     ----------
     loss : "squared", "absolute", "pinball" or "huber".
     quantile, delta : those of "pinball" and of "huber".
-    ball : "mmd", "wasserstein", "chi2" (Neyman's), "pearson", "kl", "cvar" or "tv".
+    ball : "mmd", "wasserstein", "chi2" (Neyman's), "pearson", "kl", "cvar", "tv" or "group". Or a
+        ball, which then has its own radius and options. It sees the standardised rows (x, y), but
+        a box, extra support and a function for groups are in the data's units.
     radius : 0 gives the plain fit.
     l2 : adds (l2/2)‖standardised coefficients‖².
     fit_intercept : if False, the intercept is 0, and the columns are scaled but not centred.
     kernel : for "mmd": "gaussian" (the default), "laplace", "matern", or a kernel. A search may
         set `kernel__bandwidth`.
-    norm, order : for "wasserstein", as in `WassersteinBall`.
+    norm, order, cost : for "wasserstein", as in `WassersteinBall`. Costs and bandwidths are for
+        each standardised feature and then the target, whose name is "target".
     domain : for "wasserstein": "space", "support", a `Box` in the data's units, or "box", which is
         the data's range widened by `jitter`. The default is "space", but "support" for the squared
         loss of order 1, whose worst case is otherwise infinite. "mmd" takes all but "space",
@@ -158,7 +185,7 @@ class DRORegressor(RegressorMixin, _LinearDRO):
         self,
         loss: str = "squared",
         *,
-        ball: str = "mmd",
+        ball: str | Ball = "mmd",
         radius: float = 0.01,
         l2: float = 0.0,
         quantile: float = 0.5,
@@ -168,6 +195,7 @@ class DRORegressor(RegressorMixin, _LinearDRO):
         norm: float = 2,
         order: int = 1,
         domain: Any = None,
+        cost: Any = None,
         jitter: float = 0.2,
         solver: str = "auto",
         tol: float | None = None,
@@ -175,7 +203,10 @@ class DRORegressor(RegressorMixin, _LinearDRO):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: Any = None
+    ) -> Self:
+        """`groups` has a label for each row, and only a group ball reads it."""
         entry = named("loss", self.loss, REGRESSION_LOSSES)
         features, targets, weights = self._training_data(X, y, sample_weight, y_numeric=True)
         (theta,) = self._fit(
@@ -183,6 +214,7 @@ class DRORegressor(RegressorMixin, _LinearDRO):
             features,
             as_vector("y", targets),
             weights,
+            groups,
             quantile=self.quantile,
             delta=self.delta,
         )
@@ -203,7 +235,8 @@ class DROClassifier(ClassifierMixin, _LinearDRO):
     class_weight : None, "balanced", or a mapping from label to weight. It multiplies the rows'
         weights, and so moves the ball's centre.
     ball, radius, fit_intercept, kernel, norm, domain : as in `DRORegressor`.
-    jitter, solver, tol, random_state : likewise.
+    cost, jitter, solver, tol, random_state : likewise.
+    label_cost : for "wasserstein", what it costs to change a row's class.
 
     Attributes
     ----------
@@ -227,7 +260,7 @@ class DROClassifier(ClassifierMixin, _LinearDRO):
         self,
         loss: str = "logistic",
         *,
-        ball: str = "mmd",
+        ball: str | Ball = "mmd",
         radius: float = 0.01,
         l2: float = 0.01,
         class_weight: Any = None,
@@ -235,6 +268,8 @@ class DROClassifier(ClassifierMixin, _LinearDRO):
         kernel: Any = None,
         norm: float = 2,
         domain: Any = None,
+        cost: Any = None,
+        label_cost: float | None = None,
         jitter: float = 0.2,
         solver: str = "auto",
         tol: float | None = None,
@@ -247,7 +282,10 @@ class DROClassifier(ClassifierMixin, _LinearDRO):
         tags.classifier_tags.multi_class = str(self.loss).lower() != "hinge"
         return tags
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: Any = None
+    ) -> Self:
+        """`groups` has a label for each row, and only a group ball reads it."""
         entry = named("loss", self.loss, CLASSIFICATION_LOSSES)
         features, labels, weights = self._training_data(X, y, sample_weight)
         check_classification_targets(labels)
@@ -262,7 +300,7 @@ class DROClassifier(ClassifierMixin, _LinearDRO):
         if len(present) < 2:
             raise ValueError("y needs two classes among the rows of positive weight; got 1 class")
         if len(classes) == 2 and "classes" not in entry.keywords:
-            theta = self._fit(entry, features, 2.0 * codes - 1, weights)
+            theta = self._fit(entry, features, 2.0 * codes - 1, weights, groups)
         else:
             # A class with no weight has no finite fit, and is never predicted.
             theta = np.zeros((len(classes), features.shape[1] + 1))
@@ -271,7 +309,9 @@ class DROClassifier(ClassifierMixin, _LinearDRO):
                 CLASSIFICATION_LOSSES["multinomial"],
                 present.searchsorted(codes).clip(0, len(present) - 1),
             )
-            theta[present] = self._fit(entry, features, codes, weights, classes=len(present))
+            theta[present] = self._fit(
+                entry, features, codes, weights, groups, classes=len(present)
+            )
             theta = theta[1:] - theta[0] if len(classes) == 2 else theta
         self.classes_, self.coef_, self.intercept_ = classes, theta[:, :-1], theta[:, -1]
         return self

@@ -1,12 +1,14 @@
 """Prepare features and a target for DRO, so that no column's unit or any row's order matters."""
 
+import copy
 from typing import Any
 
 import numpy as np
 
 from kerneldro.balls.base import Ball
+from kerneldro.balls.group import GroupBall
 from kerneldro.catalogue import BALLS, KERNELS, named
-from kerneldro.checks import Array, non_negative, one_of
+from kerneldro.checks import Array, Index, as_points, non_negative, one_of
 from kerneldro.domains import Box
 from kerneldro.numerics import accurate
 from kerneldro.numerics.design import dropped
@@ -23,10 +25,20 @@ class Standardised:
     no intercept needs its origin, so then the columns are only scaled.
     """
 
-    def __init__(self, rows: Array, weights: Array, loss: Any, centred: bool = True) -> None:
+    def __init__(
+        self,
+        rows: Array,
+        weights: Array,
+        loss: Any,
+        centred: bool = True,
+        groups: Index | None = None,
+    ) -> None:
         self.loss, self._rows, self._given = loss, rows, weights
         self._used = np.flatnonzero(weights)
-        distinct, self._merged_into = np.unique(rows[self._used], axis=0, return_inverse=True)
+        keyed = rows if groups is None else np.column_stack([rows, groups])
+        distinct, self._merged_into = np.unique(keyed[self._used], axis=0, return_inverse=True)
+        self.groups = None if groups is None else distinct[:, -1]
+        distinct = distinct[:, : rows.shape[1]]
         self.weights = np.bincount(self._merged_into, weights[self._used])
         self._varying = column_spreads(distinct - accurate.middle(distinct), np.abs(distinct)) > 0
         self._varying[-1] &= not loss.has_labels
@@ -84,7 +96,22 @@ class Standardised:
                 self._parents, extra = parents, self.data[parents] + jitter * self._varying * noise
         if isinstance(kernel, str):
             kernel = named("kernel", kernel, KERNELS).build()
-        return entry.with_options(radius=radius, kernel=kernel, extra_support=extra, **options)
+        return entry.with_options(
+            radius=radius, kernel=kernel, extra_support=extra, **options
+        ).given(lambda: self.groups)
+
+    def adapted(self, ball: Ball) -> Ball:
+        """The user's own ball. Its box and its extra support are in the data's units."""
+        ball = copy.copy(ball)
+        if isinstance(ball, GroupBall):
+            ball.groups = self.groups
+        if isinstance(domain := getattr(ball, "domain", "support"), Box):
+            vars(ball)["domain"] = self._domain(domain, 0.0, 1)
+        if ball.extra_support is not None:
+            extra = as_points("extra_support", ball.extra_support, len(self.scale))
+            ball.extra_support = (extra - self.middle) / self.scale
+        self._reweights = domain == "support" and ball.extra_support is None
+        return ball
 
     def _domain(self, domain: Any, margin: float, order: int) -> str | Box:
         movable = slice(-1 if self.loss.has_labels else None)

@@ -3,31 +3,43 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy
 
-from kerneldro.checks import Array, as_points, positive
+from kerneldro.checks import Array, as_points, as_vector, positive
 from kerneldro.kernels.distances import median_distance
 from kerneldro.kernels.double_double import Wide
+from kerneldro.labels import ByName
 from kerneldro.printing import PrintsAsCall
 
 Kernel = Callable[[Array, Array], Array]
 BAND = 128
 
 
-@dataclass(repr=False)
-class RadialKernel(PrintsAsCall, ABC):
+@dataclass(repr=False, eq=False)
+class RadialKernel(PrintsAsCall, ByName, ABC):
     """A function of r = ‖z − z'‖ / bandwidth. `"median"` takes the bandwidth from the data."""
 
-    bandwidth: float | Literal["median"] = "median"
+    bandwidth: Any = "median"
 
     def __post_init__(self) -> None:
-        if self.bandwidth != "median":
-            self.bandwidth = positive("bandwidth, if not 'median',", self.bandwidth)
+        given = self.bandwidth
+        if np.ndim(given) or isinstance(given, Mapping):
+            self.bandwidth = as_vector("bandwidth", given)
+            for each in self.bandwidth.tolist():
+                positive("each bandwidth", each)
+            self.note_labels(bandwidth=given)
+        elif given != "median":
+            self.bandwidth = positive("bandwidth, if not 'median',", given)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            np.array_equal(value, getattr(other, name)) for name, value in asdict(self).items()
+        )
 
     # These three let scikit-learn search over `kernel__bandwidth`.
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -37,6 +49,8 @@ class RadialKernel(PrintsAsCall, ABC):
         unknown = sorted(set(params) - set(self.get_params()))
         if unknown:
             raise ValueError(f"{self!r} has no parameter {unknown[0]!r}")
+        if "bandwidth" in params:
+            vars(self).pop("_labels", None)
         vars(self).update(vars(replace(self, **params)))
         return self
 
@@ -46,25 +60,31 @@ class RadialKernel(PrintsAsCall, ABC):
     def fitted(self, data: Array) -> Self:
         """Return the kernel with a number as its bandwidth."""
         kernel = copy.copy(self)
-        if self.bandwidth == "median":
+        if isinstance(self.bandwidth, str):
             kernel.bandwidth = median_distance(data)
+        elif np.ndim(self.bandwidth) and len(self.bandwidth) != data.shape[1]:
+            raise ValueError(
+                f"bandwidth has {len(self.bandwidth)} entries, for {data.shape[1]} columns"
+            )
         return kernel
 
     def __call__(self, x: Array, y: Array) -> Array:
-        if self.bandwidth == "median":
+        if isinstance(self.bandwidth, str):
             raise ValueError("bandwidth='median' needs data first: call kernel.fitted(data)")
         return self._profile(self._minus_r_squared(x, y, self.bandwidth))
 
     def gram(self, points: Array) -> Array:
         """k(points, points). Symmetry spares nearly half of the exponentials."""
-        matrix = self._minus_r_squared(points, points, float(self.bandwidth))
+        matrix = self._minus_r_squared(points, points, self.bandwidth)
         for start in range(0, len(points), BAND):
             stop = start + BAND
             matrix[start:stop, start:] = self._profile(matrix[start:stop, start:])
             matrix[stop:, start:stop] = matrix[start:stop, stop:].T
         return matrix
 
-    def _minus_r_squared(self, x: Array, y: Array, bandwidth: float) -> Array:
+    def _minus_r_squared(self, x: Array, y: Array, bandwidth: Any) -> Array:
+        if np.ndim(bandwidth):
+            return -scipy.spatial.distance.cdist(x, y, "sqeuclidean", w=bandwidth**-2.0)
         squares = scipy.spatial.distance.cdist(x, y, "sqeuclidean")
         squares *= -1 / bandwidth**2
         return squares
@@ -83,7 +103,8 @@ class GaussianKernel(RadialKernel):
 
     Parameters
     ----------
-    bandwidth : a positive number, or "median" for the median distance between data rows.
+    bandwidth : a positive number, one for each column, or "median" for the median distance
+        between data rows.
 
     Raises
     ------
@@ -95,7 +116,7 @@ class GaussianKernel(RadialKernel):
     array([[0.018]])
     """
 
-    def _minus_r_squared(self, x: Array, y: Array, bandwidth: float) -> Array:
+    def _minus_r_squared(self, x: Array, y: Array, bandwidth: Any) -> Array:
         middle = np.mean(x, axis=0)
         left, right = (x - middle) / bandwidth, (y - middle) / bandwidth
         left_squares = np.einsum("ij,ij->i", left, left)
@@ -120,7 +141,8 @@ class LaplaceKernel(RadialKernel):
 
     Parameters
     ----------
-    bandwidth : a positive number, or "median" for the median distance between data rows.
+    bandwidth : a positive number, one for each column, or "median" for the median distance
+        between data rows.
 
     Raises
     ------
@@ -139,7 +161,7 @@ class LaplaceKernel(RadialKernel):
         return (-r_squared.sqrt()).exp()
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class MaternKernel(RadialKernel):
     """The Matérn kernel of smoothness `nu`, with s = sqrt(2·nu)·‖z − z'‖ / bandwidth.
 
@@ -147,7 +169,8 @@ class MaternKernel(RadialKernel):
 
     Parameters
     ----------
-    bandwidth : a positive number, or "median" for the median distance between data rows.
+    bandwidth : a positive number, one for each column, or "median" for the median distance
+        between data rows.
     nu : 0.5, 1.5 or 2.5.
 
     Raises

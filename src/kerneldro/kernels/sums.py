@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from kerneldro.checks import Array, as_points
 from kerneldro.kernels.distances import row_blocks, row_tiles
 from kerneldro.kernels.radial import Kernel, fit_kernel
-from kerneldro.labels import columns_of, rows_in_order
+from kerneldro.labels import ByName, columns_of, rows_in_order
 from kerneldro.progress import report
 
 
@@ -93,5 +93,6 @@ def mmd(x: ArrayLike, y: ArrayLike, *, kernel: Kernel | None = None) -> float:
     difference = in_first / len(first) - in_second / len(second)
     if not difference.any():
         return 0.0
+    kernel = kernel.matched(columns_of(x)) if isinstance(kernel, ByName) else kernel
     fitted = fit_kernel(kernel, pooled, pooled)
     return math.sqrt(max(float(difference @ kernel_sum(fitted, rows, rows, difference)), 0.0))

@@ -212,6 +212,12 @@ class Slopes:
     def scaled(self, factor: float) -> "Slopes":
         return Slopes(self.rows.scaled(factor), factor * self.offset)
 
+    def by_column(self, factors: Array | None) -> "Slopes":
+        """With each column of z, the last axis, multiplied by its factor."""
+        if factors is None:
+            return self
+        return Slopes(self.rows.by_row(np.resize(factors, self.offset.size)), factors * self.offset)
+
     def in_frame(self, frame: Frame) -> "Slopes":
         matrix = (
             self.rows @ frame.basis
@@ -232,6 +238,10 @@ class Lipschitz(Loss):
     @abstractmethod
     def steepest_slopes(self, points: Array, dual_norm: float) -> Slopes:
         """Shape (slopes, columns). The longest is the Lipschitz constant, and is approached."""
+
+    def steepest_per_cost(self, points: Array, dual_norm: float, rates: Array | None) -> Slopes:
+        """The same, where a unit of cost moves each column by its rate."""
+        return self.steepest_slopes(points, dual_norm).by_column(rates)
 
 
 class PieceSlopes(NamedTuple):

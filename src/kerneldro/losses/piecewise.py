@@ -98,6 +98,14 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
             found = _combinations(terms, "norm=1" if not overlap else "domain='support'")
         return Slopes(found[..., :-1], found[..., -1])
 
+    def steepest_per_cost(self, points: Array, dual_norm: float, rates: Array | None) -> Slopes:
+        if rates is None:
+            return self.steepest_slopes(points, dual_norm)
+        # Which slopes can be the longest depends on the rates.
+        (slopes, offsets, layout), factors = self.coefficients(points.shape[1]), np.append(rates, 1)
+        scaled = Coefficients(slopes * factors[:, None], offsets * factors, layout)
+        return FromCoefficients(scaled, None).steepest_slopes(points, dual_norm)
+
     def separable(self, points: Array, norm: float) -> AffinePieces:
         coefficients = self.coefficients(points.shape[1])
         overlap = _terms_overlap(coefficients)

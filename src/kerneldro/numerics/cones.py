@@ -89,6 +89,36 @@ class Cones(NamedTuple):
             )
         return found
 
+    def hold(self, slacks: Array, leeway: float) -> bool:
+        """Whether they would be in the cones after a step this long to the inside of each."""
+        rooms = [
+            leeway - np.abs(slacks[: self.zero]),
+            leeway + slacks[self.zero : self.linear_rows],
+        ]
+        for rows in self._second_order():
+            rooms.append(leeway + slacks[rows[0]] - np.linalg.norm(slacks[rows[1:]], axis=0))
+        rooms += [leeway + np.linalg.eigvalsh(each)[:1] for each in self._matrices(slacks)]
+        with np.errstate(all="ignore"):
+            x, y, z = (each + leeway for each in self._triples(slacks, 0, self.exp))
+            rooms += [y, y * np.log(z / y) - x + 2 * leeway]
+            x, y, z = self._triples(slacks, self.exp, len(self.p3d))
+            shares = np.array(self.p3d)
+            rooms.append((x + leeway) ** shares * (y + leeway) ** (1 - shares) - np.abs(z))
+        return bool((np.concatenate(rooms) >= 0).all())
+
+    def from_dual(self) -> Any:
+        """A matrix that maps the dual cones onto these, and the multipliers of equalities to 0."""
+        from scipy import sparse
+
+        rows = np.arange(len(self.owners))
+        columns, entries = rows.copy(), 1.0 * (rows >= self.zero)
+        first, second, third = self._triples(rows, 0, self.exp)
+        columns[first], columns[second] = second, first
+        entries[first], entries[second], entries[third] = -1.0, -1.0, math.e
+        first, second, _ = self._triples(rows, self.exp, len(self.p3d))
+        entries[first], entries[second] = 1 / np.array(self.p3d), 1 / (1 - np.array(self.p3d))
+        return sparse.csr_array((entries, (rows, columns)))
+
 
 def _unpacking(side: int) -> Any:
     """Maps a triangle, with √2 on the entries off the diagonal, to the whole matrix, flat."""

@@ -137,6 +137,11 @@ class Rows:
     def scaled(self, factor: float) -> "Rows":
         return self._with(factor * self.dense, factor * self.entries)
 
+    def by_row(self, factors: Array) -> "Rows":
+        return self._with(
+            factors[self.others, None] * self.dense, factors[self.single] * self.entries
+        )
+
     def absolute(self) -> "Rows":
         return self._with(np.abs(self.dense), np.abs(self.entries))
 

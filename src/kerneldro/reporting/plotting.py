@@ -23,7 +23,7 @@ BLUE, VERMILLION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (
     "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
 )  # fmt: skip
 GREY = "#555555"
-BALL_COLOURS = dict(zip(BALL_NAMES, [*PALETTE, "#888888"], strict=True))
+BALL_COLOURS = dict(zip(BALL_NAMES, [*PALETTE, "#888888", "#882255"], strict=True))
 ERM_LINE: dict[str, Any] = {"color": "black", "linestyle": "--"}
 
 

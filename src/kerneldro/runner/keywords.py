@@ -12,6 +12,8 @@ import numpy as np
 from kerneldro.runner.settings import Settings, number_label
 
 OPTIONS = ("kernel", "bandwidth", "nu", "norm", "order", "domain", "form")
+#: A study's parameter may have one of these names too, and the ball's column then gives way.
+COST_OPTIONS = ("cost", "label_cost")
 #: A study's tables have these columns, so no parameter can.
 COLUMNS = re.compile(
     rf"(mean_|median_|best_|max_)?({'|'.join(OPTIONS)}|n|seed|trials?|method|radius|risk|value|bound|gap|solver"

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from kerneldro.catalogue import BALLS, KERNELS
-from kerneldro.runner.keywords import COLUMNS, OPTIONS, grid, shown, slug, values_of
+from kerneldro.runner.keywords import COLUMNS, COST_OPTIONS, OPTIONS, grid, shown, slug, values_of
 from kerneldro.runner.provenance import users_files
 from kerneldro.runner.settings import Settings
 from kerneldro.studies.bundled import METHODS
@@ -19,6 +19,8 @@ LATER_COLUMNS = (
     "metric", "mean_metric", "date", "loss", "total_loss", "return", "wealth", "sharpe", "cvar",
     "drawdown", "turnover",
 )  # fmt: skip
+#: A user's own ball or method may be called "group".
+RESERVED = set(BALLS) - {"group"}
 
 
 def entries(study: Settings) -> dict[str, Any]:
@@ -42,7 +44,7 @@ def check(place: str, study: Settings) -> None:
     names = [*study["balls"], *study["methods"]]
     for name in names:
         is_own = name in study["methods"] or "ball" in study["balls"][name]
-        others = ["erm", *(BALLS if is_own else ()), *(each.lower() for each in names)]
+        others = ["erm", *(RESERVED if is_own else ()), *(each.lower() for each in names)]
         if not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII) or others.count(name.lower()) > 1:
             raise ValueError(
                 f"{place} cannot have a method named {name!r}. A name is part of a file's, so it "
@@ -89,7 +91,9 @@ def variants(study: Settings, parameters: Collection[str]) -> dict[str, Settings
         method = {"name": name, "radii": radii, "function" if is_function else "ball": source}
         for options in _own_grid(source, keys) if source else _built_in_grid(keys):
             columns = {
-                f"method_{key}" if source and _is_taken(key, parameters) else key: value
+                f"method_{key}"
+                if (source or key in COST_OPTIONS) and _is_taken(key, parameters)
+                else key: value
                 for key, value in shown(options).items()
             }
             found[",".join(filter(None, [name, slug(options)]))] = {
@@ -105,7 +109,7 @@ def _is_taken(key: str, parameters: Collection[str]) -> bool:
 
 
 def _built_in_grid(keys: Settings) -> Iterator[Settings]:
-    for options in grid({key: keys[key] for key in OPTIONS if key in keys}):
+    for options in grid({key: keys[key] for key in (*OPTIONS, *COST_OPTIONS) if key in keys}):
         if options.get("kernel", "gaussian") in ("gaussian", "laplace"):
             options.pop("nu", None)
         yield options

@@ -109,9 +109,18 @@ def _canonical(value: Any, schema: Settings, default: Any = None) -> Any:
         }
     if "null" in types and value in (None, "null", "~"):
         return None
-    if "array" in types and value is not None:
+    if (
+        schema.get("of_vectors")
+        and isinstance(value, list)
+        and not any(isinstance(each, list) for each in value)
+    ):
+        value = [value]
+    is_list = isinstance(value, list | tuple)
+    if "array" in types and value is not None and (is_list or not schema.get("vector")):
         listed = value if isinstance(value, list | tuple) else [value]
         items = [_canonical(item, schema["items"]) for item in listed]
+        if schema.get("vector"):
+            return items
         with suppress(TypeError):
             items = list(dict.fromkeys(items))
             return items if schema.get("ordered") else sorted(items)

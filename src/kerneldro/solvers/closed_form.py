@@ -8,6 +8,9 @@ import numpy as np
 from kerneldro.balls.base import NO_CHOICE, Centre, Move
 from kerneldro.balls.box_transport import BoxTransport
 from kerneldro.balls.capped import CappedRegion
+from kerneldro.balls.divergence import LEAST_SMOOTHING, DivergenceRegion
+from kerneldro.balls.label_flips import LabelFlips
+from kerneldro.balls.mixtures import Mixtures
 from kerneldro.balls.whole_space import Penalised, WholeSpace
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array
@@ -50,11 +53,39 @@ class Greedy(Solver):
 
     name = "sorting"
     objective: FixedTheta
-    region: CappedRegion
+    region: CappedRegion | Mixtures
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         losses = self.objective.values(NO_CHOICE)
         yield Candidate(NO_CHOICE, self.region.worst_weights(losses, radius), None)
+
+
+class Tilting(Solver):
+    """For a fixed θ, only a temperature is left to find."""
+
+    name = "tilting"
+    objective: FixedTheta
+    region: DivergenceRegion
+
+    def candidates(self, radius: float) -> Iterator[Candidate]:
+        shortfall, p = (
+            self.region.shortfalls(self.objective.values(NO_CHOICE))[0],
+            self.region.centre,
+        )
+        guess = math.sqrt(p @ (shortfall - p @ shortfall) ** 2 / (2 * radius))
+        tilt, temperature = self.region.worst_tilt(shortfall, radius, LEAST_SMOOTHING, guess or 1.0)
+        yield Candidate(NO_CHOICE, tilt.weights, temperature)
+
+
+class BestFlips(Solver):
+    """For a fixed θ, change the labels that gain more than moving the features would."""
+
+    name = "sorting"
+    objective: FixedTheta
+    region: LabelFlips
+
+    def candidates(self, radius: float) -> Iterator[Candidate]:
+        yield Candidate(NO_CHOICE, self.region.best_shares(self.objective, NO_CHOICE, radius), None)
 
 
 class Shrinkage(Solver):
@@ -63,6 +94,9 @@ class Shrinkage(Solver):
     name = "lipschitz"
     objective: ShiftedQuadratic
     region: WholeSpace
+
+    def suits(self) -> bool:
+        return self.region.rates is None
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
         mean, norm = self.region.centre @ self.region.support, self.region.norm

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from kerneldro.balls.base import ConicRegion, Region, Reweighting
+from kerneldro.balls.convex import ConvexRegion
 from kerneldro.balls.mixtures import Hull
 from kerneldro.losses import differenced
 from kerneldro.losses.base import Differentiable, Objective
@@ -52,7 +53,7 @@ def by_differences(
 def needs_cuts(objective: Objective, region: Region) -> bool:
     """True if no solver is made for this pair."""
     has_solver = isinstance(objective, Differentiable) or isinstance(region, ConicRegion)
-    return isinstance(region, Reweighting) and (region.may_need_cvxpy or not has_solver)
+    return isinstance(region, ConvexRegion) or (isinstance(region, Reweighting) and not has_solver)
 
 
 def by_cuts(

@@ -17,9 +17,10 @@ from kerneldro.solvers import closed_form
 from kerneldro.solvers.barrier.box import BoxNewton
 from kerneldro.solvers.barrier.capped import CappedInteriorPoint
 from kerneldro.solvers.barrier.divergence import DivergenceInteriorPoint
+from kerneldro.solvers.barrier.label_flips import FlipsNewton
 from kerneldro.solvers.barrier.reweighting import CappedNewton, DivergenceNewton, MixtureNewton
 from kerneldro.solvers.barrier.transport import TransportNewton
-from kerneldro.solvers.conic import ConicSolver
+from kerneldro.solvers.conic import ConicSolver, OwnProgram
 from kerneldro.solvers.judging import Certificate, judged
 from kerneldro.solvers.last_resorts import best_responses, by_cuts, by_differences, needs_cuts
 from kerneldro.solvers.linear import simplex
@@ -38,6 +39,8 @@ AUTOMATIC: tuple[type[Solver], ...] = (
     closed_form.EmpiricalRisk,
     closed_form.PerfectFit,
     closed_form.Greedy,
+    closed_form.Tilting,
+    closed_form.BestFlips,
     closed_form.Shrinkage,
     simplex.WholeSpaceSimplex,
     closed_form.LipschitzPenalty,
@@ -58,6 +61,8 @@ AUTOMATIC: tuple[type[Solver], ...] = (
     DivergenceInteriorPoint,
     DivergenceNewton,
     TransportNewton,
+    FlipsNewton,
+    OwnProgram,
     ConicSolver,
 )
 LAST_RESORTS = {"best_response": best_responses, "differences": by_differences, "cuts": by_cuts}

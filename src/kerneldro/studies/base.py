@@ -68,8 +68,8 @@ class Study(ABC):
         raise NotImplementedError("a study needs a method sample(rng, n), or data()")
 
     def groups(self, rows: Any) -> ArrayLike:
-        """For `split: groups`, a label for each row of what `data` returns."""
-        raise NotImplementedError("`split: groups` needs a method groups(rows)")
+        """For the group ball or `split: groups`, a label for each row of `sample` or `data`."""
+        raise NotImplementedError("the group ball and `split: groups` need a method groups(rows)")
 
     def metrics(self, theta: Array, rows: Array) -> dict[str, float]:
         """Named numbers to report beside the loss, from θ and the test rows."""

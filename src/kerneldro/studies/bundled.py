@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from kerneldro.studies.backtest import Backtest, equal_shares
 from kerneldro.studies.base import Study
+from kerneldro.studies.logistic import LogisticModel
 from kerneldro.studies.lot_sizing import LotSizing
 from kerneldro.studies.newsvendor import ExponentialNewsvendor
 from kerneldro.studies.portfolio import Portfolio
@@ -41,6 +42,20 @@ BUNDLED = {
             },
         },
         ("esfahani2018", "rockafellar2000"),
+    ),
+    "logistic": Bundled(
+        LogisticModel,
+        {
+            "n": [30, 100],
+            "trials": 50,
+            "choose": ["holdout"],
+            "balls": {
+                "wasserstein": {"radius": _SMALL[:5], "label_cost": [1.0, "inf"]},
+                "kl": {"radius": _SMALL[2:]},
+                "mmd": {"radius": _SMALL[1:-1]},
+            },
+        },
+        ("shafieezadeh2015",),
     ),
     "lot_sizing": Bundled(
         LotSizing,

@@ -15,7 +15,6 @@ from kerneldro.api import solve, solve_path
 from kerneldro.balls.base import Ball
 from kerneldro.catalogue import BALLS, KERNELS
 from kerneldro.checks import Array, as_vector
-from kerneldro.labels import Labels
 from kerneldro.losses.decisions import MeanCVaR
 from kerneldro.solution import Solution
 from kerneldro.studies.base import Study
@@ -71,9 +70,9 @@ class Method:
             with blaming(self.function):
                 return [self._call(task, data, radius, seed) for radius in radii]
         if not self.ball:
-            return self._path(task, data, self.built_in_ball(study, extra, task.columns), radii)
+            return self._path(task, data, task.suited(self.built_in_ball(study, extra)), radii)
         with blaming(self.ball):
-            balls = [self._own_ball(extra, each).matched(task.columns) for each in radii if each]
+            balls = [task.suited(self._own_ball(extra, each)) for each in radii if each]
             if all(_differs_in_radius_only(each, balls[0]) for each in balls[1:]) and balls:
                 own = iter(self._path(task, data, balls[0], [each.radius for each in balls]))
             else:
@@ -85,9 +84,7 @@ class Method:
             task.loss, data, ball, radii, solver=self.solver, progress=False, subject_to=task.limits
         )
 
-    def built_in_ball(
-        self, study: Study, extra: Array | None, columns: Labels | None = None
-    ) -> Ball:
+    def built_in_ball(self, study: Study, extra: Array | None) -> Ball:
         options = dict(self.options)
         if options.get("domain") == "box":
             options["domain"] = study.domain()
@@ -95,8 +92,8 @@ class Method:
                 raise ValueError(
                     f"the {self.name} ball has `domain: box`, so domain() must return a kd.Box"
                 )
-        if "norm" in options:
-            options["norm"] = float(options["norm"])
+        for key in {"norm", "cost", "label_cost"} & set(options):  # Infinity comes as text.
+            options[key] = np.array(options[key], dtype=float)[()]
         if self._source:
             with blaming(self._source):
                 given = {key: options[key] for key in ("bandwidth", "nu") if key in options}
@@ -106,7 +103,7 @@ class Method:
             options["kernel"] = KERNELS[options.get("kernel", "gaussian")].with_options(**options)
         is_finite = options.get("domain", "support" if self.name == "mmd" else None) == "support"
         options["extra_support"] = extra if is_finite else None
-        return BALLS[self.name].with_options(**options).matched(columns)
+        return BALLS[self.name].with_options(**options)
 
     def _if_named(self, **offered: Any) -> dict[str, Any]:
         named = inspect.signature(self._own).parameters
@@ -124,6 +121,8 @@ class Method:
             self._if_named(rng=np.random.default_rng(seed), subject_to=task.limits),
         )
         keywords = self.options | offered
+        if self._if_named(groups=None) and "groups" not in keywords:
+            keywords["groups"] = task.groups()
         # Many packages draw from NumPy's global stream.
         np.random.seed(seed)  # noqa: NPY002
         given = {} if math.isnan(radius) else {"radius": radius}

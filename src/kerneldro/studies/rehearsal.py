@@ -73,12 +73,13 @@ def _extra_support(sample: Sample) -> Array | None:
 
 
 def _try_method(study: Study, sample: Sample, method: Method) -> None:
-    (loss, limits, columns), data, extra = sample.task, sample.data, _extra_support(sample)
+    task = sample.task._replace(groups=sample.groups)
+    (loss, limits, *_), data, extra = task, sample.data, _extra_support(sample)
     if method.function or method.ball:
         with suppress(*FAILURES):
-            method.decide(study, sample.task, data, extra, method.radii[-1:])
+            method.decide(study, task, data, extra, method.radii[-1:])
         return
-    ball = method.built_in_ball(study, extra, columns)
+    ball = task.suited(method.built_in_ball(study, extra)).suited_to(loss).placed(data)
     ball.check(loss, "what sample(rng, n) returns", data)
     if ball.extra_support is not None:
         loss.check("what extra_support(rng, n) returns", ball.extra_support)

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from kerneldro.balls.group import numbered
 from kerneldro.checks import Array, Index
 from kerneldro.labels import columns_of, rows_in_order
 from kerneldro.losses.base import Loss
@@ -26,6 +27,8 @@ class Sample(NamedTuple):
     rng: np.random.Generator
     #: Lets the study see just these of the data's rows, and gives its extra support for them.
     focus: Callable[[Index], Array | None]
+    #: Gives the study's label for each of the data's rows.
+    groups: Callable[[], Index]
     #: How a rule divides the data.
     splits: Callable[[Rule, np.random.Generator], Iterable[Split]]
     #: Columns for each row of the results.
@@ -65,7 +68,14 @@ class Simulation:
     def __call__(self, index: int) -> Sample:
         (task, test), rng = self._shared, generator(self.seed, self.n, index)
         data, extra = draw(self.study, self.n, rng)
-        return Sample(task, data, test, rng, lambda _: extra, _by_labels(task.loss, data), {})
+
+        def groups() -> Index:
+            as_given = self.study.sample(generator(self.seed, self.n, index), self.n)
+            return numbered(self.study.groups(as_given), self.n)
+
+        return Sample(
+            task, data, test, rng, lambda _: extra, cache(groups), _by_labels(task.loss, data), {}
+        )
 
 
 class Splitter(ABC):
@@ -86,6 +96,10 @@ class Splitter(ABC):
         self.rows = study._read(self.table)
         if not isinstance(self.table, pd.DataFrame):
             self.table = self.rows
+
+    @cached_property
+    def _groups(self) -> Index:
+        return numbered(self.study.groups(self.table.copy()), len(self.rows))
 
     @abstractmethod
     def _split(self, index: int, rng: np.random.Generator) -> Split: ...
@@ -113,7 +127,14 @@ class Splitter(ABC):
         task, about = Task.of(study, names), {"test_split": self.name, "table_size": len(self.rows)}
         task.check("what data() returns", np.vstack([data, test]))
         sample = Sample(
-            task, data, Rows(task, test), rng, focus, _by_labels(task.loss, data), about
+            task,
+            data,
+            Rows(task, test),
+            rng,
+            focus,
+            lambda: self._groups[fitted],
+            _by_labels(task.loss, data),
+            about,
         )
         return self._completed(sample, index, fitted, tested)
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from kerneldro.balls.base import Ball
 from kerneldro.checks import Array
 from kerneldro.labels import Labels
 from kerneldro.limits import RiskLimit, as_risk_limits
@@ -15,6 +16,8 @@ class Task(NamedTuple):
     loss: Loss
     limits: Sequence[RiskLimit] = ()
     columns: Labels | None = None
+    #: Gives a label for each of the rows that are being fitted.
+    groups: Callable[[], Any] = lambda: None
 
     @classmethod
     def of(cls, study: Study, columns: Labels | None) -> "Task":
@@ -22,6 +25,9 @@ class Task(NamedTuple):
             raise ValueError(f"loss() must return a loss such as kd.SquaredError(); got {loss!r}")
         limits = [each.matched(columns) for each in as_risk_limits(study.subject_to())]
         return cls(loss.matched(columns), limits, columns)
+
+    def suited(self, ball: Ball) -> Ball:
+        return ball.matched(self.columns).given(self.groups)
 
     def check(self, name: str, points: Array) -> None:
         for loss in (self.loss, *(each.g for each in self.limits)):

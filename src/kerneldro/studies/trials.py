@@ -46,10 +46,11 @@ class Trial:
 
     def decide(self, radii: Any, rows: Index) -> Sequence[Solution | Decision]:
         sample, extra = self.sample, self.sample.focus(rows)
-        radii = [float(each) for each in radii]
-        return self.method.decide(
-            self.study, sample.task, sample.data[rows], extra, radii, self._seed
+        radii, task = (
+            [float(each) for each in radii],
+            sample.task._replace(groups=lambda: sample.groups()[rows]),
         )
+        return self.method.decide(self.study, task, sample.data[rows], extra, radii, self._seed)
 
     def rows(self, rules: list[Rule]) -> Iterator[Row]:
         """ERM's, and then one for each radius."""
@@ -104,7 +105,7 @@ class Trial:
             return None
         if len(self.candidates) == 1:
             return 0
-        (loss, limits, _), data, radii = (
+        (loss, limits, *_), data, radii = (
             self.sample.task,
             self.sample.data,
             np.array(self.candidates),

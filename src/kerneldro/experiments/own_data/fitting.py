@@ -9,6 +9,7 @@ import numpy as np
 
 import kerneldro as kd
 from kerneldro import splitting
+from kerneldro.balls.group import numbered
 from kerneldro.catalogue import CLASSIFICATION_LOSSES, KERNELS, LOSSES
 from kerneldro.checks import Array, Index
 from kerneldro.estimators.standardised import Standardised
@@ -87,10 +88,11 @@ class Model:
         guesses = scores.argmax(axis=1) if self.classes > 2 else np.where(scores[:, 0] > 0, 1, -1)
         return float((guesses != rows[:, -1]).mean())
 
-    def path(self, ball: str, rows: Array, rng: np.random.Generator) -> list[Fit]:
+    def path(self, ball: str, rows: Array, groups: Any, rng: np.random.Generator) -> list[Fit]:
         """ERM, then each radius; or for "ridge", each penalty."""
         unit = float(rows[:, -1].std()) or 1.0
-        table = Standardised(rows, np.ones(len(rows)), self._loss(self.l2, unit))
+        numbers = numbered(groups, len(rows)) if ball == "group" else None
+        table = Standardised(rows, np.ones(len(rows)), self._loss(self.l2, unit), groups=numbers)
         if table.caveat:
             warnings.warn(table.caveat, kd.PrecisionWarning, stacklevel=1)
         if ball == "ridge":
@@ -145,7 +147,12 @@ class Model:
             folds = [order[fold :: self.folds] for fold in range(min(self.folds, len(rows)))]
             splits = [(np.delete(np.arange(len(rows)), held), held) for held in folds]
         parts = [
-            [self.losses(fit, rows[held]) for fit in self.path(ball, rows[fitted], rng)]
+            [
+                self.losses(fit, rows[held])
+                for fit in self.path(
+                    ball, rows[fitted], None if groups is None else groups[fitted], rng
+                )
+            ]
             for fitted, held in splits
         ]
         held = np.concatenate([held for _, held in splits])

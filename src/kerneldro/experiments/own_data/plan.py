@@ -39,6 +39,8 @@ def model(settings: Settings) -> Settings:
         raise ValueError(
             "own_data.group_column must be set, since own_data.choose_by is worst_group."
         )
+    if "group" in settings["balls"] and settings["group_column"] is None:
+        raise ValueError("own_data.group_column must be set, since own_data.balls has group.")
     if settings["split"] == "groups" and settings["group_column"] is None:
         raise ValueError("own_data.group_column must be set, since own_data.split is groups.")
     if settings["split"] != "random" and (

@@ -74,7 +74,7 @@ def run(
         )
         test, groups = _rows(tested), _groups(tested)
         scores = fitter.validation_losses(ball, _rows(train), _groups(train), rng)
-        path = fitter.path(ball, _rows(train), rng)
+        path = fitter.path(ball, _rows(train), _groups(train), rng)
         erm = fitter.losses(path[0], test)
         baseline = measures(erm, groups)
         # On rows that are the same in every split, only the training rows move a measure.
@@ -142,7 +142,7 @@ def final_fit(
         rows = _rows(used)
         scores, path = (
             fitter.validation_losses(ball, rows, _groups(used), rng),
-            fitter.path(ball, rows, rng),
+            fitter.path(ball, rows, _groups(used), rng),
         )
         for method, fit in [("erm", path[0])] * (ball == "ridge") + [(ball, path[scores.argmin()])]:
             evidence = {

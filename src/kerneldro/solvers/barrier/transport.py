@@ -30,7 +30,7 @@ class TransportNewton(BarrierSolver):
         losses = self.objective.values(x)
         mu = max(problem.scale, float(np.ptp(losses)))
         # Newton's variable is λ in this unit, which makes it comparable with x.
-        self.unit = mu / (float(region.costs.mean()) or 1.0)
+        self.unit = mu / region.usual_cost
         self.budget = self.unit * radius**region.order
         moves = [region.best_moves(losses, self.unit * factor)[0] for factor in (0, 0.5, 2)]
         self._look_at(np.column_stack([region.sources, *moves]))

@@ -9,6 +9,7 @@ import numpy as np
 
 from kerneldro.balls.base import Centre, ConicRegion, Region
 from kerneldro.balls.capped import CappedRegion
+from kerneldro.balls.mixtures import Mixtures
 from kerneldro.balls.whole_space import Moving
 from kerneldro.checks import Array
 from kerneldro.limits import ImpossibleLimitError, RiskLimit
@@ -80,7 +81,9 @@ class CutProblem:
         if self._warm is not None:
             yield self._warm
         # Each search starts afresh, so a linear dual is better there than any number of cuts.
-        has_dual = isinstance(region, Moving) or (is_whole and isinstance(region, CappedRegion))
+        has_dual = isinstance(region, Moving) or (
+            is_whole and isinstance(region, CappedRegion | Mixtures)
+        )
         if self._is_linear and not has_dual:
             if self._warm is None and (model := self._by_tangents()) is not None:
                 yield LinearMaster(model)

@@ -10,6 +10,7 @@ import numpy as np
 from kerneldro.balls.base import Centre, Region
 from kerneldro.balls.box_transport import BoxTransport
 from kerneldro.balls.capped import CappedRegion
+from kerneldro.balls.mixtures import Mixtures
 from kerneldro.balls.whole_space import Moving, WholeSpace
 from kerneldro.checks import Array
 from kerneldro.limits import RiskLimit, tail_mean
@@ -52,8 +53,8 @@ class Risk:
         if isinstance(region, Moving):
             if not isinstance(region, WholeSpace | BoxTransport):
                 raise ValueError(
-                    "second stages, whole numbers and risk limits take a Wasserstein ball of order "
-                    "2 only with domain='support'. With a piecewise-linear loss, order=1 solves."
+                    "second stages, whole numbers and risk limits take order=2 or a label_cost "
+                    "only with domain='support'. With a piecewise-linear loss, order=1 solves too."
                 )
             assert isinstance(self.region, Moving)
             self.region.slopes_in_theta(self.moved_loss)
@@ -61,7 +62,7 @@ class Risk:
     @property
     def is_found_exactly(self) -> bool:
         """If not, `worst_case` may overstate it by its own tolerance."""
-        return isinstance(self.region, Centre | CappedRegion | WholeSpace)
+        return isinstance(self.region, Centre | CappedRegion | Mixtures | WholeSpace)
 
     @cached_property
     def moved_loss(self) -> Loss:

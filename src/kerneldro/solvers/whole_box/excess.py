@@ -56,5 +56,12 @@ class Excess:
             raise ValueError(f"the loss must be finite on the whole box, and is not at {where}")
         return values
 
+    @property
+    def bandwidths(self) -> Array:
+        """One for each column."""
+        return np.full(
+            self.centres.shape[1], getattr(self.kernel, "bandwidth", np.inf), dtype=float
+        )
+
     def __call__(self, points: Array) -> Array:
         return self.losses(points) - kernel_sum(self.kernel, points, self.centres, self.alpha)

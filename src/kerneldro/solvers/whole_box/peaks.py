@@ -21,7 +21,7 @@ def peaks(excess: Excess, starts: Array, accuracy: float) -> tuple[Array, Array]
     """Distinct local maxima, highest first, and their heights."""
     domain = excess.domain
     widths = (domain.high - domain.low)[domain.moving]
-    scales = np.minimum(widths, getattr(excess.kernel, "bandwidth", np.inf))
+    scales = np.minimum(widths, excess.bandwidths[domain.moving])
     parts = np.array_split(starts, 1 + len(starts) // STARTS_AT_ONCE)
     points = np.vstack([_climb(excess, part.copy(), scales, accuracy) for part in parts])
     heights = excess(points)
@@ -66,7 +66,7 @@ def _derivatives(excess: Excess, points: Array, scales: Array) -> tuple[Array, A
     if type(excess.kernel) is not GaussianKernel:
         return _differences(excess, excess, points, scales)
     gradient, hessian = _differences(excess.losses, excess, points, scales)
-    moving, width = excess.domain.moving, float(excess.kernel.bandwidth)
+    moving, width = excess.domain.moving, excess.bandwidths[excess.domain.moving]
     x, y = (
         (rows[:, moving] - excess.domain.low[moving]) / width for rows in (points, excess.centres)
     )

@@ -61,15 +61,15 @@ class _Slice:
 
     def __init__(self, excess: Excess, base: Array) -> None:
         self.excess, self.base, self.moving = excess, base, excess.domain.moving
-        self.width = float(excess.kernel.bandwidth)  # type: ignore[attr-defined]
+        self.width = excess.bandwidths[self.moving]
         self.low, self.high = excess.domain.low[self.moving], excess.domain.high[self.moving]
         self.centres = excess.centres[:, self.moving]
-        apart = np.delete(excess.centres - base, self.moving, axis=1) / self.width
+        apart = np.delete((excess.centres - base) / excess.bandwidths, self.moving, axis=1)
         self.alpha = excess.alpha * np.exp(-np.sum(apart**2, axis=1))
         mass = float(np.abs(self.alpha).sum())
         #: Covers the round-off of a sum of these kernels.
         self.noise = (len(self.alpha) + 100) * EPS * mass
-        square = self.alpha @ excess.kernel(self.centres, self.centres) @ self.alpha
+        square = self.alpha @ GaussianKernel(self.width)(self.centres, self.centres) @ self.alpha
         self.norm = math.sqrt(abs(square) + self.noise * mass)
 
     def search(self, level: float, refuted_at: float, most_cells: float) -> Outcome:
@@ -86,7 +86,7 @@ class _Slice:
             most_cells -= len(cells)
             if most_cells < 0 or counts.max() > 2**40:
                 return Outcome(None, nowhere)
-            sides = (self.high - self.low) / counts
+            sides = (self.high - self.low) / self.width / counts
             parts = np.where(sides >= sides.max() / 2, PARTS[size], 1)
             counts, cells = counts * parts, cells * parts
             batch = max(1, BLOCK // (len(self.alpha) * int(np.prod(parts[: (size + 1) // 2] + 1))))
@@ -127,7 +127,7 @@ class _Slice:
             points[..., column] = np.expand_dims(
                 nodes[which], [1 + j for j in range(size) if j != i]
             )
-            squares = ((nodes[:, None] - self.centres[:, i]) / self.width) ** 2
+            squares = ((nodes[:, None] - self.centres[:, i]) / self.width[i]) ** 2
             values = np.exp(-squares) * (self.alpha if i == size - 1 else 1.0)
             factors.append(values[which])
             bent.append((values * (4 * squares - 2))[which])

@@ -1,0 +1,152 @@
+"""The user's own ball, as CVXPY constraints on the weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kerneldro.balls.base import Ball, ConicDual, ConicRegion, Region, WeightedRows, onto_simplex
+from kerneldro.checks import Array
+from kerneldro.losses.base import Objective
+from kerneldro.losses.constraints import checked_constraints
+from kerneldro.numerics.cone_program import ConeProgram
+from kerneldro.numerics.cvxpy_bridge import quiet_sums
+from kerneldro.numerics.endings import Ending
+from kerneldro.numerics.standard_form import standard_form
+from kerneldro.numerics.tolerances import LEEWAY
+from kerneldro.solution import SolverError
+
+
+class ConvexBall(Ball):
+    """The weights q on the rows that meet your convex constraints.
+
+    Both bounds rest on a cone solver's accuracy, so `Solution.lower_bound_proved` and
+    `Solution.upper_bound_proved` are False. At radius 0 it is ERM, and `fn` is not called.
+
+    Parameters
+    ----------
+    fn : `fn(q, p, rows, radius)` returns a list of convex CVXPY constraints on the variable q,
+        which is already on the simplex. p is the data's weights. It may make variables of its own.
+        Data rows of zero weight are left out.
+    radius : at least 0. `solve_path` needs none.
+    extra_support : more rows, which have p = 0.
+
+    Raises
+    ------
+    ValueError : when it is solved, if the set is empty or not convex by CVXPY's rules.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, kerneldro as kd
+    >>> ball = ConvexBall(lambda q, p, rows, radius: [cp.norm(rows.T @ (q - p)) <= radius], 0.1)
+    >>> round(kd.worst_case(kd.AbsoluteError(), [0.0], [0.0, 1.0], ball).value, 6)
+    0.6
+    """
+
+    is_nested = False
+
+    def __init__(
+        self,
+        fn: Callable[[Any, Array, Any, float], list[Any]],
+        radius: float | None = None,
+        *,
+        extra_support: ArrayLike | None = None,
+    ) -> None:
+        if not callable(fn):
+            raise ValueError(f"fn must be a function fn(q, p, rows, radius); got {fn!r}")
+        super().__init__(radius, extra_support=extra_support)
+        self.fn = fn
+
+    def bind(self, support: Array, centre: Array, data_rows: int) -> Region:
+        return ConvexRegion(
+            support, centre, (centre > 0) | (np.arange(len(centre)) >= data_rows), self
+        )
+
+
+class ConvexRegion(WeightedRows, ConicRegion):
+    """One radius's set, compiled. `primal` is all its columns, and `dual` its rows' multipliers.
+
+    Both are in the program's units. If the set does not hold p, `centre` is some member of it.
+    """
+
+    may_need_cvxpy = is_estimated = True
+
+    @quiet_sums()
+    def __init__(self, support: Array, centre: Array, used: Array, ball: ConvexBall) -> None:
+        import cvxpy as cp
+
+        super().__init__(support, centre, used)
+        q = cp.Variable(len(self.centre))
+        own = checked_constraints(
+            ball.fn(q, self.centre.copy(), self.support.copy(), float(ball.radius or 0)),
+            "the set must be convex: a ConvexBall's fn must return",
+        )
+        form = standard_form([q], [q >= 0, cp.sum(q) == 1, *own])
+        if form.is_whole.any():
+            raise ValueError("the set must be convex, so a ConvexBall takes no whole numbers")
+        self.program, self._q = ConeProgram(form), form.tracked
+        self._units, self._from_dual = self.program.units[self._q], form.cones.from_dual()
+        self._is_own = ~np.isin(np.arange(form.matrix.shape[1]), self._q)
+        q.value = self.centre
+        is_plain = all([v.id for v in each.variables()] == [q.id] for each in own)
+        with np.errstate(all="ignore"):
+            if not (is_plain and all(np.all(each.violation() <= 0) for each in own)):
+                self.centre = self._member(float(ball.radius or 0))
+
+    def _member(self, radius: float) -> Array:
+        nothing = np.zeros(len(self._is_own))
+        if not isinstance(self.program.given(self._q, self.centre).solve(nothing), Ending):
+            return self.centre
+        if (found := self.program.solve(nothing)) is Ending.INFEASIBLE:
+            raise ValueError(
+                f"the ConvexBall is empty at radius {radius:g}: no weights meet its constraints"
+            )
+        if isinstance(found, Ending):
+            raise SolverError(f"Clarabel finds no weights in the ConvexBall at radius {radius:g}")
+        return onto_simplex(found.columns[self._q])
+
+    def reach(self) -> Array:
+        return np.full(len(self.centre), 1 / len(self.centre))
+
+    def costs(self, losses: Array) -> Array:
+        """The program's, whose least is minus the worst case."""
+        costs = np.zeros(len(self._is_own))
+        costs[self._q] = -losses * self._units
+        return costs
+
+    def feasible(self, primal: Any, radius: float) -> Array:
+        program = self.program
+        if not program.cones.hold(program.limits - program.matrix @ primal, LEEWAY):
+            return self.centre
+        return onto_simplex(primal[self._q] * self._units)
+
+    def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
+        losses, program = objective.values(x), self.program
+        if dual is None or not program.cones.hold(
+            self._from_dual @ dual, LEEWAY * np.abs(dual).max()
+        ):
+            return float(losses.max())
+        paid = program.matrix.T @ dual
+        # The simplex bounds what is left on q. The other columns are of about their units.
+        left = (losses - paid[self._q] / self._units).max() + np.abs(paid[self._is_own]).sum()
+        return float(min(program.limits @ dual + left, losses.max()))
+
+    def conic(
+        self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
+    ) -> ConicDual:
+        import cvxpy as cp
+
+        program, unit = self.program, float(np.median(self._units))
+        multipliers, by_column = cp.Variable(len(program.limits)), program.matrix.T.tocsr()
+        above = losses <= by_column[self._q] * (unit / self._units[:, None]) @ multipliers
+        balance = [-by_column[self._is_own] @ multipliers == 0] if self._is_own.any() else []
+
+        def read() -> tuple[Array, Array]:
+            columns = np.zeros(len(self._is_own))
+            columns[self._q] = above.dual_value / self._units
+            columns[self._is_own] = balance[0].dual_value / unit if balance else 0.0
+            return columns, scale * unit * multipliers.value
+
+        in_cones = program.cones.constraints(self._from_dual @ multipliers)
+        return ConicDual(unit * program.limits @ multipliers, [above, *balance, *in_cones], read)

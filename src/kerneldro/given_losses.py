@@ -1,0 +1,76 @@
+"""The worst case of losses that are given as numbers."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kerneldro.balls.base import NO_CHOICE, Ball, Centre
+from kerneldro.balls.convex import ConvexBall
+from kerneldro.checks import Array, as_points, fraction
+from kerneldro.losses.base import FixedTheta, Loss, Objective
+from kerneldro.numerics.tolerances import TOL
+from kerneldro.request import Request
+from kerneldro.solution import Solution
+from kerneldro.solvers.dispatch import solve_rising
+from kerneldro.solvers.problem import Problem
+
+
+class GivenLosses(Loss):
+    """It has no θ, and is known on the support only."""
+
+    def __init__(self, has_labels: bool) -> None:
+        self.has_labels = has_labels
+
+    def theta_size(self, columns: int) -> int:
+        return 0
+
+    def values(self, theta: Array, points: Array) -> Array:
+        raise TypeError("given losses are not known at other points")
+
+    def bind(self, points: Array) -> Objective:
+        raise TypeError("given losses leave nothing to decide")
+
+
+def solve(
+    given: Any, ball: Ball, radius: float, points: Any, weights: Any, tol: float | None
+) -> Solution:
+    losses = as_points("losses", given, columns=1)[:, 0]
+    if getattr(ball, "domain", "support") != "support":
+        raise ValueError(
+            "given losses say nothing of other points, so the ball needs domain='support'. To move "
+            "a network's inputs, see kerneldro.arks."
+        )
+    rows, loss = points, GivenLosses(getattr(ball, "label_cost", None) is not None)
+    if points is None:
+        ball, rows = _without_rows(ball), np.zeros(len(losses))
+    request = Request.of(loss, rows, ball, weights, ())
+    assert request.ball is not None
+    support, centre = request.support()
+    if len(losses) != len(support):
+        extra = ", with the ball's extra_support" * (len(support) > len(request.rows))
+        raise ValueError(f"there are {len(losses):,} losses, but {len(support):,} points{extra}")
+    tol = TOL if tol is None else fraction("tol", tol)
+    region = (
+        request.ball.bind(support, centre, len(request.rows)) if radius else Centre(support, centre)
+    )
+    region.aim_for(tol, radius)
+    fixed = FixedTheta(loss, NO_CHOICE, region.kept(losses)[None, None])
+    found = next(solve_rising(Problem(fixed, region, tol, None), [radius], "auto"))
+    return replace(found, support=None) if points is None else found
+
+
+def _without_rows(ball: Ball) -> Ball:
+    """A `ConvexBall` may well not read them, and is told only if it does."""
+    if not isinstance(ball, ConvexBall) or ball.extra_support is not None:
+        if ball.reads_rows:
+            raise ValueError(f"this {type(ball).__name__} reads the rows, so give `points`")
+        return ball
+
+    def fn(q: Any, p: Array, rows: Array, radius: float) -> list[Any]:
+        try:
+            return ball.fn(q, p, None, radius)
+        except Exception as error:
+            raise ValueError(f"fn failed with no rows, so it may need `points`: {error}") from error
+
+    return ConvexBall(fn, ball.radius)
