@@ -59,7 +59,7 @@ def groups() -> None:
 def moments(q: cp.Variable, p: np.ndarray, rows: np.ndarray, radius: float) -> list:
     centred = rows - p @ rows
     white = centred @ np.linalg.inv(np.linalg.cholesky(centred.T @ (p[:, None] * centred))).T
-    second = white.T @ cp.diag(q) @ white
+    second = (np.einsum("ni,nj->ijn", white, white).reshape(-1, len(p)) @ q).reshape((10, 10), "C")
     return [cp.norm(white.T @ q) <= radius, second << (1 + radius) * np.eye(rows.shape[1])]
 
 
@@ -84,9 +84,7 @@ def moment_set() -> None:
         ours, path = timed(lambda r=radii: kd.solve_path(loss, returns, ball, r), 3)
         peer, values = timed(lambda r=radii: by_hand(r), 3)
         difference = np.abs(np.subtract([each.value for each in path], values)).max()
-        print(
-            f"Moments, {len(radii)} radii: {ours:.2f} s against {peer:.2f} s; within {difference:.0e}"
-        )
+        print(f"{len(radii)} radii: {ours:.2f} s against {peer:.2f} s; within {difference:.0e}")
         verdict("  time ratio", ours / peer, 2, at_most=True)
 
 

@@ -7,7 +7,7 @@ import pytest
 from running import ROOT
 
 import kerneldro as kd
-from kerneldro import arks
+from kerneldro import arks, nn
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[crf]*/README.md")])
 
@@ -20,6 +20,7 @@ PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[crf]*/
         "docs/arks.md",
         "docs/decisions.md",
         "docs/extending.md",
+        "docs/own_balls.md",
         "docs/studies.md",
         "docs/tutorial.md",
     ],
@@ -40,7 +41,7 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-PUBLIC = [getattr(module, name) for module in (kd, kd.bounds, arks) for name in module.__all__]
+PUBLIC = [getattr(module, name) for module in (kd, kd.bounds, arks, nn) for name in module.__all__]
 
 
 @pytest.mark.parametrize(

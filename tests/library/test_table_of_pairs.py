@@ -18,7 +18,14 @@ ROWS = [
 ]
 CELLS = {name: cells for names, *cells in ROWS for name in re.findall(r"`(\w+)`", names)}
 COLUMNS = [
-    [kd.KLBall(0.1), kd.ChiSquareBall(0.1), kd.CVaRBall(0.1), kd.TVBall(0.1)],
+    [
+        kd.KLBall(0.1),
+        kd.ChiSquareBall(0.1),
+        kd.CVaRBall(0.1),
+        kd.TVBall(0.1),
+        kd.GroupBall(0.1, np.arange(20) % 3),
+    ],
+    [kd.ConvexBall(lambda q, p, rows, radius: [cp.norm(q - p) <= radius], 0.1)],
     [kd.MMDBall(0.1)],
     [kd.WassersteinBall(0.1, domain="support", order=order) for order in (1, 2)],
     [kd.WassersteinBall(0.1, norm=norm) for norm in (1, 2, np.inf)],

@@ -138,7 +138,11 @@ class ConvexRegion(WeightedRows, ConicRegion):
         import cvxpy as cp
 
         program, unit = self.program, float(np.median(self._units))
-        multipliers, by_column = cp.Variable(len(program.limits)), program.matrix.T.tocsr()
+        # The first inequalities are q ≥ 0, which the multipliers of `above` meet by themselves.
+        cones, count = program.cones, len(self._q)
+        kept = np.delete(np.arange(len(program.limits)), cones.zero + np.arange(count))
+        cones = cones._replace(nonneg=cones.nonneg - count)
+        multipliers, by_column = cp.Variable(len(kept)), program.matrix[kept].T.tocsr()
         above = losses <= by_column[self._q] * (unit / self._units[:, None]) @ multipliers
         balance = [-by_column[self._is_own] @ multipliers == 0] if self._is_own.any() else []
 
@@ -146,7 +150,9 @@ class ConvexRegion(WeightedRows, ConicRegion):
             columns = np.zeros(len(self._is_own))
             columns[self._q] = above.dual_value / self._units
             columns[self._is_own] = balance[0].dual_value / unit if balance else 0.0
-            return columns, scale * unit * multipliers.value
+            return columns, np.bincount(kept, scale * unit * multipliers.value, len(program.limits))
 
-        in_cones = program.cones.constraints(self._from_dual @ multipliers)
-        return ConicDual(unit * program.limits @ multipliers, [above, *balance, *in_cones], read)
+        in_cones = cones.constraints(cones.from_dual() @ multipliers)
+        return ConicDual(
+            unit * program.limits[kept] @ multipliers, [above, *balance, *in_cones], read
+        )

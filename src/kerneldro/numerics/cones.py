@@ -1,6 +1,7 @@
 """The cones of a compiled CVXPY model, as Clarabel lists them."""
 
 import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,6 +121,7 @@ class Cones(NamedTuple):
         return sparse.csr_array((entries, (rows, columns)))
 
 
+@cache
 def _unpacking(side: int) -> Any:
     """Maps a triangle, with √2 on the entries off the diagonal, to the whole matrix, flat."""
     from scipy import sparse

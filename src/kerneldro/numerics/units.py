@@ -14,6 +14,8 @@ from kerneldro.numerics.tolerances import NO_LIMIT
 #: An entry this many bits below its row is negligible, and a limit as far from the others is
 #: round-off or only a large number. They are fitted again with next to no weight.
 OUTLYING_BITS, MOST_FITS = 8, 6
+#: So small a share of the entries cannot move the fit.
+FEW = 0.02
 #: A bound is more often such a number than another limit is.
 BOUND_WEIGHT = 0.3
 
@@ -49,7 +51,8 @@ def units(matrix: Any, limits: Array, is_whole: Array, ties: Any = None) -> tupl
             middle = np.quantile(below[count:], 0.5, weights=first[count:], method="inverted_cdf")
             below[count:] = np.abs(below[count:] - middle)
         weights, before = first * np.where(below > OUTLYING_BITS, 1e-6, 1.0), weights
-        if (weights == before).all():
+        is_changed = weights != before
+        if not is_changed[count:].any() and is_changed.mean() < FEW:
             break
     of_rows, of_columns = fitted[: ties.shape[1]], fitted[ties.shape[1] :]
     # A step of a whole number must not be lost in the tolerance, so the other units follow it down.

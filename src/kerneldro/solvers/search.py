@@ -112,11 +112,13 @@ def search(
     closest: Certificate | None = None,
 ) -> tuple[Certificate, str]:
     """The first certificate that is tight enough, and its solver's name."""
+    # Where the bounds are only estimates, a second solve for more digits would prove nothing.
+    aim = allowance if problem.region.is_estimated else 1
     for solver in solvers:
         certificates = _judged_candidates(problem, solver, radius)
-        closest = _attempt(problem, radius, type(solver).__name__, certificates, closest, 1)
+        closest = _attempt(problem, radius, type(solver).__name__, certificates, closest, aim)
         # An allowance is used only once the solvers have done their best.
-        if closest and closest.ends_search(problem, allowance if solver is solvers[-1] else 1):
+        if closest and closest.ends_search(problem, allowance if solver is solvers[-1] else aim):
             _note(problem, radius, type(solver).__name__, "accepted", closest)
             return closest if allowance > 1 else _sharpened(problem, closest, radius), solver.name
     objective = problem.objective
