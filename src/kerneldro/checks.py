@@ -18,15 +18,13 @@ MOST_SPARSE_ENTRIES = 50_000_000
 
 
 def _filled(name: str, values: Any) -> Any:
-    if isinstance(values, Mapping):
-        return list(values.values())
     if type(values).__name__ == "MaskedArray" and values.mask.any():
         raise ValueError(
             f"{name} has a masked entry in {_place(np.argwhere(np.atleast_1d(values.mask))[0])}; "
             "remove that row, or fill it in"
         )
     if not hasattr(values, "toarray"):
-        return values
+        return list(values.values()) if isinstance(values, Mapping) else values
     if math.prod(values.shape) > MOST_SPARSE_ENTRIES:
         raise ValueError(
             f"{name} is a sparse matrix of shape {values.shape}, and may have at most "

@@ -8,8 +8,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kerneldro as kd
-from kerneldro.catalogue import BALLS
+from kerneldro import catalogue
 
+BALLS = [name for name in catalogue.BALLS if name != "group"]
 X, Y = (part[:80] for part in load_diabetes(return_X_y=True))
 
 

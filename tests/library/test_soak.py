@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from soak import cases, checker, driver, own_losses, whole_box
+from soak import ambiguity, cases, checker, driver, own_losses, whole_box
 
 import kerneldro as kd
 from kerneldro.balls.base import Ball
@@ -73,6 +73,7 @@ def test_no_bound_on_a_whole_box_is_false(seed):
 def test_every_loss_and_ball_takes_part():
     drawn = [cases.draw(seed) for seed in range(len(cases.PAIRS))]
     used = {type(make(case)) for case in drawn for make in (driver.make_loss, driver.make_ball)}
+    used |= {type(ambiguity.Case(seed).make_ball()) for seed in range(len(ambiguity.PAIRS))}
     public = [getattr(kd, name) for name in kd.__all__]
     kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, Loss | Ball)}
     assert kinds - used == {kd.LinearLoss, kd.DivergenceBall}  # These two are for subclassing.

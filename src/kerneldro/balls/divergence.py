@@ -177,10 +177,10 @@ class DivergenceRegion(Reweighting):
             return largest
         # Any multipliers give a bound; the worst tilt's give the least.
         shortfall, unit = self.shortfalls(losses)
-        if dual is None:
-            tilt, _ = self.worst_tilt(shortfall, radius, LEAST_SMOOTHING, 1.0)
-        else:
+        if isinstance(dual, float) and dual > 0:
             tilt = self.ball.tilt(self.centre, shortfall, dual, LEAST_SMOOTHING)
+        else:
+            tilt, _ = self.worst_tilt(shortfall, radius, LEAST_SMOOTHING, 1.0)
         bound = tilt.offset + self._dual_value(-shortfall - tilt.offset, tilt.multiplier, radius)
         return largest + unit * (bound if bound < 0 else 0.0)
 
