@@ -15,6 +15,7 @@ include: "workflow/rules/theory.smk"
 include: "workflow/rules/least_squares.smk"
 include: "workflow/rules/own_data.smk"
 include: "workflow/rules/arks.smk"
+include: "workflow/rules/suite.smk"
 include: "workflow/rules/reports.smk"
 
 

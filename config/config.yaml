@@ -20,6 +20,14 @@ study_defaults:
   split: random          # of a study with data(): or groups, or forward in time
   horizon: 20            # the rows that each forward trial is tested on
 
+# Every method on every bundled problem.
+suite:
+  balls: {}              # yours too, as in a study: {mine: {ball: mine.py:Hellinger}}
+  methods: {}            # {shrunk: {method: mine.py:shrunk, radius: [0.1, 0.5]}}
+  problems: [quadratic, newsvendor, portfolio, logistic, lot_sizing, service_level]
+  seed: [0]
+  trials: 36             # per seed; the last two problems are slow, and get a third of them
+
 # How figures look. Changing it solves nothing again.
 style:
   width: auto            # or one or two (columns of a paper), or inches

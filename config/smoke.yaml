@@ -23,6 +23,10 @@ theory:
   whole_box_n: [5]
   whole_box_extra: [0, 10]
 
+suite:
+  problems: [quadratic]
+  trials: 2
+
 least_squares:
   trials: 3
   shift: [0, 2, 4]

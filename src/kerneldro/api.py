@@ -1,5 +1,7 @@
 """The entry points: check the arguments, build the problem, and solve it."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

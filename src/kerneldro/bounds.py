@@ -8,6 +8,8 @@ fails, the formula's value comes with a `ConditionWarning`.
 (0.4876, 0.0975)
 """
 
+from __future__ import annotations
+
 import math
 import warnings
 from typing import Any

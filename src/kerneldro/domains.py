@@ -1,5 +1,7 @@
 """Where the data can lie."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

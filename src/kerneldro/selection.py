@@ -1,5 +1,7 @@
 """Choose a radius from the data alone."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,5 +1,7 @@
 """What a solve returns, and what it raises when it cannot prove its answer."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -8,6 +8,7 @@ from kerneldro.experiments.arks import plan as arks_plan
 from kerneldro.experiments.figure2 import plan as figure2_plan
 from kerneldro.experiments.least_squares import plan as least_squares_plan
 from kerneldro.experiments.own_data import plan as own_data_plan
+from kerneldro.experiments.suite import plan as suite_plan
 from kerneldro.experiments.theory import plan as theory_plan
 from kerneldro.extras import require_torch
 from kerneldro.runner import terminal
@@ -24,6 +25,9 @@ with configuration_errors():
     SETTINGS = as_submitted(workflow, lambda: configured(config, ROOT))
 
 make_shell_safe()
+
+if SETTINGS["progress"]:
+    terminal.hide_banner(workflow, logger)
 
 TARGETS = targets(SETTINGS)
 PLOTS = {path: (name, plot) for name in TARGETS for path, plot in TARGETS[name].plots.items()}
@@ -74,7 +78,7 @@ def products(name):
     return [
         *expand(f"{FIGURES}/{{figure}}.{{kind}}", figure=target.plots, kind=["pdf", "png", "txt"]),
         *expand(table(name, "{table}"), table=target.tables),
-        *expand(f"{RESULTS}/{name}/{{table}}.tex", table=target.summaries),
+        *expand(f"{RESULTS}/{name}/{{table}}.tex", table=target.latex),
         *expand(f"{RESULTS}/{name}/{{file}}", file=["config.yaml", "references.bib"]),
     ]
 
@@ -150,7 +154,13 @@ def plot_job(w):
     )
 
 
+def latex_call(kind):
+    return lambda wildcards: Job("reporting.latex.tabulars", {"kind": kind}).call()
+
+
 def record_job(w):
-    kind, *_, references, settings = TARGETS[w.target]
-    arguments = {"target": w.target, "kind": kind, "settings": settings, "references": references}
-    return Job("runner.overview.record", arguments)
+    return TARGETS[w.target].record(w.target, SETTINGS["style"]["caption"])
+
+
+def suite_job(w):
+    return SUITE_JOBS[w.problem, w.method, w.seed]

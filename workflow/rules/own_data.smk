@@ -14,7 +14,6 @@ rule own_data_read:
         ENVIRONMENT
     params:
         call=lambda w: own_data_plan.reading(SETTINGS["own_data"]).call(),
-        contents=lambda w: own_data_plan.fingerprints(SETTINGS["own_data"]),
     script:
         "../scripts/prepare.py"
 

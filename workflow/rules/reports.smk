@@ -40,21 +40,23 @@ for target, described in TARGETS.items():
         input:
             **{name: table(target, name) for name in described.summaries},
         output:
-            **{name: f"{RESULTS}/{target}/{name}.tex" for name in described.summaries},
+            **{name: f"{RESULTS}/{target}/{name}.tex" for name in described.latex},
         log:
             log_file(target, "latex"),
         localrule: True
         conda:
             ENVIRONMENT
         params:
-            call=lambda w: Job("reporting.latex.tabulars", {}).call(),
+            call=latex_call(described.kind),
         script:
             "../scripts/summarise.py"
 
 
 rule record:
     input:
-        lambda w: [table(w.target, name) for name in TARGETS[w.target].tables],
+        table_paths=lambda w: [table(w.target, name) for name in TARGETS[w.target].tables],
+        picture_paths=lambda w: [f"{FIGURES}/{name}.png" for name in TARGETS[w.target].plots],
+        caption_paths=lambda w: [f"{FIGURES}/{name}.txt" for name in TARGETS[w.target].plots],
     output:
         config=f"{RESULTS}/{{target}}/config.yaml",
         versions=f"{RESULTS}/{{target}}/versions.yaml",
@@ -64,7 +66,7 @@ rule record:
             f"{RESULTS}/{{target}}/overview.html",
             caption="../report/overview.rst",
             category="{target}",
-            labels={"result": "tables, settings, versions"},
+            labels={"result": "the page"},
         ),
     log:
         log_file("{target}", "record"),
@@ -76,4 +78,4 @@ rule record:
     params:
         call=lambda w: record_job(w).call(),
     script:
-        "../scripts/record.py"
+        "../scripts/summarise.py"

@@ -1,5 +1,7 @@
 """The user's own ball, as CVXPY constraints on the weights."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

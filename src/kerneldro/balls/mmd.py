@@ -1,5 +1,7 @@
 """The ball in maximum mean discrepancy."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -1,5 +1,7 @@
 """The Wasserstein ball: on the whole space, on a box, or on a finite support."""
 
+from __future__ import annotations
+
 import copy
 import math
 from numbers import Real

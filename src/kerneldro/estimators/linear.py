@@ -1,5 +1,7 @@
 """Distributionally robust linear models for scikit-learn."""
 
+from __future__ import annotations
+
 import warnings
 from dataclasses import replace
 from typing import Any, Self

@@ -1,15 +1,49 @@
 """The findings of Mohajerin Esfahani and Kuhn (2018), section 7.2, each beside ours."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from kerneldro.reporting.statistics import Z_95
+from kerneldro.reporting.numbers import with_error
+from kerneldro.reporting.statistics import Z_95, wilson_interval
 from kerneldro.reporting.verdicts import Finding, compared
 
+#: With fewer trials, a claim about a mean or a share is left undecided.
+LEAST_TRIALS = 20
 
-def _by_size(parts: dict[int, tuple[str, bool]]) -> Finding:
+
+def _together(parts: dict[Any, tuple[str, bool | None]], trials: int) -> Finding:
     found = "; ".join(f"n = {n}: {text}" for n, (text, _) in parts.items())
-    return (found, all(agrees for _, agrees in parts.values())) if parts else None
+    verdicts = {agrees if trials >= LEAST_TRIALS else None for _, agrees in parts.values()}
+    return (
+        (found, False if False in verdicts else None if None in verdicts else True)
+        if parts
+        else None
+    )
+
+
+def _is_negative(mean: float, error: float) -> bool | None:
+    return bool(mean < 0) if abs(mean) > Z_95 * error else None
+
+
+def _dip(curve: pd.DataFrame, best: Any) -> tuple[str, bool | None]:
+    """Both ends of the curve must be clearly above its least point."""
+    gain, last = with_error(-best["minus_erm"], best["minus_erm_se"]), curve.iloc[-1]
+    rise = _is_negative(
+        best["minus_erm"] - last["minus_erm"], best["minus_erm_se"] + last["minus_erm_se"]
+    )
+    is_inside = 0 < best["radius"] < last["radius"]
+    agrees = bool(is_inside) and _is_negative(best["minus_erm"], best["minus_erm_se"]) and rise
+    return f"least at {best['radius']:g}, {gain} below ERM", agrees
+
+
+def _rise(erm: Any, best: Any) -> tuple[str, bool | None]:
+    shares = best["reliability"], erm["reliability"]
+    low, high = wilson_interval(shares, best["trials"])
+    agrees = False if not shares[1] < shares[0] < 1 else bool(low[0] > high[1]) or None
+    return f"{shares[0]:.2f} there, {shares[1]:.2f} at ERM", agrees
 
 
 def _first_of(table: pd.DataFrame) -> pd.DataFrame:
@@ -37,35 +71,25 @@ def compare(summary: pd.DataFrame, chosen: pd.DataFrame, decisions: pd.DataFrame
         [row["radius"] for row in best.values()],
         chosen[chosen["choose"].isin(["holdout", "cv"])],
     )
-    dips = {
-        n: (
-            f"least at {row['radius']:g}, {-row['minus_erm']:.2g} ± {row['minus_erm_se']:.1g} "
-            "below ERM",
-            0 < row["radius"] < curves[n]["radius"].max(),
-        )
-        for n, row in best.items()
-    }
-    rises = {
-        n: (
-            f"{row['reliability']:.2f} there, {curves[n]['reliability'].iloc[0]:.2f} at ERM",
-            curves[n]["reliability"].iloc[0] < row["reliability"] < 1,
-        )
-        for n, row in best.items()
-    }
+    dips = {n: _dip(curves[n], row) for n, row in best.items()}
+    rises = {n: _rise(curves[n].iloc[0], row) for n, row in best.items()}
     optimism = {
         n: (
-            f"reliability {curve['reliability'].iloc[0]:.2f}",
-            curve["mean_value"].iloc[0] < curve["mean_risk"].iloc[0],
+            f"reliability {erm['reliability']:.2f}",
+            _is_negative(erm["mean_value"] - erm["mean_risk"], erm["value_se"] + erm["se"]),
         )
-        for n, curve in curves.items()
+        for n, erm in ((n, curve.iloc[0]) for n, curve in curves.items())
     }
     gains = {
-        row["n"]: (
-            f"{row['minus_erm']:+.2g} ± {row['minus_erm_se']:.1g} ({row['choose']})",
-            row["minus_erm"] < Z_95 * row["minus_erm_se"],
+        f"{row['n']} ({row['choose']})": (
+            with_error(row["minus_erm"], row["minus_erm_se"], "+"),
+            _is_negative(row["minus_erm"], row["minus_erm_se"]),
         )
         for row in by_data.to_dict("records")
     }
+    trials = int(rows["trials"].min())
+    by_size = partial(_together, trials=trials)
+    shrinks = bool(radii[-1] < radii[0]) if radii and trials >= LEAST_TRIALS else None
     return compared(
         [
             (
@@ -73,25 +97,23 @@ def compare(summary: pd.DataFrame, chosen: pd.DataFrame, decisions: pd.DataFrame
                 "become equal",
                 None if widest.empty else (f"within {unequal:.0e} of equal", unequal < 1e-6),
             ),
-            ("The true risk as the radius grows", "falls, then rises", _by_size(dips)),
+            ("The true risk as the radius grows", "falls, then rises", by_size(dips)),
             (
                 "The reliability as the radius grows",
                 "never falls",
-                _by_size({n: (f"falls in {k} steps", k == 0) for n, k in falls.items()}),
+                by_size({n: (f"falls in {k} steps", k == 0) for n, k in falls.items()}),
             ),
-            ("The reliability at the best radius", "is rising toward 1", _by_size(rises)),
+            ("The reliability at the best radius", "is rising toward 1", by_size(rises)),
             (
                 "The best radius as n grows",
                 "shrinks",
-                (", ".join(f"{r:g}" for r in radii), radii[-1] < radii[0])
-                if len(radii) > 1
-                else None,
+                (", ".join(f"{r:g}" for r in radii), shrinks) if len(radii) > 1 else None,
             ),
-            ("ERM's value", "is too optimistic", _by_size(optimism)),
+            ("ERM's value", "is too optimistic", by_size(optimism)),
             (
                 "The risk at a radius chosen from the data, less ERM's",
                 "tends to be lower",
-                _by_size(gains),
+                by_size(gains),
             ),
         ]
     )

@@ -1,5 +1,7 @@
 """Sums of kernels over many points, and the maximum mean discrepancy between two samples."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Two standard decision problems."""
 
+from __future__ import annotations
+
 import warnings
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The loss of Zeng and Lam's Figure 2."""
 
+from __future__ import annotations
+
 import math
 from functools import cached_property
 from typing import Any, Self

@@ -7,12 +7,18 @@ import pandas as pd
 from kerneldro.catalogue import BALLS
 
 BALL_NAMES = {name: entry.label for name, entry in BALLS.items()}
+RULE_NAMES = {
+    "hindsight": "hindsight",
+    "cv": "cross-validation",
+    "holdout": "holdout",
+    "bootstrap": "the bootstrap",
+}
 
 
 def _spelt(row: dict[Any, Any], names: list[str]) -> list[str]:
     known = [(name, row[name]) for name in names if pd.notna(row[name])]
     return [
-        f"{name} = {value:g}" if isinstance(value, float) else f"{name} = {value}"
+        f"{name.replace('_', ' ')} = {format(value, 'g' * isinstance(value, float))}"
         for name, value in known
     ]
 
@@ -28,6 +34,14 @@ def _label(row: dict[Any, Any]) -> str:
     own = row.get("method_label")
     return str(
         own if pd.notna(own) else (BALL_NAMES | {"erm": "ERM"}).get(row["method"], row["method"])
+    )
+
+
+def how_chosen(rule: str) -> str:
+    return (
+        "the best radius in hindsight"
+        if rule == "hindsight"
+        else f"the radius by {RULE_NAMES[rule]}"
     )
 
 

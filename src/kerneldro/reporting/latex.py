@@ -1,10 +1,11 @@
-"""A summary as a LaTeX table, in the style of the booktabs package."""
+"""A short table in LaTeX, in the style of the booktabs package."""
 
-import math
-from itertools import pairwise
-from typing import Any
+import re
+import unicodedata
 
 import pandas as pd
+
+from kerneldro.reporting.display import Cell, Table, readable
 
 ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -16,91 +17,89 @@ ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     # At the start of a row, either would be read as part of the line break before it.
     "[": "{[}",
     "*": "{*}",
-    "\n": " ",
-    "\r": " ",
-    "±": r"$\pm$",
+    "–": "--",
+    "—": "---",
+    "’": "'",
 }
-
-#: The CSV file beside the table has these.
-DIAGNOSTICS = (
-    "max_gap",
-    "test_se",
-    "minus_erm_test_se",
-    "mean_radius",
-    "best_radius",
-    "best_mean_risk",
-    "best_reliability",
-    "mean_seconds",
+SYMBOLS = {
+    "±": r"\pm",
+    "²": "^2",
+    "∞": r"\infty",
+    "≤": r"\le",
+    "≥": r"\ge",
+    "×": r"\times",
+    "−": "-",
+}
+SYMBOLS |= {"†": r"^\dagger", "‡": r"^\ddagger", "ο": "o"}
+GREEK = re.compile(
+    r"GREEK (?:SMALL LETTER (\w+)|CAPITAL LETTER (GAMMA|DELTA|THETA|PI|SIGMA|OMEGA))$"
 )
-#: Said once, in a comment, where every row has the same. An estimate is said in the table.
-COUNTS = ("trials", "splits", "failed", "test_split")
+#: About as many letters as one column of a paper holds, in a table's font.
+LETTERS = 60
+#: A text of up to this many letters is not worth wrapping.
+SHORT = 12
+
+
+def _letter(character: str) -> str:
+    """pdfLaTeX stops at a letter that its fonts lack, so such a one is shown by its number."""
+    name = unicodedata.name(character, "")
+    if character in ESCAPES or character in SYMBOLS:
+        return ESCAPES.get(character) or f"${SYMBOLS[character]}$"
+    if greek := GREEK.fullmatch(name):
+        command = greek[1].lower() if greek[1] else greek[2].capitalize()
+        return f"$\\{command.replace('amda', 'ambda')}$"
+    if not character.isprintable():
+        return " "
+    is_known = character.isascii() or (
+        name.startswith("LATIN") and character < "Ā" and character not in "ÐðÞþ"
+    )
+    return character if is_known else f"(U+{ord(character):04X})"
 
 
 def escaped(text: str) -> str:
-    return text.translate(str.maketrans(ESCAPES))
+    return "".join(map(_letter, text)).replace("$$", "")
 
 
-def _number(value: float, digits: int = 4) -> str:
-    if math.isinf(value):
-        return r"\infty" if value > 0 else r"-\infty"
-    mantissa, _, exponent = (
-        f"{value:.0f}" if value == round(value) and abs(value) < 1e7 else f"{value:.{digits}g}"
-    ).partition("e")
-    return rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else mantissa
+def _cell(cell: Cell, width: int | None) -> str:
+    text = escaped(cell.text)
+    if cell.is_number and re.fullmatch(r"[-+(\d][-+(),.\d ±e]*", cell.text):
+        text = re.sub(r"e(-?\d+)", r"\\times10^{\1}", cell.text.replace(",", "{,}"))
+        text = f"${text.replace('±', SYMBOLS['±'])}$"
+    text = rf"{{\bfseries\boldmath {text}}}" if cell.is_bold and text else text
+    if width is not None and len(cell.text) > width:
+        return rf"\parbox[t]{{{width / 2:g}em}}{{\raggedright {text}\strut}}"
+    return text
 
 
-def _cell(value: Any, error: Any = None) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, bool | str):
-        return escaped(str(value))
-    return (
-        f"${_number(value)}$" if pd.isna(error) else rf"${_number(value)} \pm {_number(error, 2)}$"
-    )
+def tabulars(kind: str, **tables: pd.DataFrame) -> dict[str, bytes]:
+    return {name: tabular(table) for name, table in readable(kind, tables).items()}
 
 
-def tabulars(**tables: pd.DataFrame) -> dict[str, bytes]:
-    return {name: tabular(table) for name, table in tables.items()}
-
-
-def tabular(table: pd.DataFrame) -> bytes:
-    """A standard error joins the column before it, and what a page has no room for is left out."""
-    table = table.dropna(axis=1, how="all")
-    table = table.drop(columns=[name for name in DIAGNOSTICS if name in table])
-    constant = [
-        name
-        for name in table
-        if len(table) > 1 and name in COUNTS and table[name].nunique(dropna=False) == 1
+def tabular(table: Table) -> bytes:
+    """Long texts are wrapped, so that a table of few numbers fits a column."""
+    body = [row for row in table.rows if not isinstance(row, str)]
+    columns = list(zip(*body, strict=True))
+    is_text = [any(cell.text and not cell.is_number for cell in column) for column in columns]
+    sizes = [
+        max(len(name), *(len(c.text) for c in column))
+        for name, column in zip(table.header, columns, strict=True)
     ]
-    remarks = [f"% In every row, {name} is {table[name].iloc[0]}." for name in constant]
-    table = table.drop(columns=constant)
-    names = list(table)
-    errors = {
-        before: name
-        for before, name in pairwise(names)
-        if name in ("se", f"{before}_se", f"{before.removeprefix('mean_')}_se")
-    }
-    shown = [name for name in names if name not in errors.values()]
-    rows = [
-        [_cell(row[name], row.get(errors.get(name))) for name in shown]
-        for row in table.to_dict("records")
-    ]
-    alignment = "".join(
-        "r" if pd.api.types.is_numeric_dtype(table[name]) else "l" for name in shown
-    )
-    header, *body = (
-        " & ".join(cells) + r" \\" for cells in [[escaped(name) for name in shown], *rows]
-    )
+    wrapped = [text and size > SHORT for text, size in zip(is_text, sizes, strict=True)]
+    room = LETTERS - sum(1.5 + size * (not each) for size, each in zip(sizes, wrapped, strict=True))
+    widths = [max(int(room / sum(wrapped)), SHORT) if each else None for each in wrapped]
     lines = [
-        r"% Needs \usepackage{booktabs}.",
-        *remarks,
-        rf"\begin{{tabular}}{{{alignment}}}",
+        r"% Needs \usepackage{booktabs}. For the caption:",
+        *(f"% {escaped(note)}" for note in [f"{table.title}.", *table.notes]),
+        r"{\footnotesize\setlength{\tabcolsep}{3pt}%",
+        rf"\begin{{tabular}}{{@{{}}{''.join('l' if each else 'r' for each in is_text)}@{{}}}}",
         r"\toprule",
-        header,
-        r"\midrule",
-        *body,
-        r"\bottomrule",
-        r"\end{tabular}",
-        "",
+        " & ".join(map(escaped, table.header)) + r" \\",
     ]
-    return "\n".join(lines).encode()
+    for place, row in enumerate(table.rows):
+        lines += [r"\midrule"] * (not place or isinstance(row, str))
+        if isinstance(row, str):
+            heading = _cell(Cell(row, False), LETTERS - 6)
+            lines.append(rf"\multicolumn{{{len(columns)}}}{{@{{}}l@{{}}}}{{\itshape {heading}}} \\")
+        else:
+            lines.append(" & ".join(map(_cell, row, widths)) + r" \\")
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", ""]).encode()

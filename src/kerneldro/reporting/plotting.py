@@ -30,7 +30,9 @@ ERM_LINE: dict[str, Any] = {"color": "black", "linestyle": "--"}
 def colours(count: int) -> Sequence[Any]:
     if count <= len(PALETTE):
         return PALETTE[:count]
-    return list(mpl.colormaps["viridis"](np.linspace(0, 0.9, count)))
+    # The strong shades first, then the pale ones.
+    shades = mpl.colormaps["tab20"](np.append(np.arange(0, 20, 2), np.arange(1, 20, 2)))
+    return list(np.resize(shades, (count, 4)))
 
 
 def ramp(count: int) -> Sequence[Any]:
@@ -58,7 +60,7 @@ def band(axes: Axes, x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: Any)
     axes.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0)
     known = np.pad(np.isfinite(high), 1)
     alone = known[1:-1] & ~known[:-2] & ~known[2:]
-    axes.vlines(x[alone], low[alone], high[alone], color=colour, alpha=0.3, linewidth=4)
+    axes.vlines(x[alone], low[alone], high[alone], color=colour, linewidth=1)
 
 
 def curve(axes: Axes, x: ArrayLike, mean: ArrayLike, se: ArrayLike, **style: Any) -> None:

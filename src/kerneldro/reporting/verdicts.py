@@ -2,8 +2,10 @@
 
 import pandas as pd
 
-#: Our finding and whether it agrees, or None if the grid lacks the paper's setting.
-Finding = tuple[str, bool] | None
+#: Our finding and whether it agrees, which is None if the trials are too few to say. It is None as
+#: a whole if the grid lacks the paper's setting.
+Finding = tuple[str, bool | None] | None
+VERDICTS = {True: "agrees", False: "differs", None: "undecided"}
 
 
 def compared(claims: list[tuple[str, str, Finding]]) -> pd.DataFrame:
@@ -12,5 +14,5 @@ def compared(claims: list[tuple[str, str, Finding]]) -> pd.DataFrame:
         if finding is None:
             rows.append((claim, paper, "not in this grid", "untested"))
         else:
-            rows.append((claim, paper, finding[0], "agrees" if finding[1] else "differs"))
+            rows.append((claim, paper, finding[0], VERDICTS[finding[1]]))
     return pd.DataFrame(rows, columns=["claim", "paper", "ours", "verdict"])

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from kerneldro.experiments.suite import plan as suite_plan
 from kerneldro.runner import studies
 from kerneldro.runner.provenance import file_digest
 from kerneldro.runner.settings import Settings, load_schema, resolve
@@ -28,6 +29,7 @@ def configured(config: Mapping[str, Any], root: Path) -> Settings:
     settings["inspected"] = {
         name: studies.inspected(name, study) for name, study in settings["studies"].items()
     }
+    settings["suite_variants"] = suite_plan.variants(settings["suite"])
     style = settings["style"]
     if style["font"] or style["matplotlib"]:
         from kerneldro.reporting.style import check

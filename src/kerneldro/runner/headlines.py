@@ -1,4 +1,8 @@
-"""Each target's main result in a few lines, from the tables in its folder."""
+"""Each target's main result in a few lines, from the tables in its folder.
+
+The page opens with the sentences. A line that ends in a colon, and the indented ones under it, are
+details for the terminal.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,7 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from kerneldro.reporting.labels import BALL_NAMES, method_labels, risk_name, setting_labels
+from kerneldro.reporting import comparison
+from kerneldro.reporting.display import NAMES
+from kerneldro.reporting.labels import how_chosen, risk_name
+from kerneldro.reporting.numbers import percent, with_error
 from kerneldro.runner.tables import read_table
 
 MOST_LINES = 12
@@ -24,74 +31,153 @@ def figure2(folder: Path) -> Iterator[str]:
         rows[rows["method"] == "erm"].iloc[0],
         rows[rows["method"] != "erm"].sort_values(["mean_excess_risk", "eta"]).iloc[0],
     )
-    yield "Mean excess risk at B = {B:g}, d = {d}, n = {n}, over {trials} trials:".format(**erm)
-    yield "ERM {mean_excess_risk:.3g} ± {se:.2g}".format(**erm)
-    yield "MMD-DRO {mean_excess_risk:.3g} ± {se:.2g} at the best η, {eta:g}".format(**dro)
+    setting = "B = {B:g}, d = {d} and n = {n}, over {trials} trials".format(**erm)
+    yield f"At {setting}, ERM's mean excess risk is {_risk(erm)}."
+    yield f"MMD-DRO's is {_risk(dro)} at the best η, {dro['eta']:g}."
+    claims = read_table(folder / "claims.csv")["verdict"]
+    tested = claims[claims != "untested"]
+    yield (
+        f"This grid tests {len(tested)} of the paper's claims, and agrees with "
+        f"{(tested == 'agrees').sum()}."
+    )
+
+
+def _risk(row: pd.Series) -> str:
+    return (
+        with_error(row["mean_excess_risk"], row["se"]) if row["mean_excess_risk"] else "exactly 0"
+    )
 
 
 def theory(folder: Path) -> Iterator[str]:
     for name in ("thesis", "balls", "shift"):
         rows = read_table(folder / f"{name}.csv").query("method != 'erm'")
         broken = round(rows["share_above_bound"] @ rows["trials"])
-        yield f"{name}: DRO passed its bound in {broken} of {rows['trials'].sum():,} trials."
+        yield (
+            f"In the experiment `{name}`, DRO broke its bound in {broken} of "
+            f"{rows['trials'].sum():,} trials."
+        )
 
 
 def least_squares(folder: Path) -> Iterator[str]:
     rows = read_table(folder / "summary.csv").query("shift == shift.max()")
-    yield f"Mean test loss at a shift of {rows['shift'].iloc[0]:g}:"
     for row in rows.itertuples():
-        radius = f", η = {row.eta:g}" * ("dro" in row.method)
-        yield f"{row.method}{radius}: {row.mean_test_loss:.4g} ± {row.se:.2g}"
+        name = NAMES[row.method] + f" with η = {row.eta:g}" * ("dro" in row.method)
+        yield (
+            f"At a shift of {row.shift:g}, the test loss of {name} is "
+            f"{with_error(row.mean_test_loss, row.se)}."
+        )
 
 
 def own_data(folder: Path) -> Iterator[str]:
-    yield from (f"{topic}: {note}" for topic, note in read_table(folder / "notes.csv").to_numpy())
-    for row in read_table(folder / "summary.csv").itertuples():
-        name = {"erm": "ERM", **BALL_NAMES}.get(
-            row.method, "Ridge"
-        ) + f" on {row.train_rows:,} rows"
-        gain = f"; less ERM's {row.minus_erm:+.3g} ± {row.minus_erm_se:.3g}" * (row.method != "erm")
-        yield f"{name}: test loss {row.mean_test_loss:.4g} ± {row.se:.3g}{gain}"
+    table = comparison.of_own_data(read_table(folder / "summary.csv"))
+    yield _finding(table, "test loss")
+    notes = read_table(folder / "notes.csv").to_numpy()
+    yield from (f"{topic.capitalize()}: {note}" for topic, note in notes)
+    yield "Test loss (less ERM's ± s.e.):"
+    for row in table.itertuples():
+        gain = f" ({with_error(row.minus_erm, row.minus_erm_se, '+')})" * (row.method != "erm")
+        yield f"  {row.label}: {with_error(row.mean_risk, row.se)}{gain}"
+
+
+def suite(folder: Path) -> Iterator[str]:
+    cases = read_table(folder / "cases.csv").query("method != 'erm'")
+    for is_shifted, rows in cases.dropna(subset="removed").groupby("is_shifted"):
+        real = rows["removed"][rows["is_real"]]
+        yield (
+            f"{'With a' if is_shifted else 'With no'} shift, a method beats ERM in "
+            f"{(real > 0).sum()} of {len(rows)} cases and loses in {(real < 0).sum()}; the others "
+            "are within the noise."
+        )
+    real = cases[cases["is_real"]].sort_values("removed")
+    for row in [
+        *real.query("removed > 0").tail(1).itertuples(),
+        *real.query("removed < 0").head(1).itertuples(),
+    ]:
+        yield (
+            f"The largest {'gain' if row.removed > 0 else 'loss'} is that of {row.label} on "
+            f"{row.problem} at n = {row.n}{', shifted' * row.is_shifted}: "
+            f"{percent(abs(row.removed))} of ERM's excess risk."
+        )
+    for label, rows in cases.dropna(subset="refusal").groupby("label", sort=False):
+        yield (
+            f"{label} does not apply to {_listed(rows['problem'].unique())}: "
+            f"{rows['refusal'].iloc[0].split('. ')[0]}."
+        )
 
 
 def arks(folder: Path) -> Iterator[str]:
     for row in read_table(folder / "headline.csv").itertuples():
         yield (
-            f"{row.method}: error {row.clean:.1%} clean; under PGD {row.pgd_size:g}, "
-            f"{row.transferred:.1%} transferred and {row.white_box:.1%} white-box"
+            f"{NAMES[row.method]} has an error of {row.clean:.1%} on clean images. Under PGD of "
+            f"size {row.pgd_size:g} it is {row.transferred:.1%} transferred, and "
+            f"{row.white_box:.1%} white-box."
         )
 
 
-def study(folder: Path) -> list[str]:
+def study(folder: Path) -> Iterator[str]:
     """A rule that a learner could use comes before hindsight."""
-    table = read_table(folder / "chosen.csv")
-    rule = table["choose"].unique()[:2][-1]
-    table = table.assign(_setting=setting_labels(table, with_n=True), _method=method_labels(table))
-    # A method that the rule cannot serve is shown at its best radius.
-    served = table["choose"] == rule
-    shown = served | (
-        ~table["_method"].isin(table["_method"][served]) & (table["choose"] == "hindsight")
+    every = comparison.of_study(
+        *(read_table(folder / f"{name}.csv") for name in ("summary", "chosen"))
     )
-    lines = [_study_line(row, rule) for row in table[shown].to_dict("records")]
-    how = "the best radius in hindsight" if rule == "hindsight" else f"the radius chosen by {rule}"
-    failed = table.query("choose == 'hindsight'").get("failed", pd.Series(0)).sum()
-    note = [f"Failed trials: {failed:,}. Their reasons are in trials.csv."] * bool(failed)
-    return [
-        f"{risk_name(table).capitalize()} (less ERM's ± s.e.) at {how}:",
-        *_limited(lines),
-        *note,
-    ]
+    table, rule, risk = (
+        comparison.at_leading_rule(every),
+        comparison.leading_rule(every),
+        risk_name(every),
+    )
+    yield (
+        "Each method has "
+        f"{how_chosen(rule)}{', which no learner can know' * (rule == 'hindsight')}."
+    )
+    settings = table.groupby("setting", sort=False)
+    yield from _limited([f"At {name}: {_finding(rows, risk)}" for name, rows in settings])
+    if (
+        failed := every.query("choose == 'hindsight' and method != 'erm'")
+        .get("failed", pd.Series(0))
+        .sum()
+    ):
+        yield f"Failed trials: {failed:,}. Their reasons are in trials.csv."
+    how = how_chosen(rule) if rule == "hindsight" else f"the radius chosen by {rule}"
+    yield f"{risk.capitalize()} (less ERM's ± s.e.) at {how}:"
+    lines = [_study_line(row, rule) for row in table.query("method != 'erm'").to_dict("records")]
+    yield from (f"  {line}" for line in _limited(lines))
+
+
+def _listed(names: Any) -> str:
+    *first, last = names
+    return " and ".join(
+        filter(None, ["; ".join(first) if "," in "".join(first) else ", ".join(first), last])
+    )
+
+
+def _finding(rows: pd.DataFrame, risk: str) -> str:
+    """Of one setting's rows, ERM's first."""
+    erm, others = rows.iloc[0], rows.iloc[1:]
+    parts = [f"ERM's {risk} is {with_error(erm['mean_risk'], erm['se'])}."]
+    real = others[others["is_real"]].sort_values("minus_erm")
+    for word, side in [
+        ("lower", real[real["minus_erm"] < 0]),
+        ("higher", real[real["minus_erm"] > 0]),
+    ]:
+        by = [
+            f"{r.label} by {with_error(abs(r.minus_erm), r.minus_erm_se)}"
+            for r in side.itertuples()
+        ]
+        parts += [f"It is {word} with {_listed(by)}."] if by else []
+    if len(level := others["label"][~others["is_real"]]):
+        parts.append(f"With {_listed(level)}, the difference is within the noise.")
+    if "test_broken" in rows:
+        shares = [f"{percent(row.test_broken)} with {row.label}" for row in rows.itertuples()]
+        parts.append(f"The share of trials that break a limit is {_listed(shares)}.")
+    return " ".join(parts)
 
 
 def _study_line(row: dict[Any, Any], rule: str) -> str:
-    parts = [f"{row['mean_risk']:.4g} ({row['minus_erm']:+.2g} ± {row['minus_erm_se']:.2g})"]
+    gain = with_error(row["minus_erm"], row["minus_erm_se"], "+")
+    parts = [f"{with_error(row['mean_risk'], row['se'], shown=False)} ({gain})"]
     if pd.notna(row["median_radius"]):
-        kind = "median " * (rule != "hindsight") if row["choose"] == rule else "in hindsight, "
-        parts.append(f"{kind}radius {row['median_radius']:g}")
+        parts.append(f"{'median ' * (rule != 'hindsight')}radius {row['median_radius']:g}")
     if pd.notna(row["reliability"]):
         kinds = {"estimate": " of an estimate", "unchecked": " of an unchecked value"}
-        parts.append(f"reliability {row['reliability']:.0%}{kinds.get(row['bound'], '')}")
-    if pd.notna(row.get("test_broken")):
-        parts.append(f"a limit broken in {row['test_broken']:.0%} of trials")
+        parts.append(f"reliability {percent(row['reliability'])}{kinds.get(row['bound'], '')}")
     parts += [f"{row['failed']} failed"] if row.get("failed") else []
-    return f"{row['_setting']}, {row['_method']}: {', '.join(parts)}"
+    return f"{row['setting']}, {row['label']}: {', '.join(parts)}"

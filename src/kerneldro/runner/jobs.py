@@ -16,6 +16,7 @@ from typing import Any, TextIO
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from kerneldro.runner import recipes
 from kerneldro.runner.files import atomic
 from kerneldro.runner.planning import FAILURE, QUIET
 from kerneldro.runner.provenance import check_unchanged, package_versions
@@ -78,19 +79,20 @@ def running(snakemake: Any) -> Iterator[Callable[..., Any]]:
             settings["threads"] = snakemake.threads
         with threadpool_limits(1):
             yield partial(function, **settings)
+        recipes.write(snakemake)
         if len(snakemake.log) > 1:
             Path(snakemake.log[1]).write_text(json.dumps(package_versions()), encoding="utf-8")
     gc.freeze()  # The process ends here, and need not collect first.
 
 
 def read_inputs(inputs: Any) -> dict[str, pd.DataFrame | list[str]]:
-    """A named input's CSV files arrive as one table. Any other input arrives as paths."""
-    return {key: _opened(paths) for key, paths in inputs.items()}
+    """A named input's CSV files arrive as one table, unless its name asks for paths."""
+    return {key: _opened(paths, key.endswith("_paths")) for key, paths in inputs.items()}
 
 
-def _opened(paths: str | list[str]) -> pd.DataFrame | list[str]:
+def _opened(paths: str | list[str], as_paths: bool) -> pd.DataFrame | list[str]:
     listed = [str(paths)] if isinstance(paths, str) else list(map(str, paths))
-    if not listed[0].endswith(".csv"):
+    if as_paths or not listed[0].endswith(".csv"):
         return listed
     return pd.concat(map(read_table, listed), ignore_index=True)
 

@@ -1,22 +1,17 @@
-"""Record a target's settings and package versions, and show them with its tables on one page."""
+"""Record a target's finding, settings and package versions, and gather its page."""
 
 from collections import Counter
-from html import escape
+from importlib.util import decode_source
 from pathlib import Path
 
 import yaml
 
+from kerneldro.reporting import page
+from kerneldro.reporting.display import readable
 from kerneldro.runner import headlines
-from kerneldro.runner.provenance import job_versions, package_versions
+from kerneldro.runner.provenance import checksum, job_versions, package_versions
 from kerneldro.runner.settings import Settings
-from kerneldro.runner.tables import read_head
-
-MOST_ROWS, MOST_COLUMNS, PREVIEW_ROWS = 400, 30, 5
-STYLE = """
-body { font: 14px sans-serif; margin: 1.5em; background: white; color: black }
-table { border-collapse: collapse; border: 0 }
-th, td { border: 0; border-bottom: 1px solid #ddd; padding: 2px 10px; text-align: right }
-"""
+from kerneldro.runner.tables import count_rows, read_table
 
 
 def bibliography(keys: list[str]) -> str:
@@ -29,37 +24,69 @@ def bibliography(keys: list[str]) -> str:
 
 
 def record(
-    *paths: str, target: str, kind: str, settings: Settings, references: list[str]
+    *,
+    table_paths: list[str],
+    picture_paths: list[str],
+    caption_paths: list[str],
+    target: str,
+    kind: str,
+    summaries: list[str],
+    settings: Settings,
+    references: list[str],
+    files: list[str],
+    has_captions: bool,
+    versions: Settings | None = None,
 ) -> dict[str, bytes]:
-    """Reading the tables here is also the last check that each is whole."""
-    folder, used = Path(paths[0]).parent, package_versions()
+    """`files` are the user's. Reading the tables here is also the last check that each is whole."""
+    paths, folder = [Path(path) for path in table_paths], Path(table_paths[0]).parent
+    listed = [
+        page.File(
+            path.name,
+            count_rows(path),
+            path.read_bytes() if path.stat().st_size <= page.MOST_EMBEDDED else None,
+        )
+        for path in paths
+    ]
+    checksums = {"files": {name: checksum(Path(name)) for name in files}} if files else {}
+    config, used = (
+        as_yaml(settings, None),
+        as_yaml((versions or _versions(folder)) | checksums, False),
+    )
+    headline = list(getattr(headlines, kind)(folder))
+    pictures = [
+        page.Picture(
+            Path(png).stem,
+            Path(png).read_bytes(),
+            Path(text).read_text("utf-8").strip(),
+            not has_captions,
+        )
+        for png, text in zip(picture_paths, caption_paths, strict=True)
+    ]
+    tables = readable(kind, {name: read_table(folder / f"{name}.csv") for name in summaries})
+    code = {name: decode_source(Path(name).read_bytes()) for name in files if name.endswith(".py")}
+    sections = {"Settings": {"config.yaml": config, "versions.yaml": used}, "Code": code}
+    finding = [line for line in headline if not (line.startswith(" ") or line.endswith(":"))]
+    texts = {
+        "config": config,
+        "versions": used,
+        "overview": page.page(target, finding, pictures, list(tables.values()), listed, sections),
+        "headline": "".join(f"{line}\n" for line in headline),
+        "references": bibliography(references),
+    }
+    return {name: text.encode() for name, text in texts.items()}
+
+
+def as_yaml(content: Settings, flow: bool | None) -> str:
+    return str(
+        yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=flow)
+    )
+
+
+def _versions(folder: Path) -> Settings:
+    used: Settings = package_versions()
     others = Counter(tuple(each.items()) for each in job_versions(folder) if each != used)
     differing = [
         {"jobs": jobs, **{n: v for n, v in each if used.get(n) != v}}
         for each, jobs in others.items()
     ]
-    config, versions = (
-        yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=flow)
-        for content, flow in [
-            (settings, None),
-            (used | ({"jobs_with_other_versions": differing} if differing else {}), False),
-        ]
-    )
-    headline = "".join(f"{line}\n" for line in getattr(headlines, kind)(folder))
-    parts = [f"<!doctype html><meta charset=utf-8><title>{target}</title><style>{STYLE}</style>"]
-    parts.append(f"<h1>{target}</h1><pre>{escape(headline)}</pre>")
-    for path in paths:
-        head, rows = read_head(path, MOST_ROWS)
-        shown = head.iloc[: MOST_ROWS if rows <= MOST_ROWS else PREVIEW_ROWS, :MOST_COLUMNS]
-        parts.append(f"<h2>{Path(path).name}</h2><p>{len(shown)} of {rows:,} rows.</p>")
-        parts.append(shown.to_html(index=False, na_rep="", float_format="{:.4g}".format))
-    for title, text in [("Settings", config), ("Versions", versions)]:
-        parts.append(f"<h2>{title}</h2><pre>{escape(text)}</pre>")
-    texts = {
-        "config": config,
-        "versions": versions,
-        "overview": "\n".join(parts),
-        "headline": headline,
-        "references": bibliography(references),
-    }
-    return {name: text.encode() for name, text in texts.items()}
+    return used | ({"jobs_with_other_versions": differing} if differing else {})

@@ -125,9 +125,25 @@ def code_digest(module: str) -> str:
     return hashlib.sha256(digests.encode()).hexdigest()[:16]
 
 
-def file_digest(path: Path) -> str:
+def checksum(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    return checksum(path)[:16]
+
+
+def library_digest() -> str:
+    """Of all our code, to the letter. Unlike `code_digest`, it is the same for every Python."""
+    paths = sorted(Path(kerneldro.__file__).parent.rglob("*.py"))
+    return hashlib.sha256("".join(path.read_text("utf-8") for path in paths).encode()).hexdigest()
+
+
+def file_of(name: str) -> str:
+    """Without the name that may follow `file.py:`."""
+    file, colon, _ = name.rpartition(".py:")
+    return f"{file}.py" if colon else name
 
 
 def _digest(name: str) -> str | None:
@@ -180,16 +196,20 @@ def users_files(code: Path | None, name: str, inputs: Sequence[Path] = ()) -> di
     return {file: _digest(file) for file in files}
 
 
-def check_unchanged(files: dict[str, str]) -> None:
+def changed_file(files: dict[str, str]) -> str | None:
     for name, digest in files.items():
-        try:
-            is_same = _digest(name) == digest
-        except SyntaxError:
-            is_same = False
-        if not is_same:
-            raise ValueError(
-                f"{name} changed after this job was planned. Run again, to use it as it is now."
-            )
+        with suppress(SyntaxError):
+            if _digest(name) == digest:
+                continue
+        return name
+    return None
+
+
+def check_unchanged(files: dict[str, str]) -> None:
+    if name := changed_file(files):
+        raise ValueError(
+            f"{name} changed after this job was planned. Run again, to use it as it is now."
+        )
 
 
 def job_versions(folder: Path) -> list[dict[str, str]]:

@@ -47,6 +47,10 @@ def load_schema(root: Path) -> Settings:
     schemas["studies"]["additionalProperties"]["properties"] |= schemas["study_defaults"][
         "properties"
     ]
+    of_study = schemas["studies"]["additionalProperties"]["properties"]
+    schemas["suite"]["properties"] |= {
+        name: of_study[name] for name in ("balls", "methods", "seed")
+    }
     _spell_out_names(top)
     return top | {"default": _read(root / "config" / "config.yaml")}
 

@@ -37,11 +37,10 @@ def read_table(path: str | Path) -> pd.DataFrame:
     return _unsealed(table)
 
 
-def read_head(path: str | Path, rows: int) -> tuple[pd.DataFrame, int]:
-    """The first rows of a table that is checked as a whole, and how many it has."""
-    seal = _parsed(path, usecols=SEAL)
-    _check_seal(path, seal)
-    return _unsealed(_parsed(path, nrows=rows)), len(seal)
+def count_rows(path: str | Path) -> int:
+    """Raises ValueError as `read_table` does."""
+    _check_seal(path, seal := _parsed(path, usecols=SEAL))
+    return len(seal)
 
 
 def _parsed(path: str | Path, **options: Any) -> pd.DataFrame:

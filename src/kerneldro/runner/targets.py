@@ -3,6 +3,9 @@
 from typing import NamedTuple
 
 from kerneldro.catalogue import BALLS
+from kerneldro.experiments.own_data.plan import data_files
+from kerneldro.runner.planning import Job
+from kerneldro.runner.provenance import file_of
 from kerneldro.runner.settings import Settings
 from kerneldro.studies.bundled import BUNDLED
 
@@ -28,6 +31,21 @@ class Target(NamedTuple):
     references: list[str]
     #: Its part of the configuration.
     settings: Settings
+    #: The user's code and data, with their digests.
+    files: Settings | None = None
+
+    @property
+    def latex(self) -> list[str]:
+        return self.summaries + ["comparison"] * (self.kind == "study")
+
+    def record(self, name: str, has_captions: bool) -> Job:
+        fields = {
+            key: getattr(self, key) for key in ("kind", "summaries", "settings", "references")
+        }
+        files = sorted({file_of(each) for each in self.files or {}})
+        arguments = fields | {"target": name, "files": files, "has_captions": has_captions}
+        known = {name: digest for name, digest in (self.files or {}).items() if digest}
+        return Job("runner.overview.record", arguments, files=known)
 
     @property
     def tables(self) -> list[str]:
@@ -192,15 +210,41 @@ def targets(settings: Settings) -> dict[str, Target]:
     found = {
         name: Target(name, *parts, {name: settings[name]}) for name, parts in described.items()
     }
+    found["own_data"] = found["own_data"]._replace(
+        files=dict.fromkeys(map(str, data_files(own_data)))
+    )
+    found["suite"] = _suite(settings["suite"], settings["suite_variants"])
     return found | {
         name: _study(name, study, settings["inspected"][name])
         for name, study in settings["studies"].items()
     }
 
 
+def _files(variants: Settings) -> Settings:
+    return {name: digest for each in variants.values() for name, digest in each["files"].items()}
+
+
+def _suite(suite: Settings, variants: Settings) -> Target:
+    caption = (
+        "The share of ERM's excess risk that each method removes, its reliability and its time."
+    )
+    plots = _plots("suite/", "experiments.suite", ("suite", "overview", "cases", caption))
+    references = _cited([each["method"]["name"] for each in variants.values()])
+    return Target(
+        "suite",
+        ["summary"],
+        ["cases", "trials"],
+        plots,
+        references,
+        {"suite": suite},
+        _files(variants),
+    )
+
+
 def _study(name: str, study: Settings, found: Settings) -> Target:
     risk = "test loss" if found["split"] else "true risk"
-    plots = _plots(
+    compared = ("comparison", "comparison", "summary chosen", f"Each method's {risk} less ERM's.")
+    plots = _plots(f"{name}/", "studies", compared, file="comparison_plot") | _plots(
         f"{name}/",
         "studies",
         (
@@ -253,4 +297,12 @@ def _study(name: str, study: Settings, found: Settings) -> Target:
         summaries.append("backtest")
         more.append(("wealth", "wealth", "outcomes summary", "What one unit grows to."))
     plots |= _plots(f"{name}/", "studies", *more, file="outcome_plots")
-    return Target("study", summaries, others, plots, references, {"studies": {name: study}})
+    return Target(
+        "study",
+        summaries,
+        others,
+        plots,
+        references,
+        {"studies": {name: study}},
+        found["files"] | _files(found["variants"]),
+    )

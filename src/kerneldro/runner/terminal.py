@@ -13,6 +13,17 @@ from tqdm import tqdm
 from kerneldro.runner.planning import FAILURE, QUIET
 
 INTERRUPTED = "Interrupted. Finished jobs are kept: run the same command to go on."
+#: What Snakemake says before its first job, by its events and by how its other lines start.
+BANNER_EVENTS = ("workflow_started", "resources_info", "run_info")
+BANNER = (
+    "Building DAG",
+    "Using shell",
+    "Rules claiming",
+    "Conda environments: ignored",
+    "Provided ",
+)
+#: This comes before the Snakefile is read, so only `kerneldro run` can hide it.
+EARLY_BANNER = "Assuming unrestricted"
 
 
 class ProgressBar(logging.Handler):
@@ -99,12 +110,35 @@ def _is_about_a_job(record: logging.LogRecord) -> bool:
     )
 
 
-def show_progress(workflow: Any, logger: logging.Logger) -> None:
-    """Unless the user asked Snakemake for more, for less, or for another logger."""
+def _default_handler(workflow: Any, logger: logging.Logger) -> logging.Handler | None:
+    """None if the user asked Snakemake for more, for less, or for another logger."""
     asked = workflow.output_settings
     streams = [handler for handler in logger.handlers if handler.name == "DefaultStreamHandler"]
-    if streams and not (asked.verbose or asked.printshellcmds or asked.quiet):
-        ProgressBar(logger, streams[0], {job.jobid: job for job in workflow.dag.needrun_jobs()})
+    return (
+        None if asked.verbose or asked.printshellcmds or asked.quiet else next(iter(streams), None)
+    )
+
+
+def is_early_news(record: logging.LogRecord) -> bool:
+    return not str(record.msg).startswith(EARLY_BANNER)
+
+
+def is_news(record: logging.LogRecord) -> bool:
+    is_banner = str(getattr(record, "event", "")) in BANNER_EVENTS or str(record.msg).startswith(
+        BANNER
+    )
+    return record.levelno >= logging.WARNING or not is_banner
+
+
+def hide_banner(workflow: Any, logger: logging.Logger) -> None:
+    """Snakemake's log file keeps it. A dry run shows it, since the table of jobs is its result."""
+    if not workflow.output_settings.dryrun and (handler := _default_handler(workflow, logger)):
+        handler.addFilter(is_news)
+
+
+def show_progress(workflow: Any, logger: logging.Logger) -> None:
+    if handler := _default_handler(workflow, logger):
+        ProgressBar(logger, handler, {job.jobid: job for job in workflow.dag.needrun_jobs()})
 
 
 def finish(logger: logging.Logger) -> None:
@@ -128,7 +162,9 @@ def show_results(workflow: Any, logger: logging.Logger) -> None:
             "Figures:",
             *(f"  {f}" for f in figures),
         ]
-        lines.append(f"Tables, settings and versions: {headline.with_name('overview.html')}")
+        lines.append(
+            f"The page, with all of this and the tables: {headline.with_name('overview.html')}"
+        )
         print(f"\n{target}", *(f"  {line}" for line in lines), sep="\n", file=sys.stderr)
 
 

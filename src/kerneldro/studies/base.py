@@ -1,5 +1,7 @@
 """A researcher's problem, as one small class."""
 
+from __future__ import annotations
+
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

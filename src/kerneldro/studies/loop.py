@@ -1,7 +1,9 @@
 """The one trial loop. Its numbers never depend on how the work was divided."""
 
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +23,19 @@ Trial = Callable[[int], Iterable[Row]]
 
 #: The share of a job's trials that may fail.
 MOST_FAILED = 0.05
+
+
+_pick: ContextVar[Callable[[int], list[int]] | None] = ContextVar("pick", default=None)
+
+
+@contextmanager
+def only_some(pick: Callable[[int], list[int]]) -> Iterator[None]:
+    """A job then runs just the trials that `pick` gives for their number."""
+    token = _pick.set(pick)
+    try:
+        yield
+    finally:
+        _pick.reset(token)
 
 
 def generator(seed: int, *key: float) -> np.random.Generator:
@@ -84,12 +99,18 @@ def run_study(
     return run_trials(trial, trials, labels, threads)
 
 
-def run_trials(trial: Trial, count: int, labels: Row, threads: int = 1) -> pd.DataFrame:
+def run_trials(
+    trial: Trial, count: int, labels: Row, threads: int = 1, in_turn: bool = False
+) -> pd.DataFrame:
     """Collect the rows of `trial(0)`, …, `trial(count − 1)`, each under `labels` and its index.
 
-    The run stops at an error, or if too many trials give rows with a `failure_reason`.
+    The run stops at an error, or if too many trials give rows with a `failure_reason`. With
+    `in_turn`, each trial rests on the one before.
     """
-    workers = min(threads, count)
+    if (pick := _pick.get()) is not None:
+        some = pick(count)
+        return _run_batch(trial, range(len(some)) if in_turn else some, count, labels)
+    workers = 1 if in_turn else min(threads, count)
     if workers == 1:
         return _run_batch(trial, range(count), count, labels)
     from joblib import Parallel, delayed

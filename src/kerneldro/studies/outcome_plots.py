@@ -1,7 +1,5 @@
 """The figures that only some studies have: their own metrics, and a forward study over time."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -28,7 +26,6 @@ def metrics(metrics: pd.DataFrame) -> Figure:
     table = metrics[metrics["choose"] == FIXED].drop(columns="choose")
     names, colours = table["metric"].unique(), colours_by_size(table)
     panels = Panels(table, [1.5] * min(len(names), MOST_METRICS))
-    first: dict[Any, Any] = {}
     for rows, stack, is_first in panels:
         placed = on_radius_axis(stack[-1], rows)
         for name, axes in zip(names, stack, strict=False):
@@ -37,9 +34,6 @@ def metrics(metrics: pd.DataFrame) -> Figure:
                     axes, line["_x"], line["mean_metric"], line["se"], color=colours[n], marker="."
                 )
             axes.set_ylabel(literal(str(name)) * is_first)
-            if (shared := first.setdefault((rows["_setting"].iloc[0], name), axes)) is not axes:
-                axes.sharey(shared)
-            axes.autoscale(axis="y")
     keys = [key(f"$n$ = {n:,}", color=colour) for n, colour in colours.items()]
     some = f" The first {MOST_METRICS} are shown." * (len(names) > MOST_METRICS)
     return panels.finished(

@@ -12,6 +12,7 @@ from kerneldro.reporting.labels import method_labels, risk_name, setting_labels
 from kerneldro.reporting.plotting import ERM_LINE, GREY, RiskAxes, key, literal
 
 MOST_ROWS, MOST_COLUMNS, MOST_LINES = 8, 6, 12
+REST = "#dddddd"
 BEST: dict[str, Any] = {"color": GREY, "linestyle": ":", "linewidth": 1}
 
 
@@ -26,6 +27,8 @@ class Panels:
         is_cut = settings.nunique() > MOST_ROWS or len(methods) > MOST_COLUMNS
         self.note = " Only the first settings and methods have room; the tables have all." * is_cut
         self.heights = heights
+        #: The axes of each level of each row, which invite comparison.
+        self._alike: dict[tuple[int, int], list[Any]] = {}
         self.figure = Figure(
             figsize=(
                 max(1.6 + 2.7 * len(self.columns), 5.6),
@@ -49,6 +52,8 @@ class Panels:
                 .subgridspec(len(self.heights), 1, height_ratios=self.heights)
                 .subplots(sharex=True, squeeze=False)[:, 0]
             )
+            for level, axes in enumerate(stack):
+                self._alike.setdefault((i, level), []).append(axes)
             marks = [
                 f" ({kind})"
                 for kind in ("estimate", "unchecked")
@@ -57,7 +62,18 @@ class Panels:
             stack[0].set_title(literal("\n".join(filter(None, [method + "".join(marks), setting]))))
             yield rows, stack, j == 0
 
+    def rows_of_axes(self) -> list[list[Any]]:
+        """Without those that are empty, or are only a strip for zeros."""
+        rows = self._alike.values()
+        return [
+            [each for each in row if each.axison and len(each.get_yticks()) > 1] for row in rows
+        ]
+
     def finished(self, keys: list[Any], caption: str) -> Figure:
+        for drawn in self.rows_of_axes():
+            limits = [limit for axes in drawn for limit in axes.get_ylim()]
+            for axes in drawn:
+                axes.set_ylim(min(limits), max(limits))
         self.figure.legend(handles=keys, loc="outside right center")
         plotting.caption(self.figure, caption + self.note)
         return self.figure
@@ -108,7 +124,7 @@ def _basis(summary: pd.DataFrame) -> str:
         error = summary["test_se"].max()
         text += f" Risks come from one test sample, with a standard error of at most {error:.2g}."
     if (summary["bound"] == "estimate").any():
-        text += " A value marked as an estimate rests on a local search, and is not proved."
+        text += " A value marked as an estimate is not proved."
     if (summary["bound"] == "unchecked").any():
         text += " An unchecked value is the method's own claim."
     return text
@@ -163,7 +179,9 @@ def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
             ("Excess risk" if is_excess else risk_name(summary).capitalize()) * is_first
         )
         stack[-1].set_xlabel("Sample size $n$")
-        for rule, line in rows.sort_values("n").groupby("choose"):
+        for place, (rule, line) in enumerate(rows.sort_values("n").groupby("choose")):
+            if rows["n"].nunique() == 1:  # Side by side, since their bars would hide each other.
+                line = line.assign(n=line["n"] * 1.06 ** (place - len(rules) / 2))
             if excess is None:
                 plotting.curve(
                     stack[0], line["n"], line["mean_risk"], line["se"], **styles[str(rule)]
@@ -197,12 +215,13 @@ def value_by_risk(summary: pd.DataFrame) -> Figure:
             ]
             axes.plot(shown["mean_risk"], shown["mean_value"], color=colours[n], marker=".")
             axes.plot(line["mean_risk"].iloc[0], line["mean_value"].iloc[0], "s", color=colours[n])
-        low, high = axes.get_xlim()
-        axes.plot([low, high], [low, high], **BEST)
-        axes.set(
-            xlabel=f"Mean {risk_name(summary)}", ylabel="Mean value" * is_first, xlim=(low, high)
-        )
+        axes.set(xlabel=f"Mean {risk_name(summary)}", ylabel="Mean value" * is_first)
         axes.locator_params(axis="x", nbins=4)
+    for alike in panels.rows_of_axes():
+        limits = [limit for axes in alike for limit in axes.get_xlim()]
+        for axes in alike:
+            axes.set_xlim(min(limits), max(limits))
+            axes.axline((limits[0], limits[0]), slope=1, **BEST)
     keys = [key(f"$n$ = {n:,}", color=colour, marker=".") for n, colour in colours.items()]
     keys += [key("ERM", marker="s", linestyle="none"), key("They are equal", **BEST)]
     return panels.finished(
@@ -214,27 +233,47 @@ def value_by_risk(summary: pd.DataFrame) -> Figure:
 
 @plotting.rendered
 def decision_by_radius(decisions: pd.DataFrame) -> Figure:
-    panels, entries = Panels(decisions, [1.7], by_n=True), decisions["entry"].unique()
-    colours = dict(
-        zip(entries[:MOST_LINES], plotting.colours(min(len(entries), MOST_LINES)), strict=True)
+    panels = Panels(decisions, [1.7], by_n=True)
+    sizes = decisions.groupby("entry", sort=False)["mean_entry"].apply(
+        lambda each: each.abs().mean()
     )
+    # Many like lines cannot be told apart, and amounts that add up read better in a stack.
+    is_stacked = len(sizes) > len(plotting.PALETTE) and not (decisions["mean_entry"] < 0).any()
+    entries = sizes.index[sizes.index.isin(sizes.nlargest(MOST_LINES).index)]
+    colours = dict(zip(entries, plotting.colours(len(entries)), strict=True))
     for rows, (axes,), is_first in panels:
         placed = on_radius_axis(axes, rows)
-        for entry, colour in colours.items():
-            line = placed[placed["entry"] == entry]
+        means = placed.pivot_table("mean_entry", "_x", "entry").reindex(columns=sizes.index)
+        if is_stacked:
+            layers = [
+                *means[entries].fillna(0).to_numpy().T,
+                means.drop(columns=entries).sum(axis=1),
+            ]
+            axes.stackplot(
+                means.index,
+                layers,
+                colors=[*colours.values(), REST],
+                edgecolor="white",
+                linewidth=0.3,
+            )
+        for entry, colour in {} if is_stacked else colours.items():
             axes.plot(
-                line["_x"],
-                line["mean_entry"],
-                color=colour,
-                marker="." if len(line) < 15 else None,
+                means.index, means[entry], color=colour, marker="." if len(means) < 15 else None
             )
         axes.set(ylabel="Mean decision" * is_first)
-        if np.ptp(rows["mean_entry"]) < 1e-6 * rows["mean_entry"].abs().max():
+        if not is_stacked and np.ptp(rows["mean_entry"]) < 1e-6 * rows["mean_entry"].abs().max():
             axes.set_ylim(
                 sorted([0.9 * rows["mean_entry"].mean(), 1.1 * rows["mean_entry"].mean()])
             )
-    keys = [key(literal(str(entry)), color=colour) for entry, colour in colours.items()]
-    some = f" The first {MOST_LINES} entries are shown." * (len(entries) > MOST_LINES)
+    width, is_cut = 6 if is_stacked else None, len(sizes) > MOST_LINES
+    keys = [
+        key(literal(str(name)), color=colour, linewidth=width) for name, colour in colours.items()
+    ]
+    if is_stacked:
+        keys = [key("The others", color=REST, linewidth=width)] * is_cut + keys[::-1]
+    some = (
+        " The entries are stacked." * is_stacked + f" The {MOST_LINES} largest are named." * is_cut
+    )
     return panels.finished(
         keys,
         f"The decision, as a mean over the trials. Radius 0 is ERM.{some}",

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from kerneldro.reporting import errors
+from kerneldro.reporting.comparison import MOST_BROKEN
 from kerneldro.studies.scoring import BROKEN, ON_TABLE
 
 #: The `choose` of rows that have one radius in every trial.
 FIXED = "fixed"
-#: With limits, hindsight picks among the radii that break them in at most this share of trials.
-MOST_BROKEN = 0.1
 
 
 class Pool:

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from kerneldro.numerics.tolerances import FLOOR
 from kerneldro.studies.pooling import Pool, standard_error
 from kerneldro.studies.scoring import BROKEN, BY_ROW, DECISION, METRIC, difference
 
@@ -35,7 +36,7 @@ def _pooled(pool: Pool, trials: pd.DataFrame, key: str, **more: Any) -> pd.DataF
     }
     rows = trials.assign(
         is_failed=trials["risk"].isna(),
-        is_reliable=(trials["value"] >= trials["risk"])
+        is_reliable=(trials["value"] >= trials["risk"] - FLOOR * trials["risk"].abs())
         .astype(float)
         .where(trials["value"].notna()),
         finished_radius=trials["radius"].where(trials["risk"].notna()),

@@ -103,6 +103,9 @@ class Trial:
         """A place among the candidates. The bootstrap has none for a method with no value."""
         if rule.method == "bootstrap" and any(math.isnan(each.value) for each in path):
             return None
+        return self.choice(rule)
+
+    def choice(self, rule: Rule) -> int:
         if len(self.candidates) == 1:
             return 0
         (loss, limits, *_), data, radii = (
@@ -176,7 +179,7 @@ def run(
 
     choosers, in_turn = [Rule(**rule) for rule in rules], None
     if isinstance(samples, Forward) and isinstance(samples.study, Backtest) and samples.study.cost:
-        in_turn, threads = Rebalancing(samples, fitter, choosers), 1
+        in_turn = Rebalancing(samples, fitter, choosers)
 
     def trial(index: int) -> list[Row]:
         with blaming(source):
@@ -186,4 +189,4 @@ def run(
 
     size = min(n, len(samples.rows)) if isinstance(samples, Splitter) else n
     shown = {**labels, "n": size, **options, "seed": seed}
-    return run_trials(trial, samples.trials, shown, threads)
+    return run_trials(trial, samples.trials, shown, threads, in_turn is not None)

@@ -40,8 +40,13 @@ def _plateau_level(summary: pd.DataFrame) -> Finding:
 def _plateau_start(summary: pd.DataFrame) -> Finding:
     rows = _panel_b(summary)
     above = rows["eta"][rows["mean_excess_risk"] > 10 * PLATEAU]
-    flat = rows["eta"][rows["eta"] > above.max()]
-    return None if flat.empty else (f"eta = {flat.min():g}", above.max() < 0.5 == flat.min())
+    flat = rows["eta"][rows["eta"] > max(above, default=-1)]
+    if flat.empty:
+        return ("there is none", False) if (rows["eta"] >= 0.5).any() else None
+    if flat.min() < 0.5 or max(above, default=0) >= 0.5:
+        return f"eta = {flat.min():g}{' or below' * above.empty}", False
+    # Only a grid with 0.5 and a radius below it can find that start.
+    return (f"eta = {flat.min():g}", True) if flat.min() == 0.5 and not above.empty else None
 
 
 def _dro_wins(summary: pd.DataFrame) -> Finding:

@@ -1,10 +1,10 @@
 """Check the settings that depend on each other, and make one job for each ball and seed."""
 
-import hashlib
 from pathlib import Path
 
 from kerneldro.catalogue import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 from kerneldro.runner.planning import Job
+from kerneldro.runner.provenance import users_files
 from kerneldro.runner.settings import Settings
 from kerneldro.tabular import MOST_BYTES
 
@@ -94,15 +94,13 @@ def final_fit(settings: Settings) -> Job:
 
 
 def reading(settings: Settings) -> Job:
-    return Job("experiments.own_data.dataset.prepare", {name: settings[name] for name in SOURCE})
+    arguments = {name: settings[name] for name in SOURCE}
+    # The files' contents decide a rerun, since a replaced file may well have an older date.
+    files = users_files(None, "", data_files(settings))
+    return Job("experiments.own_data.dataset.prepare", arguments, files=files)
 
 
-def fingerprints(settings: Settings) -> list[str | None]:
-    """The files' contents decide a rerun, since a replaced file may well have an older date."""
+def data_files(settings: Settings) -> list[Path]:
+    """Those that can be read. The job itself says what is wrong with any other."""
     paths = [Path(settings[name] or "").expanduser() for name in ("path", "test_path")]
-    return [
-        hashlib.sha256(path.read_bytes()).hexdigest()
-        if path.is_file() and path.stat().st_size <= MOST_BYTES
-        else None
-        for path in paths
-    ]
+    return [path for path in paths if path.is_file() and path.stat().st_size <= MOST_BYTES]

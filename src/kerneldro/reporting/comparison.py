@@ -1,0 +1,79 @@
+"""Every method beside ERM, and which of the differences are real."""
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from kerneldro.reporting.labels import BALL_NAMES, method_labels, setting_labels
+from kerneldro.reporting.statistics import Z_95
+
+#: A smaller share of the risk is within the solvers' tolerance.
+LEAST_DIFFERENCE = 1e-6
+#: A method that breaks a limit in more of the trials is not in the running.
+MOST_BROKEN = 0.1
+
+
+def of_study(summary: pd.DataFrame, chosen: pd.DataFrame) -> pd.DataFrame:
+    """A row for ERM and for each method, in each `setting` and for each rule."""
+    cell = list(chosen.columns[: list(chosen).index("n") + 1])
+    rules = chosen[[*cell, "choose"]].drop_duplicates()
+    erm = summary[summary["method"] == "erm"].drop(columns="radius").merge(rules, on=cell)
+    table = pd.concat([chosen, erm], ignore_index=True)
+    table = table.assign(
+        setting=setting_labels(table, with_n=True),
+        problem=setting_labels(table),
+        label=method_labels(table),
+    )
+    tried = summary.assign(label=method_labels(summary)).groupby("label")["radius"].nunique()
+    # Hindsight picks the luckiest of the radii, so its interval must cover them all.
+    picks = table["label"].map(tried).clip(lower=1).where(table["choose"] == "hindsight", 1)
+    is_widened = table.get("test_split", pd.Series(index=table.index)).notna()
+    freedom = (table["trials"] - 1).where(~is_widened, np.inf)
+    error = np.hypot(table["minus_erm_se"], table.get("minus_erm_test_se", 0 * picks).fillna(0))
+    table["margin"] = scipy.special.stdtrit(freedom, 1 - 0.025 / picks.fillna(1)) * error
+    return _judged(table)
+
+
+def of_own_data(summary: pd.DataFrame) -> pd.DataFrame:
+    names = {"erm": "ERM", "ridge": "Ridge", **BALL_NAMES}
+    is_short = summary["train_rows"] < summary["train_rows"].max()
+    fewer = summary["train_rows"].map(", {:,} rows".format).where(is_short, "")
+    table = summary.rename(columns={"mean_test_loss": "mean_risk"}).assign(
+        setting="", choose="cv", test_split="", label=summary["method"].map(names) + fewer
+    )
+    table["median_radius"] = table["median_radius"].where(table["method"].isin(BALL_NAMES))
+    return _judged(table.assign(margin=Z_95 * table["minus_erm_se"]))
+
+
+def _judged(table: pd.DataFrame) -> pd.DataFrame:
+    """Adds `is_real` for a difference from ERM, and `is_best` where it beats every other."""
+    is_erm = table["method"] == "erm"
+    least = LEAST_DIFFERENCE * table["mean_risk"].abs()
+    table = table.assign(margin=np.maximum(table["margin"].where(~is_erm, 0), least), is_best=False)
+    table["is_real"] = table["minus_erm"].abs() > table["margin"]
+    running = table[~(table.get("test_broken", 0 * least) > MOST_BROKEN)].dropna(subset="minus_erm")
+    for _, rows in running.groupby(["setting", "choose"]):
+        others = rows.drop(best := rows["minus_erm"].idxmin())
+        # The error of a difference of two is at most the sum of theirs.
+        lead = (
+            others["minus_erm"] - others["margin"] - rows["minus_erm"][best] - rows["margin"][best]
+        )
+        table.loc[best, "is_best"] = bool(len(others) and (lead > 0).all())
+    places = [pd.factorize(table[name])[0] for name in ("choose", "setting")]
+    return table.iloc[np.lexsort([~is_erm, *places])].reset_index(drop=True)
+
+
+def at_leading_rule(table: pd.DataFrame) -> pd.DataFrame:
+    """The first rule that a learner could use. A method that it cannot serve keeps hindsight."""
+    rule = leading_rule(table)
+    served = table["choose"] == rule
+    unserved = ~table["label"].isin(table["label"][served]) & (table["choose"] == "hindsight")
+    others = table[unserved].assign(is_best=False, choose=rule)
+    others["label"] += np.where(others["median_radius"].notna(), ", in hindsight", "")
+    rows = pd.concat([table[served], others])
+    rows["is_best"] &= ~rows["setting"].isin(others["setting"])
+    return rows.iloc[pd.factorize(rows["setting"])[0].argsort(kind="stable")]
+
+
+def leading_rule(table: pd.DataFrame) -> str:
+    return str(table["choose"].unique()[:2][-1])

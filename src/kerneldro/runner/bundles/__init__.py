@@ -1,0 +1,1 @@
+"""One zip of results for a referee, and the check of it."""

@@ -1,0 +1,75 @@
+"""The paper's figure: every method's paired difference from ERM."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from kerneldro.reporting import comparison as compared
+from kerneldro.reporting import plotting
+from kerneldro.reporting.labels import how_chosen, risk_name
+from kerneldro.reporting.plotting import ERM_LINE, GREY, key, literal
+from kerneldro.studies.plots import MOST_ROWS, basis
+
+
+@plotting.rendered
+def comparison(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
+    table = compared.of_study(summary, chosen).query("method != 'erm'")
+    settings, rules = table["setting"].unique()[:MOST_ROWS], table["choose"].unique()
+    blocks = [table[table["setting"] == each] for each in settings]
+    heights = [rows["label"].nunique() * (0.14 + 0.07 * len(rules)) + 0.1 for rows in blocks]
+    figure = Figure(figsize=(6.4, 1.2 + sum(heights) + 0.5 * len(blocks)))
+    styles = {"hindsight": {"color": GREY, "marker": "o", "markerfacecolor": "white"}}
+    styles |= {
+        rule: {"color": colour, "marker": marker}
+        for rule, colour, marker in zip(
+            [r for r in rules if r != "hindsight"], plotting.PALETTE, "osD", strict=False
+        )
+    }
+    panels = figure.subplots(len(blocks), squeeze=False, height_ratios=heights)[:, 0]
+    first: dict[str, Any] = {}
+    for axes, rows in zip(panels, blocks, strict=True):
+        labels = list(rows["label"].unique())
+        for place, rule in enumerate(rules):
+            own = rows[rows["choose"] == rule]
+            y = own["label"].map(labels.index) + 0.7 * ((place + 0.5) / len(rules) - 0.5)
+            axes.errorbar(
+                own["minus_erm"],
+                y,
+                xerr=np.nan_to_num(own["margin"]),
+                linestyle="none",
+                **styles[rule],
+            )
+        axes.axvline(0, linewidth=1, **ERM_LINE)
+        axes.set_yticks(range(len(labels)), map(literal, labels))
+        axes.set_ylim(len(labels) - 0.5, -0.5)
+        axes.set_title(literal(rows["setting"].iloc[0]), loc="left")
+        axes.grid(False, axis="y")
+        axes.locator_params(axis="x", nbins=5)
+        if (shared := first.setdefault(rows["problem"].iloc[0], axes)) is not axes:
+            axes.sharex(shared)
+            axes.autoscale(axis="x")
+    panels[-1].set_xlabel(f"{risk_name(summary).capitalize()} less ERM's")
+    keys = [
+        key(
+            how_chosen(rule)
+            .removeprefix("the ")
+            .capitalize()
+            .replace(" by ", " by\n")
+            .replace(" in ", "\nin "),
+            **styles[rule],
+        )
+        for rule in rules
+    ]
+    figure.legend(handles=keys, loc="outside right center")
+    cut = " Only the first settings have room; the table has all." * (
+        table["setting"].nunique() > MOST_ROWS
+    )
+    plotting.caption(
+        figure,
+        f"Each method's {risk_name(summary)} less ERM's on the same samples, with 95% intervals. "
+        "Left of the line, the method wins. Hindsight picks a radius by this very measure, so its "
+        f"interval is widened for the radii that it tried. {basis(summary)}{cut}",
+    )
+    return figure
