@@ -21,6 +21,7 @@ PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[crf]*/
         "docs/decisions.md",
         "docs/extending.md",
         "docs/own_balls.md",
+        "docs/own_method.md",
         "docs/studies.md",
         "docs/tutorial.md",
     ],
@@ -55,7 +56,15 @@ def test_a_public_docstring_is_complete(thing):
     if inspect.isclass(thing) and issubclass(thing, Exception):
         return
     parameters = {name for name in inspect.signature(thing).parameters if name[0] != "_"}
-    described = re.findall(r"\w+", " ".join(re.findall(r"(?m)^([\w, *]+) : ", text)))
+    described = re.findall(r"\w+", " ".join(re.findall(r"(?m)^([\w, *]+)\n    \S", text)))
     assert parameters <= set(described)
     assert "Returns\n---" in text or inspect.isclass(thing)
     assert "Raises\n---" in text or "Parameters\n---" not in text
+    assert "_SupportsArray" not in str(inspect.signature(thing))
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(
+        r"(?m)^::: [\w.]+\.(\w+)$", (ROOT / "docs" / "reference.md").read_text("utf-8")
+    )
+    assert {*kd.__all__, *arks.__all__, *nn.__all__, "DRORegressor", "DROClassifier"} == set(listed)

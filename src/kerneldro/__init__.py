@@ -85,7 +85,8 @@ def snakefile() -> str:
 
     Returns
     -------
-    An absolute path, in the clone or in the installed package.
+    str
+        An absolute path, in the clone or in the installed package.
 
     Examples
     --------

@@ -50,16 +50,24 @@ def solve(
 
     Parameters
     ----------
-    loss, ball : such as `SquaredError()` and `MMDBall(0.1)`.
-    data : shape (n, d). With a DataFrame, every labelled argument is matched to it by name.
-    solver : "auto", or a CVXPY solver's name.
-    sample_weight : shape (n,). It makes the ball's centre non-uniform.
-    tol : the gap is at most this times the size of the value; or, if losses can be negative,
-        times their mean size at ERM's solution. A named solver, a `ConvexLoss` or a risk limit
-        may use 100 times that. The default is 1e-8; or 1e-4 with whole numbers, or MMD on a box.
-    progress : whether a long solve reports on standard error.
-    time_limit : seconds for the whole call. By default there is none.
-    subject_to : a list of `RiskLimit`, which θ must meet in the same ball.
+    loss, ball
+        Such as `SquaredError()` and `MMDBall(0.1)`.
+    data
+        Shape (n, d). With a DataFrame, every labelled argument is matched to it by name.
+    solver
+        "auto", or a CVXPY solver's name.
+    sample_weight
+        Shape (n,). It makes the ball's centre non-uniform.
+    tol
+        The gap is at most this times the size of the value; or, if losses can be negative, times
+        their mean size at ERM's solution. A named solver, a `ConvexLoss` or a risk limit may use
+        100 times that. The default is 1e-8; or 1e-4 with whole numbers, or MMD on a box.
+    progress
+        Whether a long solve reports on standard error.
+    time_limit
+        Seconds for the whole call. By default there is none.
+    subject_to
+        A list of `RiskLimit`, which θ must meet in the same ball.
 
     Returns
     -------
@@ -67,9 +75,12 @@ def solve(
 
     Raises
     ------
-    ValueError : for bad input, or if no θ meets the constraints and the limits.
-    SolverError : if the gap cannot be certified.
-    TimeLimitError : a `SolverError` that holds the bounds so far.
+    ValueError
+        For bad input, or if no θ meets the constraints and the limits.
+    SolverError
+        If the gap cannot be certified.
+    TimeLimitError
+        A `SolverError` that holds the bounds so far.
 
     Examples
     --------
@@ -101,17 +112,22 @@ def solve_path(
 
     Parameters
     ----------
-    radii : numbers of at least 0, in any order. 0 gives ERM.
-    loss, data, ball, solver, sample_weight, tol, progress, time_limit, subject_to : as in `solve`.
+    radii
+        Numbers of at least 0, in any order. 0 gives ERM.
+    loss, data, ball, solver, sample_weight, tol, progress, time_limit, subject_to
+        As in `solve`.
 
     Returns
     -------
-    A list of `Solution`, one for each radius.
+    list[Solution]
+        A list of `Solution`, one for each radius.
 
     Raises
     ------
-    ValueError : for bad input.
-    SolverError : if a gap cannot be certified.
+    ValueError
+        For bad input.
+    SolverError
+        If a gap cannot be certified.
 
     Examples
     --------
@@ -142,19 +158,25 @@ def worst_case(
 
     Parameters
     ----------
-    theta : the decision. For a linear model: the coefficients, then the intercept. For `MeanCVaR`
-        the shares alone will do, and get their best τ.
-    subject_to : limits whose worst cases to report in `limits`, whether or not θ meets them.
-    loss, data, ball, solver, sample_weight, tol, progress, time_limit : as in `solve`.
+    theta
+        The decision. For a linear model: the coefficients, then the intercept. For `MeanCVaR` the
+        shares alone will do, and get their best τ.
+    subject_to
+        Limits whose worst cases to report in `limits`, whether or not θ meets them.
+    loss, data, ball, solver, sample_weight, tol, progress, time_limit
+        As in `solve`.
 
     Returns
     -------
-    A `Solution` whose `theta` is the given one.
+    Solution
+        A `Solution` whose `theta` is the given one.
 
     Raises
     ------
-    ValueError : for bad input.
-    SolverError : if a gap cannot be certified.
+    ValueError
+        For bad input.
+    SolverError
+        If a gap cannot be certified.
 
     Examples
     --------
@@ -179,18 +201,24 @@ def worst_weights(
 
     Parameters
     ----------
-    losses : one for each row of `points`, and then one for each of the ball's `extra_support`.
-    ball : any on a finite support.
-    points : shape (n, d). MMD and Wasserstein need them, as does a function that reads rows.
-    sample_weight, tol : as in `solve`.
+    losses
+        One for each row of `points`, and then one for each of the ball's `extra_support`.
+    ball
+        Any on a finite support.
+    points
+        Shape (n, d). MMD and Wasserstein need them, as does a function that reads rows.
+    sample_weight, tol
+        As in `solve`.
 
     Returns
     -------
-    A `Solution` with `value` and `weights`. Its `theta` is empty.
+    Solution
+        A `Solution` with `value` and `weights`. Its `theta` is empty.
 
     Raises
     ------
-    ValueError : for a loss that is not finite, or a ball that moves the rows.
+    ValueError
+        For a loss that is not finite, or a ball that moves the rows.
 
     Examples
     --------

@@ -67,17 +67,22 @@ def mmd_radius(n: int, delta: float, *, kernel_bound: float = 1.0, shift: float 
 
     Parameters
     ----------
-    n, delta : the number of samples, and the chance that the theorem may fail.
-    kernel_bound : K = sup sqrt(k(z, z)), which is 1 for the built-in kernels.
-    shift : the MMD from the training law to the test law.
+    n, delta
+        The number of samples, and the chance that the theorem may fail.
+    kernel_bound
+        K = sup sqrt(k(z, z)), which is 1 for the built-in kernels.
+    shift
+        The MMD from the training law to the test law.
 
     Returns
     -------
-    The radius η.
+    float
+        The radius η.
 
     Raises
     ------
-    ValueError : for an argument out of range.
+    ValueError
+        For an argument out of range.
 
     Examples
     --------
@@ -103,18 +108,24 @@ def bootstrap_mmd_radius(
 
     Parameters
     ----------
-    data : shape (n, d), with n at least 2.
-    delta : the chance, strictly between 0 and 1, that the ball may miss the true law.
-    kernel : the ball's kernel; Gaussian with the median bandwidth by default.
-    resamples, random_state : how many to draw, and a seed or a NumPy generator.
+    data
+        Shape (n, d), with n at least 2.
+    delta
+        The chance, strictly between 0 and 1, that the ball may miss the true law.
+    kernel
+        The ball's kernel; Gaussian with the median bandwidth by default.
+    resamples, random_state
+        How many to draw, and a seed or a NumPy generator.
 
     Returns
     -------
-    The radius η.
+    float
+        The radius η.
 
     Raises
     ------
-    ValueError : for an argument out of range.
+    ValueError
+        For an argument out of range.
 
     Examples
     --------
@@ -143,16 +154,20 @@ def mmd_bound(
 
     Parameters
     ----------
-    norm : M, the RKHS norm of the best (test) loss.
-    n, delta, kernel_bound, shift : as in `mmd_radius`.
+    norm
+        M, the RKHS norm of the best (test) loss.
+    n, delta, kernel_bound, shift
+        As in `mmd_radius`.
 
     Returns
     -------
-    The bound on the excess risk of DRO at that radius.
+    float
+        The bound on the excess risk of DRO at that radius.
 
     Raises
     ------
-    ValueError : for an argument out of range.
+    ValueError
+        For an argument out of range.
 
     Examples
     --------
@@ -168,15 +183,18 @@ def sobolev_radius(n: int, delta: float) -> float:
 
     Parameters
     ----------
-    n, delta : the number of samples, and the chance that the theorem may fail.
+    n, delta
+        The number of samples, and the chance that the theorem may fail.
 
     Returns
     -------
-    The radius η.
+    float
+        The radius η.
 
     Raises
     ------
-    ValueError : for an argument out of range.
+    ValueError
+        For an argument out of range.
 
     Examples
     --------
@@ -193,17 +211,22 @@ def sobolev_bound(n: int, delta: float, *, d: int, constant: float) -> float:
 
     Parameters
     ----------
-    n, delta : the number of samples, and the chance that the theorem may fail.
-    d : the number of columns.
-    constant : C, which the paper leaves open.
+    n, delta
+        The number of samples, and the chance that the theorem may fail.
+    d
+        The number of columns.
+    constant
+        C, which the paper leaves open.
 
     Returns
     -------
-    The bound on the excess risk of DRO at that radius.
+    float
+        The bound on the excess risk of DRO at that radius.
 
     Raises
     ------
-    ValueError : for an argument out of range.
+    ValueError
+        For an argument out of range.
 
     Examples
     --------
@@ -228,19 +251,26 @@ def wasserstein_radius(
 
     Parameters
     ----------
-    n, delta : the number of samples, and the chance that the theorem may fail.
-    d : the number of columns.
-    c1, c2 : constants that depend on d and on the law's tails, which must be light.
-    shift : the 1-Wasserstein distance from the training law to the test law.
+    n, delta
+        The number of samples, and the chance that the theorem may fail.
+    d
+        The number of columns.
+    c1, c2
+        Constants that depend on d and on the law's tails, which must be light.
+    shift
+        The 1-Wasserstein distance from the training law to the test law.
 
     Returns
     -------
-    The radius η.
+    float
+        The radius η.
 
     Raises
     ------
-    ValueError : for an argument out of range.
-    ConditionWarning : a warning, if n < ln(c1/δ)/c2.
+    ValueError
+        For an argument out of range.
+    ConditionWarning
+        A warning, if n < ln(c1/δ)/c2.
 
     Examples
     --------
@@ -262,17 +292,22 @@ def wasserstein_bound(
 
     Parameters
     ----------
-    lipschitz : Lip, the best (test) loss's constant in z.
-    n, delta, d, c1, c2, shift : as in `wasserstein_radius`.
+    lipschitz
+        Lip, the best (test) loss's constant in z.
+    n, delta, d, c1, c2, shift
+        As in `wasserstein_radius`.
 
     Returns
     -------
-    The bound on the excess risk of DRO at that radius.
+    float
+        The bound on the excess risk of DRO at that radius.
 
     Raises
     ------
-    ValueError : for an argument out of range.
-    ConditionWarning : a warning, if n < ln(c1/δ)/c2.
+    ValueError
+        For an argument out of range.
+    ConditionWarning
+        A warning, if n < ln(c1/δ)/c2.
 
     Examples
     --------
@@ -290,17 +325,22 @@ def divergence_radius(divergences: ArrayLike, delta: float) -> float:
 
     Parameters
     ----------
-    divergences : those of the true law from N simulated centres.
-    delta : the chance that the theorem may fail.
+    divergences
+        Those of the true law from N simulated centres.
+    delta
+        The chance that the theorem may fail.
 
     Returns
     -------
-    The radius η.
+    float
+        The radius η.
 
     Raises
     ------
-    ValueError : for an argument out of range.
-    ConditionWarning : a warning, if N < 2/δ − 1.
+    ValueError
+        For an argument out of range.
+    ConditionWarning
+        A warning, if N < 2/δ − 1.
 
     Examples
     --------
@@ -320,16 +360,20 @@ def divergence_bound(*, above_centre: float, centre_error: float) -> float:
 
     Parameters
     ----------
-    above_centre : C1, a bound on the best loss's worst case less its mean under the ball's centre.
-    centre_error : C2, a bound on that mean less the true one, with probability 1 − δ/2.
+    above_centre
+        C1, a bound on the best loss's worst case less its mean under the ball's centre.
+    centre_error
+        C2, a bound on that mean less the true one, with probability 1 − δ/2.
 
     Returns
     -------
-    The bound on the excess risk of DRO at a radius that covers the true law.
+    float
+        The bound on the excess risk of DRO at a radius that covers the true law.
 
     Raises
     ------
-    ValueError : for an argument out of range.
+    ValueError
+        For an argument out of range.
 
     Examples
     --------
@@ -344,18 +388,24 @@ def chi_square_radius(n: int, delta: float, *, m: int, p_min: float | None = Non
 
     Parameters
     ----------
-    n, delta : the number of samples, and the chance that the theorem may fail.
-    m : the number of points that the law lies on.
-    p_min : its least probability. If None, the condition is checked at the kindest value, 1/m.
+    n, delta
+        The number of samples, and the chance that the theorem may fail.
+    m
+        The number of points that the law lies on.
+    p_min
+        Its least probability. If None, the condition is checked at the kindest value, 1/m.
 
     Returns
     -------
-    The radius η.
+    float
+        The radius η.
 
     Raises
     ------
-    ValueError : for an argument out of range.
-    ConditionWarning : a warning, if n < 1e6·m²/(p_min³·δ²).
+    ValueError
+        For an argument out of range.
+    ConditionWarning
+        A warning, if n < 1e6·m²/(p_min³·δ²).
 
     Examples
     --------
@@ -378,17 +428,22 @@ def chi_square_bound(
 
     Parameters
     ----------
-    loss_bound : b = sup |best loss|.
-    n, delta, m, p_min : as in `chi_square_radius`.
+    loss_bound
+        B = sup |best loss|.
+    n, delta, m, p_min
+        As in `chi_square_radius`.
 
     Returns
     -------
-    The bound on the excess risk of DRO at that radius.
+    float
+        The bound on the excess risk of DRO at that radius.
 
     Raises
     ------
-    ValueError : for an argument out of range.
-    ConditionWarning : a warning, if n < 1e6·m²/(p_min³·δ²).
+    ValueError
+        For an argument out of range.
+    ConditionWarning
+        A warning, if n < 1e6·m²/(p_min³·δ²).
 
     Examples
     --------

@@ -15,12 +15,14 @@ class Box(PrintsAsCall, ByName):
 
     Parameters
     ----------
-    low, high : a number for all columns, or one for each. A side may be infinite. For a
-        classifier the box covers the features, and the labels keep their values.
+    low, high
+        A number for all columns, or one for each. A side may be infinite. For a classifier the box
+        covers the features, and the labels keep their values.
 
     Raises
     ------
-    ValueError : if a side is NaN, or `low` is above `high`.
+    ValueError
+        If a side is NaN, or `low` is above `high`.
 
     Examples
     --------

@@ -20,14 +20,18 @@ class RiskLimit(PrintsAsCall, ByName):
 
     Parameters
     ----------
-    g : a loss of the same θ and the same rows. Any bounds and constraints of its own hold too.
-        With `MeanCVaR`, it may read the shares alone.
-    limit : in g's units.
-    tail : above 0, and at most 1, which limits the mean.
+    g
+        A loss of the same θ and the same rows. Any bounds and constraints of its own hold too. With
+        `MeanCVaR`, it may read the shares alone.
+    limit
+        In g's units.
+    tail
+        Above 0, and at most 1, which limits the mean.
 
     Raises
     ------
-    ValueError : for a value out of range; when it is solved, if no θ meets the limit.
+    ValueError
+        For a value out of range; when it is solved, if no θ meets the limit.
 
     Examples
     --------

@@ -21,18 +21,23 @@ def robust_mean(losses: torch.Tensor, ball: Ball, points: Any = None) -> torch.T
 
     Parameters
     ----------
-    losses : one for each row, as from `reduction="none"`.
-    ball : any on a finite support. Its weights are found on the CPU, in double precision.
-    points : the rows, which MMD and Wasserstein need, as a tensor or an array. Each is flattened,
-        and no gradient reaches them.
+    losses
+        One for each row, as from `reduction="none"`.
+    ball
+        Any on a finite support. Its weights are found on the CPU, in double precision.
+    points
+        The rows, which MMD and Wasserstein need, as a tensor or an array. Each is flattened, and no
+        gradient reaches them.
 
     Returns
     -------
-    A scalar tensor, with the device and the type of `losses`.
+    torch.Tensor
+        A scalar tensor, with the device and the type of `losses`.
 
     Raises
     ------
-    ValueError : for a loss that is not finite, or as `kerneldro.worst_weights` does.
+    ValueError
+        For a loss that is not finite, or as `kerneldro.worst_weights` does.
 
     Examples
     --------

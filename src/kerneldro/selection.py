@@ -39,11 +39,14 @@ class RadiusChoice:
 
     Attributes
     ----------
-    radius : the chosen radius.
-    solution : the `Solution` at that radius, on all the data.
-    radii, scores : the candidates as given, and each one's mean loss on the rows left out; or for
-        the bootstrap, the share of resamples in which its value was at least that loss.
-        A radius at which a limit cannot be met has an infinite loss, or a share of 0.
+    radius
+        The chosen radius.
+    solution
+        The `Solution` at that radius, on all the data.
+    radii, scores
+        The candidates as given, and each one's mean loss on the rows left out; or for the
+        bootstrap, the share of resamples in which its value was at least that loss. A radius at
+        which a limit cannot be met has an infinite loss, or a share of 0.
 
     Examples
     --------
@@ -80,21 +83,28 @@ def choose_radius(
 
     Parameters
     ----------
-    loss, data, ball, radii, sample_weight : as in `solve_path`. Include 0 to let ERM compete.
-    method : "cv" and "holdout" take the radius with the least loss on the rows left out, and of
-        equals the smallest. "bootstrap" takes the smallest radius whose value is at least that loss
-        in enough of the resamples; if none is, the largest, with a warning.
-    reliability : the share that is enough.
-    folds, holdout, resamples : the number of folds, the share of rows held out, and the number of
-        resamples. Class labels are kept in proportion in each, and a class's only row is always
-        fitted.
-    random_state : a seed or a NumPy generator.
-    splits : a scikit-learn splitter such as `TimeSeriesSplit()`, or pairs of row numbers (fitted,
-        left out), in place of the method's own.
-    subject_to : as in `solve`. A radius competes only if its decisions meet the limits on all the
-        rows left out together, or for the bootstrap, on each resample's. If none does, the nearest
-        is chosen, with a warning.
-    options : `solver`, `tol`, `time_limit` and `progress`, for `solve_path`.
+    loss, data, ball, radii, sample_weight
+        As in `solve_path`. Include 0 to let ERM compete.
+    method
+        "cv" and "holdout" take the radius with the least loss on the rows left out, and of equals
+        the smallest. "bootstrap" takes the smallest radius whose value is at least that loss in
+        enough of the resamples; if none is, the largest, with a warning.
+    reliability
+        The share that is enough.
+    folds, holdout, resamples
+        The number of folds, the share of rows held out, and the number of resamples. Class labels
+        are kept in proportion in each, and a class's only row is always fitted.
+    random_state
+        A seed or a NumPy generator.
+    splits
+        A scikit-learn splitter such as `TimeSeriesSplit()`, or pairs of row numbers (fitted, left
+        out), in place of the method's own.
+    subject_to
+        As in `solve`. A radius competes only if its decisions meet the limits on all the rows left
+        out together, or for the bootstrap, on each resample's. If none does, the nearest is chosen,
+        with a warning.
+    options
+        `solver`, `tol`, `time_limit` and `progress`, for `solve_path`.
 
     Returns
     -------
@@ -102,8 +112,10 @@ def choose_radius(
 
     Raises
     ------
-    ValueError : for bad input, such as fewer rows than folds.
-    SolverError : if a solve cannot be certified.
+    ValueError
+        For bad input, such as fewer rows than folds.
+    SolverError
+        If a solve cannot be certified.
 
     Examples
     --------

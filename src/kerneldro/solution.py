@@ -35,8 +35,10 @@ class TimeLimitError(SolverError):
 
     Attributes
     ----------
-    lower_bound, value : the optimal value lies between these. Either may be infinite.
-    theta : a decision whose worst case is at most `value`, or None.
+    lower_bound, value
+        The optimal value lies between these. Either may be infinite.
+    theta
+        A decision whose worst case is at most `value`, or None.
 
     Examples
     --------
@@ -72,19 +74,28 @@ class Solution:
 
     Attributes
     ----------
-    theta : the decision. For a linear model: the coefficients, then the intercept.
-    decision : the same as a Series, with a DataFrame's names if the loss is built in.
-    value : a bound on the worst-case expected loss of `theta`.
-    upper_bound_proved : False where `value` rests on a local search or on a `ConvexBall`.
-    lower_bound : the optimal value lies between this and `value`.
-    gap : `value` less `lower_bound`.
-    lower_bound_proved : False where the lower bound rests on a numerical minimum of your own
-        loss, on the solver of a model with whole numbers or limits, or where a `PrecisionWarning`
-        says so.
-    support, weights : a worst-case distribution for `theta`, data rows first. Both are None where
-        no distribution attains the worst case.
-    limits : the worst case of each of `subject_to`, at `theta`.
-    radius, solver : the ball's radius, and the name of the method that found the solution.
+    theta
+        The decision. For a linear model: the coefficients, then the intercept.
+    decision
+        The same as a Series, with a DataFrame's names if the loss is built in.
+    value
+        A bound on the worst-case expected loss of `theta`.
+    upper_bound_proved
+        False where `value` rests on a local search or on a `ConvexBall`.
+    lower_bound
+        The optimal value lies between this and `value`.
+    gap
+        `value` less `lower_bound`.
+    lower_bound_proved
+        False where the lower bound rests on a numerical minimum of your own loss, on the solver of
+        a model with whole numbers or limits, or where a `PrecisionWarning` says so.
+    support, weights
+        A worst-case distribution for `theta`, data rows first. Both are None where no distribution
+        attains the worst case.
+    limits
+        The worst case of each of `subject_to`, at `theta`.
+    radius, solver
+        The ball's radius, and the name of the method that found the solution.
 
     Examples
     --------

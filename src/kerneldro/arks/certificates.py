@@ -33,10 +33,13 @@ class Certificate:
 
     Attributes
     ----------
-    mean_smoothed, rows : the mean smoothed loss, and the number of held-out rows.
-    sigma, loss_bound, delta : as they were given.
-    is_estimate : True if `mean_smoothed` comes from a local search. It may then be too low, so
-        nothing is proved.
+    mean_smoothed, rows
+        The mean smoothed loss, and the number of held-out rows.
+    sigma, loss_bound, delta
+        As they were given.
+    is_estimate
+        True if `mean_smoothed` comes from a local search. It may then be too low, so nothing is
+        proved.
 
     Examples
     --------
@@ -78,16 +81,20 @@ def certificate(
 
     Parameters
     ----------
-    loss_fn, x, sigma, steps, box, cost : as in `smoothed_loss`.
-    loss_bound, delta : where the loss is clipped, and the chance that the bound may fail.
+    loss_fn, x, sigma, steps, box, cost
+        As in `smoothed_loss`.
+    loss_bound, delta
+        Where the loss is clipped, and the chance that the bound may fail.
 
     Returns
     -------
-    A `Certificate` whose `is_estimate` is True.
+    Certificate
+        A `Certificate` whose `is_estimate` is True.
 
     Raises
     ------
-    ValueError : as in `smoothed_loss`.
+    ValueError
+        As in `smoothed_loss`.
 
     Examples
     --------
@@ -121,19 +128,26 @@ def linear_certificate(
 
     Parameters
     ----------
-    model : a `torch.nn.Linear`, which may be parametrised, but has no hook and is no subclass.
-    loss : `loss(predictions, y)` acts entry by entry, and is convex in the prediction.
-    x, y : held-out rows of shape (n, d), and their n targets.
-    sigma : the kernel's bandwidth.
-    loss_bound, delta : where the loss is clipped, and the chance that the bound may fail.
+    model
+        A `torch.nn.Linear`, which may be parametrised, but has no hook and is no subclass.
+    loss
+        `loss(predictions, y)` acts entry by entry, and is convex in the prediction.
+    x, y
+        held-out rows of shape (n, d), and their n targets.
+    sigma
+        The kernel's bandwidth.
+    loss_bound, delta
+        Where the loss is clipped, and the chance that the bound may fail.
 
     Returns
     -------
-    A `Certificate` whose `is_estimate` is False.
+    Certificate
+        A `Certificate` whose `is_estimate` is False.
 
     Raises
     ------
-    ValueError : for any other model, shapes that do not fit, or a loss found not convex.
+    ValueError
+        For any other model, shapes that do not fit, or a loss found not convex.
 
     Examples
     --------

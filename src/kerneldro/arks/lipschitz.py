@@ -52,12 +52,14 @@ class LipschitzNetwork(nn.Sequential):
 
     Parameters
     ----------
-    sizes : the numbers of inputs, of units in each hidden layer, and of classes. Each row of the
-        input is flattened first.
+    sizes
+        The numbers of inputs, of units in each hidden layer, and of classes. Each row of the input
+        is flattened first.
 
     Raises
     ------
-    ValueError : for fewer than two sizes, or one below 1.
+    ValueError
+        For fewer than two sizes, or one below 1.
 
     Examples
     --------

@@ -29,8 +29,10 @@ class LipschitzCertificate(Certificate):
 
     Attributes
     ----------
-    radii : for each row, no move shorter than this makes it wrong; 0 if it is wrong already.
-    mean_smoothed, rows, sigma, loss_bound, delta, is_estimate : as in `Certificate`.
+    radii
+        For each row, no move shorter than this makes it wrong; 0 if it is wrong already.
+    mean_smoothed, rows, sigma, loss_bound, delta, is_estimate
+        As in `Certificate`.
 
     Examples
     --------
@@ -61,17 +63,22 @@ def smoothed_bound(model: nn.Module, x: Tensor, labels: Tensor, sigma: float) ->
 
     Parameters
     ----------
-    model : a `LipschitzNetwork`, or any model that `lipschitz_certificate` takes.
-    x, labels : a batch, and each row's class, counted from 0.
-    sigma : the kernel's bandwidth.
+    model
+        A `LipschitzNetwork`, or any model that `lipschitz_certificate` takes.
+    x, labels
+        A batch, and each row's class, counted from 0.
+    sigma
+        The kernel's bandwidth.
 
     Returns
     -------
-    A tensor of shape (len(x),).
+    Tensor
+        A tensor of shape (len(x),).
 
     Raises
     ------
-    ValueError : for an unknown layer, or labels that do not fit.
+    ValueError
+        For an unknown layer, or labels that do not fit.
 
     Examples
     --------
@@ -101,10 +108,12 @@ def lipschitz_certificate(
 
     Parameters
     ----------
-    model : a `torch.nn.Sequential` of dense, convolution, pooling and common activation layers.
-    x, labels : held-out rows, and their classes.
-    sigma, loss_bound, delta : the kernel's bandwidth, where the loss is clipped, and the chance
-        that a bound may fail.
+    model
+        A `torch.nn.Sequential` of dense, convolution, pooling and common activation layers.
+    x, labels
+        held-out rows, and their classes.
+    sigma, loss_bound, delta
+        The kernel's bandwidth, where the loss is clipped, and the chance that a bound may fail.
 
     Returns
     -------
@@ -112,7 +121,8 @@ def lipschitz_certificate(
 
     Raises
     ------
-    ValueError : for a layer whose constant is not known. The message lists the known ones.
+    ValueError
+        For a layer whose constant is not known. The message lists the known ones.
 
     Examples
     --------

@@ -33,23 +33,32 @@ def smoothed_loss(
 
     Parameters
     ----------
-    loss_fn : maps a batch shaped like `x` to one non-negative loss a row.
-    x : a batch.
-    sigma : the kernel's bandwidth. The authors' code writes it as 2s².
-    ascent : "safeguarded", or the authors' "amsgrad".
-    steps : the ascent's most steps: by default 12 (200 with your own cost), or the authors' 15.
+    loss_fn
+        Maps a batch shaped like `x` to one non-negative loss a row.
+    x
+        A batch.
+    sigma
+        The kernel's bandwidth. The authors' code writes it as 2s².
+    ascent
+        "safeguarded", or the authors' "amsgrad".
+    steps
+        The ascent's most steps: by default 12 (200 with your own cost), or the authors' 15.
         Training needs only 2.
-    box : (low, high), as numbers or tensors, which keeps z inside.
-    cost : `cost(z, x)` returns c for each row, 0 at z = x. The default is ‖z − x‖².
+    box
+        (low, high), as numbers or tensors, which keeps z inside.
+    cost
+        `cost(z, x)` returns c for each row, 0 at z = x. The default is ‖z − x‖².
 
     Returns
     -------
-    A tensor of shape (len(x),), never below `loss_fn(x)`. It has a gradient in whatever `loss_fn`
-    or `x` depend on, with the maximiser held fixed.
+    Tensor
+        A tensor of shape (len(x),), never below `loss_fn(x)`. It has a gradient in whatever
+        `loss_fn` or `x` depend on, with the maximiser held fixed.
 
     Raises
     ------
-    ValueError : for a loss that is negative, not finite or of the wrong shape, or a bad `box`.
+    ValueError
+        For a loss that is negative, not finite or of the wrong shape, or a bad `box`.
 
     Examples
     --------

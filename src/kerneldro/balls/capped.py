@@ -28,11 +28,13 @@ class CVaRBall(Ball):
 
     Parameters
     ----------
-    radius : at least 0; 9 gives the worst tenth. `solve_path` needs none.
+    radius
+        At least 0; 9 gives the worst tenth. `solve_path` needs none.
 
     Raises
     ------
-    ValueError : for a radius that is negative or not finite.
+    ValueError
+        For a radius that is negative or not finite.
 
     Examples
     --------
@@ -58,11 +60,13 @@ class TVBall(Ball):
 
     Parameters
     ----------
-    radius : at least 0; from 1 on, the ball holds all weights. `solve_path` needs none.
+    radius
+        At least 0; from 1 on, the ball holds all weights. `solve_path` needs none.
 
     Raises
     ------
-    ValueError : for a radius that is negative or not finite.
+    ValueError
+        For a radius that is negative or not finite.
 
     Examples
     --------

@@ -15,13 +15,16 @@ class ChiSquareBall(Ball):
 
     Parameters
     ----------
-    radius : at least 0. `solve_path` needs none.
-    form : "neyman", as above and in Definition D.5 of Zeng and Lam (2022), or "pearson", which
-        divides by p, as most libraries do. In both, a row of zero weight keeps none.
+    radius
+        At least 0. `solve_path` needs none.
+    form
+        "neyman", as above and in Definition D.5 of Zeng and Lam (2022), or "pearson", which divides
+        by p, as most libraries do. In both, a row of zero weight keeps none.
 
     Raises
     ------
-    ValueError : for a radius that is negative or not finite, or an unknown form.
+    ValueError
+        For a radius that is negative or not finite, or an unknown form.
 
     Examples
     --------

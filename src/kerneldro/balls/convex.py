@@ -28,15 +28,19 @@ class ConvexBall(Ball):
 
     Parameters
     ----------
-    fn : `fn(q, p, rows, radius)` returns a list of convex CVXPY constraints on the variable q,
-        which is already on the simplex. p is the data's weights. It may make variables of its own.
-        Data rows of zero weight are left out.
-    radius : at least 0. `solve_path` needs none.
-    extra_support : more rows, which have p = 0.
+    fn
+        `fn(q, p, rows, radius)` returns a list of convex CVXPY constraints on the variable q, which
+        is already on the simplex. p is the data's weights. It may make variables of its own. Data
+        rows of zero weight are left out.
+    radius
+        At least 0. `solve_path` needs none.
+    extra_support
+        More rows, which have p = 0.
 
     Raises
     ------
-    ValueError : when it is solved, if the set is empty or not convex by CVXPY's rules.
+    ValueError
+        When it is solved, if the set is empty or not convex by CVXPY's rules.
 
     Examples
     --------

@@ -44,11 +44,13 @@ class DivergenceBall(Ball):
 
     Parameters
     ----------
-    radius : at least 0. `solve_path` needs none.
+    radius
+        At least 0. `solve_path` needs none.
 
     Raises
     ------
-    ValueError : for a radius that is negative or not finite.
+    ValueError
+        For a radius that is negative or not finite.
 
     Examples
     --------

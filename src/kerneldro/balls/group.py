@@ -17,13 +17,16 @@ class GroupBall(Ball):
 
     Parameters
     ----------
-    radius : at least 0; from 1 on, the worst case is the worst group's mean loss.
-    groups : a label for each row, or a function from the array of rows to those. An estimator's
-        `fit` or a study's `groups` may give them instead.
+    radius
+        At least 0; from 1 on, the worst case is the worst group's mean loss.
+    groups
+        A label for each row, or a function from the array of rows to those. An estimator's `fit` or
+        a study's `groups` may give them instead.
 
     Raises
     ------
-    ValueError : when it is solved, unless each row has a label.
+    ValueError
+        When it is solved, unless each row has a label.
 
     Examples
     --------

@@ -15,11 +15,13 @@ class KLBall(DivergenceBall):
 
     Parameters
     ----------
-    radius : at least 0. `solve_path` needs none.
+    radius
+        At least 0. `solve_path` needs none.
 
     Raises
     ------
-    ValueError : for a radius that is negative or not finite.
+    ValueError
+        For a radius that is negative or not finite.
 
     Examples
     --------

@@ -29,17 +29,22 @@ class MMDBall(Ball):
 
     Parameters
     ----------
-    radius : at least 0. `solve_path` needs none.
-    kernel : `GaussianKernel("median")` by default, or any function k(x, y) that returns a
-        (len(x), len(y)) matrix. A median looks at the data rows of positive weight, or if
-        those are all equal, at the whole support.
-    extra_support : more points, of shape (m, d).
-    domain : "support", or a finite `Box`, for every distribution on it. The default `tol` is then
-        1e-4, and `Solution.upper_bound_proved` says whether the value is proved or an estimate.
+    radius
+        At least 0. `solve_path` needs none.
+    kernel
+        `GaussianKernel("median")` by default, or any function k(x, y) that returns a (len(x),
+        len(y)) matrix. A median looks at the data rows of positive weight, or if those are all
+        equal, at the whole support.
+    extra_support
+        More points, of shape (m, d).
+    domain
+        "support", or a finite `Box`, for every distribution on it. The default `tol` is then 1e-4,
+        and `Solution.upper_bound_proved` says whether the value is proved or an estimate.
 
     Raises
     ------
-    ValueError : for an infinite side, or when it is solved, for data outside the box.
+    ValueError
+        For an infinite side, or when it is solved, for data outside the box.
 
     Examples
     --------

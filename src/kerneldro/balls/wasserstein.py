@@ -32,21 +32,29 @@ class WassersteinBall(Ball):
 
     Parameters
     ----------
-    radius : at least 0, in the data's units. `solve_path` needs none.
-    norm : 1, 2 or `np.inf`.
-    order : 1, or 2 for `SquaredError` or a finite support.
-    domain : "space", where order 1 gives ERM plus radius times the loss's Lipschitz constant in z;
-        a `Box`, for a loss that is piecewise linear in z; or "support", for any loss, where mass
+    radius
+        At least 0, in the data's units. `solve_path` needs none.
+    norm
+        1, 2 or `np.inf`.
+    order
+        1, or 2 for `SquaredError` or a finite support.
+    domain
+        "space", where order 1 gives ERM plus radius times the loss's Lipschitz constant in z; a
+        `Box`, for a loss that is piecewise linear in z; or "support", for any loss, where mass
         moves between the data and `extra_support`.
-    extra_support : more points, as rows, for `domain="support"`.
-    cost : a positive number for each column, or for each of a classifier's features. A move's
-        length is then ‖cost·move‖, and `np.inf` holds a column still.
-    label_cost : what changing a class label adds to that. On the whole space the default is
-        `np.inf`, and a box takes no other. On a support, by default, a label counts as a column.
+    extra_support
+        More points, as rows, for `domain="support"`.
+    cost
+        A positive number for each column, or for each of a classifier's features. A move's length
+        is then ‖cost·move‖, and `np.inf` holds a column still.
+    label_cost
+        What changing a class label adds to that. On the whole space the default is `np.inf`, and a
+        box takes no other. On a support, by default, a label counts as a column.
 
     Raises
     ------
-    ValueError : when it is solved, if it does not take the loss. The message names one that does.
+    ValueError
+        When it is solved, if it does not take the loss. The message names one that does.
 
     Examples
     --------

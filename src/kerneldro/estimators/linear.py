@@ -141,38 +141,56 @@ class DRORegressor(RegressorMixin, _LinearDRO):
 
     Parameters
     ----------
-    loss : "squared", "absolute", "pinball" or "huber".
-    quantile, delta : those of "pinball" and of "huber".
-    ball : "mmd", "wasserstein", "chi2" (Neyman's), "pearson", "kl", "cvar", "tv" or "group". Or a
-        ball, which then has its own radius and options. It sees the standardised rows (x, y), but
-        a box, extra support and a function for groups are in the data's units.
-    radius : 0 gives the plain fit.
-    l2 : adds (l2/2)‖standardised coefficients‖².
-    fit_intercept : if False, the intercept is 0, and the columns are scaled but not centred.
-    kernel : for "mmd": "gaussian" (the default), "laplace", "matern", or a kernel. A search may
-        set `kernel__bandwidth`.
-    norm, order, cost : for "wasserstein", as in `WassersteinBall`. Costs and bandwidths are for
-        each standardised feature and then the target, whose name is "target".
-    domain : for "wasserstein": "space", "support", a `Box` in the data's units, or "box", which is
-        the data's range widened by `jitter`. The default is "space", but "support" for the squared
-        loss of order 1, whose worst case is otherwise infinite. "mmd" takes all but "space",
-        and its default is "support".
-    jitter : a finite support gets up to 1,000 copies of rows, with noise of this many standard
+    loss
+        "squared", "absolute", "pinball" or "huber".
+    quantile, delta
+        Those of "pinball" and of "huber".
+    ball
+        "mmd", "wasserstein", "chi2" (Neyman's), "pearson", "kl", "cvar", "tv" or "group". Or a
+        ball, which then has its own radius and options. It sees the standardised rows (x, y), but a
+        box, extra support and a function for groups are in the data's units.
+    radius
+        0 gives the plain fit.
+    l2
+        Adds (l2/2)‖standardised coefficients‖².
+    fit_intercept
+        If False, the intercept is 0, and the columns are scaled but not centred.
+    kernel
+        For "mmd": "gaussian" (the default), "laplace", "matern", or a kernel. A search may set
+        `kernel__bandwidth`.
+    norm, order, cost
+        For "wasserstein", as in `WassersteinBall`. Costs and bandwidths are for each standardised
+        feature and then the target, whose name is "target".
+    domain
+        For "wasserstein": "space", "support", a `Box` in the data's units, or "box", which is the
+        data's range widened by `jitter`. The default is "space", but "support" for the squared loss
+        of order 1, whose worst case is otherwise infinite. "mmd" takes all but "space", and its
+        default is "support".
+    jitter
+        A finite support gets up to 1,000 copies of rows, with noise of this many standard
         deviations. 0 adds none.
-    random_state : a seed for that noise.
-    solver, tol : as in `kerneldro.solve`.
+    random_state
+        A seed for that noise.
+    solver, tol
+        As in `kerneldro.solve`.
 
     Attributes
     ----------
-    coef_, intercept_ : in the data's own units.
-    worst_case_loss_ : the worst mean loss in the ball, in the data's units, without the penalty.
-    worst_case_weights_ : one weight a training row, or None where the ball moves rows.
-    solution_ : the certified `Solution`, on the distinct, sorted, standardised rows.
+    coef_, intercept_
+        In the data's own units.
+    worst_case_loss_
+        The worst mean loss in the ball, in the data's units, without the penalty.
+    worst_case_weights_
+        One weight a training row, or None where the ball moves rows.
+    solution_
+        The certified `Solution`, on the distinct, sorted, standardised rows.
 
     Raises
     ------
-    ValueError : from `fit`, for bad input, or a loss that the ball does not take.
-    SolverError : from `fit`, if the gap cannot be certified.
+    ValueError
+        From `fit`, for bad input, or a loss that the ball does not take.
+    SolverError
+        From `fit`, if the gap cannot be certified.
 
     Examples
     --------
@@ -232,22 +250,31 @@ class DROClassifier(ClassifierMixin, _LinearDRO):
 
     Parameters
     ----------
-    loss : "logistic", which is "multinomial" for more than two classes, or "hinge", for two.
-    l2 : positive by default, because separable classes have no logistic fit without it.
-    class_weight : None, "balanced", or a mapping from label to weight. It multiplies the rows'
-        weights, and so moves the ball's centre.
-    ball, radius, fit_intercept, kernel, norm, domain : as in `DRORegressor`.
-    cost, jitter, solver, tol, random_state : likewise.
-    label_cost : for "wasserstein", what it costs to change a row's class.
+    loss
+        "logistic", which is "multinomial" for more than two classes, or "hinge", for two.
+    l2
+        Positive by default, because separable classes have no logistic fit without it.
+    class_weight
+        None, "balanced", or a mapping from label to weight. It multiplies the rows' weights, and so
+        moves the ball's centre.
+    ball, radius, fit_intercept, kernel, norm, domain
+        As in `DRORegressor`.
+    cost, jitter, solver, tol, random_state
+        Likewise.
+    label_cost
+        For "wasserstein", what it costs to change a row's class.
 
     Attributes
     ----------
-    classes_ : the labels, sorted. The others are those of `DRORegressor`.
+    classes_
+        The labels, sorted. The others are those of `DRORegressor`.
 
     Raises
     ------
-    ValueError : from `fit`, for bad input, or a loss that the ball does not take.
-    SolverError : from `fit`, if the gap cannot be certified.
+    ValueError
+        From `fit`, for bad input, or a loss that the ball does not take.
+    SolverError
+        From `fit`, if the gap cannot be certified.
 
     Examples
     --------

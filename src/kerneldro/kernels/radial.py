@@ -103,12 +103,14 @@ class GaussianKernel(RadialKernel):
 
     Parameters
     ----------
-    bandwidth : a positive number, one for each column, or "median" for the median distance
-        between data rows.
+    bandwidth
+        A positive number, one for each column, or "median" for the median distance between data
+        rows.
 
     Raises
     ------
-    ValueError : for any other bandwidth; or for a median, if all the rows are identical.
+    ValueError
+        For any other bandwidth; or for a median, if all the rows are identical.
 
     Examples
     --------
@@ -141,12 +143,14 @@ class LaplaceKernel(RadialKernel):
 
     Parameters
     ----------
-    bandwidth : a positive number, one for each column, or "median" for the median distance
-        between data rows.
+    bandwidth
+        A positive number, one for each column, or "median" for the median distance between data
+        rows.
 
     Raises
     ------
-    ValueError : for any other bandwidth; or for a median, if all the rows are identical.
+    ValueError
+        For any other bandwidth; or for a median, if all the rows are identical.
 
     Examples
     --------
@@ -169,13 +173,16 @@ class MaternKernel(RadialKernel):
 
     Parameters
     ----------
-    bandwidth : a positive number, one for each column, or "median" for the median distance
-        between data rows.
-    nu : 0.5, 1.5 or 2.5.
+    bandwidth
+        A positive number, one for each column, or "median" for the median distance between data
+        rows.
+    nu
+        0.5, 1.5 or 2.5.
 
     Raises
     ------
-    ValueError : for any other values; or for a median, if all the rows are identical.
+    ValueError
+        For any other values; or for a median, if all the rows are identical.
 
     Examples
     --------

@@ -68,16 +68,20 @@ def mmd(x: ArrayLike, y: ArrayLike, *, kernel: Kernel | None = None) -> float:
 
     Parameters
     ----------
-    x, y : shapes (n, d) and (m, d).
-    kernel : as in `MMDBall`. A median bandwidth pools both samples.
+    x, y
+        Shapes (n, d) and (m, d).
+    kernel
+        As in `MMDBall`. A median bandwidth pools both samples.
 
     Returns
     -------
-    The distance, not its square. It is exactly 0 for equal samples.
+    float
+        The distance, not its square. It is exactly 0 for equal samples.
 
     Raises
     ------
-    ValueError : if the columns differ in number, or an entry is not finite.
+    ValueError
+        If the columns differ in number, or an entry is not finite.
 
     Examples
     --------

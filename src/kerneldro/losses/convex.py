@@ -26,19 +26,25 @@ class ConvexLoss(Loss):
 
     Parameters
     ----------
-    fn : `fn(theta, points)` gets a CVXPY vector and an (n, d) array, and returns a convex
-        expression with one entry a row. For a second stage, it makes variables for each row, and
-        returns that expression and a list of constraints. A row's loss is the least they allow.
-    size : the length of θ.
-    constraints : `constraints(theta)` returns a list of convex CVXPY constraints. They may have
-        variables of their own, boolean and integer ones too.
-    integrality : 1 for each entry of θ that is a whole number, and 0 for the others.
-    convex_in_z : True if the loss is convex in z too, for a proof with an MMD ball on a box.
+    fn
+        `fn(theta, points)` gets a CVXPY vector and an (n, d) array, and returns a convex expression
+        with one entry a row. For a second stage, it makes variables for each row, and returns that
+        expression and a list of constraints. A row's loss is the least they allow.
+    size
+        The length of θ.
+    constraints
+        `constraints(theta)` returns a list of convex CVXPY constraints. They may have variables of
+        their own, boolean and integer ones too.
+    integrality
+        1 for each entry of θ that is a whole number, and 0 for the others.
+    convex_in_z
+        True if the loss is convex in z too, for a proof with an MMD ball on a box.
 
     Raises
     ------
-    ValueError : when it is solved, if either is not convex by CVXPY's rules, if rows share a
-        variable, or if a row has no feasible second stage.
+    ValueError
+        When it is solved, if either is not convex by CVXPY's rules, if rows share a variable, or if
+        a row has no feasible second stage.
 
     Examples
     --------

@@ -35,18 +35,24 @@ class MeanCVaR(Biaffine):
 
     Parameters
     ----------
-    alpha : the share of worst outcomes that the CVaR averages; above 0, and at most 1.
-    weight : the aversion to risk.
-    bounds : (low, high), in place of x ≥ 0; None keeps a side. A number, or a vector as long as
-        x, leaves τ free.
-    constraints : a `scipy.optimize.LinearConstraint` on θ or on x alone, or a list of them. The
-        shares still sum to 1. Or as in `ConvexLoss`, such as to limit the number of assets.
-    previous, cost : the shares held until now, and the cost of trading a unit. They add
-        cost·‖x − previous‖₁ to each row's loss.
+    alpha
+        The share of worst outcomes that the CVaR averages; above 0, and at most 1.
+    weight
+        The aversion to risk.
+    bounds
+        (low, high), in place of x ≥ 0; None keeps a side. A number, or a vector as long as x,
+        leaves τ free.
+    constraints
+        A `scipy.optimize.LinearConstraint` on θ or on x alone, or a list of them. The shares still
+        sum to 1. Or as in `ConvexLoss`, such as to limit the number of assets.
+    previous, cost
+        The shares held until now, and the cost of trading a unit. They add cost·‖x − previous‖₁ to
+        each row's loss.
 
     Raises
     ------
-    ValueError : for a parameter out of range; when it is solved, if no shares meet the limits.
+    ValueError
+        For a parameter out of range; when it is solved, if no shares meet the limits.
 
     Examples
     --------
@@ -216,17 +222,21 @@ class Newsvendor(Biaffine):
 
     Parameters
     ----------
-    holding, backorder : the cost of a unit left over, and of a unit short. Each is a number, or
-        one for each column.
-    bounds : (low, high), in place of θ ≥ 0; None keeps a side.
-    constraints : a `scipy.optimize.LinearConstraint` on θ, such as a budget, or a list of them; or
-        as in `ConvexLoss`.
-    integrality : 1 for each order that is a whole number, and 0 for the others; or 1 for all.
+    holding, backorder
+        The cost of a unit left over, and of a unit short. Each is a number, or one for each column.
+    bounds
+        (low, high), in place of θ ≥ 0; None keeps a side.
+    constraints
+        A `scipy.optimize.LinearConstraint` on θ, such as a budget, or a list of them; or as in
+        `ConvexLoss`.
+    integrality
+        1 for each order that is a whole number, and 0 for the others; or 1 for all.
 
     Raises
     ------
-    ValueError : for a negative cost; when it is solved, for a vector of the wrong length, or if no
-        order meets the limits.
+    ValueError
+        For a negative cost; when it is solved, for a vector of the wrong length, or if no order
+        meets the limits.
 
     Examples
     --------

@@ -17,12 +17,15 @@ class Huber(LinearLoss):
 
     Parameters
     ----------
-    delta : where the residual r = prediction − y starts to count linearly, in y's units.
-    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
+    delta
+        Where the residual r = prediction − y starts to count linearly, in y's units.
+    l2, bounds, constraints
+        The penalty's weight, and limits on θ, as in `LinearLoss`.
 
     Raises
     ------
-    ValueError : for a negative `l2`, or limits of the wrong form; or unless `delta` is positive.
+    ValueError
+        For a negative `l2`, or limits of the wrong form; or unless `delta` is positive.
 
     Examples
     --------

@@ -57,11 +57,13 @@ class AbsoluteError(TwoLines):
 
     Parameters
     ----------
-    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
+    l2, bounds, constraints
+        The penalty's weight, and limits on θ, as in `LinearLoss`.
 
     Raises
     ------
-    ValueError : for a negative `l2`, or limits of the wrong form.
+    ValueError
+        For a negative `l2`, or limits of the wrong form.
 
     Examples
     --------
@@ -77,12 +79,15 @@ class Pinball(TwoLines):
 
     Parameters
     ----------
-    quantile : τ, strictly between 0 and 1.
-    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
+    quantile
+        τ, strictly between 0 and 1.
+    l2, bounds, constraints
+        The penalty's weight, and limits on θ, as in `LinearLoss`.
 
     Raises
     ------
-    ValueError : for a negative `l2`, or limits of the wrong form; or for a quantile out of range.
+    ValueError
+        For a negative `l2`, or limits of the wrong form; or for a quantile out of range.
 
     Examples
     --------
@@ -103,12 +108,14 @@ class Hinge(TwoLines):
 
     Parameters
     ----------
-    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
+    l2, bounds, constraints
+        The penalty's weight, and limits on θ, as in `LinearLoss`.
 
     Raises
     ------
-    ValueError : for a negative `l2`, or limits of the wrong form; when it is solved, for a label
-        other than ±1.
+    ValueError
+        For a negative `l2`, or limits of the wrong form; when it is solved, for a label other than
+        ±1.
 
     Examples
     --------

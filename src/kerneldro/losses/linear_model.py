@@ -37,14 +37,17 @@ class LinearLoss(Constrained, Lipschitz):
 
     Parameters
     ----------
-    l2 : the penalty's weight. The intercept is not penalised.
-    bounds : (low, high), each a number for all of θ, the intercept too, or one for each entry.
-    constraints : a `scipy.optimize.LinearConstraint` on θ, or a list of them.
+    l2
+        The penalty's weight. The intercept is not penalised.
+    bounds
+        (low, high), each a number for all of θ, the intercept too, or one for each entry.
+    constraints
+        A `scipy.optimize.LinearConstraint` on θ, or a list of them.
 
     Raises
     ------
-    ValueError : for a negative `l2`, or limits of the wrong form; when it is solved, if no θ
-        meets them.
+    ValueError
+        For a negative `l2`, or limits of the wrong form; when it is solved, if no θ meets them.
 
     Examples
     --------

@@ -14,12 +14,14 @@ class Logistic(LinearLoss):
 
     Parameters
     ----------
-    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
+    l2, bounds, constraints
+        The penalty's weight, and limits on θ, as in `LinearLoss`.
 
     Raises
     ------
-    ValueError : for a negative `l2`, or limits of the wrong form; when it is solved, for a label
-        other than ±1, or for separable classes with no `l2`, which have no fit.
+    ValueError
+        For a negative `l2`, or limits of the wrong form; when it is solved, for a label other than
+        ±1, or for separable classes with no `l2`, which have no fit.
 
     Examples
     --------

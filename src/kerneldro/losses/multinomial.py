@@ -34,13 +34,16 @@ class Multinomial(Constrained, Lipschitz):
 
     Parameters
     ----------
-    classes : how many there are, at least 2.
-    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
+    classes
+        How many there are, at least 2.
+    l2, bounds, constraints
+        The penalty's weight, and limits on θ, as in `LinearLoss`.
 
     Raises
     ------
-    ValueError : for a negative `l2`, or limits of the wrong form; when it is solved, for a label
-        out of range, a class with no rows, or separable classes with no `l2`.
+    ValueError
+        For a negative `l2`, or limits of the wrong form; when it is solved, for a label out of
+        range, a class with no rows, or separable classes with no `l2`.
 
     Examples
     --------

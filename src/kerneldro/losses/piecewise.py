@@ -202,18 +202,24 @@ class PiecewiseLinear(Biaffine):
 
     Parameters
     ----------
-    fn : `fn(theta, z)` is NumPy, with z of shape (rows, columns), and returns a list of pieces.
-        Each is affine in θ for fixed z, and affine in z for fixed θ. If a piece has shape (rows,),
-        the loss is their maximum; if (rows, terms), it is the sum over terms of the maximum.
-    size : the length of θ.
-    bounds : (low, high), each a number for all of θ, or one for each entry.
-    constraints : a `scipy.optimize.LinearConstraint` on θ, or a list of them; or a function, as in
+    fn
+        `fn(theta, z)` is NumPy, with z of shape (rows, columns), and returns a list of pieces. Each
+        is affine in θ for fixed z, and affine in z for fixed θ. If a piece has shape (rows,), the
+        loss is their maximum; if (rows, terms), it is the sum over terms of the maximum.
+    size
+        The length of θ.
+    bounds
+        (low, high), each a number for all of θ, or one for each entry.
+    constraints
+        A `scipy.optimize.LinearConstraint` on θ, or a list of them; or a function, as in
         `ConvexLoss`.
-    integrality : 1 for each entry of θ that is a whole number, and 0 for the others.
+    integrality
+        1 for each entry of θ that is a whole number, and 0 for the others.
 
     Raises
     ------
-    ValueError : when it is solved, if `fn` is not of that form.
+    ValueError
+        When it is solved, if `fn` is not of that form.
 
     Examples
     --------

@@ -36,11 +36,13 @@ class QuadraticLinear(Lipschitz, AffinePieces):
 
     Parameters
     ----------
-    v : a vector as long as θ and z.
+    v
+        A vector as long as θ and z.
 
     Raises
     ------
-    ValueError : when it is solved, if the data has not one column for each entry of `v`.
+    ValueError
+        When it is solved, if the data has not one column for each entry of `v`.
 
     Examples
     --------

@@ -23,18 +23,27 @@ class SmoothLoss(Constrained):
 
     Parameters
     ----------
-    values : `values(theta, points)`, of shape (n,) for n points.
-    gradients : `gradients(theta, points)`, of shape (n, size).
-    hessian : `hessian(theta, points, weights)`, the (size, size) Hessian of Σ weights·values.
-    size : the length of θ.
-    strong_convexity : an m for which every row's Hessian is at least m·I.
-    bounds : (low, high), each a number for all of θ, or one for each entry.
-    constraints : a `scipy.optimize.LinearConstraint` on θ, or a list of them.
-    convex_in_z : True if the loss is convex in z too, for a proof with an MMD ball on a box.
+    values
+        `values(theta, points)`, of shape (n,) for n points.
+    gradients
+        `gradients(theta, points)`, of shape (n, size).
+    hessian
+        `hessian(theta, points, weights)`, the (size, size) Hessian of Σ weights·values.
+    size
+        The length of θ.
+    strong_convexity
+        An m for which every row's Hessian is at least m·I.
+    bounds
+        (low, high), each a number for all of θ, or one for each entry.
+    constraints
+        A `scipy.optimize.LinearConstraint` on θ, or a list of them.
+    convex_in_z
+        True if the loss is convex in z too, for a proof with an MMD ball on a box.
 
     Raises
     ------
-    ValueError : when it is solved, if a shape is wrong or the gradients do not match the values.
+    ValueError
+        When it is solved, if a shape is wrong or the gradients do not match the values.
 
     Examples
     --------

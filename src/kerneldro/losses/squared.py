@@ -15,11 +15,13 @@ class SquaredError(LinearLoss):
 
     Parameters
     ----------
-    l2, bounds, constraints : the penalty's weight, and limits on θ, as in `LinearLoss`.
+    l2, bounds, constraints
+        The penalty's weight, and limits on θ, as in `LinearLoss`.
 
     Raises
     ------
-    ValueError : for a negative `l2`, or limits of the wrong form.
+    ValueError
+        For a negative `l2`, or limits of the wrong form.
 
     Examples
     --------

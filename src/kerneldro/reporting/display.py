@@ -220,10 +220,10 @@ def as_stored(title: str, table: pd.DataFrame) -> Table:
         table.to_dict("records"),
     )
     rows: Any = [[_cell(name, row, errors) for name in shown] for row in records]
-    notes = [
-        f"{_header(name)} is {_cell(name, records[0], errors).text} in every row."
-        for name in constant
-    ]
+    same = "; ".join(
+        f"{_header(name)} = {_cell(name, records[0], errors).text}" for name in constant
+    )
+    notes = [f"The same in every row: {same}."] * bool(constant)
     return Table(title, [_header(name) for name in shown], rows, [ERRORS] * bool(errors) + notes)
 
 

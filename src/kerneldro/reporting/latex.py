@@ -35,7 +35,7 @@ GREEK = re.compile(
     r"GREEK (?:SMALL LETTER (\w+)|CAPITAL LETTER (GAMMA|DELTA|THETA|PI|SIGMA|OMEGA))$"
 )
 #: About as many letters as one column of a paper holds, in a table's font.
-LETTERS = 60
+LETTERS = 57
 #: A text of up to this many letters is not worth wrapping.
 SHORT = 12
 
@@ -62,9 +62,11 @@ def escaped(text: str) -> str:
 
 def _cell(cell: Cell, width: int | None) -> str:
     text = escaped(cell.text)
-    if cell.is_number and re.fullmatch(r"[-+(\d][-+(),.\d ±e]*", cell.text):
-        text = re.sub(r"e(-?\d+)", r"\\times10^{\1}", cell.text.replace(",", "{,}"))
-        text = f"${text.replace('±', SYMBOLS['±'])}$"
+    if cell.is_number and re.fullmatch(r"[-+(<>\d][-+(),.\d ±e%]*", cell.text):
+        text = re.sub(
+            r"e(-?\d+)", r"\\times10^{\1}", cell.text.replace(",", "{,}").replace("%", r"\%")
+        )
+        text = "$" + re.sub("[<>]", r"{\g<0>}", text).replace("±", SYMBOLS["±"]) + "$"
     text = rf"{{\bfseries\boldmath {text}}}" if cell.is_bold and text else text
     if width is not None and len(cell.text) > width:
         return rf"\parbox[t]{{{width / 2:g}em}}{{\raggedright {text}\strut}}"

@@ -3,7 +3,7 @@
 import math
 
 #: Outside these powers of ten, a number gets an exponent.
-SMALLEST, LARGEST = -4, 7
+SMALLEST, LARGEST = -5, 7
 
 
 def _power(value: float) -> int:

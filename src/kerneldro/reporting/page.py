@@ -48,7 +48,7 @@ def _data(kind: str, content: bytes) -> str:
 
 def _figure(picture: Picture) -> str:
     # It is drawn at 200 dots an inch, and its text is then as large as the page's small print.
-    width = round(0.56 * int.from_bytes(picture.png[16:20]))
+    width = round(0.62 * int.from_bytes(picture.png[16:20]))
     caption = f" {escape(picture.caption)}" * picture.needs_caption
     return (
         f'<figure><img src="{_data("image/png", picture.png)}" width="{width}" '

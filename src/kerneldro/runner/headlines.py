@@ -12,7 +12,7 @@ import pandas as pd
 
 from kerneldro.reporting import comparison
 from kerneldro.reporting.display import NAMES
-from kerneldro.reporting.labels import how_chosen, risk_name
+from kerneldro.reporting.labels import RULE_NAMES, how_chosen, risk_name
 from kerneldro.reporting.numbers import percent, with_error
 from kerneldro.runner.tables import read_table
 
@@ -124,17 +124,14 @@ def study(folder: Path) -> Iterator[str]:
         comparison.leading_rule(every),
         risk_name(every),
     )
-    yield (
-        "Each method has "
-        f"{how_chosen(rule)}{', which no learner can know' * (rule == 'hindsight')}."
-    )
     settings = table.groupby("setting", sort=False)
     yield from _limited([f"At {name}: {_finding(rows, risk)}" for name, rows in settings])
-    if (
-        failed := every.query("choose == 'hindsight' and method != 'erm'")
-        .get("failed", pd.Series(0))
-        .sum()
-    ):
+    if rule == "hindsight":
+        yield "Each radius is the best in hindsight, which no learner can know."
+    elif table["median_radius"].notna().any():
+        yield f"Each radius was chosen by {RULE_NAMES[rule]}."
+    methods = every.query("choose == 'hindsight' and method != 'erm'")
+    if failed := methods.get("failed", pd.Series(0)).sum():
         yield f"Failed trials: {failed:,}. Their reasons are in trials.csv."
     how = how_chosen(rule) if rule == "hindsight" else f"the radius chosen by {rule}"
     yield f"{risk.capitalize()} (less ERM's ± s.e.) at {how}:"

@@ -14,13 +14,14 @@ CONFIGURATION = Path("config.yaml")
 ENTRY = """\
 {name}:
   study: {name}.py
-  parameters: {{scale: [1, 5]}}    # a list is a grid
-  n: [10, 100]
+  parameters: {{scale: [1, 2]}}    # a list is a grid
+  n: [20, 100]
   balls:                         # beside `radius`, a ball's own keywords
-    wasserstein: {{radius: [0.01, 0.1, 1], norm: 1}}
+    wasserstein: {{radius: [0.003, 0.01, 0.03, 0.1], norm: 1}}
     kl: {{radius: [0.01, 0.1, 1]}}
   choose: [holdout]              # or cv, or bootstrap
-  trials: 100
+  trials: 50
+  test_size: 20000
 """
 
 

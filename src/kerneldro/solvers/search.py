@@ -17,7 +17,7 @@ from kerneldro.solvers import closed_form
 from kerneldro.solvers.barrier.box import BoxNewton
 from kerneldro.solvers.barrier.capped import CappedInteriorPoint
 from kerneldro.solvers.barrier.divergence import DivergenceInteriorPoint
-from kerneldro.solvers.barrier.label_flips import FlipsNewton
+from kerneldro.solvers.barrier.label_flips import FlipsMinimum
 from kerneldro.solvers.barrier.reweighting import CappedNewton, DivergenceNewton, MixtureNewton
 from kerneldro.solvers.barrier.transport import TransportNewton
 from kerneldro.solvers.conic import ConicSolver, OwnProgram
@@ -61,7 +61,7 @@ AUTOMATIC: tuple[type[Solver], ...] = (
     DivergenceInteriorPoint,
     DivergenceNewton,
     TransportNewton,
-    FlipsNewton,
+    FlipsMinimum,
     OwnProgram,
     ConicSolver,
 )

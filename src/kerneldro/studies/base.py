@@ -23,11 +23,13 @@ class Study(ABC):
 
     Parameters
     ----------
-    parameters : values in place of the class's own.
+    parameters
+        Values in place of the class's own.
 
     Raises
     ------
-    ValueError : for a parameter that the class does not have.
+    ValueError
+        For a parameter that the class does not have.
 
     Examples
     --------

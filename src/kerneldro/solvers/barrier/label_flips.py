@@ -1,92 +1,88 @@
-"""Newton's method in x for a Wasserstein ball in which labels can change."""
+"""A Wasserstein ball in which labels can change, as one weighted minimum in x and λ.
 
-import math
+A λ below the Lipschitz constant L gains nothing, so λ·radius with λ ≥ L is radius·max(L, |λ|).
+"""
+
+from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 
 from kerneldro.balls.base import NormPenalty
 from kerneldro.balls.label_flips import LabelFlips
-from kerneldro.certificate.multipliers import Multipliers
-from kerneldro.checks import Array
-from kerneldro.numerics import newton
+from kerneldro.checks import Array, Index
+from kerneldro.losses.base import Differentiable, Slopes
+from kerneldro.numerics.frame import Frame, Polyhedron
 from kerneldro.numerics.rows import Root, joined
-from kerneldro.solvers.barrier.central_path import BarrierSolver
-from kerneldro.solvers.barrier.smoothing import Kinks, SoftLosses, SoftPenalty, Step, soft_maximum
-from kerneldro.solvers.problem import Candidate
+from kerneldro.solvers.adversary import Adversary
+from kerneldro.solvers.penalty import Penalty
+from kerneldro.solvers.problem import Candidate, Solver
+from kerneldro.solvers.weighted import minimise
 
 
-class FlipsNewton(BarrierSolver):
-    """The price is λ·radius. It is solved for, with a barrier on λ ≥ Lipschitz."""
+class WithFlips(Differentiable):
+    """A row's pieces are those of each label, and the last variable is λκ over the unit."""
 
-    name, aim = "newton", 0.02
+    def __init__(self, base: Differentiable, labels: int) -> None:
+        self.base, self.labels, self.loss, self.unit = base, labels, base.loss, base.unit
+        self.frame, own = (
+            Frame(np.zeros(base.size + 1), np.eye(base.size + 1)),
+            base.frame.polyhedron,
+        )
+        padded = np.pad(own.matrix, ((0, 0), (0, 1))), own.limits, np.append(own.inside, 0.0)
+        vars(self.frame)["polyhedron"] = Polyhedron(*padded)
+        self._fees = -self.unit * (np.arange(labels) > 0)[:, None]
+
+    def theta(self, x: Array) -> Array:
+        return self.base.theta(x[:-1])
+
+    def gap_floor(self, x: Array) -> float:
+        return self.base.gap_floor(x[:-1])
+
+    def pieces(self, x: Array) -> Array:
+        own = self.base.pieces(x[:-1])
+        by_label = own.reshape(len(own), self.labels, -1) + self._fees * x[-1]
+        return by_label.reshape(len(own) * self.labels, 1, -1)
+
+    def jacobian(self, x: Array) -> Array:
+        own = self.base.jacobian(x[:-1])
+        by_label = own.reshape(len(own), self.labels, -1, self.base.size)
+        fees = np.broadcast_to(self._fees[..., None], (*by_label.shape[:3], 1))
+        return np.concatenate([by_label, fees], axis=3).reshape(
+            len(own) * self.labels, 1, -1, self.size
+        )
+
+    def hessian_root(self, x: Array, weights: Array) -> Root:
+        """The built-in losses bend alike for every label."""
+        return joined(
+            self.size, self.base.hessian_root(x[:-1], np.tile(weights, self.labels) / self.labels)
+        )
+
+    def restricted(self, rows: Index) -> Self:
+        count = self.base.pieces(np.zeros(self.base.size)).shape[2] // self.labels
+        every = (rows + count * np.arange(self.labels)[:, None]).ravel()
+        return type(self)(self.base.restricted(every), self.labels)
+
+
+class FlipsMinimum(Solver):
+    name = "lipschitz"
+    objective: Differentiable
     region: LabelFlips
 
-    def start(self, radius: float) -> tuple[Array, float]:
-        region, objective, polyhedron = self.region, self.objective, self.objective.frame.polyhedron
-        self.radius, self.flip = radius, region.cost / radius
-        self.penalty = NormPenalty(
-            region.lipschitz_term(objective.loss, radius).slopes.in_frame(objective.frame)
-        )
-        x = min(
-            polyhedron.inside,
-            polyhedron.pulled_inside(self.problem.start, 0.1),
-            key=lambda at: region.upper_bound(objective, at, None, radius),
-        )
-        return x, max(self.problem.scale, region.upper_bound(objective, x, None, radius))
-
-    def value(self, found: newton.Centred[Step]) -> float:
-        return self.region.upper_bound(self.objective, found.x, None, self.radius)
-
-    def candidate(self, found: newton.Centred[Step]) -> Candidate:
-        multipliers, forecast = found.extra
-        return Candidate(found.x, forecast(found.step), None, multipliers=multipliers)
-
-    def _shares(self, losses: Array, price: float, mu: float) -> tuple[Array, Array]:
-        net = losses.copy()
-        net[1:] -= self.flip * price
-        return soft_maximum(net, mu)
-
-    def _room(self, losses: Array, least: float, mu: float) -> float:
-        """The price above `least` at which the flips and the moves together spend the radius."""
-        from scipy.optimize import brentq
-
-        def unspent(log_room: float) -> float:
-            shares = self._shares(losses, least + math.exp(log_room), mu)[1]
-            return (
-                1
-                - self.flip * float(shares[1:].sum(axis=0) @ self.region.p)
-                - mu / math.exp(log_room)
+    def candidates(self, radius: float) -> Iterator[Candidate]:
+        region, objective = self.region, self.objective
+        lifted = WithFlips(objective, len(region.support) // len(region.p))
+        slopes = region.lipschitz_term(objective.loss, radius).slopes.in_frame(objective.frame)
+        matrix = np.pad(slopes.matrix, ((0, 1), (0, 0), (0, 0), (0, 1)))
+        matrix[-1, 0, 0, -1] = objective.unit * radius / region.cost
+        norms = NormPenalty(Slopes(matrix, np.pad(slopes.offset, ((0, 1), (0, 0), (0, 0)))))
+        found = minimise(Adversary(lifted, region.p, Penalty((norms,))), tol=self.problem.tol)
+        shares, _, mix, directions, *_ = found.multipliers
+        if shares is not None and mix is not None and directions is not None:
+            by_label = shares.reshape(-1, lifted.labels, len(region.p)) + 1e-300
+            own = found.multipliers._replace(
+                shares=(by_label / by_label.sum(axis=0)).reshape(len(by_label), 1, -1),
+                mix=mix[:-1] / mix[:-1].sum(),
+                directions=directions[:-1],
             )
-
-        highest = np.ptp(losses) / self.flip + max(-least, 0) + 4 * len(losses) * mu
-        return math.exp(
-            brentq(unspent, math.log(mu) - 1, math.log(highest), xtol=1e-14, disp=False)
-        )
-
-    def local(self, point: Array, mu: float) -> newton.Local[Step]:
-        p, losses = self.region.p, SoftLosses(self.objective, point, mu)
-        norm, values = SoftPenalty(self.penalty, point, mu), losses.values.reshape(-1, len(p))
-        if not np.ptp(values) + abs(norm.value) < 1e30 * self.problem.scale:
-            return newton.OUTSIDE
-        room = self._room(values, norm.value, mu)
-        (maxima, shares), left = self._shares(values, norm.value + room, mu), mu / room
-
-        def expand() -> tuple[Array, Root, Step]:
-            weights, slope = (shares * p).ravel(), norm.gradient()
-            jacobian = losses.jacobian.reshape(*shares.shape, -1)
-            in_price = np.where(np.arange(len(shares)) > 0, -self.flip, 0.0)[:, None, None]
-            both = np.concatenate([jacobian, np.broadcast_to(in_price, (*shares.shape, 1))], axis=2)
-            kinks = Kinks(shares**2 / mu, both)
-            rows = np.vstack([kinks.root(p), math.sqrt(mu) / room * np.append(-slope, 1.0)])
-            # The price follows x, which projects its column out of the curvature.
-            follows = -(rows[:, -1] @ rows[:, :-1]) / (rows[:, -1] @ rows[:, -1])
-            rows = rows[:, :-1] + np.outer(rows[:, -1], follows)
-            root = joined(len(point), rows, losses.root(weights), norm.root().times(left))
-            multipliers = Multipliers(losses.shares, mix=norm.mix, directions=norm.directions)
-
-            def forecast(step: Array) -> Array:
-                return shares + kinks.shift(both @ np.append(step, follows @ step))
-
-            return weights @ losses.jacobian + left * slope, root, Step(multipliers, forecast)
-
-        return newton.Local(norm.value + room - mu * math.log(room) + float(p @ maxima), expand)
+            yield Candidate(found.x[:-1], by_label.sum(axis=0), None, multipliers=own)
