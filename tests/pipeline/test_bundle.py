@@ -87,7 +87,7 @@ def test_it_verifies_in_another_folder_and_writes_nothing_there(made, tmp_path):
     done = command(tmp_path, "verify", made.zip, "--trials", "all")
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("This runs the Python code")
-    assert len(re.findall(r": (\d+) of \1 trials gave the same", done.stdout)) == len(TARGETS)
+    assert len(re.findall(r": (\d+) of \1 trials ran again", done.stdout)) == len(TARGETS)
     assert not list(tmp_path.iterdir())
 
 

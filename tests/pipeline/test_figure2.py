@@ -41,6 +41,8 @@ def test_claims_follow_the_results(results):
     assert table["verdict"].tolist() == ["untested"] * 2 + ["agrees", "differs", "agrees", "agrees"]
     assert table.loc["Where that plateau starts", "ours"] == "eta = 0.15"
     lifted = results.assign(mean_excess_risk=results["mean_excess_risk"] + 1e-9)
+    for flat in (lifted, results.assign(mean_excess_risk=0.0)):
+        assert claims.compare(flat)["verdict"][3] == "differs"
     assert claims.compare(lifted)["verdict"][2] == "differs"
 
 

@@ -353,3 +353,19 @@ def test_digit_groups_give_the_clean_result_with_a_note(marks):
     found = prepare(table.assign(wage=spelt).to_csv(sep=";", index=False))
     assert found["data"]["y"].tolist() == table["wage"].tolist()
     assert "digit" in found["notes"].to_string()
+
+
+def test_the_group_ball_lifts_the_rare_group_of_the_group_column():
+    rng = np.random.default_rng(0)
+    x, is_rare = rng.normal(size=200), np.arange(200) % 10 == 0
+    table = pd.DataFrame(
+        {"x": x, "wage": np.where(is_rare, -x, x), "part": np.where(is_rare, "a", "b")}
+    )
+    given = {"group_column": "part", "features": "x", "balls": "group", "radius": [10.0]}
+    given |= {"choose_by": "worst_group", "splits": 2, "folds": 2}
+    data = prepare(content := table.to_csv(index=False), **given)["data"]
+    jobs = [plan.job(configured(content, **given), ball, "0") for ball in ("ridge", "group")]
+    worst = summary.summarise(run_jobs(jobs, data=data))["summary"].set_index("method")[
+        "worst_group"
+    ]
+    assert worst["group"] < 0.6 * worst["erm"]

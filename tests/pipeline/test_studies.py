@@ -10,6 +10,7 @@ import pytest
 import yaml
 from running import ROOT, Workflow, require, settings, study_tables
 
+from kerneldro.reporting.display import as_stored
 from kerneldro.reporting.latex import tabular
 from kerneldro.runner import starting
 from kerneldro.runner.configuration import configured
@@ -151,13 +152,14 @@ def test_a_figure_has_the_width_that_was_asked(here, width, inches):
 def test_latex_takes_any_text(tmp_path):
     require(shutil.which("pdflatex"), "pdflatex")
     texts = ["[1] 50% & $x_1$ #~^", r"*\input{nothing}", "a\n\nb <|>"]
-    table = tabular(pd.DataFrame({"my_label": texts, "mean_risk": [1e-9, -2, np.inf], "se": 0.5}))
+    stored = pd.DataFrame({"my_label": texts, "mean_risk": [1e-9, -2, np.inf], "se": 5e-10})
+    table = tabular(as_stored("Any text", stored))
     start = rb"\documentclass{article}\usepackage{booktabs}\begin{document}"
     (tmp_path / "paper.tex").write_bytes(start + b"\n" + table + rb"\end{document}")
     subprocess.run(
         ["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, capture_output=True
     )
-    assert rb"10^{-9} \pm 0.5" in table
+    assert rb"(1.00 \pm 0.50)\times10^{-9}" in table
 
 
 @pytest.fixture(scope="module")
@@ -171,7 +173,7 @@ def test_a_run_shows_a_bar_then_its_result(finished):
     workflow, output = finished
     assert "Finished jobid" not in output
     assert "chosen by cv" in output
-    assert len(paths := re.findall(r"\S+\.pdf|\S+overview\.html", output)) == 5
+    assert len(paths := re.findall(r"\S+\.pdf|\S+overview\.html", output)) == 6
     assert all((workflow.folder / path).exists() for path in paths)
     assert set(workflow.table("results/shop/chosen.csv")["choose"]) == {"hindsight", "cv"}
 

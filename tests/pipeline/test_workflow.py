@@ -81,7 +81,7 @@ def test_a_comment_or_a_docstring_reruns_nothing(finished):
 
 def test_a_new_style_only_draws_again(finished):
     planned = finished.planned(figure2=TINY, style={"width": "one", "caption": False})
-    assert planned == {"plot": 2, "figure2": 1}
+    assert planned == {"plot": 2, "record": 1, "figure2": 1}
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,15 @@ from matplotlib.figure import Figure
 from kerneldro.reporting import comparison as compared
 from kerneldro.reporting import plotting
 from kerneldro.reporting.labels import how_chosen, risk_name
+from kerneldro.reporting.numbers import percent
 from kerneldro.reporting.plotting import ERM_LINE, GREY, key, literal
 from kerneldro.studies.plots import MOST_ROWS, basis
 
 
 @plotting.rendered
 def comparison(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
-    table = compared.of_study(summary, chosen).query("method != 'erm'")
+    every = compared.of_study(summary, chosen)
+    table, has_limits = every.query("method != 'erm'"), "test_broken" in every
     settings, rules = table["setting"].unique()[:MOST_ROWS], table["choose"].unique()
     blocks = [table[table["setting"] == each] for each in settings]
     heights = [rows["label"].nunique() * (0.14 + 0.07 * len(rules)) + 0.1 for rows in blocks]
@@ -41,10 +43,18 @@ def comparison(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
                 linestyle="none",
                 **styles[rule],
             )
+            if has_limits:
+                for height, share in zip(y, own["test_broken"], strict=True):
+                    beside = axes.get_yaxis_transform()
+                    words = {"color": styles[rule]["color"], "va": "center", "size": "small"}
+                    axes.text(1.01, height, f"{percent(share)} broken", transform=beside, **words)
         axes.axvline(0, linewidth=1, **ERM_LINE)
         axes.set_yticks(range(len(labels)), map(literal, labels))
         axes.set_ylim(len(labels) - 0.5, -0.5)
-        axes.set_title(literal(rows["setting"].iloc[0]), loc="left")
+        axes.set_title(literal(setting := rows["setting"].iloc[0]), loc="left")
+        if has_limits:
+            share = every["test_broken"][every["setting"] == setting].iloc[0]
+            axes.set_title(f"ERM: {percent(share)} broken", loc="right")
         axes.grid(False, axis="y")
         axes.locator_params(axis="x", nbins=5)
         if (shared := first.setdefault(rows["problem"].iloc[0], axes)) is not axes:
@@ -66,10 +76,16 @@ def comparison(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
     cut = " Only the first settings have room; the table has all." * (
         table["setting"].nunique() > MOST_ROWS
     )
+    reading = (
+        "A limit's safety costs risk, so each says in what share of trials it broke one. Hindsight "
+        "picks among the radii that break it least."
+        if has_limits
+        else "Left of the line, the method wins. Hindsight picks a radius by this very measure, so "
+        "its interval is widened for the radii that it tried."
+    )
     plotting.caption(
         figure,
         f"Each method's {risk_name(summary)} less ERM's on the same samples, with 95% intervals. "
-        "Left of the line, the method wins. Hindsight picks a radius by this very measure, so its "
-        f"interval is widened for the radii that it tried. {basis(summary)}{cut}",
+        f"{reading} {basis(summary)}{cut}",
     )
     return figure

@@ -40,10 +40,8 @@ class LotSizing(Study):
         return self.stock_cost * cp.sum(stock) + later, [at_hand + short >= demands]
 
     def loss(self) -> ConvexLoss:
-        (
-            non_negative("stock_cost", self.stock_cost),
-            non_negative("shortage_cost", self.shortage_cost),
-        )
+        non_negative("stock_cost", self.stock_cost)
+        non_negative("shortage_cost", self.shortage_cost)
         return ConvexLoss(
             self.costs, self.sites, lambda stock: [stock >= 0, stock <= self.capacity]
         )

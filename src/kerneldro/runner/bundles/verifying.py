@@ -186,7 +186,8 @@ class Check:
             with only_some(pick):
                 self._perform(jobs[place])
             self._compare(name, is_solved=True, some_trials=True)
-        self.say(f"{target}: {len(picked):,} of {len(every):,} trials gave the same numbers again.")
+        repeated = f"{len(picked):,} of {len(every):,} trials ran again"
+        self.say(f"{target}: {repeated}, and each gave the same numbers.")
 
 
 def _planned(target: str, kind: str, config: Settings) -> Iterator[Job]:

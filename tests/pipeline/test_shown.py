@@ -1,0 +1,127 @@
+"""What a reader sees: digits, bold, axes and verdicts."""
+
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+from matplotlib.collections import LineCollection
+from running import study_tables
+
+from kerneldro.experiments import portfolio_claims
+from kerneldro.reporting import comparison, display, latex, numbers
+from kerneldro.runner.overrides import share_overrides
+from kerneldro.studies import comparison_plot, plots
+
+
+@pytest.fixture(scope="module")
+def tables():
+    balls = {"wasserstein": {"radius": [0.01, 0.1, 1], "norm": 1}, "kl": {"radius": [0.01, 0.1]}}
+    given = {"parameters": {"assets": 12}, "choose": ["holdout", "cv"], "folds": 2}
+    return study_tables("portfolio", n=20, trials=3, balls=balls, **given)
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "text"),
+    [
+        (4579, 680.3, "4,580 ± 680"),
+        (0.003893, 0.00131, "0.0039 ± 0.0013"),
+        (-0.00004, 0.0996, "-0.00 ± 0.10"),
+        (3.14159e-22, 2.1e-24, "(3.142 ± 0.021)e-22"),
+        (0.0, 0.0, "0"),
+        (2e-22, 0.0, "2e-22"),
+    ],
+)
+def test_digits_end_where_the_error_does(value, error, text):
+    assert numbers.with_error(value, error) == text
+
+
+def test_a_share_is_not_rounded_to_none_or_all():
+    assert [numbers.percent(each) for each in (0, 0.001, 0.999, 1)] == ["0%", "<1%", ">99%", "100%"]
+
+
+@pytest.mark.parametrize(
+    ("gains", "trials", "best"),
+    [
+        ((-1.0, -0.1), 100, ["Wasserstein"]),
+        ((-1.0, -0.9), 100, []),
+        ((-0.1, 1.0), 100, []),
+        ((1.0, 1.0), 100, ["ERM"]),
+        ((-1.0, -0.1), 2, []),
+    ],
+)
+def test_only_a_real_lead_is_bold(tables, gains, trials, best):
+    chosen = tables["chosen"].query("choose == 'cv'")
+    differences = chosen["method"].map(dict(zip(["wasserstein", "kl"], gains, strict=True)))
+    chosen = chosen.assign(minus_erm=differences, minus_erm_se=0.1, trials=trials)
+    table = display.of_study({"summary": tables["summary"], "chosen": chosen})["comparison"]
+    names = [row[0] for row in table.rows if not isinstance(row, str)]
+    assert [cell.text.split(",")[0] for cell in names if cell.is_bold] == best
+
+
+def test_the_papers_table_has_words_and_erms_row(tables):
+    for table in display.of_study(tables).values():
+        text = latex.tabular(table).decode()
+        assert "\nERM &" in text.replace(r"{\bfseries\boldmath ERM}", "ERM")
+        assert "\nKL &" in text
+        assert r"\_" not in text
+
+
+def test_balls_share_an_axis_and_one_figure_has_them_all(tables):
+    figure = plots.risk_by_radius.__wrapped__(tables["summary"])
+    assert len({axes.get_ylim() for axes in figure.axes}) == 2 < len(figure.axes)
+    (axes,) = comparison_plot.comparison.__wrapped__(tables["summary"], tables["chosen"]).axes
+    drawn = [x for bars in axes.containers for x in bars.lines[0].get_xdata()]
+    assert sorted(drawn) == sorted(tables["chosen"]["minus_erm"])
+
+
+def test_one_n_has_points_and_twelve_assets_are_stacked(tables):
+    axes = plots.risk_by_n.__wrapped__(tables["summary"], tables["chosen"]).axes[0]
+    lines = [each for each in axes.collections if isinstance(each, LineCollection)]
+    assert len({bar[0, 0] for each in lines for bar in each.get_segments()}) == 4
+    stack = plots.decision_by_radius.__wrapped__(tables["decisions"]).axes[0].collections
+    assert len(stack) >= 12
+    assert stack[-1].get_paths()[0].vertices[:, 1].max() == pytest.approx(1)
+
+
+def test_the_comparison_says_how_often_a_limit_broke():
+    balls = {"wasserstein": {"radius": [2], "norm": 1}}
+    found = study_tables("service_level", n=10, trials=3, test_size=500, balls=balls, choose=[])
+    (axes,) = comparison_plot.comparison.__wrapped__(found["summary"], found["chosen"]).axes
+    assert [each.get_text() for each in axes.texts] == ["0% broken"]
+    assert axes.get_title("right") == "ERM: 100% broken"
+    assert not comparison.of_study(found["summary"], found["chosen"])["is_best"].any()
+
+
+@pytest.mark.parametrize(
+    ("differences", "trials", "verdict"),
+    [
+        ((0.19, -1.0), 200, "undecided"),
+        ((-1.0, -1.0), 200, "agrees"),
+        ((-1.0, -1.0), 3, "undecided"),
+        ((1.0, -1.0), 200, "differs"),
+    ],
+)
+def test_a_claim_needs_trials_and_keeps_both_rules(tables, differences, trials, verdict):
+    by_rule = dict(zip(["holdout", "cv"], differences, strict=True))
+    chosen = tables["chosen"].assign(minus_erm=lambda t: t["choose"].map(by_rule), minus_erm_se=0.1)
+    summary = tables["summary"].assign(trials=trials)
+    claim = portfolio_claims.compare(summary, chosen, tables["decisions"]).iloc[-1]
+    assert claim["verdict"] == verdict
+    assert "(holdout)" in claim["ours"]
+    assert "(cv)" in claim["ours"]
+
+
+def test_an_ordinary_run_reads_nothing_private_of_snakemake():
+    public = SimpleNamespace(overwrite_threads={"other": 2}, overwrite_resources={})
+    rule = SimpleNamespace(name="figure2_trials", resources={})
+    share_overrides(SimpleNamespace(resource_settings=public, rules=[rule]))
+    assert not rule.resources
+
+
+def test_a_stored_table_joins_each_error_to_its_mean():
+    table = pd.DataFrame({"method": ["erm", "kl"], "mean_risk": [4579, 1], "se": [680, 0.25]})
+    rows = display.as_stored("", table).rows
+    assert [[cell.text for cell in row] for row in rows] == [
+        ["ERM", "4,580 ± 680"],
+        ["KL", "1.00 ± 0.25"],
+    ]
