@@ -12,6 +12,7 @@ import numpy as np
 from scipy.optimize import LinearConstraint
 
 import kerneldro as kd
+from kerneldro.losses.decisions import PricesWarning
 from soak import checker, exact
 from soak.cases import LINEAR, draw
 from soak.own_losses import own_loss
@@ -181,6 +182,8 @@ def run(seed, codes=False, as_own=False, varied=False):
     winners = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        # Returns with an offset do look like prices, and that warning excuses no loose bound.
+        warnings.simplefilter("ignore", PricesWarning)
         try:
             with _winners("solve", winners):
                 solution = solve(case)
