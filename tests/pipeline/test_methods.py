@@ -10,6 +10,7 @@ import pytest
 from running import RIVALS, Workflow, study_tables, write_rivals
 
 import kerneldro as kd
+from kerneldro.studies.methods import _require_feasible
 
 MORE = """
 
@@ -220,3 +221,20 @@ def test_ctrl_c_says_how_to_go_on(here):
     assert run.returncode
     assert "run the same command to go on" in output
     assert "Error" not in output
+
+
+@pytest.mark.parametrize(
+    ("keys", "good", "bad"),
+    [
+        ({}, [0, 3], [-0.01, 3]),
+        ({"bounds": (0, [5, 1e20])}, [5 + 1e-8, 3], [5.01, 3]),
+        ({"constraints": ([1e6, 1e6], 0, 1e7)}, [4, 6 + 1e-7], [4, 6.01]),
+        ({"integrality": [1, 0]}, [2 + 1e-9, 0.5], [2.5, 1]),
+        ({"constraints": lambda theta: [theta[0] ** 2 <= 4]}, [2, 9], [2.01, 9]),
+    ],
+)
+def test_a_function_must_keep_the_constraints(keys, good, bad):
+    loss = kd.Newsvendor(1, 4, **keys)
+    _require_feasible(loss, np.array(good, float))
+    with pytest.raises(ValueError, match="breaks the problem's constraints"):
+        _require_feasible(loss, np.array(bad, float))

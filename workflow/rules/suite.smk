@@ -2,6 +2,7 @@ with configuration_errors():
     SUITE_JOBS = suite_plan.jobs(SETTINGS["suite"], SETTINGS["suite_variants"])
 
 SUITE_JOB = "{problem}/{method}_seed{seed}"
+SUITE_TABLE = f"jobs/{SUITE_JOB}"
 
 # A study of that name takes the suite's place.
 if TARGETS["suite"].kind == "suite":
@@ -10,7 +11,7 @@ if TARGETS["suite"].kind == "suite":
         name:
             "suite.all_trials"
         output:
-            table("suite", f"jobs/{SUITE_JOB}"),
+            table("suite", SUITE_TABLE),
         log:
             *job_logs("suite", SUITE_JOB),
         benchmark:
@@ -33,7 +34,7 @@ if TARGETS["suite"].kind == "suite":
             "suite.summary"
         input:
             jobs=[
-                table("suite", "jobs/" + SUITE_JOB.format(problem=problem, method=name, seed=seed))
+                table("suite", SUITE_TABLE.format(problem=problem, method=name, seed=seed))
                 for problem, name, seed in SUITE_JOBS
             ],
         output:

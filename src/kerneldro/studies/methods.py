@@ -15,11 +15,16 @@ from kerneldro.api import solve, solve_path
 from kerneldro.balls.base import Ball
 from kerneldro.catalogue import BALLS, KERNELS
 from kerneldro.checks import Array, as_vector
+from kerneldro.losses.base import Loss
+from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.decisions import MeanCVaR
 from kerneldro.solution import Solution
 from kerneldro.studies.base import Study
 from kerneldro.studies.loading import anywhere, blaming, load_callable
 from kerneldro.studies.task import Task
+
+#: A function's θ may miss a constraint by this share of its sides or of θ, as any solver's does.
+LEEWAY = 1e-6
 
 
 class Decision(NamedTuple):
@@ -139,7 +144,27 @@ class Method:
         if value is not None and not (isinstance(value, Real) and math.isfinite(value)):
             raise ValueError(f"the value that it returns must be a finite number; got {value!r}")
         theta = as_vector("the theta that it returns", theta, size)
+        _require_feasible(loss, theta)
         return Decision(theta, math.nan if value is None else float(value))
+
+
+def _require_feasible(loss: Loss, theta: Array) -> None:
+    """A θ that ignores the constraints would seem to beat every method that keeps them."""
+    size, whole = np.abs(theta).max(), theta[loss.whole_entries(len(theta))]
+    misses = [(np.abs(whole - whole.round()) > LEEWAY * max(size, 1)).any()]
+    if not isinstance(loss, ConvexLoss) and (feasible := loss.feasible(len(theta))) is not None:
+        slacks, _ = feasible.given.slacks(theta)
+        misses.append((-slacks > feasible.given.sizes @ np.full(len(theta), LEEWAY * size)).any())
+    if callable(loss.constraints):
+        import cvxpy as cp
+
+        (variable := cp.Variable(len(theta))).value = theta
+        for each in loss.stated_constraints(variable):
+            if [own.id for own in each.variables()] == [variable.id]:
+                smaller_side = min(np.abs(side.value).max() for side in each.args)
+                misses.append(np.max(each.violation()) > LEEWAY * max(size, smaller_side))
+    if any(misses):
+        raise ValueError("the theta that it returns breaks the problem's constraints")
 
 
 def erm(task: Task, data: Array) -> Solution:

@@ -9,8 +9,6 @@ import pandas as pd
 
 from kerneldro.checks import Array
 from kerneldro.experiments.suite.problems import PROBLEMS
-from kerneldro.losses.base import Loss
-from kerneldro.losses.expressions import constraints_on
 from kerneldro.selection import Rule
 from kerneldro.studies.base import Study
 from kerneldro.studies.loop import Row, run_trials
@@ -19,22 +17,11 @@ from kerneldro.studies.samples import Sample, Simulation
 from kerneldro.studies.trials import FAILURES, Trial
 
 GROUPS = 4
-#: A function's θ may miss a constraint by this much, since it may come from any solver.
-LEEWAY = 1e-6
 
 
 def quartiles(rows: Array) -> Array:
     """No bundled problem has groups of its own, so the first column gives them."""
     return rows[:, 0].argsort().argsort() * GROUPS // len(rows)
-
-
-def _require_feasible(loss: Loss, theta: Array) -> None:
-    """A θ that ignores the constraints would seem to remove more than all the risk."""
-    import cvxpy as cp
-
-    (variable := cp.Variable(len(theta))).value = theta
-    if any(np.max(each.violation()) > LEEWAY for each in constraints_on(loss, variable)):
-        raise ValueError("its theta breaks the problem's constraints")
 
 
 class Runner:
@@ -90,8 +77,6 @@ class Runner:
         radius = trial.candidates[trial.choice(self.rule)]
         (found,) = trial.decide([radius], trial.everything)
         seconds = time.perf_counter() - start
-        if self.method.function:
-            _require_feasible(sample.task.loss, found.theta)
         return [plain, (found, radius, seconds)]
 
     def refusal(self) -> str | None:
@@ -99,9 +84,7 @@ class Runner:
         sample = self.sample(self.problem.sizes[0], 0)
         trial = Trial(self._laws[0][0], sample, self.method, None)
         try:
-            (found,) = trial.decide(self.method.radii[-1:], trial.everything)
-            if self.method.function:
-                _require_feasible(sample.task.loss, found.theta)
+            trial.decide(self.method.radii[-1:], trial.everything)
         except FAILURES:
             return None
         except ValueError as error:
