@@ -4,7 +4,7 @@ extra_css: [tables.css]
 use_directory_urls: false
 hooks: [docs/hooks.py]
 exclude_docs: |
-  hooks.py
+  *.py
   __pycache__/
 validation: {anchors: warn, omitted_files: warn, unrecognized_links: warn}
 markdown_extensions:
@@ -21,6 +21,7 @@ plugins:
             docstring_style: numpy
             docstring_options: {warnings: false}
             docstring_section_style: list
+            extensions: [docs/own_types.py]
             heading_level: 3
             members: false
             merge_init_into_class: true

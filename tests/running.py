@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 import yaml
 
+from kerneldro.assembly.configuration import configured
 from kerneldro.experiments.figure2 import plan
 from kerneldro.runner import studies
-from kerneldro.runner.configuration import configured
 from kerneldro.runner.settings import load_schema, resolve
 from kerneldro.runner.tables import read_table
 

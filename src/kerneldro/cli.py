@@ -89,12 +89,12 @@ def _share(root: Path, options: argparse.Namespace) -> None:
     say = partial(print, flush=True)
     try:
         if options.command == "verify":
-            from kerneldro.runner.bundles.verifying import verify
+            from kerneldro.bundles.verifying import verify
 
             verify(options.bundle, 0 if options.no_run else options.trials, say)
             say("Verified.")
         else:
-            from kerneldro.runner.bundles.writing import bundle
+            from kerneldro.bundles.writing import bundle
 
             bundle(options.targets, _merged(root, options), options.output, say)
     except (ValueError, OSError, yaml.YAMLError) as error:

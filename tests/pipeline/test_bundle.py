@@ -15,10 +15,10 @@ import pytest
 import yaml
 from running import RIVALS, ROOT, TINY, Workflow, require, write_rivals
 
-from kerneldro.runner.bundles import archive, steps
-from kerneldro.runner.bundles.archive import BundleError
-from kerneldro.runner.bundles.verifying import verify
-from kerneldro.runner.bundles.writing import bundle
+from kerneldro.bundles import archive, steps
+from kerneldro.bundles.archive import BundleError
+from kerneldro.bundles.verifying import verify
+from kerneldro.bundles.writing import bundle
 
 TARGETS = ["figure2", "rivals", "backtest", "own_data"]
 

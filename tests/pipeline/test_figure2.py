@@ -40,6 +40,8 @@ def test_claims_follow_the_results(results):
     table = claims.compare(results).set_index("claim")
     assert table["verdict"].tolist() == ["untested"] * 2 + ["agrees", "differs", "agrees", "agrees"]
     assert table.loc["Where that plateau starts", "ours"] == "eta = 0.15"
+    coarse = results[results["eta"].isin([0, 0.01, 0.5])]
+    assert claims.compare(coarse)["verdict"][3] == "untested"
     lifted = results.assign(mean_excess_risk=results["mean_excess_risk"] + 1e-9)
     for flat in (lifted, results.assign(mean_excess_risk=0.0)):
         assert claims.compare(flat)["verdict"][3] == "differs"

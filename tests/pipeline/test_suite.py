@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from running import ROOT, run_jobs, write_rivals
 
+from kerneldro.assembly.configuration import configured
 from kerneldro.experiments.suite import plan, plots, summary
 from kerneldro.experiments.suite.problems import PROBLEMS
-from kerneldro.runner.configuration import configured
 
 
 @pytest.fixture(autouse=True)

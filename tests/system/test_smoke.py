@@ -5,12 +5,17 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import chdir
 
 import numpy as np
 import pytest
+import yaml
 from running import SMOKE, Workflow, require
 
-TARGETS = ["figure2", "theory", "least_squares", "own_data", "arks"]
+from kerneldro.bundles.verifying import verify
+from kerneldro.bundles.writing import bundle
+
+TARGETS = ["figure2", "theory", "least_squares", "own_data", "arks", "suite"]
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +27,8 @@ def smoke(tmp_path_factory, fashion_mnist):
 
 def test_every_target_leaves_its_figures_and_tables(smoke):
     out = smoke.folder / "runs" / "smoke"
-    for target, figures in {"theory": 6, "least_squares": 2, "own_data": 1, "arks": 4}.items():
+    counts = {"theory": 6, "least_squares": 2, "own_data": 1, "arks": 4, "suite": 1}
+    for target, figures in counts.items():
         for kind in ("pdf", "png"):
             assert len(list(out.glob(f"figures/{target}/*.{kind}"))) == figures
         assert (out / "results" / target / "versions.yaml").exists()
@@ -57,7 +63,7 @@ def test_the_report_opens_offline_in_a_browser(smoke):
     page = (smoke.folder / "report.html").read_text(encoding="utf-8")
     assert not re.search(r"""<(script|link|img)[^>]+(src|href)=["']https?:""", page)
     results = json.JSONDecoder().raw_decode(page.rpartition("var results = ")[2])[0].values()
-    assert len(results) == 15 + len(TARGETS)
+    assert len(results) == 16 + len(TARGETS)
     assert all(len(result["caption"]) > 40 for result in results)
     browser = shutil.which("chromium") or shutil.which("google-chrome")
     require(browser, "Chromium")
@@ -72,3 +78,14 @@ def test_the_report_opens_offline_in_a_browser(smoke):
     shown = subprocess.run(command, capture_output=True, text=True, timeout=300).stdout
     shown = re.sub(r"(?s)<script.*?</script>", "", shown)
     assert all(f">{word}<" in shown for word in [*TARGETS, "Statistics"])
+
+
+def test_a_bundle_of_every_target_verifies_and_says_what_it_left(smoke, tmp_path):
+    said = []
+    with chdir(smoke.folder):
+        bundle([], yaml.safe_load(SMOKE.read_text()), tmp_path / "all.zip", print)
+    verify(tmp_path / "all.zip", 2, said.append)
+    repeated = {line.partition(":")[0] for line in said if "ran again" in line}
+    left = {line.partition(":")[0] for line in said if "only a new run" in line}
+    assert repeated == {"figure2", "own_data", "suite"}
+    assert left == set(TARGETS) - repeated

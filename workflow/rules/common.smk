@@ -4,6 +4,8 @@ from functools import cache
 
 from snakemake.settings.types import DeploymentMethod
 
+from kerneldro.assembly.configuration import configuration_errors, configured
+from kerneldro.assembly.targets import targets
 from kerneldro.experiments.arks import plan as arks_plan
 from kerneldro.experiments.figure2 import plan as figure2_plan
 from kerneldro.experiments.least_squares import plan as least_squares_plan
@@ -13,13 +15,11 @@ from kerneldro.experiments.theory import plan as theory_plan
 from kerneldro.extras import require_torch
 from kerneldro.runner import terminal
 from kerneldro.runner import studies
-from kerneldro.runner.configuration import configuration_errors, configured
 from kerneldro.runner.interpreter import make_shell_safe
 from kerneldro.runner.overrides import share_overrides
 from kerneldro.runner.planning import Job
 from kerneldro.runner.submission import as_submitted
 from kerneldro.runner.files import check_figures
-from kerneldro.runner.targets import targets
 
 with configuration_errors():
     SETTINGS = as_submitted(workflow, lambda: configured(config, ROOT))

@@ -1,4 +1,4 @@
-from kerneldro.runner.targets import THEORY
+from kerneldro.assembly.targets import THEORY
 
 with configuration_errors():
     THEORY_JOBS = theory_plan.jobs(SETTINGS["theory"])

@@ -45,8 +45,8 @@ def _plateau_start(summary: pd.DataFrame) -> Finding:
         return ("there is none", False) if (rows["eta"] >= 0.5).any() else None
     if flat.min() < 0.5 or max(above, default=0) >= 0.5:
         return f"eta = {flat.min():g}{' or below' * above.empty}", False
-    # Only a grid with 0.5 and a radius below it can find that start.
-    return (f"eta = {flat.min():g}", True) if flat.min() == 0.5 and not above.empty else None
+    # Only a grid with 0.5 and a radius just below it can find that start.
+    return ("eta = 0.5", True) if flat.min() == 0.5 and max(above, default=0) >= 0.4 else None
 
 
 def _dro_wins(summary: pd.DataFrame) -> Finding:

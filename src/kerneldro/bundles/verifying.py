@@ -14,13 +14,13 @@ from pathlib import Path
 import pandas as pd
 
 import kerneldro
+from kerneldro.assembly.configuration import configured
+from kerneldro.bundles import archive, differences, steps
+from kerneldro.bundles.archive import BundleError
 from kerneldro.experiments.figure2 import plan as figure2_plan
 from kerneldro.experiments.own_data import plan as own_data_plan
 from kerneldro.experiments.suite import plan as suite_plan
 from kerneldro.runner import studies
-from kerneldro.runner.bundles import archive, differences, steps
-from kerneldro.runner.bundles.archive import BundleError
-from kerneldro.runner.configuration import configured
 from kerneldro.runner.planning import Job
 from kerneldro.runner.provenance import library_digest
 from kerneldro.runner.recipes import Step

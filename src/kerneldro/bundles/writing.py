@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import kerneldro
+from kerneldro.assembly.configuration import configured
+from kerneldro.assembly.targets import targets as described
+from kerneldro.bundles import archive, steps
+from kerneldro.bundles.archive import BundleError, Manifest
+from kerneldro.bundles.places import Places
+from kerneldro.bundles.verifying import Say, verify
 from kerneldro.reporting import page
 from kerneldro.runner import recipes
-from kerneldro.runner.bundles import archive, steps
-from kerneldro.runner.bundles.archive import BundleError, Manifest
-from kerneldro.runner.bundles.places import Places
-from kerneldro.runner.bundles.verifying import Say, verify
-from kerneldro.runner.configuration import configured
 from kerneldro.runner.files import atomic
 from kerneldro.runner.overview import as_yaml
 from kerneldro.runner.provenance import library_digest
 from kerneldro.runner.recipes import OutOfDateError, Step
 from kerneldro.runner.settings import Settings, load_schema
 from kerneldro.runner.tables import read_table, write_table
-from kerneldro.runner.targets import targets as described
 
 #: Trained networks and their images are large, and a new run makes them again.
 SHARED = (".csv", ".tex", ".txt", ".yaml", ".bib", ".html", ".pdf", ".png")

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from kerneldro.runner.bundles.archive import BundleError
+from kerneldro.bundles.archive import BundleError
 from kerneldro.runner.provenance import file_of
 
 
