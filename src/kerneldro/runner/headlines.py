@@ -173,7 +173,9 @@ def _study_line(row: dict[Any, Any], rule: str) -> str:
     parts = [f"{with_error(row['mean_risk'], row['se'], shown=False)} ({gain})"]
     if pd.notna(row["median_radius"]):
         parts.append(f"{'median ' * (rule != 'hindsight')}radius {row['median_radius']:g}")
-    if pd.notna(row["reliability"]):
+    if "test_broken" in row:
+        parts.append(f"a limit broken in {percent(row['test_broken'])}")
+    elif pd.notna(row["reliability"]):
         kinds = {"estimate": " of an estimate", "unchecked": " of an unchecked value"}
         parts.append(f"reliability {percent(row['reliability'])}{kinds.get(row['bound'], '')}")
     parts += [f"{row['failed']} failed"] if row.get("failed") else []
