@@ -262,6 +262,18 @@ def test_a_bundle_of_format_1_verifies():
     assert sum("gave the same numbers" in line for line in said) == 3
 
 
+def test_only_another_release_may_word_a_claim_in_another_way(made, tmp_path):
+    def edit(files):
+        name = "results/figure2/claims.csv"
+        files[name] = files[name].replace(b"untested", b"agrees", 1)
+
+    with pytest.raises(BundleError, match=r"claims\.csv does not follow"):
+        verify(repacked(made.zip, tmp_path / "b.zip", edit), 0, print)
+    said, stored = [], ROOT / "tests" / "data" / "format_1" / "bundle.zip"
+    verify(repacked(stored, tmp_path / "c.zip", edit), 0, said.append)
+    assert any("claims.csv, which differs" in line for line in said)
+
+
 def test_the_page_opens_with_the_finding_and_loads_nothing(made):
     page = (made.folder / "results/rivals/overview.html").read_text("utf-8")
     parts = ["ERM&#x27;s true risk is", "<img", "<table", "summary.csv", "trials: 4", "def shrunk"]

@@ -75,8 +75,14 @@ class Check:
         if [step.function for step in own[-1:]] != [steps.RECORD]:
             raise BundleError(f"{archive.MANIFEST} is damaged: {name} has no page")
         for step in by_kind["summary"]:
-            self._repeat(step, is_solved=False)
-            tables += len(step.outputs)
+            self._perform(step)
+            for path in step.outputs.values():
+                # A verdict on a paper's claim is words, like a headline.
+                if Path(path).name == "claims.csv" and (reworded := self._in_other_words(path)):
+                    left += reworded
+                else:
+                    self._compare(path, is_solved=False)
+                    tables += 1
         for step in by_kind["text"]:
             left += self._reworded(step)
         self.say(f"{name}: {tables} tables follow from the trials.")
@@ -139,20 +145,19 @@ class Check:
             raise BundleError(f"{name} is missing, damaged or of a later format") from None
 
     def _reworded(self, step: Step) -> list[str]:
-        """What another release words in another way. The same release must give the same text."""
         for name in step.settings.get("files", []):
             if not Path(name).resolve().is_relative_to(self.root):
                 raise BundleError(f"{archive.MANIFEST} names a file outside the bundle: {name!r}")
         self._perform(step)
-        left = []
-        for name in step.outputs.values():
-            if found := differences.in_texts(self.root / name, self.scratch / name):
-                if self.is_same_library:
-                    raise BundleError(
-                        f"{name} does not follow from the tables and the code: {found}"
-                    )
-                left.append(f"{Path(name).name}, which differs, perhaps as this is another release")
-        return left
+        return [note for name in step.outputs.values() for note in self._in_other_words(name)]
+
+    def _in_other_words(self, name: str) -> list[str]:
+        """What another release words in another way. The same release must give the same text."""
+        if not (found := differences.in_texts(self.root / name, self.scratch / name)):
+            return []
+        if self.is_same_library:
+            raise BundleError(f"{name} does not follow from the tables and the code: {found}")
+        return [f"{Path(name).name}, which differs, perhaps as this is another release"]
 
     def _check_plan(self, target: str, record: Step, jobs: list[Step]) -> None:
         """No job of the stated settings is left out, and none has other settings."""
