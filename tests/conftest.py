@@ -1,15 +1,19 @@
 import signal
 
 import pytest
+from cvxpy.atoms.affine.sum import Sum
 from hypothesis import settings
 from running import Workflow, require
 from threadpoolctl import threadpool_limits
 
 from kerneldro.experiments.arks.sources import DEBIAN_FOLDER
+from kerneldro.numerics.cvxpy_bridge import quiet_sums
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 threadpool_limits(1)
+# The models that the tests write by hand need it too, or they fail by chance.
+Sum.shape_from_args = quiet_sums()(Sum.shape_from_args)
 
 
 @pytest.fixture
