@@ -3,27 +3,12 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from data.rivals import Hellinger
 from oracles import LOSSES, expression, make_data, make_loss
 
 import kerneldro as kd
 from kerneldro.solvers import search
 from kerneldro.solvers.barrier.reweighting import DivergenceNewton
-
-
-class HellingerBall(kd.DivergenceBall):
-    """Σ (√q − √p)² ≤ radius."""
-
-    def phi(self, ratios):
-        return (np.sqrt(ratios) - 1) ** 2
-
-    def slope(self, ratios):
-        return 1 - ratios**-0.5
-
-    def curvature(self, ratios):
-        return ratios**-1.5 / 2
-
-    def ratio(self, slopes):
-        return (1 - slopes) ** -2.0
 
 
 def dual_value(name, data, radius):
@@ -43,7 +28,7 @@ def dual_value(name, data, radius):
 @pytest.mark.parametrize("name", LOSSES)
 def test_it_is_certified_on_the_fast_solvers(name, radius):
     data = make_data(name, 25)
-    solution = kd.solve(make_loss(name), data, HellingerBall(radius))
+    solution = kd.solve(make_loss(name), data, Hellinger(radius))
     assert solution.solver in ("interior_point", "newton")
     assert solution.lower_bound_proved
     assert solution.gap <= 1e-8 * max(1, solution.value)
@@ -54,12 +39,12 @@ def test_it_is_certified_on_the_fast_solvers(name, radius):
 def test_newtons_method_takes_it_too(monkeypatch):
     monkeypatch.setattr(search, "AUTOMATIC", (DivergenceNewton,))
     data = make_data("absolute", 25)
-    value = kd.solve(make_loss("absolute"), data, HellingerBall(0.1)).value
+    value = kd.solve(make_loss("absolute"), data, Hellinger(0.1)).value
     assert value == pytest.approx(dual_value("absolute", data, 0.1), abs=2e-6)
 
 
 def test_methods_that_disagree_are_refused():
-    class Wrong(HellingerBall):
+    class Wrong(Hellinger):
         def ratio(self, slopes):
             return 1 / (1 - slopes)
 

@@ -3,8 +3,8 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from data.rivals import Hellinger
 from soak import decisions, stated
-from test_new_ball import HellingerBall
 
 import kerneldro as kd
 from kerneldro.studies.lot_sizing import LotSizing
@@ -139,8 +139,8 @@ def test_a_loss_that_reads_a_rows_position_cannot_leave_rows_out():
 
 def test_a_ball_with_no_cvxpy_form_takes_a_convex_loss():
     own = kd.ConvexLoss(lambda t, z: (z[:, :-1] @ t[:-1] + t[-1] - z[:, -1]) ** 2, 3)
-    built_in = kd.solve(kd.SquaredError(), DEMANDS, HellingerBall(0.05)).value
-    assert kd.solve(own, DEMANDS, HellingerBall(0.05)).value == pytest.approx(built_in, rel=1e-6)
+    built_in = kd.solve(kd.SquaredError(), DEMANDS, Hellinger(0.05)).value
+    assert kd.solve(own, DEMANDS, Hellinger(0.05)).value == pytest.approx(built_in, rel=1e-6)
 
 
 def test_lot_sizing_agrees_with_rsome():

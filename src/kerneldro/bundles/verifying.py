@@ -31,6 +31,14 @@ from kerneldro.studies.loop import only_some
 
 Say = Callable[[str], None]
 
+KINDS = {
+    steps.READING: "reading",
+    steps.FINAL_FIT: "fit",
+    **dict.fromkeys(steps.SUMMARIES, "summary"),
+    **dict.fromkeys(steps.TEXTS, "text"),
+    **dict.fromkeys(steps.TRIALS, "trials"),
+}
+
 
 def verify(path: Path, trials: int | None, say: Say) -> None:
     """`trials` are for each target: None for all, and 0 to run no code. Raises BundleError."""
@@ -71,7 +79,7 @@ class Check:
         left, tables = ["the figures, which have only their checksums"], 0
         by_kind = defaultdict(list)
         for step in own:
-            by_kind[self._kind(name, step)].append(step)
+            by_kind[_kind(name, step)].append(step)
         if [step.function for step in own[-1:]] != [steps.RECORD]:
             raise BundleError(f"{archive.MANIFEST} is damaged: {name} has no page")
         for step in by_kind["summary"]:
@@ -100,22 +108,6 @@ class Check:
             left += ["the final fit, which --trials all does"] * bool(by_kind["fit"] and trials)
             self._sample(name, by_kind["trials"], trials)
         self.say(f"{name}: not repeated: {'; '.join(left)}.")
-
-    def _kind(self, target: str, step: Step) -> str:
-        known = {steps.READING: "reading", steps.FINAL_FIT: "fit"}
-        for kind, names in [
-            ("summary", steps.SUMMARIES),
-            ("text", steps.TEXTS),
-            ("trials", steps.TRIALS),
-        ]:
-            known |= dict.fromkeys(names, kind)
-        if step.function in known or steps.is_figure(step):
-            return known.get(step.function, "figure")
-        if target in steps.UNREPEATED and step.function.startswith(
-            f"kerneldro.experiments.{target}."
-        ):
-            return "unrepeated"
-        raise BundleError(f"{step.paths[-1]} comes from an unknown step, {step.function!r}")
 
     def _perform(self, step: Step) -> None:
         try:
@@ -193,6 +185,14 @@ class Check:
             self._compare(name, is_solved=True, some_trials=True)
         repeated = f"{len(picked):,} of {len(every):,} trials ran again"
         self.say(f"{target}: {repeated}, and each gave the same numbers.")
+
+
+def _kind(target: str, step: Step) -> str:
+    if step.function in KINDS or steps.is_figure(step):
+        return KINDS.get(step.function, "figure")
+    if target in steps.UNREPEATED and step.function.startswith(f"kerneldro.experiments.{target}."):
+        return "unrepeated"
+    raise BundleError(f"{step.paths[-1]} comes from an unknown step, {step.function!r}")
 
 
 def _planned(target: str, kind: str, config: Settings) -> Iterator[Job]:

@@ -268,11 +268,10 @@ class CutProblem:
         for radius in radii:
             so_far.note(-math.inf, None)
             best, lower, name = self.bounds(radius, tol, so_far)
-            fixed = FixedTheta(first.loss, best.theta, best.losses[None, None])
             fixed = (
                 first.region.fix(first.loss, best.theta)
                 if isinstance(first.region, Moving)
-                else fixed
+                else FixedTheta(first.loss, best.theta, best.losses[None, None])
             )
             worst = next(solve_rising(Problem(fixed, first.region, INNER_TOL), [radius], "auto"))
             reached = [risk.worst(best.theta, radius).value for risk in limits]
