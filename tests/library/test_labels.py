@@ -133,3 +133,10 @@ def test_a_trading_cost(name, cost):
         )
     if cost == 1:
         assert found.theta[:-1].tolist() == [0, 0, 0.3, 0.7]
+
+
+@pytest.mark.parametrize("held", [[0, 0, 0.3, 0.7], [0, 1, 0, 0], [0.25, 0, 0.25, 0.5]])
+def test_a_prohibitive_cost_trades_exactly_nothing(held):
+    loss = kd.MeanCVaR(0.05, 1, previous=held, cost=1.0)
+    for returns in np.random.default_rng(0).normal(0.01, 0.03, (8, 40, 4)):
+        assert kd.solve(loss, returns, kd.KLBall(0.1)).theta[:-1].tolist() == held

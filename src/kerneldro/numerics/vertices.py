@@ -7,12 +7,14 @@ from kerneldro.numerics.feasible import Limits
 from kerneldro.numerics.tolerances import EPS
 
 MOST_REPAIRS = 5
+#: What a small linear solve may leave, as a share of its result.
+ROUND_OFF = 64 * EPS
 
 
 def shortened(theta: Array) -> Array:
     """4 for 3.9999999999999996, which the simplex method's round-off may give."""
     short = np.array([float(f"{entry:.10g}") for entry in theta])
-    return np.where(np.abs(short - theta) <= 64 * EPS * np.abs(theta), short, theta)
+    return np.where(np.abs(short - theta) <= ROUND_OFF * np.abs(theta), short, theta)
 
 
 def corrected(theta: Array, rows: Array, excess: Array, is_free: Array) -> Array:
@@ -22,7 +24,11 @@ def corrected(theta: Array, rows: Array, excess: Array, is_free: Array) -> Array
     used, moved = lengths > 0, theta.copy()
     if used.any():
         unit_rows = rows[used] / lengths[used, None]
-        moved[is_free] -= np.linalg.lstsq(unit_rows, excess[used] / lengths[used])[0]
+        step = np.linalg.lstsq(unit_rows, excess[used] / lengths[used])[0]
+        ends = theta[is_free] - step
+        # The step's round-off in place of 0 would break a row that has no other term.
+        is_cancelled = (step != 0) & (np.abs(ends) <= ROUND_OFF * np.abs(step).max())
+        moved[is_free] = np.where(is_cancelled, 0.0, ends)
     return moved
 
 
