@@ -18,7 +18,8 @@ RULE_NAMES = {
 def _spelt(row: dict[Any, Any], names: list[str]) -> list[str]:
     known = [(name, row[name]) for name in names if pd.notna(row[name])]
     return [
-        f"{name.replace('_', ' ')} = {format(value, 'g' * isinstance(value, float))}"
+        f"{name.replace('_', ' ')} = "
+        + (f"{value:g}".replace("inf", "∞") if isinstance(value, float) else str(value))
         for name, value in known
     ]
 

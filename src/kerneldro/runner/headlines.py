@@ -49,13 +49,12 @@ def _risk(row: pd.Series) -> str:
 
 
 def theory(folder: Path) -> Iterator[str]:
-    for name in ("thesis", "balls", "shift"):
+    varied = {"thesis": "hypothesis classes", "balls": "balls", "shift": "shifts"}
+    for name, what in varied.items():
         rows = read_table(folder / f"{name}.csv").query("method != 'erm'")
         broken = round(rows["share_above_bound"] @ rows["trials"])
-        yield (
-            f"In the experiment `{name}`, DRO broke its bound in {broken} of "
-            f"{rows['trials'].sum():,} trials."
-        )
+        trials = rows["trials"].sum()
+        yield f"Over all {what}, DRO broke its bound in {broken} of {trials:,} trials."
 
 
 def least_squares(folder: Path) -> Iterator[str]:
@@ -75,7 +74,7 @@ def own_data(folder: Path) -> Iterator[str]:
     yield from (f"{topic.capitalize()}: {note}" for topic, note in notes)
     yield "Test loss (less ERM's ± s.e.):"
     for row in table.itertuples():
-        gain = f" ({with_error(row.minus_erm, row.minus_erm_se, '+')})" * (row.method != "erm")
+        gain = f" {_gain(row.minus_erm, row.minus_erm_se)}" * (row.method != "erm")
         yield f"  {row.label}: {with_error(row.mean_risk, row.se)}{gain}"
 
 
@@ -168,9 +167,15 @@ def _finding(rows: pd.DataFrame, risk: str) -> str:
     return " ".join(parts)
 
 
+def _gain(minus_erm: float, se: float) -> str:
+    """In brackets, which a number with an exponent has already."""
+    text = with_error(minus_erm, se, "+")
+    return text if text.startswith("(") else f"({text})"
+
+
 def _study_line(row: dict[Any, Any], rule: str) -> str:
-    gain = with_error(row["minus_erm"], row["minus_erm_se"], "+")
-    parts = [f"{with_error(row['mean_risk'], row['se'], shown=False)} ({gain})"]
+    gain = _gain(row["minus_erm"], row["minus_erm_se"])
+    parts = [f"{with_error(row['mean_risk'], row['se'], shown=False)} {gain}"]
     if pd.notna(row["median_radius"]):
         parts.append(f"{'median ' * (rule != 'hindsight')}radius {row['median_radius']:g}")
     if "test_broken" in row:
