@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from itertools import product
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -48,13 +47,7 @@ def settings(section, **given):
 
 
 def figure2_jobs(**given):
-    """By the wildcards (B, d, n, seed, eta)."""
-    chosen = settings("figure2", **given)
-    grid = plan.grid(chosen)
-    return {
-        cell: plan.job(chosen, **dict(zip(grid, cell, strict=True)))
-        for cell in product(*grid.values())
-    }
+    return plan.jobs(settings("figure2", **given))
 
 
 def run_jobs(jobs, threads=1, **inputs):

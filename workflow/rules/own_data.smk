@@ -60,11 +60,10 @@ rule own_data_fit:
 
 rule own_data_summary:
     input:
-        jobs=expand(
-            table("own_data", f"jobs/{OWN_DATA_JOB}"),
-            ball=["ridge", *SETTINGS["own_data"]["balls"]],
-            seed=SETTINGS["own_data"]["seed"],
-        ),
+        jobs=[
+            table("own_data", f"jobs/{OWN_DATA_JOB}".format(ball=ball, seed=seed))
+            for ball, seed in own_data_plan.jobs(SETTINGS["own_data"])
+        ],
     output:
         **{name: table("own_data", name) for name in ["summary", "by_radius", "groups", "trials"]},
     log:

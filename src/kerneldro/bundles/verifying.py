@@ -5,10 +5,9 @@ import random
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from io import StringIO
-from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -156,7 +155,7 @@ class Check:
         if not self.is_same_library:
             return
         try:
-            planned = list(_planned(target, record.settings["kind"], record.settings["settings"]))
+            planned = _planned(target, record.settings["kind"], record.settings["settings"])
         except ValueError as error:
             raise BundleError(f"the settings of {target} cannot be run: {error}") from error
         stated, stored = (
@@ -195,20 +194,13 @@ def _kind(target: str, step: Step) -> str:
     raise BundleError(f"{step.paths[-1]} comes from an unknown step, {step.function!r}")
 
 
-def _planned(target: str, kind: str, config: Settings) -> Iterator[Job]:
+def _planned(target: str, kind: str, config: Settings) -> Iterable[Job]:
     settings = configured(config, Path(kerneldro.snakefile()).parent)
     if kind == "study":
-        yield from studies.jobs(
-            target, settings["studies"][target], settings["inspected"][target]
-        ).values()
-    elif kind == "suite":
-        yield from suite_plan.jobs(settings["suite"], settings["suite_variants"]).values()
-    elif kind == "own_data":
-        own = settings["own_data"]
-        yield from (
-            own_data_plan.job(own, *each) for each in product(["ridge", *own["balls"]], own["seed"])
-        )
-    else:
-        grid = figure2_plan.grid(settings["figure2"])
-        for cell in product(*grid.values()):
-            yield figure2_plan.job(settings["figure2"], **dict(zip(grid, cell, strict=True)))
+        study, inspected = settings["studies"][target], settings["inspected"][target]
+        return studies.jobs(target, study, inspected).values()
+    if kind == "suite":
+        return suite_plan.jobs(settings["suite"], settings["suite_variants"]).values()
+    if kind == "own_data":
+        return own_data_plan.jobs(settings["own_data"]).values()
+    return figure2_plan.jobs(settings["figure2"]).values()

@@ -1,6 +1,7 @@
 """Divide the grid into jobs."""
 
 import math
+from itertools import product
 
 from kerneldro.numerics.cvxpy_bridge import require_backend
 from kerneldro.runner.planning import MOST_JOBS, Job, pooling, refuse_past
@@ -46,6 +47,15 @@ def job(settings: Settings, B: str, d: str, n: str, eta: str, seed: str) -> Job:
         _megabytes(arguments),
         parallel=True,
     )
+
+
+def jobs(settings: Settings) -> dict[tuple[str, ...], Job]:
+    """By the wildcards (B, d, n, seed, eta)."""
+    axes = grid(settings)
+    return {
+        cell: job(settings, **dict(zip(axes, cell, strict=True)))
+        for cell in product(*axes.values())
+    }
 
 
 def summary(settings: Settings) -> Job:

@@ -1,5 +1,6 @@
 """Check the settings that depend on each other, and make one job for each ball and seed."""
 
+from itertools import product
 from pathlib import Path
 
 from kerneldro.catalogue import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
@@ -85,6 +86,12 @@ def job(settings: Settings, ball: str, seed: str) -> Job:
     return Job(
         "experiments.own_data.trials.run", arguments, seconds, _megabytes(settings), parallel=True
     )
+
+
+def jobs(settings: Settings) -> dict[tuple[str, str], Job]:
+    """By the wildcards (ball, seed)."""
+    cells = product(["ridge", *settings["balls"]], map(str, settings["seed"]))
+    return {cell: job(settings, *cell) for cell in cells}
 
 
 def final_fit(settings: Settings) -> Job:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binom
+import scipy
 
 from kerneldro import bounds
 from kerneldro.reporting.statistics import summarise_risk
@@ -18,7 +18,7 @@ def _coverage(jobs: pd.DataFrame) -> pd.DataFrame:
         ordered = np.concatenate([[0], np.sort(trials["mmd"]), [np.inf]])
         for delta in DELTAS:
             eta = bounds.mmd_radius(int(n), delta)
-            low, high = binom.interval(0.95, len(trials), 1 - delta)
+            low, high = scipy.stats.binom.interval(0.95, len(trials), 1 - delta)
             rows.append(
                 {
                     "n": n,
