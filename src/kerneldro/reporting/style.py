@@ -104,6 +104,7 @@ def rendered(draw: Callable[..., Figure]) -> Callable[..., dict[str, bytes]]:
                 _write_under(figure, text)
             # With no date in it, the same results give the same file.
             figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+            figure.set_layout_engine("none")  # The PNG keeps the PDF's layout.
             figure.savefig(png, format="png")
         for message in {_in_brief(str(each.message)) for each in caught}:
             warnings.warn(message, stacklevel=2)
