@@ -11,9 +11,11 @@ figures: .venv/installed
 arks: .venv/installed-arks
 	$(BIN)/snakemake arks --cores $(CORES)
 
-# The tests of whole systems and the soak are slow, so they wait for KERNELDRO_TEST_ALL=1, as in .ci/run.
-SLOW := --ignore tests/system --ignore tests/library/test_soak.py
+# Slurm, conda and fresh installs are slow, so they wait for KERNELDRO_TEST_ALL=1, as in .ci/run.
+SLOW := --ignore tests/system/test_cluster.py --ignore tests/system/test_install.py
+# The tests start hundreds of jobs. Where Python keeps no bytecode, each would compile the library.
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses auto --dist loadfile $(if $(KERNELDRO_TEST_ALL),,$(SLOW))
 
 docs: .venv/installed-dev

@@ -34,6 +34,8 @@ def made(tmp_path_factory):
     top = tmp_path_factory.mktemp("private")
     workflow, days = Workflow(top / "run"), pd.date_range("2020-01-01", periods=70, name="day")
     write_rivals(workflow.folder, "\nopen('prices.txt').close()\n")
+    code = workflow.folder / "rivals.py"
+    code.write_text(code.read_text().replace("return (1 - r", "print('hi')\n    return (1 - r"))
     (workflow.folder / "prices.txt").write_text("4")
     returns = pd.DataFrame(np.random.default_rng(0).normal(0, 0.02, (70, 3)), days, [*"ABC"])
     returns.round(4).to_csv(top / "returns.csv")
@@ -57,6 +59,19 @@ def made(tmp_path_factory):
     workflow.said = command(workflow.folder, "bundle", "--output", workflow.zip)
     assert workflow.said.returncode == 0, workflow.said.stderr
     return workflow
+
+
+@pytest.fixture(scope="module")
+def alone(made):
+    """The bundle cut down to each target, so that a test of one waits for no other."""
+    paths = {target: made.zip.with_stem(target) for target in TARGETS}
+    for target, path in paths.items():
+        manifest, _ = archive.unpack(made.zip, root := path.with_suffix(""))
+        (root / archive.CHECKSUMS).unlink()
+        for other in set(TARGETS) - {target}:
+            shutil.rmtree(root / "results" / other)
+        archive.pack(root, manifest._replace(targets={target: manifest.targets[target]}), path)
+    return paths
 
 
 def repacked(source, target, edit, anew=True):
@@ -91,7 +106,7 @@ def test_it_verifies_in_another_folder_and_writes_nothing_there(made, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_no_run_runs_no_code(made, tmp_path):
+def test_no_run_runs_no_code(made, alone, tmp_path):
     def trap(files):
         files["rivals.py"] = files["rivals.py"].replace(
             b"open('prices.txt')", b"open('absent.txt')"
@@ -104,7 +119,7 @@ def test_no_run_runs_no_code(made, tmp_path):
                 before.encode(), hashlib.sha256(files["rivals.py"]).hexdigest().encode()
             )
 
-    path, said = repacked(made.zip, tmp_path / "b.zip", trap), []
+    path, said = repacked(alone["rivals"], tmp_path / "b.zip", trap), []
     verify(path, 0, said.append)
     assert "--no-run was given" in said[-1]
     with pytest.raises(BundleError, match=r"absent\.txt"):
@@ -124,19 +139,20 @@ def test_no_run_runs_no_code(made, tmp_path):
         "results/own_data/summary.csv",
     ],
 )
-def test_one_edited_number_fails(made, tmp_path, name):
+def test_one_edited_number_fails(alone, tmp_path, name):
     def edit(files):
         files[name] = re.sub(rb"\d\.\d{2,}", lambda found: b"9" + found[0], files[name], count=1)
 
+    source = alone[name.split("/")[1]]
     with pytest.raises(BundleError, match=f"{name} does not have its checksum"):
-        verify(repacked(made.zip, tmp_path / "b.zip", edit, anew=False), 0, print)
+        verify(repacked(source, tmp_path / "b.zip", edit, anew=False), 0, print)
     with pytest.raises(BundleError, match=r"does not follow.* line \d+.* should have"):
-        verify(repacked(made.zip, tmp_path / "b.zip", edit), 0, print)
+        verify(repacked(source, tmp_path / "b.zip", edit), 0, print)
 
 
-def forged(made, tmp_path, change):
+def forged(alone, tmp_path, change):
     """With all that follows from the change made again."""
-    manifest, _ = archive.unpack(made.zip, root := tmp_path / "forged")
+    manifest, _ = archive.unpack(alone["rivals"], root := tmp_path / "forged")
     own = change(root, manifest.targets["rivals"])
     with steps.inside(root):
         for step in own:
@@ -149,26 +165,26 @@ def forged(made, tmp_path, change):
     return tmp_path / "b.zip"
 
 
-def test_a_forged_trial_is_found_by_running_it(made, tmp_path):
+def test_a_forged_trial_is_found_by_running_it(alone, tmp_path):
     def change(root, own):
         table = pd.read_csv(path := root / own[0].paths[-1])
         table.loc[3, "risk"] *= 0.999
         table.to_csv(path, index=False)
         return own
 
-    verify(path := forged(made, tmp_path, change), 0, print)
+    verify(path := forged(alone, tmp_path, change), 0, print)
     with pytest.raises(BundleError, match="running it again: line 5, column 'risk'"):
         verify(path, None, print)
 
 
-def test_a_method_that_was_left_out_is_missed(made, tmp_path):
+def test_a_method_that_was_left_out_is_missed(alone, tmp_path):
     def change(root, own):
         (root / (lost := own[1].paths[-1])).unlink()
         own[2].inputs["jobs"].remove(lost)
         return [own[0], *own[2:]]
 
     with pytest.raises(BundleError, match="not those that its settings ask for"):
-        verify(forged(made, tmp_path, change), 1, print)
+        verify(forged(alone, tmp_path, change), 1, print)
 
 
 def in_manifest(**keys):
@@ -201,9 +217,9 @@ def in_manifest(**keys):
         ),
     ],
 )
-def test_an_odd_bundle(made, tmp_path, edit, cause):
+def test_an_odd_bundle(alone, tmp_path, edit, cause):
     with pytest.raises(BundleError, match=cause):
-        verify(repacked(made.zip, tmp_path / "b.zip", edit), 0, print)
+        verify(repacked(alone["rivals"], tmp_path / "b.zip", edit), 0, print)
 
 
 def test_a_damaged_or_oversized_zip(made, tmp_path, monkeypatch):
@@ -287,6 +303,22 @@ def test_the_page_opens_with_the_finding_and_loads_nothing(made):
 
 def test_a_run_starts_with_its_bar(made):
     assert len(made.output.partition("0 of ")[0].splitlines()) <= 3
+
+
+def test_a_label_reaches_the_tables_and_a_print_reaches_the_log(made):
+    results = made.folder / "results" / "rivals"
+    assert r"50\% \& co" in (results / "summary.tex").read_text()
+    assert "50% & co" in made.output
+    assert "hi" not in made.output.split()
+    assert any("hi" in log.read_text().split() for log in results.rglob("*shrunk*.log"))
+
+
+def test_a_backtest_draws_wealth_and_speaks_of_test_losses(made):
+    figures = made.folder / "figures" / "backtest"
+    captions = "".join(path.read_text() for path in figures.glob("*.txt"))
+    assert (figures / "wealth.png").exists()
+    assert "test loss" in captions
+    assert "true risk" not in captions + (made.folder / "results/backtest/headline.txt").read_text()
 
 
 def test_every_table_compiles_and_fits_a_column(made, tmp_path):

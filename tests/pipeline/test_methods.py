@@ -176,34 +176,21 @@ def test_a_metric_has_a_mean_an_error_and_a_paired_difference(here):
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
+def solved(tmp_path_factory):
     workflow = Workflow(tmp_path_factory.mktemp("line"))
     write_rivals(workflow.folder)
-    path = workflow.folder / "rivals.py"
-    path.write_text(
-        path.read_text().replace("    return (1 - r", "    print('hi')\n    return (1 - r")
-    )
-    return workflow, workflow.run("line", studies={"line": RIVALS})
-
-
-def test_a_label_reaches_the_tables_and_a_print_reaches_the_log(finished):
-    workflow, output = finished
-    results = workflow.folder / "results" / "line"
-    assert r"50\% \& co" in (results / "summary.tex").read_text()
-    assert "50% & co" in output
-    assert "hi" not in output.split()
-    assert any("hi" in log.read_text().split() for log in results.rglob("*shrunk*.log"))
+    workflow.run("results/line/summary.csv", studies={"line": RIVALS})
+    return workflow
 
 
 @pytest.mark.parametrize(
     ("old", "new", "jobs"),
     [("(1 - radius)", "(1 - radius / 2)", 1), ("/ 2", "* 0.5", 1), ("0.3 *", "0.4 *", 3)],
 )
-def test_an_edit_reruns_the_methods_that_it_can_change(finished, old, new, jobs):
-    workflow, _ = finished
-    text = (path := workflow.folder / "rivals.py").read_text()
+def test_an_edit_reruns_the_methods_that_it_can_change(solved, old, new, jobs):
+    text = (path := solved.folder / "rivals.py").read_text()
     path.write_text(text.replace(old, new))
-    planned = workflow.planned("line", studies={"line": RIVALS})
+    planned = solved.planned("line", studies={"line": RIVALS})
     path.write_text(text)
     assert planned["study_trials"] == jobs
 

@@ -1,6 +1,7 @@
 """A user's CSV file, as people really save it, and what is fitted to it."""
 
 import gzip
+import html
 import io
 import os
 import sys
@@ -297,14 +298,20 @@ def test_groups_and_the_worst_tenth(given):
 
 
 def test_through_snakemake_text_stays_text_and_a_changed_file_reruns(workflow):
-    name = "my {pay} $(x) é.csv"
-    (workflow.folder / name).write_text(SEMICOLONS.replace("hours", "=cmd<b>"), encoding="utf-8")
-    given = {"path": name, "target": "Wage", "task": "regression", "balls": "kl", **QUICK}
+    name, target = "my {pay} $(x) é.csv", "y</script><b>x"
+    text = SEMICOLONS.replace("hours", "=cmd<b>").replace("wage", target)
+    (workflow.folder / name).write_text(text, encoding="utf-8")
+    given = {"path": name, "target": target.upper(), "task": "regression", "balls": "kl", **QUICK}
     workflow.run("own_data", own_data=given)
     results = workflow.folder / "results" / "own_data"
     assert "erm,'=cmd<b>," in (results / "coefficients.csv").read_text(encoding="utf-8")
     assert workflow.table(results / "coefficients.csv")["feature"][0] == "=cmd<b>"
-    assert "=cmd&lt;b&gt;" in (results / "overview.html").read_text(encoding="utf-8")
+    workflow.run("own_data", "--report", "report.html", own_data=given)
+    report = (workflow.folder / "report.html").read_text("utf-8").lower()
+    overview = (results / "overview.html").read_text("utf-8").lower()
+    assert target not in report + overview
+    assert html.escape(target) in overview
+    assert "=cmd&lt;b&gt;" in overview
     assert not workflow.planned("own_data", own_data=given)
     (workflow.folder / name).write_text(CLEAN)
     os.utime(workflow.folder / name, (0, 0))

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from running import Workflow, study_tables
+from running import study_tables
 
 from kerneldro.tabular.returns import read_returns
 
@@ -198,13 +198,3 @@ def test_returns_as_people_save_them(content, given):
 def test_returns_that_could_be_misread_are_refused(content, message):
     with pytest.raises(ValueError, match=message):
         read(content)
-
-
-def test_the_backtest_target_draws_wealth_and_speaks_of_test_losses(here):
-    RETURNS.to_csv("returns.csv")
-    study = BACKTEST | {"parameters": {"path": "returns.csv"}}
-    output = Workflow(here).run("backtest", studies={"backtest": study})
-    captions = "".join(path.read_text() for path in (here / "figures" / "backtest").glob("*.txt"))
-    assert (here / "figures" / "backtest" / "wealth.png").exists()
-    assert "test loss" in captions
-    assert "true risk" not in captions + output

@@ -1,10 +1,7 @@
 """Figure 2 through the real Snakemake."""
 
-import html
-
 import pytest
-import yaml
-from running import SMOKE, TINY, Workflow
+from running import TINY, Workflow
 
 SUMMARY = "results/figure2/summary.csv"
 
@@ -15,23 +12,6 @@ def finished(tmp_path_factory):
     workflow.use_private_copy()
     workflow.run(figure2=TINY, cores=1)
     return workflow
-
-
-def test_the_smoke_preset(workflow):
-    workflow.run("--configfile", SMOKE)
-    out = workflow.folder / "runs" / "smoke"
-    assert not (workflow.folder / "results").exists()
-    assert len(list(out.glob("results/figure2/jobs/*.csv"))) == 4
-    for panel in "ab":
-        assert (out / f"figures/figure2{panel}.pdf").read_bytes().startswith(b"%PDF")
-        assert (out / f"figures/figure2{panel}.png").read_bytes().startswith(b"\x89PNG")
-    summary = workflow.table(out / SUMMARY)
-    assert summary["trials"].tolist() == [8] * 6
-    assert summary["max_gap"].max() < 1e-9
-    assert len(workflow.table(out / "results/figure2/trials.csv")) == 48
-    saved = yaml.safe_load((out / "results/figure2/config.yaml").read_text())
-    assert saved["figure2"] == yaml.safe_load(SMOKE.read_text())["figure2"]
-    assert "numpy" in yaml.safe_load((out / "results/figure2/versions.yaml").read_text())
 
 
 def test_cores_and_threads_change_no_bit(finished, workflow):
@@ -110,19 +90,3 @@ def test_a_job_runs_what_was_submitted_though_the_settings_change_while_it_waits
     options = ["--jobs", 1, "--seconds-between-status-checks", 1]
     workflow.run(job, *executor, *options, figure2=TINY | {"trials": 2})
     assert workflow.table(job)["trial"].nunique() == 2
-
-
-def test_a_target_with_markup_in_its_name_stays_text_in_the_report(workflow):
-    name = "y</script><b>x"
-    rows = [f"{i % 7},{i % 5 + i % 7}" for i in range(40)]
-    (workflow.folder / "table.csv").write_text("\n".join([f"a,{name}", *rows]))
-    own_data = {"path": "table.csv", "target": name, "task": "regression", "balls": ["kl"]}
-    own_data |= {"radius": [0.1], "splits": 2, "folds": 2}
-    workflow.run("own_data", own_data=own_data)
-    workflow.run("own_data", "--report", "report.html", own_data=own_data)
-    report, overview = (
-        (workflow.folder / page).read_text("utf-8")
-        for page in ("report.html", "results/own_data/overview.html")
-    )
-    assert name not in report + overview
-    assert html.escape(name) in overview

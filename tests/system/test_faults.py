@@ -1,6 +1,7 @@
 """Real processes, killed and hindered. A rerun must end with an undisturbed run's bytes."""
 
 import resource
+import shutil
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -15,10 +16,15 @@ FINAL = ["results/figure2/trials.csv", "results/figure2/summary.csv", "figures/f
 
 
 @pytest.fixture(scope="module")
-def undisturbed(tmp_path_factory):
+def finished_folder(tmp_path_factory):
     workflow = Workflow(tmp_path_factory.mktemp("undisturbed"))
     workflow.run(figure2=GRID)
-    return [(workflow.folder / name).read_bytes() for name in FINAL]
+    return workflow.folder
+
+
+@pytest.fixture(scope="module")
+def undisturbed(finished_folder):
+    return [(finished_folder / name).read_bytes() for name in FINAL]
 
 
 @pytest.fixture
@@ -28,7 +34,7 @@ def workflow(tmp_path):
 
 def assert_recovers(workflow, undisturbed, kept=()):
     stamps = [path.stat().st_mtime_ns for path in kept]
-    workflow.run(figure2=GRID)
+    workflow.run(*FINAL, figure2=GRID)
     assert [(workflow.folder / name).read_bytes() for name in FINAL] == undisturbed
     assert [path.stat().st_mtime_ns for path in kept] == stamps
     assert not list(workflow.folder.glob("results/**/.*.partial"))
@@ -38,7 +44,7 @@ def assert_recovers(workflow, undisturbed, kept=()):
 def paused_in_second_job(workflow):
     """Yield Snakemake, its stopped second job, and the first job's table."""
     with open(workflow.folder / "first.log", "w") as log:
-        command = workflow.command(figure2=GRID, progress=False, cores=1)
+        command = workflow.command(*FINAL, figure2=GRID, progress=False, cores=1)
         snakemake = psutil.Popen(command, cwd=workflow.folder, stdout=log, stderr=log)
     deadline, job = time.monotonic() + 300, None
     try:
@@ -103,8 +109,8 @@ def test_a_write_that_fails(workflow, undisturbed):
     assert_recovers(workflow, undisturbed, finished)
 
 
-def test_truncated_tables(workflow, undisturbed):
-    workflow.run(figure2=GRID)
+def test_truncated_tables(workflow, finished_folder, undisturbed):
+    shutil.copytree(finished_folder, workflow.folder, dirs_exist_ok=True)
     first, *others = sorted(workflow.folder.glob(f"{JOBS}/*.csv"))
     for path in [first, *(workflow.folder / name for name in FINAL[:2])]:
         path.write_text("".join(path.read_text().splitlines(keepends=True)[:-2]))
@@ -114,7 +120,8 @@ def test_truncated_tables(workflow, undisturbed):
         assert not figure.exists() or figure.read_bytes() == undisturbed[2]
         path.unlink()
         assert_recovers(workflow, undisturbed, others)
-    for figure in workflow.folder.glob("figures/figure2b.p*"):
+    for kind in (".pdf", ".png"):
+        figure = (workflow.folder / FINAL[2]).with_suffix(kind)
         whole = figure.read_bytes()
         figure.write_bytes(whole[:-100])
         assert f"{figure.name} is damaged" in workflow.run(figure2=GRID, ok=False)

@@ -37,6 +37,22 @@ def test_every_target_leaves_its_figures_and_tables(smoke):
     assert not smoke.planned(*TARGETS, "--configfile", SMOKE)
 
 
+def test_figure2_keeps_to_the_presets_folder_and_settings(smoke):
+    out = smoke.folder / "runs" / "smoke"
+    assert not (smoke.folder / "results").exists()
+    assert len(list(out.glob("results/figure2/jobs/*.csv"))) == 4
+    for panel in "ab":
+        assert (out / f"figures/figure2{panel}.pdf").read_bytes().startswith(b"%PDF")
+        assert (out / f"figures/figure2{panel}.png").read_bytes().startswith(b"\x89PNG")
+    summary = smoke.table(out / "results/figure2/summary.csv")
+    assert summary["trials"].tolist() == [8] * 6
+    assert summary["max_gap"].max() < 1e-9
+    assert len(smoke.table(out / "results/figure2/trials.csv")) == 48
+    saved = yaml.safe_load((out / "results/figure2/config.yaml").read_text())
+    assert saved["figure2"] == yaml.safe_load(SMOKE.read_text())["figure2"]
+    assert "numpy" in yaml.safe_load((out / "results/figure2/versions.yaml").read_text())
+
+
 def test_arks_learns_and_stays_under_its_certificate(smoke):
     headline = smoke.table("runs/smoke/results/arks/headline.csv")
     assert headline["method"].tolist() == ["erm", "arks", "wrm", "pgd", "lipschitz"]
