@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
@@ -12,6 +11,7 @@ from pkgutil import resolve_name
 import pandas as pd
 import pytest
 import yaml
+from forking import run_snakemake
 
 from kerneldro.assembly.configuration import configured
 from kerneldro.experiments.figure2 import plan
@@ -94,26 +94,22 @@ class Workflow:
         shutil.copy(ROOT / "Snakefile", self.root)
         self.environment["PYTHONPATH"] = str(self.root / "src")
 
-    def command(self, *arguments, cores=2, **config):
-        command = [sys.executable, "-m", "snakemake", *map(str, arguments)]
-        command += ["--snakefile", str(self.root / "Snakefile"), "--cores", str(cores)]
+    def arguments(self, *arguments, cores=2, **config):
+        line = [*arguments, "--snakefile", self.root / "Snakefile", "--cores", cores]
         if config:
             (self.folder / "settings.yaml").write_text(yaml.safe_dump(config))
-            command += ["--configfile", "settings.yaml"]
-        return command
+            line += ["--configfile", "settings.yaml"]
+        return list(map(str, line))
+
+    def command(self, *arguments, **options):
+        """For a test that starts the process itself."""
+        return [sys.executable, "-m", "snakemake", *self.arguments(*arguments, **options)]
 
     def run(self, *arguments, ok=True, **options):
-        done = subprocess.run(
-            self.command(*arguments, **options),
-            cwd=self.folder,
-            env=self.environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=900,
-        )
-        assert (done.returncode == 0) == ok, done.stdout
-        return done.stdout
+        line = self.arguments(*arguments, **options)
+        status, output = run_snakemake(line, self.folder, self.environment)
+        assert (status == 0) == ok, output
+        return output
 
     def planned(self, *arguments, **options):
         """How many jobs of each rule a run would start."""

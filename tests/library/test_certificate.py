@@ -5,6 +5,7 @@ import logging
 import re
 import warnings
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import cvxpy as cp
@@ -116,11 +117,16 @@ def with_a_wrong_origin(frame):
     return replace(frame, origin=frame.origin + 0.3)
 
 
+@cache
+def undamaged(name, ball_name):
+    return kd.solve(*PROBLEMS[name], BALLS[ball_name])
+
+
 @EVERY_PAIR
 @pytest.mark.parametrize("damage", [with_a_lost_axis, with_short_axes, with_a_wrong_origin])
 def test_broken_coordinates_never_give_a_wrong_answer(name, ball_name, damage, monkeypatch):
     (loss, data), ball = PROBLEMS[name], BALLS[ball_name]
-    best, fitted = kd.solve(loss, data, ball), Frame.fitted
+    best, fitted = undamaged(name, ball_name), Frame.fitted
     monkeypatch.setattr(Frame, "fitted", lambda *args: damage(fitted(*args)))
     monkeypatch.setattr("kerneldro.solvers.dispatch.MOST_REFITS", 0)
     monkeypatch.setattr("kerneldro.solvers.search.LAST_RESORTS", {})

@@ -301,8 +301,13 @@ def test_the_page_opens_with_the_finding_and_loads_nothing(made):
     )
 
 
-def test_a_run_starts_with_its_bar(made):
+def test_a_run_shows_a_bar_then_its_result(made):
     assert len(made.output.partition("0 of ")[0].splitlines()) <= 3
+    assert "Finished jobid" not in made.output
+    assert "chosen by cv" in made.output
+    assert len(paths := re.findall(r"\S+/rivals/\S+\.(?:pdf|html)", made.output)) == 6
+    assert all((made.folder / path).exists() for path in paths)
+    assert set(made.table("results/rivals/chosen.csv")["choose"]) == {"hindsight", "cv"}
 
 
 def test_a_label_reaches_the_tables_and_a_print_reaches_the_log(made):

@@ -163,30 +163,21 @@ def test_latex_takes_any_text(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
+def solved_shop(tmp_path_factory):
     workflow = Workflow(tmp_path_factory.mktemp("shop"))
     write_shop(workflow.folder)
-    return workflow, workflow.run("shop", studies={"shop": SMALL | {"choose": "cv"}})
-
-
-def test_a_run_shows_a_bar_then_its_result(finished):
-    workflow, output = finished
-    assert "Finished jobid" not in output
-    assert "chosen by cv" in output
-    assert len(paths := re.findall(r"\S+\.pdf|\S+overview\.html", output)) == 6
-    assert all((workflow.folder / path).exists() for path in paths)
-    assert set(workflow.table("results/shop/chosen.csv")["choose"]) == {"hindsight", "cv"}
+    workflow.run("results/shop/summary.csv", studies={"shop": SMALL})
+    return workflow
 
 
 @pytest.mark.parametrize(
     ("file", "added", "solved"), [("shop.py", "# Why.", 0), ("prices.py", "BACKORDER = 5", 1)]
 )
-def test_an_edit_reruns_only_if_it_can_change_a_table(finished, file, added, solved):
-    workflow, _ = finished
-    with (workflow.folder / file).open("a") as module:
+def test_an_edit_reruns_only_if_it_can_change_a_table(solved_shop, file, added, solved):
+    with (solved_shop.folder / file).open("a") as module:
         module.write(added)
-    planned = workflow.planned("shop", studies={"shop": SMALL | {"choose": "cv"}})
-    write_shop(workflow.folder)
+    planned = solved_shop.planned("shop", studies={"shop": SMALL})
+    write_shop(solved_shop.folder)
     assert planned["study_trials"] == solved
 
 

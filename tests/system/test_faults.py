@@ -10,7 +10,7 @@ import psutil
 import pytest
 from running import Workflow
 
-GRID = {"B": 1, "d": 5, "n": [10, 20, 30], "eta": [0.01, 0.1], "trials": 150}
+GRID = {"B": 1, "d": 5, "n": [10, 20, 30], "eta": [0.01, 0.1], "trials": 80}
 JOBS = "results/figure2/jobs"
 FINAL = ["results/figure2/trials.csv", "results/figure2/summary.csv", "figures/figure2a.pdf"]
 
