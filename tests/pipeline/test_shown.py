@@ -58,6 +58,14 @@ def test_only_a_real_lead_is_bold(tables, gains, trials, best):
     assert [cell.text.split(",")[0] for cell in names if cell.is_bold] == best
 
 
+def test_a_shown_error_counts_the_test_sample_as_the_verdict_does(tables):
+    errors = {"minus_erm": -0.9, "minus_erm_se": 0.3, "minus_erm_test_se": 0.4, "trials": 1000}
+    noisy = {name: tables[name].assign(**errors, test_se=0.1) for name in ("summary", "chosen")}
+    for table in display.of_study(noisy).values():
+        assert table.rows[-1][table.header.index("Less ERM's")].text == "-0.90 ± 0.50"
+    assert not comparison.of_study(**noisy).query("method != 'erm'")["is_real"].any()
+
+
 def test_the_papers_table_has_words_and_erms_row(tables):
     for table in display.of_study(tables).values():
         text = latex.tabular(table).decode()

@@ -13,12 +13,24 @@ LEAST_DIFFERENCE = 1e-6
 MOST_BROKEN = 0.1
 
 
+def with_whole_errors(table: pd.DataFrame) -> pd.DataFrame:
+    """The stored errors are over the trials, which may all share the luck of one test sample."""
+    shared = {"se": "test_se", "minus_erm_se": "minus_erm_test_se"}
+    return table.assign(
+        **{
+            name: np.hypot(table[name], table[other].fillna(0))
+            for name, other in shared.items()
+            if other in table
+        }
+    )
+
+
 def of_study(summary: pd.DataFrame, chosen: pd.DataFrame) -> pd.DataFrame:
     """A row for ERM and for each method, in each `setting` and for each rule."""
     cell = list(chosen.columns[: list(chosen).index("n") + 1])
     rules = chosen[[*cell, "choose"]].drop_duplicates()
     erm = summary[summary["method"] == "erm"].drop(columns="radius").merge(rules, on=cell)
-    table = pd.concat([chosen, erm], ignore_index=True)
+    table = with_whole_errors(pd.concat([chosen, erm], ignore_index=True))
     table = table.assign(
         setting=setting_labels(table, with_n=True),
         problem=setting_labels(table),
@@ -29,8 +41,8 @@ def of_study(summary: pd.DataFrame, chosen: pd.DataFrame) -> pd.DataFrame:
     picks = table["label"].map(tried).clip(lower=1).where(table["choose"] == "hindsight", 1)
     is_widened = table.get("test_split", pd.Series(index=table.index)).notna()
     freedom = (table["trials"] - 1).where(~is_widened, np.inf)
-    error = np.hypot(table["minus_erm_se"], table.get("minus_erm_test_se", 0 * picks).fillna(0))
-    table["margin"] = scipy.special.stdtrit(freedom, 1 - 0.025 / picks.fillna(1)) * error
+    quantile = scipy.special.stdtrit(freedom, 1 - 0.025 / picks.fillna(1))
+    table["margin"] = quantile * table["minus_erm_se"]
     return _judged(table)
 
 

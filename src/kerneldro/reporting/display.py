@@ -84,6 +84,7 @@ def _risks(title: str, table: pd.DataFrame, radius: str, notes: list[str]) -> Ta
         ),
         "Less ERM's": _difference,
     }
+    notes = ["It counts the trials and the test sample."] * ("test_se" in table) + notes
     if has_limits:
         columns["Broken"] = lambda row: percent(row["test_broken"])
         notes = [*notes, "Broken is the share of trials that break a limit on the test rows."]
@@ -125,7 +126,7 @@ def _at_rule(table: pd.DataFrame) -> pd.DataFrame:
 def of_study(tables: dict[str, pd.DataFrame]) -> dict[str, Table]:
     every, summary = (
         comparison.of_study(tables["summary"], tables["chosen"]),
-        _labelled(tables["summary"]),
+        _labelled(comparison.with_whole_errors(tables["summary"])),
     )
     leading = comparison.at_leading_rule(every)
     title = f"Each method beside ERM, with {how_chosen(comparison.leading_rule(every))}"

@@ -10,8 +10,8 @@ from kerneldro.reporting import comparison as compared
 from kerneldro.reporting import plotting
 from kerneldro.reporting.labels import how_chosen, risk_name
 from kerneldro.reporting.numbers import percent
-from kerneldro.reporting.plotting import ERM_LINE, GREY, key, literal
-from kerneldro.studies.plots import MOST_ROWS, basis
+from kerneldro.reporting.plotting import ERM_LINE, key, literal
+from kerneldro.studies.plots import MOST_ROWS, basis, rule_styles
 
 
 @plotting.rendered
@@ -22,13 +22,7 @@ def comparison(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
     blocks = [table[table["setting"] == each] for each in settings]
     heights = [rows["label"].nunique() * (0.14 + 0.07 * len(rules)) + 0.1 for rows in blocks]
     figure = Figure(figsize=(6.4, 1.2 + sum(heights) + 0.5 * len(blocks)))
-    styles = {"hindsight": {"color": GREY, "marker": "o", "markerfacecolor": "white"}}
-    styles |= {
-        rule: {"color": colour, "marker": marker}
-        for rule, colour, marker in zip(
-            [r for r in rules if r != "hindsight"], plotting.PALETTE, "osD", strict=False
-        )
-    }
+    styles = rule_styles(rules)
     panels = figure.subplots(len(blocks), squeeze=False, height_ratios=heights)[:, 0]
     first: dict[str, Any] = {}
     for axes, rows in zip(panels, blocks, strict=True):

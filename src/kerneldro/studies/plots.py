@@ -1,6 +1,6 @@
 """A study's four figures. Rows of panels are its settings, and columns are its methods."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -158,6 +158,15 @@ def risk_by_radius(summary: pd.DataFrame) -> Figure:
     )
 
 
+def rule_styles(rules: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """The same in each figure. Hindsight is hollow, since no learner has it."""
+    usable = (rule for rule in rules if rule != "hindsight")
+    return {"hindsight": {"color": plotting.PURPLE, "marker": "o", "markerfacecolor": "white"}} | {
+        rule: {"color": colour, "marker": marker}
+        for rule, colour, marker in zip(usable, plotting.PALETTE, "o^D", strict=False)
+    }
+
+
 @plotting.rendered
 def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
     erm = summary[summary["method"] == "erm"].assign(choose="erm")
@@ -167,11 +176,7 @@ def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
     # A noisy or rounded risk can fall below the best, which a logarithm cannot show.
     is_excess = "mean_excess_risk" in table and bool((table["mean_excess_risk"] >= 0).all())
     panels, rules = Panels(table, [2.3, 0.25] if is_excess else [2.5]), chosen["choose"].unique()
-    styles = {"erm": {"marker": "s", **ERM_LINE}}
-    styles |= {
-        rule: {"color": colour, "marker": marker}
-        for rule, colour, marker in zip(rules, plotting.PALETTE, "o^Dv", strict=False)
-    }
+    styles = {"erm": {"marker": "s", **ERM_LINE}} | rule_styles(rules)
     for rows, stack, is_first in panels:
         plotting.log_x(stack[-1], rows["n"])
         excess = RiskAxes(*stack) if is_excess else None
