@@ -10,7 +10,7 @@ from running import study_tables
 from kerneldro.experiments import portfolio_claims
 from kerneldro.reporting import comparison, display, latex, numbers
 from kerneldro.runner.overrides import share_overrides
-from kerneldro.studies import comparison_plot, plots
+from kerneldro.studies import comparison_plot, plots, summary
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +64,29 @@ def test_a_shown_error_counts_the_test_sample_as_the_verdict_does(tables):
     for table in display.of_study(noisy).values():
         assert table.rows[-1][table.header.index("Less ERM's")].text == "-0.90 ± 0.50"
     assert not comparison.of_study(**noisy).query("method != 'erm'")["is_real"].any()
+
+
+@pytest.fixture(scope="module")
+def shifted_trials():
+    given = {"parameters": {"mean": [0.0, 0.3]}, "balls": {"kl": {"radius": [0.1, 1]}}}
+    return study_tables("quadratic", n=10, trials=3, choose="holdout", **given)["trials"]
+
+
+@pytest.mark.parametrize("name", ["mean", "good", "done", "margin", "label", "setting", "heading"])
+def test_a_parameters_name_changes_no_table(shifted_trials, name):
+    def shown(name):
+        trials = shifted_trials.rename(columns={"mean": name})
+        found = summary.summarise(trials, parameters=["B", "d", name], options=[], labels={})
+        assert found["chosen"][name].tolist() == [0, 0, 0.3, 0.3]
+        return repr(display.of_study(found)).replace(f"{name} = ", "")
+
+    assert shown(name) == shown("neutral")
+
+
+def test_a_method_that_changes_nothing_gets_no_interval(tables):
+    chosen = tables["chosen"].assign(minus_erm=0.0, minus_erm_se=0.0)
+    rows = comparison.of_study(tables["summary"], chosen)
+    assert not rows[["margin", "is_real", "is_best"]].any(axis=None)
 
 
 def test_the_papers_table_has_words_and_erms_row(tables):

@@ -61,15 +61,14 @@ def _judged(table: pd.DataFrame) -> pd.DataFrame:
     """Adds `is_real` for a difference from ERM, and `is_best` where it beats every other."""
     is_erm = table["method"] == "erm"
     least = LEAST_DIFFERENCE * table["mean_risk"].abs()
-    table = table.assign(margin=np.maximum(table["margin"].where(~is_erm, 0), least), is_best=False)
-    table["is_real"] = table["minus_erm"].abs() > table["margin"]
+    table = table.assign(margin=table["margin"].where(~is_erm, 0), is_best=False)
+    noise = table["margin"].clip(lower=least)
+    table["is_real"] = table["minus_erm"].abs() > noise
     running = table[~(table.get("test_broken", 0 * least) > MOST_BROKEN)].dropna(subset="minus_erm")
     for _, rows in running.groupby(["setting", "choose"]):
         others = rows.drop(best := rows["minus_erm"].idxmin())
         # The error of a difference of two is at most the sum of theirs.
-        lead = (
-            others["minus_erm"] - others["margin"] - rows["minus_erm"][best] - rows["margin"][best]
-        )
+        lead = others["minus_erm"] - noise[others.index] - rows["minus_erm"][best] - noise[best]
         table.loc[best, "is_best"] = bool(len(others) and (lead > 0).all())
     places = [pd.factorize(table[name])[0] for name in ("choose", "setting")]
     return table.iloc[np.lexsort([~is_erm, *places])].reset_index(drop=True)

@@ -159,8 +159,11 @@ def _finding(rows: pd.DataFrame, risk: str) -> str:
             for r in side.itertuples()
         ]
         parts += [f"It is {word} with {_listed(by)}."] if by else []
-    if len(level := others["label"][~others["is_real"]]):
+    is_same = (others["minus_erm"] == 0) & (others["minus_erm_se"] == 0)
+    if len(level := others["label"][~others["is_real"] & ~is_same]):
         parts.append(f"With {_listed(level)}, the difference is within the noise.")
+    if is_same.any():
+        parts.append(f"It is the same in every trial with {_listed(others['label'][is_same])}.")
     if "test_broken" in rows:
         shares = [f"{percent(row.test_broken)} with {row.label}" for row in rows.itertuples()]
         parts.append(f"The share of trials that break a limit is {_listed(shares)}.")

@@ -16,7 +16,7 @@ OPTIONS = ("kernel", "bandwidth", "nu", "norm", "order", "domain", "form")
 COST_OPTIONS = ("cost", "label_cost")
 #: A study's tables have these columns, so no parameter can.
 COLUMNS = re.compile(
-    rf"(mean_|median_|best_|max_)?({'|'.join(OPTIONS)}|n|seed|trials?|method|radius|risk|value|bound|gap|solver"
+    rf"(mean_|median_|best_|best_mean_|max_)?({'|'.join(OPTIONS)}|n|seed|trials?|method|radius|risk|value|bound|gap|solver"
     r"|reliability|choose|entry|se|(risk|value|test|minus_erm|chosen|excess|is|table|format)_\w+|minus_erm)"
     r"|failed|failure_reason|method_label|(fit|mean)_seconds"
 )

@@ -31,6 +31,10 @@ class Pool:
     def grouped(self, rows: pd.DataFrame, *more: str) -> Any:
         return rows.groupby([*self.variant, *more], sort=False, dropna=False)
 
+    def _over(self, rows: pd.DataFrame, values: pd.Series, how: Any, *more: str) -> pd.Series:
+        """For each row, that of its group. The values are no column, so they hide no parameter."""
+        return pd.Series(values.groupby(self.grouped(rows, *more).ngroup()).transform(how))
+
     def by_radius(self) -> pd.DataFrame:
         """Every method sees the same samples, and so solves the same ERM, which comes once."""
         erm = self.jobs[self._is_erm].drop_duplicates([*self.cell, "seed", "trial"])
@@ -43,20 +47,17 @@ class Pool:
         """Each rule's choices, and the radius with the least mean risk, which no rule can know."""
         jobs = self.jobs[self.jobs["method"] != "erm"]
         # A trial counts at all its radii or at none, so that their means can be compared.
-        is_whole = self.grouped(jobs.assign(done=jobs["risk"].notna()), "seed", "trial")[
-            "done"
-        ].transform("all")
+        is_whole = self._over(jobs, jobs["risk"].notna(), "all", "seed", "trial")
         jobs = jobs.where(is_whole, jobs[[*self.variant, "radius", "seed", "trial", *_flags(jobs)]])
         is_fixed = ~self._is_rule[jobs.index]
-        by_radius = self.grouped(jobs[is_fixed], "radius")
-        jobs = jobs.assign(mean=by_radius["risk"].transform("mean"))
+        fixed = jobs[is_fixed]
+        mean = self._over(fixed, fixed["risk"], "mean", "radius")
         if BROKEN in jobs:
-            jobs["often"] = by_radius[BROKEN].transform("mean").clip(lower=MOST_BROKEN)
-            is_allowed = jobs["often"] <= self.grouped(jobs)["often"].transform("min")
-            jobs["mean"] = jobs["mean"].where(is_allowed)
-        least = self.grouped(jobs)["mean"].transform("min")
-        jobs["good"] = jobs["radius"].where(jobs["mean"] <= least + 1e-9 * least.abs())
-        is_best = jobs["radius"] == self.grouped(jobs)["good"].transform("min")
+            often = self._over(fixed, fixed[BROKEN], "mean", "radius").clip(lower=MOST_BROKEN)
+            mean = mean.where(often <= self._over(fixed, often, "min"))
+        least = self._over(fixed, mean, "min")
+        good = fixed["radius"].where(mean <= least + 1e-9 * least.abs())
+        is_best = jobs["radius"] == self._over(fixed, good, "min").reindex(jobs.index)
         picks = {"hindsight": (is_best | jobs["radius"].isna()) & is_fixed}
         picks |= {name.removeprefix("chosen_"): jobs[name].astype(bool) for name in _flags(jobs)}
         return pd.concat([jobs[rows].assign(choose=rule) for rule, rows in picks.items()])

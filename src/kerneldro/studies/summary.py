@@ -39,7 +39,7 @@ def _pooled(pool: Pool, trials: pd.DataFrame, key: str, **more: Any) -> pd.DataF
         is_reliable=(trials["value"] >= trials["risk"] - FLOOR * trials["risk"].abs())
         .astype(float)
         .where(trials["value"].notna()),
-        finished_radius=trials["radius"].where(trials["risk"].notna()),
+        chosen_radius=trials["radius"].where(trials["risk"].notna()),
     )
     known = {name: measure for name, measure in (more | measures).items() if measure[0] in rows}
     table = pool.grouped(rows, key).agg(**known).reset_index()
@@ -64,7 +64,7 @@ def summarise(jobs: pd.DataFrame, **names: Any) -> dict[str, pd.DataFrame]:
 
 
 def _chosen(pool: Pool) -> pd.DataFrame:
-    radii = {f"{name}_radius": ("finished_radius", name) for name in ("mean", "median")}
+    radii = {f"{name}_radius": ("chosen_radius", name) for name in ("mean", "median")}
     table = _pooled(pool, pool.by_rule(), "choose", **radii)
     groups = pool.grouped(table)
     beside = {
