@@ -98,7 +98,8 @@ def _risks(title: str, table: pd.DataFrame, radius: str, notes: list[str]) -> Ta
 
 def compared(title: str, table: pd.DataFrame, headings: pd.Series) -> Table:
     notes = ["A radius is the median of those chosen, or in hindsight the best."]
-    notes.append("Bold is better than every other row of its block, at the 95% level.")
+    rivals = " that seldom breaks a limit" * ("test_broken" in table)
+    notes.append(f"Bold is better than every other row of its block{rivals}, at the 95% level.")
     return _risks(title, table.assign(heading=headings), "median_radius", notes)
 
 

@@ -60,8 +60,8 @@ def method_labels(table: pd.DataFrame) -> pd.Series:
         method: [name for name in options if rows[name].nunique() > 1]
         for method, rows in table.groupby("method")
     }
-    labels = [
-        ", ".join([_label(row), *_spelt(row, varying[row["method"]])])
-        for row in table.to_dict("records")
-    ]
+    labels = []
+    for row in table.to_dict("records"):
+        keywords = ", ".join(_spelt(row, varying[row["method"]]))
+        labels.append(f"{_label(row)} ({keywords})" if keywords else _label(row))
     return pd.Series(labels, table.index, dtype=object)
