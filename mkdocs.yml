@@ -8,7 +8,7 @@ exclude_docs: |
   __pycache__/
 validation: {anchors: warn, omitted_files: warn, unrecognized_links: warn}
 markdown_extensions:
-  - pymdownx.highlight: {noclasses: true}
+  - pymdownx.highlight: {noclasses: true, extend_pygments_lang: [{name: snakemake, lang: python}]}
   - pymdownx.superfences
   - pymdownx.arithmatex: {generic: true, inline_syntax: [dollar], block_syntax: [dollar]}
 plugins:

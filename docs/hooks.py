@@ -31,6 +31,8 @@ def on_page_markdown(markdown: str, **_: Any) -> str:
 
 def on_page_content(page_html: str, **_: Any) -> str:
     def typeset(found: re.Match[str]) -> str:
-        return convert(html.unescape(found[2]), display="block" if found[1] == "div" else "inline")
+        math = convert(html.unescape(found[2]), display="block" if found[1] == "div" else "inline")
+        # A browser would stretch a norm's first bar to the line's height, and not its second.
+        return math.replace("<mo>&#x02016;", '<mo stretchy="false">&#x02016;')
 
     return FORMULA.sub(typeset, page_html)
