@@ -93,7 +93,7 @@ def suite(folder: Path) -> Iterator[str]:
         *real.query("removed < 0").head(1).itertuples(),
     ]:
         yield (
-            f"The largest {'gain' if row.removed > 0 else 'loss'} is that of {row.label} on "
+            f"The largest real {'gain' if row.removed > 0 else 'loss'} is that of {row.label} on "
             f"{row.problem} at n = {row.n}{', shifted' * row.is_shifted}: "
             f"{percent(abs(row.removed))} of ERM's excess risk."
         )
