@@ -50,6 +50,7 @@ AUTOMATIC: tuple[type[Solver], ...] = (
     simplex.BoxSimplex,
     BoxNewton,
     simplex.CappedSimplex,
+    simplex.GroupSimplex,
     CappedInteriorPoint,
     CappedNewton,
     MixtureNewton,

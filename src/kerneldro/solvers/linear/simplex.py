@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from kerneldro.balls.box_transport import BoxTransport, Flows
 from kerneldro.balls.capped import CappedRegion
+from kerneldro.balls.group import GroupRegion
 from kerneldro.balls.whole_space import WholeSpace, grouped
 from kerneldro.checks import Array
 from kerneldro.losses.base import Polyhedral, Slopes
@@ -30,29 +32,42 @@ class CappedSimplex(Solver):
     def suits(self) -> bool:
         return self.objective.size > 0 and suits_simplex(self.objective, 1_000, 6_000)
 
-    @cached_property
-    def _program(self) -> PiecesProgram:
-        """Its variables are each row's kept mass, then each row's free mass."""
+    def _members(self) -> Any:
+        """Each row is a distribution on the data, whose mass has a cap."""
         from scipy import sparse
 
-        points = len(self.region.centre)
-        sums = np.array([np.repeat([0.0, 1.0], points), np.ones(2 * points)])
+        return sparse.eye_array(len(self.region.centre))
+
+    @cached_property
+    def _program(self) -> PiecesProgram:
+        """Its variables are each member's kept mass, then each member's free mass."""
+        from scipy import sparse
+
+        count, points = (members := self._members()).shape
+        sums = np.array([np.repeat([0.0, 1.0], count), np.ones(2 * count)])
         limits = np.array([-np.inf, points]), np.array([0.0, points])
-        weights = sparse.hstack([sparse.eye_array(points)] * 2, format="csr")
+        weights = sparse.hstack([members.T] * 2, format="csr")
         ball = Extension(
-            np.zeros((2 * points, self.objective.size + 1)), sums, None, limits, weights
+            np.zeros((2 * count, self.objective.size + 1)), sums, None, limits, weights
         )
         return PiecesProgram(self.objective, self.region.centre, ball)
 
     def candidates(self, radius: float) -> Iterator[Candidate]:
-        caps, free = self.region.caps(radius)
-        self._program.program.limit_columns(len(caps) * np.append(caps, np.full(len(caps), free)))
-        self._program.program.limit_row(0, len(caps) * free)
+        (caps, free), points = self.region.caps(radius), len(self.region.centre)
+        self._program.program.limit_columns(points * np.append(caps, np.full(len(caps), free)))
+        self._program.program.limit_row(0, points * free)
         found = self._program.solve()
         if found is not None:
             yield Candidate(
                 found.x, found.own.reshape(2, -1).sum(axis=0), None, multipliers=found.multipliers
             )
+
+
+class GroupSimplex(CappedSimplex):
+    region: GroupRegion  # type: ignore[assignment]
+
+    def _members(self) -> Any:
+        return self.region.members
 
 
 class WholeSpaceSimplex(Solver):
