@@ -19,6 +19,7 @@ HEADERS = {
     "mean_excess_risk": "Excess risk", "mean_test_loss": "Test loss", "minus_erm": "Less ERM's",
     "mean_value": "Value", "mean_risk": "Risk", "share_zero": "Exactly 0", "pgd_size": "PGD size",
     "share_above_bound": "Above the bound", "white_box": "White-box", "l2": "Penalty",
+    "delta": "δ", "needed_eta": "Radius needed", "needed_low": "From", "needed_high": "To",
 }  # fmt: skip
 SHARES = ("share_zero", "share_above_bound", "coverage", "reliability")
 NAMES = BALL_NAMES | {

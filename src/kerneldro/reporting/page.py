@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from kerneldro.reporting.display import Cell, Table
 
-#: A table shows no more rows than this.
-MOST_ROWS = 400
+#: A longer table starts folded, and shows no more than the second number of rows.
+OPEN_ROWS, MOST_ROWS = 40, 400
 #: A file of up to this many bytes is inside the page. A larger one is a link to the file beside it.
 MOST_EMBEDDED = 200_000
 STYLE = """
@@ -64,7 +64,7 @@ def _cell(cell: Cell) -> str:
     )
 
 
-def _table(table: Table, is_open: bool) -> str:
+def _table(table: Table, is_main: bool) -> str:
     body = [row for row in table.rows if not isinstance(row, str)]
     are_numbers = [all(cell.is_number for cell in column) for column in zip(*body, strict=True)]
     pairs = zip(table.header, are_numbers, strict=True)
@@ -81,7 +81,7 @@ def _table(table: Table, is_open: bool) -> str:
         f"<div class=wide><table><thead><tr>{header}</tr></thead><tbody>\n"
         + "".join(f"<tr>{row}</tr>\n" for row in rows)
         + f"</tbody></table></div><p class=notes>{escape(' '.join(notes))}</p>",
-        is_open,
+        is_main and len(rows) <= OPEN_ROWS,
     )
 
 
@@ -117,7 +117,7 @@ def page(
         "</div><h2>Figures</h2>",
         *map(_figure, pictures),
         "<h2>Tables</h2>",
-        *(_table(table, is_open=not place) for place, table in enumerate(tables)),
+        *(_table(table, is_main=not place) for place, table in enumerate(tables)),
     ]
     parts += ["<h2>CSV files</h2><ul>", *map(_link, files), "</ul>"]
     for heading, texts in sections.items():

@@ -49,22 +49,27 @@ def _risk(row: pd.Series) -> str:
 
 
 def theory(folder: Path) -> Iterator[str]:
-    varied = {"thesis": "hypothesis classes", "balls": "balls", "shift": "shifts"}
-    for name, what in varied.items():
+    varied = {
+        "thesis": "As the hypothesis class grew",
+        "balls": "In each theorem's own ball",
+        "shift": "Under a shift",
+    }
+    for name, where in varied.items():
         rows = read_table(folder / f"{name}.csv").query("method != 'erm'")
         broken = round(rows["share_above_bound"] @ rows["trials"])
         trials = rows["trials"].sum()
-        yield f"Over all {what}, DRO broke its bound in {broken} of {trials:,} trials."
+        yield f"{where}, DRO broke its bound in {broken} of {trials:,} trials."
 
 
 def least_squares(folder: Path) -> Iterator[str]:
-    rows = read_table(folder / "summary.csv").query("shift == shift.max()")
-    for row in rows.itertuples():
-        name = NAMES[row.method] + f" with η = {row.eta:g}" * ("dro" in row.method)
-        yield (
-            f"At a shift of {row.shift:g}, the test loss of {name} is "
-            f"{with_error(row.mean_test_loss, row.se)}."
-        )
+    table = read_table(folder / "summary.csv")
+    for shift in sorted({table["shift"].min(), table["shift"].max()}):
+        losses = [
+            f"{with_error(row.mean_test_loss, row.se)} for {NAMES[row.method]}"
+            + f" with η = {row.eta:g}" * ("dro" in row.method)
+            for row in table[table["shift"] == shift].itertuples()
+        ]
+        yield f"At a shift of {shift:g}, the test loss is {_listed(losses)}."
 
 
 def own_data(folder: Path) -> Iterator[str]:
