@@ -20,6 +20,7 @@ HEADERS = {
     "mean_value": "Value", "mean_risk": "Risk", "share_zero": "Exactly 0", "pgd_size": "PGD size",
     "share_above_bound": "Above the bound", "white_box": "White-box", "l2": "Penalty",
     "delta": "δ", "needed_eta": "Radius needed", "needed_low": "From", "needed_high": "To",
+    "mean_eta": "Radius", "erm_expected": "ERM's, exact",
 }  # fmt: skip
 SHARES = ("share_zero", "share_above_bound", "coverage", "reliability")
 NAMES = BALL_NAMES | {
