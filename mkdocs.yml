@@ -21,7 +21,7 @@ plugins:
             docstring_style: numpy
             docstring_options: {warnings: false}
             docstring_section_style: list
-            extensions: [docs/own_types.py]
+            extensions: [docs/shared_descriptions.py]
             heading_level: 3
             members: false
             merge_init_into_class: true

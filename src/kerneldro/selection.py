@@ -84,7 +84,7 @@ def choose_radius(
     Parameters
     ----------
     loss, data, ball, radii, sample_weight
-        As in `solve_path`. Include 0 to let ERM compete.
+        As in `solve_path`. A radius of 0 lets ERM compete.
     method
         "cv" and "holdout" take the radius with the least loss on the rows left out, and of equals
         the smallest. "bootstrap" takes the smallest radius whose value is at least that loss in
