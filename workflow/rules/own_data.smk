@@ -60,10 +60,9 @@ rule own_data_fit:
 
 rule own_data_summary:
     input:
-        jobs=[
-            table("own_data", f"jobs/{OWN_DATA_JOB}".format(ball=ball, seed=seed))
-            for ball, seed in own_data_plan.jobs(SETTINGS["own_data"])
-        ],
+        jobs=expand(
+            table("own_data", f"jobs/{OWN_DATA_JOB}"), **own_data_plan.grid(SETTINGS["own_data"])
+        ),
     output:
         **{name: table("own_data", name) for name in ["summary", "by_radius", "groups", "trials"]},
     log:

@@ -88,10 +88,14 @@ def job(settings: Settings, ball: str, seed: str) -> Job:
     )
 
 
-def jobs(settings: Settings) -> dict[tuple[str, str], Job]:
+def grid(settings: Settings) -> dict[str, list[str]]:
+    """Each wildcard's values."""
+    return {"ball": ["ridge", *settings["balls"]], "seed": list(map(str, settings["seed"]))}
+
+
+def jobs(settings: Settings) -> dict[tuple[str, ...], Job]:
     """By the wildcards (ball, seed)."""
-    cells = product(["ridge", *settings["balls"]], map(str, settings["seed"]))
-    return {cell: job(settings, *cell) for cell in cells}
+    return {cell: job(settings, *cell) for cell in product(*grid(settings).values())}
 
 
 def final_fit(settings: Settings) -> Job:
