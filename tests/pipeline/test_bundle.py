@@ -323,7 +323,8 @@ def test_a_backtest_draws_wealth_and_speaks_of_test_losses(made):
     captions = "".join(path.read_text() for path in figures.glob("*.txt"))
     assert (figures / "wealth.png").exists()
     assert "test loss" in captions
-    assert "true risk" not in captions + (made.folder / "results/backtest/headline.txt").read_text()
+    (said,) = re.findall(r"(?m)^backtest\n(?:  .*\n)+", made.output)
+    assert "true risk" not in captions + said
 
 
 def test_every_table_compiles_and_fits_a_column(made, tmp_path):

@@ -307,9 +307,9 @@ def test_through_snakemake_text_stays_text_and_a_changed_file_reruns(workflow):
     assert "erm,'=cmd<b>," in (results / "coefficients.csv").read_text(encoding="utf-8")
     assert workflow.table(results / "coefficients.csv")["feature"][0] == "=cmd<b>"
     workflow.run("own_data", "--report", "report.html", own_data=given)
-    report = (workflow.folder / "report.html").read_text("utf-8").lower()
-    overview = (results / "overview.html").read_text("utf-8").lower()
-    assert target not in report + overview
+    report = (workflow.folder / "report.html").read_text("utf-8")
+    overview = (results / "overview.html").read_text("utf-8")
+    assert target not in (report + overview).lower()
     assert html.escape(target) in overview
     assert "=cmd&lt;b&gt;" in overview
     assert not workflow.planned("own_data", own_data=given)
