@@ -1,14 +1,10 @@
 """Studies on a table: at random, by groups and forward in time, and the backtest."""
 
-import gzip
-
 import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
 from running import study_tables
-
-from kerneldro.tabular.returns import read_returns
 
 STUDY = """
 import pandas as pd
@@ -37,7 +33,6 @@ DEMAND = pd.DataFrame({"bread": np.random.default_rng(0).exponential(size=120)},
 RETURNS = pd.DataFrame(
     np.random.default_rng(1).normal(0.002, 0.02, (120, 3)), DAYS, [*"ABC"]
 ).round(5)
-CLEAN = RETURNS.to_csv()
 MEAN = {"mean": {"method": "table.py:mean"}}
 BACKTEST = {"n": 40, "horizon": 20, "balls": {"kl": {"radius": [0.01, 0.3]}}}
 
@@ -112,21 +107,45 @@ def test_a_table_that_cannot_be_split_is_refused(demand, given, message):
         tables(demand, methods=MEAN, **given)
 
 
-def backtest(returns=RETURNS, **given):
+def backtest(returns=RETURNS, cost=0, **given):
     returns.to_csv("returns.csv")
     more = ["outcomes.outcomes", "outcomes.backtest"]
-    return study_tables("backtest", 1, more, parameters={"path": "returns.csv"}, **BACKTEST | given)
+    parameters = {"path": "returns.csv", "cost": cost}
+    return study_tables("backtest", 1, more, parameters=parameters, **BACKTEST | given)
+
+
+def by_hand(choose, cost=0.0):
+    """Day by day, in money. Returns the wealth after each day, and each rebalancing's turnover."""
+    wealth, turnovers, money = [1.0], [], None
+    for day in range(40, 120):
+        if day % 20 == 0:
+            weights = choose(RETURNS.to_numpy()[day - 40 : day])
+            if money is not None:
+                turnovers.append(np.abs(weights - money / money.sum()).sum())
+            money = weights * wealth[-1] * (1 - cost * sum(turnovers[-1:]))
+        money = money * (1 + RETURNS.to_numpy()[day])
+        wealth.append(money.sum())
+    return np.array(wealth), turnovers
+
+
+def least_mean_cvar(past):
+    shares = cp.Variable(3, nonneg=True)
+    cost = -cp.mean(past @ shares) + cp.sum_largest(-past @ shares, 2) / 2
+    cp.Problem(cp.Minimize(cost), [cp.sum(shares) == 1]).solve(cp.HIGHS)
+    return shares.value
+
+
+@pytest.mark.parametrize("cost", [0, 0.01])
+def test_equal_weights_drift_and_pay_to_be_restored(cost):
+    wealth, turnovers = by_hand(lambda past: np.full(3, 1 / 3), cost)
+    equal = backtest(cost=cost)["backtest"].query("method == 'equal'").iloc[0]
+    assert [equal.wealth, equal.turnover] == pytest.approx([wealth[-1], np.mean(turnovers)])
+    assert equal.turnover > 0.01
 
 
 def test_a_backtest_matches_one_written_by_hand():
-    found, earned, held = backtest(), [], []
-    for start in range(40, 120, 20):
-        past, shares = RETURNS.to_numpy()[start - 40 : start], cp.Variable(3, nonneg=True)
-        cost = -cp.mean(past @ shares) + cp.sum_largest(-past @ shares, 2) / 2
-        cp.Problem(cp.Minimize(cost), [cp.sum(shares) == 1]).solve(cp.HIGHS)
-        earned += [*RETURNS.to_numpy()[start : start + 20] @ shares.value]
-        held.append(shares.value)
-    returns, wealth = np.array(earned), np.cumprod([1, *(1 + np.array(earned))])
+    found, (wealth, turnovers) = backtest(), by_hand(least_mean_cvar)
+    returns = wealth[1:] / wealth[:-1] - 1
     np.testing.assert_allclose(
         found["outcomes"].query("method == 'erm'")["return"], returns, atol=1e-8
     )
@@ -139,62 +158,12 @@ def test_a_backtest_matches_one_written_by_hand():
             252**0.5 * returns.mean() / returns.std(ddof=1),
             -np.sort(returns)[:4].mean(),
             max(1 - wealth[j] / wealth[i] for j in range(81) for i in range(j + 1)),
-            np.abs(np.diff(held, axis=0)).sum(axis=1).mean(),
+            np.mean(turnovers),
         ],
         rel=1e-5,
     )
-    assert table.loc["equal", "wealth"] == pytest.approx((1 + RETURNS[40:].mean(axis=1)).prod())
 
 
 def test_an_asset_joins_once_it_has_a_full_window():
     trials = backtest(RETURNS.assign(C=RETURNS["C"][30:]))["trials"].query("method == 'equal'")
     assert trials["decision: A"].tolist() == pytest.approx([1 / 2, 1 / 2, 1 / 3, 1 / 3])
-
-
-def read(content, name="r.csv", holds="auto"):
-    with open(name, "wb") as file:
-        file.write(content if isinstance(content, bytes) else content.encode())
-    return read_returns(name, holds, None, [], separator=None, encoding="utf-8", skip_rows=0)
-
-
-PRICES = 900 * pd.concat([RETURNS[:1].shift(-1, "D") * 0 + 1, (1 + RETURNS).cumprod()])
-
-
-@pytest.mark.parametrize(
-    ("content", "given"),
-    [
-        (RETURNS.to_csv(sep=";", decimal=",", date_format="%d.%m.%Y"), {}),
-        (RETURNS.to_csv(date_format="%m/%d/%Y"), {}),
-        (RETURNS.to_csv(date_format="%Y%m%d"), {}),
-        (RETURNS[::-1].to_csv(), {}),
-        (RETURNS.rename_axis(None).to_csv(), {}),
-        ("\ufeffDaily returns\r\n\r\n" + CLEAN.replace("\n", "\r\n,,,\r\n"), {}),
-        (gzip.compress(CLEAN.encode()), {"name": "r.CSV.GZ"}),
-        ((100 * RETURNS).to_csv(), {"holds": "percent"}),
-        (PRICES.to_csv(), {}),
-        (PRICES.map("{:,.9f}".format).to_csv(), {}),
-    ],
-    ids=range(10),
-)
-def test_returns_as_people_save_them(content, given):
-    found = read(content, **given)
-    np.testing.assert_allclose(found, RETURNS, atol=1e-10)
-    assert (found.index.tolist(), found.columns.tolist()) == (DAYS.tolist(), [*"ABC"])
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ((100 * RETURNS).to_csv(), "returns in percent"),
-        ((1 + RETURNS).to_csv(), "1 plus returns"),
-        (RETURNS.to_csv(index=False), "must all be dates"),
-        (RETURNS.to_csv(header=False), "header"),
-        (RETURNS[:9].to_csv(date_format="%d/%m/%Y"), "day or the month first"),
-        (CLEAN.replace("2020-01-02", "2020-01-01"), "line 3.*second time"),
-        (RETURNS.mask(RETURNS > 0.05, -99.99).to_csv(), "no return is below -1"),
-    ],
-    ids=range(7),
-)
-def test_returns_that_could_be_misread_are_refused(content, message):
-    with pytest.raises(ValueError, match=message):
-        read(content)

@@ -1,6 +1,7 @@
 """The mean-CVaR portfolio, rebalanced along a file of returns or prices."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from kerneldro.studies.base import Study
 
 def equal_shares(loss: Loss, data: Array) -> Array:
     return np.full(data.shape[1], 1 / data.shape[1])
+
+
+def turnover(old: Mapping[str, float], new: Mapping[str, float]) -> float:
+    return sum(abs(new.get(asset, 0) - old.get(asset, 0)) for asset in {**new, **old})
 
 
 class Backtest(Study):
@@ -82,8 +87,13 @@ class Backtest(Study):
         return np.asarray(usable)
 
     def _outcomes(self, theta: Array, rows: Array) -> dict[str, Array]:
-        returns = rows @ theta[:-1]
+        """The assets are bought once, so their weights drift with their returns."""
+        wealth = np.cumprod(1 + rows, axis=0) @ theta[:-1]
         if self._held is not None:
-            new, old = self.decision(theta), self._held
-            returns[0] -= self.cost * sum(abs(new.get(k, 0) - old.get(k, 0)) for k in new | old)
-        return {"return": returns}
+            wealth *= 1 - self.cost * turnover(self._held, self.decision(theta))
+        before = np.append(1.0, wealth[:-1])
+        return {"return": np.divide(wealth, before, np.ones(len(rows)), where=before != 0) - 1}
+
+    def _carried(self, theta: Array, rows: Array) -> dict[str, float]:
+        holdings = theta[:-1] * np.prod(1 + rows, axis=0)
+        return self.decision(np.append(holdings / (holdings.sum() or 1.0), theta[-1]))

@@ -118,6 +118,10 @@ class Study(ABC):
         """What a forward study records for each test row, besides its loss."""
         return {}
 
+    def _carried(self, theta: Array, rows: Array) -> dict[str, float]:
+        """What the decision has become after a forward study's test rows, if they change it."""
+        return {}
+
 
 def overrides(kind: type[Study], name: str) -> bool:
     own = getattr(kind, name)

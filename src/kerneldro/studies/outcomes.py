@@ -10,8 +10,9 @@ import pandas as pd
 from kerneldro.checks import Array
 from kerneldro.limits import tail_mean
 from kerneldro.reporting import errors
+from kerneldro.studies.backtest import turnover
 from kerneldro.studies.pooling import Pool
-from kerneldro.studies.scoring import BY_ROW, DECISION
+from kerneldro.studies.scoring import BY_ROW, CARRIED, DECISION
 
 
 def _by_row(trials: pd.DataFrame) -> pd.DataFrame:
@@ -41,7 +42,9 @@ def backtest(jobs: pd.DataFrame, **names: Any) -> pd.DataFrame:
     for series, trials in pool.every_series():
         rows, first = _by_row(trials), trials[trials["seed"] == trials["seed"].min()]
         returns, wealth = rows["return"].to_numpy(), np.append(1.0, rows["wealth"])
-        shares = first.dropna(subset=BY_ROW).sort_values("trial").filter(like=DECISION).fillna(0)
+        done = first.dropna(subset=BY_ROW).sort_values("trial")
+        shares = done.filter(like=DECISION).fillna(0).rename(columns=lambda c: c[len(DECISION) :])
+        trades = map(turnover, map(json.loads, done[CARRIED]), shares[1:].to_dict("records"))
         overlap, year = series["n"] / trials["test_horizon"].max(), math.sqrt(series["periods"])
         ratio, influence = _sharpe(returns)
         measures = {
@@ -53,7 +56,7 @@ def backtest(jobs: pd.DataFrame, **names: Any) -> pd.DataFrame:
             * errors.of_windows(influence.reshape(len(shares), -1).mean(axis=1), overlap),
             "cvar": tail_mean(-returns, series["alpha"]),
             "drawdown": (1 - wealth / np.maximum.accumulate(wealth)).max(),
-            "turnover": shares.diff().abs().iloc[1:].sum(axis=1).mean(),
+            "turnover": pd.Series(trades, dtype=float).mean(),
         }
         found.append(series | measures)
     return pool.labelled(pd.DataFrame(found))

@@ -18,6 +18,8 @@ from kerneldro.studies.task import Rows
 DECISION, METRIC, LESS_ERM, ON_TABLE = "decision: ", "metric: ", "less erm: ", "table_"
 #: A column of a forward study's jobs, with each test row's date and outcomes as JSON.
 BY_ROW = "test_rows"
+#: Another, with the decision as those rows leave it, such as a portfolio's drifted weights.
+CARRIED = "test_end"
 #: Whether the decision breaks any limit on the test rows.
 BROKEN = "is_broken"
 
@@ -106,4 +108,6 @@ def details(study: Study, sample: Sample, theta: Array, score: Score) -> Row:
         outcomes = {"loss": score.losses, **study._outcomes(theta, sample.test.points)}
         listed = {name: each.tolist() for name, each in outcomes.items()}
         columns[BY_ROW] = json.dumps({"date": sample.dates, **listed})
+        if carried := study._carried(theta, sample.test.points):
+            columns[CARRIED] = json.dumps(carried)
     return columns

@@ -6,7 +6,7 @@ import pandas as pd
 
 from kerneldro.numerics.tolerances import FLOOR
 from kerneldro.studies.pooling import Pool, standard_error
-from kerneldro.studies.scoring import BROKEN, BY_ROW, DECISION, METRIC, difference
+from kerneldro.studies.scoring import BROKEN, BY_ROW, CARRIED, DECISION, METRIC, difference
 
 ERRORS = {"se": "risk", "minus_erm_se": "minus_erm", "value_se": "value"}
 
@@ -56,7 +56,7 @@ def summarise(jobs: pd.DataFrame, **names: Any) -> dict[str, pd.DataFrame]:
     means = means.rename(columns=lambda name: name.removeprefix(DECISION))
     decisions = means.rename_axis(columns="entry").stack().rename("mean_entry").reset_index()
     return {
-        "trials": pool.jobs.drop(columns=BY_ROW, errors="ignore"),
+        "trials": pool.jobs.drop(columns=[BY_ROW, CARRIED], errors="ignore"),
         "summary": pool.labelled(_pooled(pool, rows, "radius")),
         "chosen": pool.labelled(_chosen(pool)),
         "decisions": pool.labelled(decisions),

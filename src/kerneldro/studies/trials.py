@@ -149,7 +149,8 @@ class Rebalancing:
         self.study.hold(self._held.get(series), self.samples.horizon)
         yield (trial := Trial(self.study, self.samples(index), self.method, None))
         if trial.last_theta is not None:
-            self._held[series] = self.study.decision(trial.last_theta)
+            assert trial.sample.test is not None
+            self._held[series] = self.study._carried(trial.last_theta, trial.sample.test.points)
 
 
 def best_risk(samples: Simulation | Splitter) -> float | None:

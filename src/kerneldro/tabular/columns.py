@@ -27,6 +27,14 @@ def _plain(words: pd.Series, decimal: str) -> pd.Series:
     return words.str.fullmatch(rf"[-+−]?([0-9]+{mark}?[0-9]*|{mark}[0-9]+)(e[-+−]?[0-9]+)?")
 
 
+def is_words(cells: pd.Series) -> bool:
+    """True if it has text, and no cell that is a number or a spreadsheet's failed formula."""
+    words = cells.str.casefold()
+    words = words[~words.isin(MISSING_NUMBER)]
+    is_number = words.str.fullmatch(_DRESSED) | words.str.match(r"[#=]|[-+]?inf")
+    return bool(len(words) and not is_number.any())
+
+
 def ungrouped(cells: pd.Series, notes: Notes) -> pd.Series:
     """Without the marks between groups of digits, if some number shows them to be no decimal's."""
     given = cells[~cells.str.casefold().isin(MISSING_NUMBER)]

@@ -1,10 +1,14 @@
 """A compressed file, a workbook or a Parquet file, as the text of a CSV file."""
 
+import csv
 import gzip
+import io
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -35,17 +39,34 @@ def _workbook(file: Path, most: int) -> str:
     with zipfile.ZipFile(file) as archive:
         if sum(each.file_size for each in archive.infolist()) > XML_FACTOR * most:
             raise TooLargeError
-    sheets = pd.read_excel(
-        file, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-    )
-    filled = {name: sheet for name, sheet in sheets.items() if not sheet.empty}
+    from openpyxl import load_workbook
+
+    # pandas would read #DIV/0!, and a formula that was never worked out, as empty cells.
+    with (
+        closing(load_workbook(file, read_only=True, data_only=True)) as values,
+        closing(load_workbook(file, read_only=True)) as formulas,
+    ):
+        sheets = {each.title: _sheet(each, formulas[each.title]) for each in values.worksheets}
+    filled = [name for name, text in sheets.items() if text.strip(',"\n')]
     if len(filled) > 1:
         raise ValueError(
             f"it must have one sheet with cells, and has {', '.join(map(repr, filled))}"
         )
-    return "".join(
-        sheet.to_csv(header=False, index=False, lineterminator="\n") for sheet in filled.values()
-    )
+    return "".join(sheets[name] for name in filled)
+
+
+def _sheet(values: Any, formulas: Any) -> str:
+    values.reset_dimensions(), formulas.reset_dimensions()  # Some programs state them wrongly.
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    for row, written in zip(values.rows, formulas.rows, strict=True):
+        for cell, source in zip(row, written, strict=True):
+            if source.data_type == "f" and cell.value is None and cell.data_type == "n":
+                raise ValueError(
+                    f"cell {source.coordinate} has a formula with no stored value. Open the "
+                    "workbook in a spreadsheet program, and save it again."
+                )
+        writer.writerow(cell.value for cell in row)
+    return text.getvalue()
 
 
 def _parquet(file: Path, most: int) -> str:
@@ -84,6 +105,7 @@ def unpacked(path: str, file: Path, most: int) -> bytes | str:
         ValueError,
         KeyError,
         RuntimeError,
+        SyntaxError,  # Broken XML.
         zipfile.BadZipFile,
         zlib.error,
     ) as error:

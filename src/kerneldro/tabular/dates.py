@@ -1,0 +1,69 @@
+"""Find and read a table's column of dates."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+DATE_FORMATS = (
+    "ISO8601", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y",
+    "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %b %Y",
+)  # fmt: skip
+
+
+def readings(texts: pd.Series) -> list[pd.DatetimeIndex]:
+    """The different ways in which all of them are dates. A time zone's own clock counts."""
+    texts = texts.str.replace(r"(?<=:\d\d)(\.\d+)? ?(Z|[-+]\d\d(:?\d\d)?)$", r"\1", regex=True)
+    # As ISO 8601, six digits would be a year and a month and a day.
+    forms = ("%Y%m",) if texts.str.fullmatch(r"\d{6}").all() else DATE_FORMATS
+    found: list[pd.DatetimeIndex] = []
+    for form in forms if texts.str.match(r".*\d{4}|\d+\D+\w+\D+\d").all() else ():
+        with suppress(ValueError):
+            dates = pd.DatetimeIndex(pd.to_datetime(texts, format=form))
+            dates = _in_their_centuries(dates) if "%y" in form else dates
+            found += [] if any(map(dates.equals, found)) else [dates]
+    return found
+
+
+def _in_their_centuries(dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """For years of two digits: each is near its neighbours, and the last is not in the future."""
+    years = np.unwrap(dates.year.to_numpy(), period=100).astype(int)
+    years += (pd.Timestamp.today().year + 1 - years.max()) // 100 * 100
+    return pd.DatetimeIndex([date.replace(year=y) for date, y in zip(dates, years, strict=True)])
+
+
+def date_column(cells: pd.DataFrame) -> int:
+    """The place of the first column that is mostly dates, or else 0."""
+    for place in range(cells.shape[1]):
+        some = cells.iloc[:: 1 + len(cells) // 9, place]
+        # After the first column, a number is an asset's unless it is written as 20240131.
+        if place and some.str.fullmatch(r"(?!(19|20)\d{4}(\d\d)?$)[-+]?\d*[.,]?\d*").any():
+            continue
+        if np.mean([bool(readings(pd.Series([text]))) for text in some]) > 0.5 and not (
+            is_row_numbers(cells.iloc[:, place])
+        ):
+            return place
+    return 0
+
+
+def is_row_numbers(cells: pd.Series) -> bool:
+    """As pandas and R save them, or as people number their rows."""
+    if not cells.str.fullmatch(r"\d{1,6}").all():
+        return False
+    numbers = cells.astype(int).to_numpy()
+    is_unnamed = cells.name in ("", "Unnamed: 0") and not readings(cells)
+    return bool(is_unnamed or (numbers[0] <= 1 and (np.diff(numbers) == 1).all()))
+
+
+def read_dates(cells: pd.Series) -> pd.DatetimeIndex:
+    found, path = readings(cells), cells.index[0][0]
+    ordered = [d for d in found if d.is_monotonic_increasing or d.is_monotonic_decreasing]
+    if len(found := ordered or found) != 1:
+        fault = "can be read with the day or the month first" if found else "must all be dates"
+        odd = next((each for each in cells.items() if not readings(pd.Series([each[1]]))), None)
+        (_, line, _), text = odd or next(iter(cells.items()))
+        raise ValueError(
+            f"{path}, line {line} has {text!r}. The cells of that column {fault}: write them as "
+            "2020-01-31."
+        )
+    return found[0]
