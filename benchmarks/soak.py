@@ -20,7 +20,7 @@ from kerneldro.solvers import search
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from soak import ambiguity, decisions, driver, own_losses, whole_box
+from soak import ambiguity, decisions, driver, large_numbers, own_losses, whole_box
 
 HANG_SECONDS = 20
 
@@ -30,6 +30,8 @@ def run_one(options: argparse.Namespace, seed: int) -> driver.Outcome:
     try:
         if options.ambiguity:
             return ambiguity.run(seed)
+        if options.large_numbers:
+            return large_numbers.run(seed)
         if options.decisions:
             return decisions.run(seed)
         if options.whole_box:
@@ -78,6 +80,9 @@ def main() -> None:
     parser.add_argument(
         "--ambiguity", action="store_true", help="groups, own balls, costs and bandwidths"
     )
+    parser.add_argument(
+        "--large-numbers", action="store_true", help="offsets, big M and large rows"
+    )
     options = parser.parse_args()
     seeds, outcomes = range(options.first_seed, options.first_seed + options.solves), []
     if options.whole_box or options.own_losses:
@@ -92,7 +97,7 @@ def main() -> None:
                     flush=True,
                 )
     wins = Counter(name for each in outcomes for name in each.winners)
-    for name in [*(kind.__name__ for kind in search.AUTOMATIC), *search.LAST_RESORTS]:
+    for name in [*(kind.__name__ for kind in search.AUTOMATIC), *search.LAST_RESORTS] * bool(wins):
         print(f"{name:<25}{wins[name]:>7,}")
     for name, has_codes in [("plain", False), ("with codes", True)]:
         if some := [each for each in outcomes if ("missing codes" in each.case) == has_codes]:

@@ -10,12 +10,13 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from kerneldro import given_losses
-from kerneldro.balls.base import Ball, Centre, Region
+from kerneldro.balls.base import Ball, Region
 from kerneldro.checks import (
     Array,
     as_vector,
     fraction,
     non_negative,
+    numbered_as,
     positive,
 )
 from kerneldro.limits import RiskLimit
@@ -57,7 +58,7 @@ def solve(
     solver
         "auto", or a CVXPY solver's name.
     sample_weight
-        Shape (n,). It makes the ball's centre non-uniform.
+        Shape (n,). It makes the ball's centre non-uniform. A weight of 0 drops its row.
     tol
         The gap is at most this times the size of the value; or, if losses can be negative, times
         their mean size at ERM's solution. A named solver, a `ConvexLoss` or a risk limit may use
@@ -203,6 +204,7 @@ def worst_weights(
     ----------
     losses
         One for each row of `points`, and then one for each of the ball's `extra_support`.
+        A Series is matched by its index to labelled `points`, `sample_weight` and groups.
     ball
         Any on a finite support.
     points
@@ -254,17 +256,16 @@ def _solve(
     progress: bool,
     time_limit: float | None,
 ) -> list[Solution]:
-    support, centre = request.support()
-    loss, fixed, back = request.loss.restated(theta, support)
+    loss, fixed, back = request.loss.restated(theta, request.rows)
     # An infinite limit is only reported.
     limits = [each for each in request.limits if theta is None and each.limit < NO_LIMIT]
-    by_cuts = fixed is None and (bool(limits) or loss.needs_cuts(support))
+    by_cuts = fixed is None and (bool(limits) or loss.needs_cuts(request.rows))
     backend, tol = _backend(solver, by_cuts), None if tol is None else fraction("tol", tol)
     rising, solutions = sorted(set(radii)), {}
     so_far = SoFar(loss, fixed, rising[-1] if rising else 0.0, back=back)
     seconds = None if time_limit is None else positive("time_limit", time_limit)
-    with limited(so_far, progress, seconds):
-        for region, stage in _stages(request, support, centre, rising):
+    with limited(so_far, progress, seconds), numbered_as(request.used):
+        for region, stage in _stages(request, rising):
             so_far.region, so_far.radius, so_far.problem = region, stage[0], None
             if region.is_estimated:
                 so_far.least = -math.inf  # A smaller radius need not bound the user's own set.
@@ -276,21 +277,18 @@ def _solve(
                 report(f"radius {so_far.radius:g}")
                 found = next(solved)
                 so_far.least = found.lower_bound if found.lower_bound_proved else so_far.least
-                solutions[so_far.radius] = _as_asked(found, request, region, back)
+                solutions[so_far.radius] = _as_asked(
+                    request.on_all_rows(found), request, region, back
+                )
     return [solutions[radius] for radius in radii]
 
 
-def _stages(
-    request: Request, support: Array, centre: Array, rising: list[float]
-) -> Iterator[tuple[Region, list[float]]]:
+def _stages(request: Request, rising: list[float]) -> Iterator[tuple[Region, list[float]]]:
     """Each region, and the radii that it serves."""
-    ball, positives = request.ball, [each for each in rising if each]
-    if 0 in rising:
-        yield Centre(support, centre), [0.0]
-    if ball is not None and ball.is_nested and positives:
-        yield ball.bind(support, centre, len(request.rows)), positives
-    elif ball is not None:
-        yield from ((ball.at(r).bind(support, centre, len(request.rows)), [r]) for r in positives)
+    stages = [[radius] for radius in rising]
+    if request.ball is not None and request.ball.is_nested:
+        stages = [[each for each in rising if not each], [each for each in rising if each]]
+    return ((request.region(stage[0]), stage) for stage in stages if stage)
 
 
 def _as_asked(
@@ -303,9 +301,8 @@ def _as_asked(
     reached, known = [], iter(found.limits)
     for limit in request.limits:
         is_known = found.limits and limit.limit < NO_LIMIT
-        reached.append(
-            next(known) if is_known else Risk(limit, region).worst(theta, found.radius).value
-        )
+        risk = Risk(limit.measure(request.rows.shape[1]), region)
+        reached.append(next(known) if is_known else risk.worst(theta, found.radius).value)
     names = None if columns is None else request.loss.theta_names(columns)
     return replace(found, theta=theta, limits=tuple(reached), _columns=columns, _names=names)
 

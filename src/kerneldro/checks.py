@@ -1,7 +1,8 @@
 """Turn a caller's arguments into clean values, or say what is wrong with them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,6 +16,28 @@ Index = NDArray[np.intp]
 LARGEST_ENTRY = 1e100
 #: A sparse matrix is filled in, and then takes 400 MB.
 MOST_SPARSE_ENTRIES = 50_000_000
+
+
+class RowError(ValueError):
+    """It may blame one row, whose number then takes the place of "{row}" in the message."""
+
+    def __init__(self, message: str, row: int | None = None) -> None:
+        super().__init__(message)
+        self.row = row
+
+    def __str__(self) -> str:
+        return str(self.args[0]).replace("{row}", f"row {self.row} (counting from 0)")
+
+
+@contextmanager
+def numbered_as(numbers: Index) -> Iterator[None]:
+    """For work on some of the rows: an error gives its row's number among them all."""
+    try:
+        yield
+    except RowError as error:
+        if error.row is not None and error.row < len(numbers):
+            error.row = int(numbers[error.row])
+        raise
 
 
 def _filled(name: str, values: Any) -> Any:

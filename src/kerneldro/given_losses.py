@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.base import NO_CHOICE, Ball, Centre
+from kerneldro.balls.base import NO_CHOICE, Ball
 from kerneldro.balls.convex import ConvexBall
 from kerneldro.checks import Array, as_points, fraction
+from kerneldro.labels import index_of, order
 from kerneldro.losses.base import FixedTheta, Loss, Objective
 from kerneldro.numerics.tolerances import TOL
 from kerneldro.request import Request
@@ -36,6 +37,7 @@ def solve(
     given: Any, ball: Ball, radius: float, points: Any, weights: Any, tol: float | None
 ) -> Solution:
     losses = as_points("losses", given, columns=1)[:, 0]
+    index = index_of(given)
     if getattr(ball, "domain", "support") != "support":
         raise ValueError(
             "given losses say nothing of other points, so the ball needs domain='support'. To move "
@@ -44,19 +46,21 @@ def solve(
     rows, loss = points, GivenLosses(getattr(ball, "label_cost", None) is not None)
     if points is None:
         ball, rows = _without_rows(ball), np.zeros(len(losses))
-    request = Request.of(loss, rows, ball, weights, ())
-    assert request.ball is not None
-    support, centre = request.support()
-    if len(losses) != len(support):
-        extra = ", with the ball's extra_support" * (len(support) > len(request.rows))
-        raise ValueError(f"there are {len(losses):,} losses, but {len(support):,} points{extra}")
+    request = Request.of(loss, rows, ball, weights, (), index and index[: len(rows)])
+    count, extra = len(request.rows), len(request.extra)
+    if len(losses) != count + extra:
+        raise ValueError(
+            f"there are {len(losses):,} losses, but {count + extra:,} points"
+            + ", with the ball's extra_support" * bool(extra)
+        )
+    own = losses[:count][order("losses", index and index[:count], index_of(points))]
+    losses = np.append(own[request.used], losses[count:] if radius else [])
     tol = TOL if tol is None else fraction("tol", tol)
-    region = (
-        request.ball.bind(support, centre, len(request.rows)) if radius else Centre(support, centre)
-    )
+    region = request.region(radius)
     region.aim_for(tol, radius)
-    fixed = FixedTheta(loss, NO_CHOICE, region.kept(losses)[None, None])
+    fixed = FixedTheta(loss, NO_CHOICE, losses[None, None])
     found = next(solve_rising(Problem(fixed, region, tol, None), [radius], "auto"))
+    found = request.on_all_rows(found)
     return replace(found, support=None) if points is None else found
 
 

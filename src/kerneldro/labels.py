@@ -3,6 +3,8 @@
 import copy
 from collections import Counter
 from collections.abc import Mapping
+from itertools import combinations
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -25,17 +27,20 @@ def labels_of(value: Any) -> Labels | None:
     return list(value) if isinstance(value, Mapping) else columns_of(value) or index_of(value)
 
 
-def _is_default(labels: Labels) -> bool:
-    return labels == list(range(len(labels)))
+def _counts_by_position(labels: Labels, names: Labels) -> bool:
+    """One side is 0, 1, 2, …, and no integer on the other side says otherwise."""
+    return any(
+        one == list(range(len(one)))
+        and all(name == place for place, name in enumerate(other) if isinstance(name, Integral))
+        for one, other in [(labels, names), (names, labels)]
+    )
 
 
 def order(what: str, labels: Labels | None, names: Labels | None) -> Index | slice:
-    """The place among `labels` of each name. With none or default ones, position counts."""
-    if labels is None or names is None or labels == names or _is_default(labels):
+    """The place among `labels` of each name. If either side has no labels, position counts."""
+    if labels is None or names is None or labels == names or _counts_by_position(labels, names):
         return slice(None)
     given, wanted = Counter(labels), Counter(names)
-    if _is_default(names) and given != wanted:
-        return slice(None)
     faults = {
         "lacks": [name for name in wanted if name not in given],
         "has the unknown": [name for name in given if name not in wanted],
@@ -60,7 +65,7 @@ def in_order(what: str, value: Any, names: Labels | None, last: float | None = N
     if (labels := labels_of(value)) is None or names is None:
         return value
     array = np.asarray(list(value.values()) if isinstance(value, Mapping) else value)
-    if last is None or names[-1] in labels or _is_default(labels):
+    if last is None or names[-1] in labels or _counts_by_position(labels, names):
         return array[..., order(what, labels, names)]
     found = array[..., order(what, labels, names[:-1])]
     return np.concatenate([found, np.full((*found.shape[:-1], 1), last)], axis=-1)
@@ -85,8 +90,8 @@ class ByName:
     def matched(self, columns: Labels | None) -> Self:
         """The same, with those arrays in the order of the data's columns."""
         if columns is None:
-            own = [each for each in self._labels.values() if not _is_default(each)]
-            if any(each != own[0] for each in own):
+            pairs = combinations(self._labels.values(), 2)
+            if any(one != other and not _counts_by_position(one, other) for one, other in pairs):
                 raise ValueError(
                     f"the labels of {' and '.join(self._labels)} differ, and the data has none to "
                     "match them to. Give the data as a DataFrame."

@@ -2,13 +2,15 @@
 
 import math
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kerneldro.checks import Array, positive
 from kerneldro.labels import ByName
 from kerneldro.losses.base import Loss
+from kerneldro.losses.decisions import MeanCVaR
+from kerneldro.losses.piecewise import PiecewiseLinear
 from kerneldro.numerics.tolerances import LIMIT_SLACK
 from kerneldro.printing import PrintsAsCall
 
@@ -21,8 +23,9 @@ class RiskLimit(PrintsAsCall, ByName):
     Parameters
     ----------
     g
-        A loss of the same θ and the same rows. Any bounds and constraints of its own hold too. With
-        `MeanCVaR`, it may read the shares alone.
+        A loss of the same θ and the same rows. Bounds and constraints that you gave it hold too. If
+        the objective is a `MeanCVaR`, g may read the shares alone. If g is a `MeanCVaR`, it has a τ
+        of its own.
     limit
         In g's units.
     tail
@@ -54,22 +57,68 @@ class RiskLimit(PrintsAsCall, ByName):
         self.g, self.limit, self.tail = g, float(limit), positive("tail", tail)
         if self.tail > 1:
             raise ValueError(f"tail is a share of the outcomes, so at most 1; got {tail!r}")
+        if isinstance(g, MeanCVaR) and g.cost:
+            raise ValueError("a RiskLimit's g takes no trading cost; write it as a ConvexLoss")
+        if isinstance(g, MeanCVaR) and self.tail < 1:
+            raise ValueError("a MeanCVaR has its own tail, alpha, so leave the RiskLimit's at 1")
+
+    def measure(self, columns: int) -> "RiskMeasure":
+        """What is limited, for rows with this many columns."""
+        g = self.g
+        if isinstance(g, MeanCVaR):
+            if g.alpha == 1:
+                return RiskMeasure(_portfolio_loss(columns, 1 + g.weight), self.limit)
+            return RiskMeasure(_portfolio_loss(columns, 1.0), self.limit, g.alpha, 1.0, g.weight)
+        return RiskMeasure(g, self.limit, self.tail)
+
+
+def _portfolio_loss(assets: int, factor: float) -> Loss:
+    return PiecewiseLinear(lambda shares, returns: [-factor * (returns @ shares)], assets)
+
+
+class RiskMeasure(NamedTuple):
+    """mean_weight·E l + tail_weight·CVaR(l), where the CVaR is the mean of the worst share `tail`.
+
+    That is the least over τ of E `integrand`(l, τ). With a tail of 1 it is the mean of l, and the
+    weights keep their defaults.
+    """
+
+    loss: Loss
+    limit: float = math.inf
+    tail: float = 1.0
+    mean_weight: float = 0.0
+    tail_weight: float = 1.0
+
+    @property
+    def steepest(self) -> float:
+        """The integrand's largest slope in the loss."""
+        return self.mean_weight + self.tail_weight / self.tail
+
+    def integrand(self, losses: Array, threshold: float) -> Array:
+        if self.tail == 1:
+            return losses
+        beyond = threshold + np.maximum(losses - threshold, 0) / self.tail
+        return self.mean_weight * losses + self.tail_weight * beyond
 
     def entries(self, theta: Any, points: Array) -> Any:
-        """Those of θ that g reads."""
-        size = self.g.theta_size(points.shape[1])
+        """Those of θ that the loss reads."""
+        size = self.loss.theta_size(points.shape[1])
         return theta if size == theta.size else theta[:size]
 
-    def values(self, theta: Array, points: Array) -> Array:
-        return self.g.values(self.entries(theta, points), points)
+    def losses(self, theta: Array, points: Array) -> Array:
+        return self.loss.values(self.entries(theta, points), points)
 
-    def excess(self, values: Array, weights: Array | None = None) -> float:
-        """By how much these values of g break the limit: 0 if they meet it, to round-off."""
-        excess = tail_mean(values, self.tail, weights) - self.limit
-        return 0.0 if excess <= self.slack(values) else excess
+    def of(self, losses: Array, weights: Array | None = None) -> float:
+        mean, cvar = np.average(losses, weights=weights), tail_mean(losses, self.tail, weights)
+        return float(self.mean_weight * mean + self.tail_weight * cvar)
 
-    def slack(self, values: Array) -> float:
-        return LIMIT_SLACK * float(np.abs(values).mean())
+    def excess(self, losses: Array, weights: Array | None = None) -> float:
+        """By how much these losses break the limit: 0 if they meet it, to round-off."""
+        excess = self.of(losses, weights) - self.limit
+        return 0.0 if excess <= self.slack(losses) else excess
+
+    def slack(self, losses: Array) -> float:
+        return LIMIT_SLACK * (self.mean_weight + self.tail_weight) * float(np.abs(losses).mean())
 
 
 class ImpossibleLimitError(ValueError):

@@ -1,16 +1,18 @@
 """The arguments of a solve, checked, and matched to the data's labels."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.balls.base import Ball
-from kerneldro.checks import Array, as_distribution, as_points
+from kerneldro.balls.base import Ball, Centre, Region
+from kerneldro.checks import Array, Index, as_distribution, as_points
 from kerneldro.labels import Labels, columns_of, in_order, index_of
 from kerneldro.limits import RiskLimit, as_risk_limits
 from kerneldro.losses.base import Loss
 from kerneldro.losses.decisions import MeanCVaR
+from kerneldro.solution import Solution
 
 
 class Request(NamedTuple):
@@ -20,18 +22,30 @@ class Request(NamedTuple):
     weights: Array
     limits: list[RiskLimit]
     columns: Labels | None
+    #: The ball's extra support, which may have no rows.
+    extra: Array
 
     @classmethod
     def of(
-        cls, loss: Loss, data: ArrayLike, ball: Ball | None, sample_weight: Any, subject_to: Any
+        cls,
+        loss: Loss,
+        data: ArrayLike,
+        ball: Ball | None,
+        sample_weight: Any,
+        subject_to: Any,
+        index: Labels | None = None,
     ) -> "Request":
+        """`index` labels the rows, if the data does not."""
         if not isinstance(loss, Loss):
             raise ValueError(f"loss must be a loss such as SquaredError(); got {loss!r}")
         rows, columns = as_points("data", data), columns_of(data)
+        index, extra = index_of(data) or index, rows[:0]
         if sample_weight is not None:
-            sample_weight = in_order("sample_weight", sample_weight, index_of(data))
+            sample_weight = in_order("sample_weight", sample_weight, index)
         if ball is not None:
-            ball = checked_ball(ball).matched(columns).suited_to(loss).placed(rows, index_of(data))
+            ball = checked_ball(ball).matched(columns).suited_to(loss).placed(rows, index)
+            if ball.extra_support is not None:
+                extra = as_points("extra_support", ball.extra_support, rows.shape[1])
         request = cls(
             loss.matched(columns),
             rows,
@@ -39,8 +53,11 @@ class Request(NamedTuple):
             as_distribution("sample_weight", sample_weight, len(rows)),
             [each.matched(columns) for each in as_risk_limits(subject_to)],
             columns,
+            extra,
         )
         request._check("data", rows)
+        if len(extra):
+            request._check("extra_support", extra)
         for limit in request.limits:
             _check_limit(limit, loss, rows.shape[1])
         return request
@@ -51,15 +68,33 @@ class Request(NamedTuple):
         if self.ball is not None:
             self.ball.check(self.loss, name, points)
 
-    def support(self) -> tuple[Array, Array]:
-        """The rows and then any extra support, and the centre's weights on them."""
+    @property
+    def used(self) -> Index:
+        """The rows of positive weight. No ball sees the others."""
+        return np.flatnonzero(self.weights)
+
+    def region(self, radius: float) -> Region:
+        """The ball around the rows that are used. If it is nested, any radius above 0 will do."""
+        used, ball = self.used, self.ball
         support, centre = self.rows, self.weights
-        if self.ball is not None and self.ball.extra_support is not None:
-            extra = as_points("extra_support", self.ball.extra_support, support.shape[1])
-            self._check("extra_support", extra)
-            support, centre = np.vstack([support, extra]), np.append(centre, np.zeros(len(extra)))
+        if len(used) < len(support):
+            support, centre, ball = support[used], centre[used], ball and ball.on_rows(used)
+        if radius and len(self.extra):
+            support = np.vstack([support, self.extra])
+            centre = np.append(centre, np.zeros(len(self.extra)))
         support.flags.writeable = False  # Every solution on a path shares it.
-        return support, centre
+        return ball.at(radius).bind(support, centre) if ball and radius else Centre(support, centre)
+
+    def on_all_rows(self, found: Solution) -> Solution:
+        """With a weight of 0 on each given point that its region did not have."""
+        used, unseen = self.used, self.extra[: 0 if found.radius else None]
+        if found.support is None or (len(used) == len(self.rows) and not len(unseen)):
+            return found
+        assert found.weights is not None
+        own, others = np.split(found.weights, [len(used)])
+        weights = [np.bincount(used, own, len(self.rows)), np.zeros(len(unseen)), others]
+        support = np.vstack([self.rows, unseen, found.support[len(used) :]])
+        return replace(found, support=support, weights=np.concatenate(weights))
 
 
 def checked_ball(ball: Ball) -> Ball:
@@ -72,5 +107,3 @@ def _check_limit(limit: RiskLimit, loss: Loss, columns: int) -> None:
     own, size = limit.g.theta_size(columns), loss.theta_size(columns)
     if own not in (size, size - isinstance(loss, MeanCVaR)):
         raise ValueError(f"a RiskLimit's g has a theta of length {own}, but the loss's has {size}")
-    if isinstance(limit.g, MeanCVaR) and limit.g.cost:
-        raise ValueError("a RiskLimit's g takes no trading cost; write it as a ConvexLoss")

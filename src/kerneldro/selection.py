@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,15 +21,17 @@ from kerneldro.checks import (
     as_vector,
     count,
     fraction,
+    numbered_as,
     one_of,
+    positive,
 )
-from kerneldro.limits import ImpossibleLimitError, RiskLimit
+from kerneldro.limits import ImpossibleLimitError, RiskLimit, RiskMeasure
 from kerneldro.losses.base import Loss
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.numerics.tolerances import SAME_ROW
 from kerneldro.request import Request, checked_ball
-from kerneldro.solution import Solution
+from kerneldro.solution import Solution, TimeLimitError
 from kerneldro.splitting import Split
 
 METHODS = ("cv", "holdout", "bootstrap")
@@ -104,7 +108,8 @@ def choose_radius(
         out together, or for the bootstrap, on each resample's. If none does, the nearest is chosen,
         with a warning.
     options
-        `solver`, `tol`, `time_limit` and `progress`, for `solve_path`.
+        `solver`, `tol` and `progress`, for `solve_path`; and `time_limit`, for all the solves
+        together.
 
     Returns
     -------
@@ -129,7 +134,7 @@ def choose_radius(
     rule = Rule(method, folds, holdout, reliability, resamples)
     request = Request.of(loss, data, checked_ball(ball), sample_weight, subject_to)
     rows, weights = request.rows, request.weights
-    used = np.flatnonzero(weights)
+    used, solve = request.used, _within(options.pop("time_limit", None))
     if splits is None:
         own = rule.splits(rows[used, -1] * loss.has_labels, rng)
         pairs: Iterable[Split] = ((used[a], used[b]) for a, b in own)
@@ -144,7 +149,8 @@ def choose_radius(
             "sample_weight": weights[fitted],
             "subject_to": request.limits,
         }
-        return solve_path(request.loss, rows[fitted], request.ball.on_rows(fitted), radii, **given)
+        with numbered_as(fitted):
+            return solve(request.loss, rows[fitted], request.ball.on_rows(fitted), radii, **given)
 
     scores = rule.scores(decide, candidates, request.loss, request.limits, rows, weights, pairs)
     radius = rule.best(candidates, scores)
@@ -161,8 +167,24 @@ def choose_radius(
             stacklevel=2,
         )
     given: dict[str, Any] = options | {"sample_weight": sample_weight, "subject_to": subject_to}
-    (solution,) = solve_path(loss, data, ball, [radius], **given)
+    (solution,) = solve(loss, data, ball, [radius], **given)
     return RadiusChoice(radius, solution, candidates, scores.main)
+
+
+def _within(time_limit: float | None) -> Callable[..., list[Solution]]:
+    """`solve_path`, with one time limit for all its calls from now on."""
+    if time_limit is None:
+        return solve_path
+    deadline = time.monotonic() + positive("time_limit", time_limit)
+
+    def solve(*arguments: Any, **options: Any) -> list[Solution]:
+        # The bounds of a solve on some of the rows say nothing of the whole problem.
+        with suppress(TimeLimitError):
+            if (left := deadline - time.monotonic()) > 0:
+                return solve_path(*arguments, time_limit=left, **options)
+        raise TimeLimitError(f"time_limit={time_limit:g} seconds ran out while choosing the radius")
+
+    return solve
 
 
 def _given(splits: Any, rows: Array, weights: Array) -> list[Split]:
@@ -201,7 +223,7 @@ class _Test(NamedTuple):
     def means(self) -> Array:
         return np.average(self.losses[0], axis=1, weights=self.weights)
 
-    def excess(self, limits: Sequence[RiskLimit]) -> Array:
+    def excess(self, limits: Sequence[RiskMeasure]) -> Array:
         excess = np.zeros(len(self.values))
         for limit, by_radius in zip(limits, self.losses[1:], strict=True):
             excess = np.maximum(excess, [limit.excess(each, self.weights) for each in by_radius])
@@ -223,9 +245,9 @@ def _possible_path(
 
 def require_rowwise(loss: Loss, limits: Sequence[RiskLimit], theta: Array, rows: Array) -> None:
     """On other rows, a loss that reads a row's position would give scores that mean nothing."""
-    for each in (RiskLimit(loss), *limits):
-        if isinstance(each.g, ConvexLoss | SmoothLoss):
-            given, rolled = each.values(theta, rows), each.values(theta, np.roll(rows, 1, axis=0))
+    for each in (RiskMeasure(loss), *(limit.measure(rows.shape[1]) for limit in limits)):
+        if isinstance(each.loss, ConvexLoss | SmoothLoss):
+            given, rolled = each.losses(theta, rows), each.losses(theta, np.roll(rows, 1, axis=0))
             if np.abs(np.roll(given, 1) - rolled).max() > SAME_ROW * np.abs(given).mean():
                 raise ValueError(
                     "the loss of a row depends on its position, so it cannot be scored on other "
@@ -271,6 +293,7 @@ class Rule:
         """`decide` fits some of the rows, and gives a `theta` and a `value` for each radius."""
         is_possible, is_bootstrap = np.full(len(radii), True), self.method == "bootstrap"
         tests: list[_Test] = []
+        measures = [limit.measure(rows.shape[1]) for limit in limits]
         for fitted, held in splits:
             path = _possible_path(decide, radii, is_possible, fitted)
             if not tests:
@@ -281,13 +304,16 @@ class Rule:
                 weights[held],
             )
             test.values[is_possible], on_held = [each.value for each in path], loss.on(rows[held])
-            test.losses[0, is_possible] = [on_held(each.theta) for each in path]
-            for place, limit in enumerate(limits, start=1):
-                test.losses[place, is_possible] = [limit.values(s.theta, rows[held]) for s in path]
+            with numbered_as(held):
+                test.losses[0, is_possible] = [on_held(each.theta) for each in path]
+                for place, each in enumerate(measures, start=1):
+                    test.losses[place, is_possible] = [
+                        each.losses(s.theta, rows[held]) for s in path
+                    ]
             tests.append(test)
         if is_bootstrap:
             shares = np.mean(
-                [(t.values >= t.means()) & (t.excess(limits) <= 0) for t in tests], axis=0
+                [(t.values >= t.means()) & (t.excess(measures) <= 0) for t in tests], axis=0
             )
             return Scores(shares * is_possible, np.where(is_possible, 0.0, np.inf))
         pooled = _Test(
@@ -295,7 +321,7 @@ class Rule:
             np.concatenate([t.losses for t in tests], axis=2),
             np.concatenate([t.weights for t in tests]),
         )
-        return Scores(*np.where(is_possible, [pooled.means(), pooled.excess(limits)], np.inf))
+        return Scores(*np.where(is_possible, [pooled.means(), pooled.excess(measures)], np.inf))
 
     def splits(self, labels: Array, rng: np.random.Generator) -> Iterable[Split]:
         if len(labels) < self.least_rows():

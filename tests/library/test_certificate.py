@@ -68,7 +68,7 @@ def test_random_candidates_bracket_the_optimum(loss_name, ball_name):
     rng, n = np.random.default_rng(0), 15
     data, loss, ball = make_data(loss_name, n), make_loss(loss_name), make_ball(ball_name, 0.1)
     p, best = np.full(n, 1 / n), kd.solve(loss, data, ball)
-    region = ball.bind(data, p, n)
+    region = ball.bind(data, p)
     problem = Problem(region.bind(loss, 0.1), region, 1e-8)
     for _ in range(4):
         primal, dual = rng.normal(1, 0.8, n), Expansion(rng.normal(size=n))
@@ -83,7 +83,7 @@ def test_random_candidates_bracket_the_optimum(loss_name, ball_name):
 
 def test_nan_is_never_certified():
     data, p = make_data("quadratic", 5), np.full(5, 0.2)
-    problem = Problem(make_loss("quadratic").bind(data), kd.MMDBall().bind(data, p, 5), 1e-8)
+    problem = Problem(make_loss("quadratic").bind(data), kd.MMDBall().bind(data, p), 1e-8)
     assert judged(problem, Candidate(np.full(3, np.nan), p, None), 0.1).gap == np.inf
 
 
@@ -91,7 +91,7 @@ def test_nan_is_never_certified():
 def test_any_theta_and_multipliers_give_a_true_lower_bound(name):
     (loss, data), rng = PROBLEMS[name], np.random.default_rng(1)
     ball = BALLS["order2" if name == "squared" else "space"]
-    best, region = kd.solve(loss, data, ball), ball.bind(data, np.full(30, 1 / 30), 30)
+    best, region = kd.solve(loss, data, ball), ball.bind(data, np.full(30, 1 / 30))
     move, feasible = region.move(loss, None, ball.radius), loss.feasible(len(best.theta))
     shape, found = loss.bind(data).pieces(np.zeros(loss.bind(data).size)).shape, []
     task = bounds.Task.of(loss, region)

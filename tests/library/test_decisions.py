@@ -396,7 +396,7 @@ def pieces(fn, size=1):
         (pieces(lambda t, z: [z[:, 5] - t[0]]), None, "3 columns"),
         (pieces(lambda t, z: [z[:, 0] - t[0]]), None, "unbounded"),
         (kd.SquaredError(bounds=(1, 0)), None, "infeasible"),
-        (kd.MeanCVaR(bounds=(0, 0.3)), None, "infeasible"),
+        (kd.Newsvendor(bounds=(0, 0.3), constraints=([1, 1, 1], 1, 1)), None, "infeasible"),
         (kd.Newsvendor(constraints=LinearConstraint([1, 1, 1], ub=-1)), None, "infeasible"),
         (kd.SquaredError(bounds=([0, 0], 1)), None, "length 2, but theta has length 3"),
         (kd.Huber(constraints=LinearConstraint([1, 1], 0)), None, "2 columns, but theta has 3"),

@@ -89,9 +89,6 @@ def test_a_vertex_is_returned_as_the_vertex(ball):
 
 
 def test_bounds_as_pairs():
-    with pytest.warns(UserWarning, match="is read as .low, high."):
-        loss = kd.Newsvendor(1, 9, bounds=[(0, 10), (20, 50)])
-    assert kd.solve(loss, D).theta.tolist() == [20, 50]
     assert kd.solve(kd.Newsvendor(1, 9, bounds=Bounds([0, 20], [10, 50])), D).theta.tolist() == [
         10,
         50,
@@ -106,11 +103,6 @@ def test_shares_alone_get_their_best_tau(ball):
     held = kd.solve(kd.MeanCVaR(0.05, 1, bounds=(0.25, 0.25)), RETURNS, ball)
     assert found.value == pytest.approx(held.value, rel=1e-7)
     assert found.decision.index[-1] == "tau"
-
-
-def test_prices_get_a_warning():
-    with pytest.warns(UserWarning, match="looks like prices"):
-        kd.solve(kd.MeanCVaR(), 100 * (1 + RETURNS).cumprod())
 
 
 @pytest.mark.parametrize("cost", [1e-5, 0.003, 1.0])

@@ -93,11 +93,8 @@ class Case:
             loss = kd.ConvexLoss(fn, 2, within, integrality=whole)
         g = kd.PiecewiseLinear(self.in_units(self.shortages), 2)
         limits = [kd.RiskLimit(g, self.limit * self.cost_unit, self.tail)] * self.has_limit
-        used = self.weights > 0
-        # MMD and transport would weigh the rows of no weight too, which the hand leaves out.
-        kept = used if self.ball in ("mmd", "support") else slice(None)
-        options = {"subject_to": limits, "sample_weight": self.weights[kept], "progress": False}
-        return (loss, self.z_unit * self.rows[kept], self.make_ball()), options
+        options = {"subject_to": limits, "sample_weight": self.weights, "progress": False}
+        return (loss, self.z_unit * self.rows, self.make_ball()), options
 
     def make_ball(self):
         radius, length, unit = self.radius, self.radius * self.z_unit, self.z_unit

@@ -12,7 +12,6 @@ import numpy as np
 from scipy.optimize import LinearConstraint
 
 import kerneldro as kd
-from kerneldro.losses.decisions import PricesWarning
 from soak import checker, exact
 from soak.cases import LINEAR, draw
 from soak.own_losses import own_loss
@@ -29,6 +28,23 @@ class Outcome(NamedTuple):
     message: str = ""
     #: The classes whose candidates were accepted.
     winners: tuple = ()
+
+
+class AnyMeanCVaR(kd.MeanCVaR):
+    """Returns with an offset would be refused as prices, and the solvers must still take them."""
+
+    def check(self, name, points):
+        pass
+
+
+def without_unweighted_rows(case, solution):
+    """The problem that a weight of 0 stands for. Any weight that such a row got is then missed."""
+    used = case.weights > 0
+    if solution.weights is not None:
+        kept = np.pad(used, (0, len(solution.weights) - len(used)), constant_values=True)
+        solution = replace(solution, support=solution.support[kept], weights=solution.weights[kept])
+    coded = tuple(np.flatnonzero(np.isin(np.flatnonzero(used), case.coded)))
+    return replace(case, data=case.data[used], weights=case.weights[used], coded=coded), solution
 
 
 def make_loss(case):
@@ -57,7 +73,7 @@ def make_loss(case):
         "hinge": lambda: kd.Hinge(**linear),
         "multinomial": lambda: kd.Multinomial(3, **linear),
         "quadratic": lambda: kd.QuadraticLinear(options["v"]),
-        "mean_cvar": lambda: kd.MeanCVaR(options["alpha"], options["weight"], **limits),
+        "mean_cvar": lambda: AnyMeanCVaR(options["alpha"], options["weight"], **limits),
         "newsvendor": lambda: kd.Newsvendor(options["holding"], options["backorder"], **limits),
         "piecewise": lambda: kd.PiecewiseLinear(pieces, 3, **limits),
         "smooth": lambda: kd.SmoothLoss(
@@ -182,8 +198,6 @@ def run(seed, codes=False, as_own=False, varied=False):
     winners = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        # Returns with an offset do look like prices, and that warning excuses no loose bound.
-        warnings.simplefilter("ignore", PricesWarning)
         try:
             with _winners("solve", winners):
                 solution = solve(case)
@@ -198,6 +212,8 @@ def run(seed, codes=False, as_own=False, varied=False):
     strays = [
         f"warned: {each.message}" for each in caught if each.category is not kd.PrecisionWarning
     ]
+    if case.ball in ("mmd", "support"):
+        case, solution = without_unweighted_rows(case, solution)
     faults = checker.faults(case, solution, *_other_fits(case, solution), warned=bool(caught))
     if varied and case.ball != "erm" and case.copies == 1 and seed % 13 == 0:
         try:

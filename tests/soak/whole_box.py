@@ -11,7 +11,7 @@ import kerneldro as kd
 from soak import adversaries, exact
 from soak.cases import CLASSIFICATION, draw
 from soak.checker import EPS
-from soak.driver import Outcome, make_loss
+from soak.driver import Outcome, make_loss, without_unweighted_rows
 
 
 def suits(seed):
@@ -42,7 +42,7 @@ def run(seed):
             )
     seconds = time.process_time() - start
     with decimal.localcontext(exact.CONTEXT):
-        faults = list(_faults(case, solution, low, high))
+        faults = list(_faults(*without_unweighted_rows(case, solution), low, high))
     return Outcome(f"{case}, on a box", solution.solver, seconds, faults)
 
 

@@ -104,7 +104,7 @@ class Ball(PrintsAsCall, ByName, ABC):
         return self
 
     @abstractmethod
-    def bind(self, support: Array, centre: Array, data_rows: int) -> "Region":
+    def bind(self, support: Array, centre: Array) -> "Region":
         """Place the ball around the weights `centre` on `support`, whose first rows are data."""
 
 
@@ -124,14 +124,6 @@ class Region(ABC):
 
     def __init__(self, support: Array, centre: Array) -> None:
         self.support, self.centre = support, centre
-
-    def kept(self, by_row: Array) -> Array:
-        """Of values for the rows that the user gave, those of `support`."""
-        return by_row
-
-    def given_row(self, row: int) -> int:
-        """Its number among the rows that the user gave."""
-        return row
 
     def aim_for(self, tol: float, radius: float) -> None:
         """Prepare for this tolerance, or raise ValueError if it is out of reach."""
@@ -171,7 +163,7 @@ class Region(ABC):
 
     def reach(self) -> Array:
         """Weights that are positive on just the points where the ball can put mass."""
-        return np.full(len(self.centre), 1 / len(self.centre))
+        return self.centre if self.centre.all() else np.full(len(self.centre), 1 / len(self.centre))
 
     def worst_distribution(
         self, fixed: FixedTheta, move: Move, radius: float, least_value: float
@@ -195,39 +187,7 @@ class ConicRegion(Region):
         return None
 
 
-class WeightedRows(Region):
-    """A ball that cannot use the rows of no weight. They are left out, so they change nothing."""
-
-    def __init__(self, support: Array, centre: Array, used: Array | None = None) -> None:
-        self._given_support, self._used = support, centre > 0 if used is None else used
-        super().__init__(support[self._used], centre[self._used])
-
-    def kept(self, by_row: Array) -> Array:
-        return by_row[self._used]
-
-    def reach(self) -> Array:
-        return self.centre
-
-    def given_row(self, row: int) -> int:
-        return int(np.flatnonzero(self._used)[row])
-
-    def as_given(self, weights: Array) -> tuple[Array, Array]:
-        full = np.zeros(len(self._used))
-        full[self._used] = weights
-        return self._given_support, full
-
-    def worst_distribution(
-        self, fixed: FixedTheta, move: Move, radius: float, least_value: float
-    ) -> Distribution:
-        return self.as_given(move.weights)
-
-    def with_moves(self, kept: Array, points: Array, weights: Array) -> tuple[Array, Array]:
-        """The rows as given, with the weights `kept`, and then these points."""
-        support, full = self.as_given(kept)
-        return np.vstack([support, points]), np.concatenate([full, weights])
-
-
-class Centre(WeightedRows, ConicRegion):
+class Centre(ConicRegion):
     """Any ball at radius 0, where DRO is empirical risk minimisation."""
 
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
@@ -239,7 +199,7 @@ class Centre(WeightedRows, ConicRegion):
         return ConicDual(self.centre @ losses, [], lambda: (None, None))
 
 
-class Reweighting(WeightedRows):
+class Reweighting(Region):
     """The weights q on the data with a convex distance(q) ≤ radius. `primal` is q; no `dual`."""
 
     @abstractmethod

@@ -48,7 +48,7 @@ class CVaRBall(Ball):
     def __init__(self, radius: float | None = None) -> None:
         super().__init__(radius)
 
-    def bind(self, support: Array, centre: Array, data_rows: int) -> Region:
+    def bind(self, support: Array, centre: Array) -> Region:
         return CVaRRegion(support, centre)
 
 
@@ -80,7 +80,7 @@ class TVBall(Ball):
     def __init__(self, radius: float | None = None) -> None:
         super().__init__(radius)
 
-    def bind(self, support: Array, centre: Array, data_rows: int) -> Region:
+    def bind(self, support: Array, centre: Array) -> Region:
         return TVRegion(support, centre)
 
 

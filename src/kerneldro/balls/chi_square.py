@@ -40,8 +40,8 @@ class ChiSquareBall(Ball):
         super().__init__(radius)
         self.form = one_of("form", form, ("neyman", "pearson"))
 
-    def bind(self, support: Array, centre: Array, data_rows: int) -> Region:
-        return (Neyman() if self.form == "neyman" else Pearson()).bind(support, centre, data_rows)
+    def bind(self, support: Array, centre: Array) -> Region:
+        return (Neyman() if self.form == "neyman" else Pearson()).bind(support, centre)
 
 
 class Neyman(DivergenceBall):

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.balls.base import Ball, ConicDual, ConicRegion, Region, WeightedRows, onto_simplex
+from kerneldro.balls.base import Ball, ConicDual, ConicRegion, Region, onto_simplex
+from kerneldro.balls.stated_set import CENTRE_IT, StatedSet, centred
 from kerneldro.checks import Array
 from kerneldro.losses.base import Objective
 from kerneldro.losses.constraints import checked_constraints
@@ -16,7 +17,7 @@ from kerneldro.numerics.cone_program import ConeProgram
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
 from kerneldro.numerics.endings import Ending
 from kerneldro.numerics.standard_form import standard_form
-from kerneldro.numerics.tolerances import LEEWAY
+from kerneldro.numerics.tolerances import LEEWAY, TOL
 from kerneldro.solution import SolverError
 
 
@@ -64,13 +65,11 @@ class ConvexBall(Ball):
         super().__init__(radius, extra_support=extra_support)
         self.fn = fn
 
-    def bind(self, support: Array, centre: Array, data_rows: int) -> Region:
-        return ConvexRegion(
-            support, centre, (centre > 0) | (np.arange(len(centre)) >= data_rows), self
-        )
+    def bind(self, support: Array, centre: Array) -> Region:
+        return ConvexRegion(support, centre, self)
 
 
-class ConvexRegion(WeightedRows, ConicRegion):
+class ConvexRegion(ConicRegion):
     """One radius's set, compiled. `primal` is all its columns, and `dual` its rows' multipliers.
 
     Both are in the program's units. If the set does not hold p, `centre` is some member of it.
@@ -79,10 +78,10 @@ class ConvexRegion(WeightedRows, ConicRegion):
     may_need_cvxpy = is_estimated = True
 
     @quiet_sums()
-    def __init__(self, support: Array, centre: Array, used: Array, ball: ConvexBall) -> None:
+    def __init__(self, support: Array, centre: Array, ball: ConvexBall) -> None:
         import cvxpy as cp
 
-        super().__init__(support, centre, used)
+        super().__init__(support, centre)
         q = cp.Variable(len(self.centre))
         own = checked_constraints(
             ball.fn(q, self.centre.copy(), self.support.copy(), float(ball.radius or 0)),
@@ -91,26 +90,31 @@ class ConvexRegion(WeightedRows, ConicRegion):
         form = standard_form([q], [q >= 0, cp.sum(q) == 1, *own])
         if form.is_whole.any():
             raise ValueError("the set must be convex, so a ConvexBall takes no whole numbers")
-        self.program, self._q = ConeProgram(form), form.tracked
+        self.program, self._q = ConeProgram(centred(form)), form.tracked
         self._units, self._from_dual = self.program.units[self._q], form.cones.from_dual()
         self._is_own = ~np.isin(np.arange(form.matrix.shape[1]), self._q)
-        q.value = self.centre
-        is_plain = all([v.id for v in each.variables()] == [q.id] for each in own)
-        with np.errstate(all="ignore"):
-            if not (is_plain and all(np.all(each.violation() <= 0) for each in own)):
-                self.centre = self._member(float(ball.radius or 0))
+        self._stated = StatedSet(own, form, self.program.units)
+        self._member = self._some_member(float(ball.radius or 0))
+        self.centre = self._member[self._q]
 
-    def _member(self, radius: float) -> Array:
+    def _some_member(self, radius: float) -> Array:
+        """All its columns, in the user's units. It has the data's weights if the set does."""
         nothing = np.zeros(len(self._is_own))
-        if not isinstance(self.program.given(self._q, self.centre).solve(nothing), Ending):
-            return self.centre
+        if not isinstance(found := self.program.given(self._q, self.centre).solve(nothing), Ending):
+            found.columns[self._q] = self.centre
+            if self._stated.share_inside(found.columns, found.columns):
+                return found.columns
         if (found := self.program.solve(nothing)) is Ending.INFEASIBLE:
             raise ValueError(
                 f"the ConvexBall is empty at radius {radius:g}: no weights meet its constraints"
             )
-        if isinstance(found, Ending):
-            raise SolverError(f"Clarabel finds no weights in the ConvexBall at radius {radius:g}")
-        return onto_simplex(found.columns[self._q])
+        if not isinstance(found, Ending):
+            found.columns[self._q] = onto_simplex(found.columns[self._q])
+            if self._stated.share_inside(found.columns, found.columns):
+                return found.columns
+        raise SolverError(
+            f"Clarabel finds no weights in the ConvexBall at radius {radius:g}. {CENTRE_IT}"
+        )
 
     def reach(self) -> Array:
         return np.full(len(self.centre), 1 / len(self.centre))
@@ -125,7 +129,12 @@ class ConvexRegion(WeightedRows, ConicRegion):
         program = self.program
         if not program.cones.hold(program.limits - program.matrix @ primal, LEEWAY):
             return self.centre
-        return onto_simplex(primal[self._q] * self._units)
+        point = primal * program.units
+        point[self._q] = onto_simplex(point[self._q])
+        # A solver's point may lie just outside the domain of a logarithm.
+        step = (1 - TOL / 10) * (point - self._member)
+        share = self._stated.share_inside(self._member, self._member + step)
+        return self.centre + share * step[self._q]
 
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         losses, program = objective.values(x), self.program

@@ -121,7 +121,7 @@ class DivergenceBall(Ball):
             shortfall,
         )
 
-    def bind(self, support: Array, centre: Array, data_rows: int) -> Region:
+    def bind(self, support: Array, centre: Array) -> Region:
         one, step = np.ones(1), np.array([0.5, 1.5])
         if not (
             abs(self.phi(one)[0]) + abs(self.slope(one)[0]) < 1e-12

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneldro.balls.base import Ball, Region, WeightedRows
+from kerneldro.balls.base import Ball, Region
 from kerneldro.balls.mixtures import Mixtures
 from kerneldro.checks import Array, Index
 from kerneldro.labels import Labels, in_order
@@ -64,7 +64,7 @@ class GroupBall(Ball):
     def on_rows(self, rows: Index) -> Self:
         return self._with(self.groups[rows])
 
-    def bind(self, support: Array, centre: Array, data_rows: int) -> Region:
+    def bind(self, support: Array, centre: Array) -> Region:
         return GroupRegion(support, centre, self.groups)
 
 
@@ -89,12 +89,11 @@ def numbered(groups: Any, rows: int) -> Index:
     return found
 
 
-class GroupRegion(WeightedRows, Mixtures):
+class GroupRegion(Mixtures):
     def __init__(self, support: Array, centre: Array, groups: Index) -> None:
         from scipy import sparse
 
-        self._given_support, self._used = support, centre > 0
-        centre, owners = centre[self._used], np.unique(groups[self._used], return_inverse=True)[1]
+        owners = np.unique(groups, return_inverse=True)[1]
         shares = np.bincount(owners, centre)
         members = sparse.csr_array((centre / shares[owners], (owners, np.arange(len(centre)))))
-        Mixtures.__init__(self, support[self._used], centre, members, shares)
+        super().__init__(support, centre, members, shares)

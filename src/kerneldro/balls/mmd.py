@@ -85,7 +85,7 @@ class MMDBall(Ball):
         if isinstance(self.domain, Box):
             self.domain.sides(points, loss.has_labels, name)
 
-    def bind(self, support: Array, centre: Array, data_rows: int) -> Region:
+    def bind(self, support: Array, centre: Array) -> Region:
         if len(support) > MOST_POINTS:
             raise ValueError(
                 f"MMDBall takes at most {MOST_POINTS:,} points, data and extra_support together; "

@@ -137,15 +137,15 @@ class WassersteinBall(Ball):
         if isinstance(self.domain, Box):
             self.domain.sides(points, loss.has_labels, name)
 
-    def bind(self, support: Array, centre: Array, data_rows: int) -> Region:
+    def bind(self, support: Array, centre: Array) -> Region:
         costs, columns = self.cost, support.shape[1]
         if costs is not None:
             costs = np.append(costs, 1.0)[:columns] if costs.ndim else np.full(columns, costs)
         if self.domain == "support":
-            if data_rows * len(support) > MOST_PAIRS:
+            if (pairs := np.count_nonzero(centre) * len(support)) > MOST_PAIRS:
                 raise ValueError(
                     f"WassersteinBall(domain='support') takes at most {MOST_PAIRS:,} pairs of a "
-                    f"data row and a support point; got {data_rows * len(support):,}. For "
+                    f"data row and a support point; got {pairs:,}. For "
                     "SquaredError, order=2 on the whole space has no such limit."
                 )
             return FiniteSupport(

@@ -13,7 +13,6 @@ from kerneldro.balls.base import (
     Distribution,
     Move,
     NormPenalty,
-    WeightedRows,
 )
 from kerneldro.checks import Array
 from kerneldro.losses.base import FixedTheta, Lipschitz, Loss, Objective, Setting, Slopes
@@ -50,7 +49,7 @@ def moved_by(points: Array, shifts: Array) -> Array:
     return np.nextafter(moved, points, out=moved, where=np.abs(moved - points) > np.abs(shifts))
 
 
-class Moving(WeightedRows, ConicRegion):
+class Moving(ConicRegion):
     """A ball that moves the rows, at a cost in some norm."""
 
     def __init__(
@@ -65,6 +64,10 @@ class Moving(WeightedRows, ConicRegion):
 
     def in_data_units(self, moves: Any) -> Any:
         return moves if self.rates is None else moves * self.rates
+
+    def with_moves(self, kept: Array, points: Array, weights: Array) -> tuple[Array, Array]:
+        """The data rows with the weights `kept`, and then these points."""
+        return np.vstack([self.support[: len(kept)], points]), np.concatenate([kept, weights])
 
     @abstractmethod
     def loss_slopes(self, loss: Any) -> Slopes:
@@ -145,7 +148,7 @@ class WholeSpace(Penalised):
         if not (longest := lengths.max()):
             # Every distribution is a worst case. The solver's also makes θ the best answer.
             if move.plan is None:
-                return self.as_given(self.centre)
+                return self.support, self.centre.copy()
             return self.with_moves(0 * self.centre, moved_by(self.support, move.plan), self.centre)
         theta, before = fixed.theta(NO_CHOICE), fixed.values(NO_CHOICE)
         for steepest in (-lengths).argsort()[:8]:

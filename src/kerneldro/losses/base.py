@@ -1,5 +1,6 @@
 """What every loss has, and the optional parts that solvers ask for."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.checks import Array, Index, as_points, as_vector
+from kerneldro.checks import Array, Index, RowError, as_points, as_vector
 from kerneldro.labels import ByName, Labels, columns_of, in_order, labels_of
 from kerneldro.losses.constraints import (
     bounds_by_name,
@@ -18,7 +19,7 @@ from kerneldro.losses.constraints import (
     parse_bounds,
     parse_constraints,
     parse_integrality,
-    warn_of_two_pairs,
+    refuse_two_pairs,
 )
 from kerneldro.numerics.accurate import typical
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
@@ -34,7 +35,7 @@ from kerneldro.printing import PrintsAsCall
 MOST_MISMATCH = 100
 
 
-class OutsideDomainError(ValueError):
+class OutsideDomainError(RowError):
     """The loss is not finite at this θ."""
 
 
@@ -61,6 +62,8 @@ class Loss(PrintsAsCall, ByName, ABC):
     constraints: Any = None
     #: Nonzero for each entry of θ that is a whole number.
     integrality: Any = None
+    #: Whether constraints that the user did not write hold too, such as orders of at least 0.
+    has_default_constraints = True
 
     def __call__(self, theta: ArrayLike, points: ArrayLike) -> Array:
         """Return the loss of `theta` at each row of `points`."""
@@ -124,6 +127,11 @@ class Loss(PrintsAsCall, ByName, ABC):
         """The θ that meet the loss's bounds and linear constraints, if it has any."""
         return None
 
+    def without_default_constraints(self) -> Self:
+        twin = copy.copy(self)
+        twin.has_default_constraints = False
+        return twin
+
     @quiet_sums()
     def stated_constraints(self, theta: Any) -> list[Any]:
         """Those that the user gave in CVXPY, for this variable."""
@@ -161,7 +169,7 @@ class Constrained(Loss):
     bounds: Any = None
 
     def constrain(self, bounds: Any, constraints: Any, integrality: Any = None) -> None:
-        warn_of_two_pairs(bounds)
+        refuse_two_pairs(bounds)
         parse_bounds(bounds), parse_constraints(constraints), parse_integrality(integrality)
         self.bounds, self.constraints, self.integrality = bounds, constraints, integrality
 

@@ -1,6 +1,5 @@
 """Read the `bounds` and `constraints` that a loss is given."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -20,16 +19,15 @@ def _are_pairs(bounds: Any) -> bool:
     )
 
 
-def warn_of_two_pairs(bounds: Any) -> None:
-    """As SciPy's `linprog` takes them. Any other number of pairs cannot be (low, high)."""
+def refuse_two_pairs(bounds: Any) -> None:
+    """SciPy's `linprog` takes a pair for each entry, and two of those look like (low, high)."""
     if isinstance(bounds, tuple | list) and _are_pairs(bounds) and len(bounds) == 2:
         (a, b), (c, d) = bounds
         if b != c and (isinstance(bounds, list) or isinstance(bounds[0], tuple)):
-            warnings.warn(
-                f"bounds={bounds!r} is read as (low, high): theta[0] is in [{a}, {c}] and theta[1] "
-                f"in [{b}, {d}]. For a pair for each entry, write Bounds([{a}, {c}], [{b}, {d}]), "
-                "from scipy.optimize.",
-                stacklevel=4,
+            raise ValueError(
+                f"bounds={bounds!r} has two readings. For theta[0] in [{a}, {b}] and theta[1] in "
+                f"[{c}, {d}], write bounds=([{a}, {c}], [{b}, {d}]). For theta[0] in [{a}, {c}] "
+                f"and theta[1] in [{b}, {d}], write bounds=([{a}, {b}], [{c}, {d}])."
             )
 
 

@@ -138,9 +138,8 @@ class ConvexLoss(Loss):
 
         def values(theta: Array) -> Array:
             if not (is_finite := np.isfinite(losses := objective.losses_at(theta))).all():
-                raise OutsideDomainError(
-                    f"the loss of theta is not finite in row {is_finite.argmin()}"
-                )
+                row = int(is_finite.argmin())
+                raise OutsideDomainError("the loss of theta is not finite in {row}", row)
             return losses
 
         return values

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -21,10 +20,8 @@ Sides = tuple[Array | None, Array | None, list[Constraint]]
 
 #: Fewer rows than this may all be gains by chance.
 LEAST_PRICES = 3
-
-
-class PricesWarning(UserWarning):
-    pass
+#: Weights that were rounded may sum to a little more than 1.
+MOST_INVESTED = 1.01
 
 
 class MeanCVaR(Biaffine):
@@ -47,12 +44,13 @@ class MeanCVaR(Biaffine):
         sum to 1. Or as in `ConvexLoss`, such as to limit the number of assets.
     previous, cost
         The shares held until now, and the cost of trading a unit. They add cost·‖x − previous‖₁ to
-        each row's loss.
+        each row's loss. `previous` sums to 1, or to less if the rest is cash.
 
     Raises
     ------
     ValueError
-        For a parameter out of range; when it is solved, if no shares meet the limits.
+        For a parameter out of range; when it is solved, if no shares meet the limits, or if the
+        data are prices and not returns.
 
     Examples
     --------
@@ -81,6 +79,11 @@ class MeanCVaR(Biaffine):
         self.cost = non_negative("cost", cost)
         if self.cost and previous is None:
             raise ValueError("a trading cost needs `previous`, the shares held until now")
+        if self.previous is not None and not -1e-9 <= self.previous.sum() <= MOST_INVESTED:
+            raise ValueError(
+                f"previous must be portfolio weights, but it sums to {self.previous.sum():g}. "
+                "Divide each holding by the portfolio's whole value."
+            )
         self.note_labels(previous=previous)
 
     def theta_size(self, columns: int) -> int:
@@ -105,11 +108,10 @@ class MeanCVaR(Biaffine):
             and points.min() > 0
             and np.median(points) > 0.5
         ):
-            warnings.warn(
+            raise ValueError(
                 "MeanCVaR takes returns, such as 0.01 for 1%, but the data looks like prices: all "
-                "are above 0. Try prices.pct_change().dropna().",
-                PricesWarning,
-                stacklevel=5,
+                "are above 0. Try prices.pct_change().dropna(). If they are payoffs or gross "
+                "returns, subtract one number from them all, which leaves the best shares the same."
             )
 
     def trading_cost(self, shares: Array) -> float:
@@ -165,16 +167,18 @@ class MeanCVaR(Biaffine):
                 return side
             return np.append(np.full(size - 1, default if side is None else side), free)
 
-        budget = np.ones((1, size - 1)), np.ones(1), np.ones(1)
+        least_share = -np.inf
+        if self.has_default_constraints:
+            least_share, rows = 0.0, [(np.ones((1, size - 1)), np.ones(1), np.ones(1)), *rows]
         padded = [
             (
                 np.hstack([matrix, np.zeros((len(matrix), int(matrix.shape[1] == size - 1)))]),
                 least,
                 most,
             )
-            for matrix, least, most in [budget, *rows]
+            for matrix, least, most in rows
         ]
-        return with_tau(low, 0.0, -np.inf), with_tau(high, np.inf, np.inf), padded
+        return with_tau(low, least_share, -np.inf), with_tau(high, np.inf, np.inf), padded
 
 
 class _WithTrades(Biaffine):
@@ -284,7 +288,7 @@ class Newsvendor(Biaffine):
 
     def _limits(self, size: int) -> Sides:
         low, high, rows = super()._limits(size)
-        return np.zeros(size) if low is None else low, high, rows
+        return np.zeros(size) if low is None and self.has_default_constraints else low, high, rows
 
 
 def _costs(name: str, given: ArrayLike) -> Any:

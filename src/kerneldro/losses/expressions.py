@@ -1,4 +1,4 @@
-"""Each loss as a CVXPY expression of θ itself, and the constraints on θ."""
+"""Each loss as a CVXPY expression of θ itself."""
 
 from functools import singledispatch
 from typing import Any
@@ -23,14 +23,6 @@ def stated(loss: Loss, theta: Any, points: Array) -> tuple[Any, list[Any]]:
         return loss.stated(theta, points)
     terms = zip(*pieces(loss, theta, points), strict=True)
     return sum(cp.maximum(*term) if len(term) > 1 else term[0] for term in terms), []
-
-
-def constraints_on(loss: Loss, theta: Any) -> list[Any]:
-    """All but `integrality`."""
-    found = loss.stated_constraints(theta)
-    if not isinstance(loss, ConvexLoss) and (feasible := loss.feasible(theta.size)) is not None:
-        found.append(feasible.given.matrix @ theta <= feasible.given.ceilings)
-    return found
 
 
 @singledispatch

@@ -115,13 +115,17 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         one_term = _combinations(terms, "norm=1" if not overlap else "domain='support'")[:, None]
         return FromCoefficients(Coefficients.of(one_term), self.feasible(coefficients.layout.size))
 
-    def tail_loss(self, tail: float, points: Array) -> "Biaffine":
-        """τ + (l − τ)₊/tail, of θ and then τ."""
+    def tail_loss(
+        self, points: Array, tail: float, mean_weight: float, tail_weight: float
+    ) -> "Biaffine":
+        """mean_weight·l + tail_weight·(τ + (l − τ)₊/tail), of θ and then τ."""
         merged = self.separable(points, norm=2)
         assert isinstance(merged, Biaffine)
-        own = np.insert(merged.coefficients(points.shape[1]).tensor() / tail, -1, 0.0, axis=-1)
-        tensor = np.concatenate([own, 0 * own[:1]])
-        tensor[:, 0, -1, -2] = np.append(np.full(len(own), 1 - 1 / tail), 1.0)
+        own = np.insert(merged.coefficients(points.shape[1]).tensor(), -1, 0.0, axis=-1)
+        in_tail = (mean_weight + tail_weight / tail) * own
+        below = mean_weight * (own if mean_weight else own[:1])
+        in_tail[:, 0, -1, -2], below[:, 0, -1, -2] = tail_weight * (1 - 1 / tail), tail_weight
+        tensor = np.concatenate([in_tail, below])
         return FromCoefficients(Coefficients.of(tensor), None)
 
     def in_last_entry(self, others: Array, points: Array) -> "Biaffine":

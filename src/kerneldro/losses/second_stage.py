@@ -9,11 +9,13 @@ import numpy as np
 
 from kerneldro.checks import Array, Index
 from kerneldro.losses.base import OutsideDomainError
+from kerneldro.numerics.big_m import without_big_m
 from kerneldro.numerics.cone_program import ConeProgram
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
 from kerneldro.numerics.endings import Ending
 from kerneldro.numerics.scaled_program import ScaledProgram
 from kerneldro.numerics.standard_form import StandardForm, components, standard_form
+from kerneldro.numerics.tolerances import CONIC_ALLOWANCE, MASTER_TOLERANCE, TOL
 from kerneldro.progress import report
 from kerneldro.solution import SolverError
 
@@ -47,7 +49,8 @@ class SecondStage:
 
         self._stated, self._points, self._size = stated, points, size
         theta = cp.Variable(size)
-        self._form = form = self._compiled(theta, [theta])
+        form, self._losses = self._compiled(theta, [theta])
+        self._form = form
         self.width = form.matrix.shape[1]
         if form.is_whole.any() and not form.cones.are_linear:
             raise ValueError("a second stage with whole numbers must be piecewise linear")
@@ -64,11 +67,12 @@ class SecondStage:
         return ConeProgram(self._form)
 
     @quiet_sums()
-    def _compiled(self, theta: Any, tracked: list[Any]) -> StandardForm:
+    def _compiled(self, theta: Any, tracked: list[Any]) -> tuple[StandardForm, Any]:
+        """The form, and the user's own expression for the losses."""
         import cvxpy as cp
 
         (losses, own), above = self._stated(theta, self._points), cp.Variable(len(self._points))
-        return standard_form([*tracked, above], [losses <= above, *own])
+        return without_big_m(standard_form([*tracked, above], [losses <= above, *own])), losses
 
     def at(self, theta: Array) -> Tangents:
         found = self._solved(theta)
@@ -79,7 +83,10 @@ class SecondStage:
                 "the second stage is unbounded: a row's loss falls for ever in its own variables"
             )
         if isinstance(found, Ending):
-            raise SolverError("the second stage could not be solved; rescale the data")
+            raise SolverError(
+                "the second stage could not be solved accurately. If some rows are far larger than "
+                "they need be, clip them; or else rescale the data."
+            )
         return found
 
     def _solved(self, theta: Array) -> Tangents | Ending:
@@ -88,7 +95,7 @@ class SecondStage:
         if self.has_tangents:
             return self._blocks.at(theta)
         if self._may_share or self._form.cones.are_linear:
-            if rows := _shared(form := self._compiled(cp.Constant(theta), []), 0):
+            if rows := _shared(form := self._compiled(cp.Constant(theta), [])[0], 0):
                 raise ValueError(SHARED.format(*rows))
             if form.cones.are_linear:
                 found = _Blocks(form, 0).at(np.zeros(0))
@@ -96,7 +103,18 @@ class SecondStage:
         (own, above), costs = np.split(self._form.tracked, [self._size]), np.zeros(self.width)
         costs[above] = 1 / self._curved.units[above]
         least = self._curved.given(own, theta).solve(costs)
-        return least if isinstance(least, Ending) else Tangents(least.columns[above])
+        if isinstance(least, Ending):
+            return least
+        # The solver's own account of the losses counts only if the user's expression agrees.
+        least.columns[own] = theta
+        self._form.assign(least.columns)
+        with np.errstate(all="ignore"):
+            claimed, losses = least.columns[above], np.ravel(self._losses.value)
+        resolution = MASTER_TOLERANCE * least.size * self._curved.units[above].max()
+        if np.abs(claimed).max() <= resolution:  # All are 0, perhaps at the edge of a domain.
+            return Tangents(claimed)
+        agree = np.abs(losses - claimed) <= CONIC_ALLOWANCE * TOL * np.abs(claimed).mean()
+        return Tangents(np.maximum(losses, claimed)) if agree.all() else Ending.FAILED
 
     def values(self, theta: Array, first_row: int = 0) -> Array:
         """`at`, with an error that names the row."""
@@ -105,9 +123,10 @@ class SecondStage:
         except NoSecondStageError:
             row = first_failure(len(self._points), lambda end: self._is_feasible(theta, end))
             raise NoSecondStageError(
-                f"{named_row(first_row + row, self._points[row])} has no feasible second stage at "
+                f"{named_row(self._points[row])} has no feasible second stage at "
                 "this theta. Give the second stage a way out at a cost, such as a variable for "
-                "what is left short."
+                "what is left short.",
+                first_row + row,
             ) from None
 
     def _is_feasible(self, theta: Array, end: int) -> bool:
@@ -130,8 +149,9 @@ def in_parts(stated: Stated, size: int, points: Array) -> Callable[[Array], Arra
     )
 
 
-def named_row(number: int, row: Array) -> str:
-    return f"row {number} (counting from 0), {np.array2string(row, threshold=8)},"
+def named_row(row: Array) -> str:
+    """For the message of a `RowError`."""
+    return f"{{row}}, {np.array2string(row, threshold=8)},"
 
 
 def first_failure(count: int, is_fine: Callable[[int], bool]) -> int:
@@ -207,6 +227,8 @@ class _Blocks:
             found = program.searched(0.0) if len(program.whole) else program.relaxed(True)
             if isinstance(found, Ending):
                 return found
+            if not program.meets_rows(found.columns):
+                return Ending.FAILED
             solution[columns[len(theta) : -1]] = found.columns[len(theta) : -1]
             duals[rows] = math.nan if found.row_duals is None else found.row_duals
         gradients = self._direct - (self._owned @ (self._in_theta * duals[:, None])).toarray()

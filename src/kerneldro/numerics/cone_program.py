@@ -15,6 +15,8 @@ from kerneldro.numerics.tolerances import NO_LIMIT, TOL
 from kerneldro.numerics.units import units
 from kerneldro.progress import attended
 
+#: A solution counts only in units in which some limit that holds it is at least this.
+LEAST_BINDING = 0.03
 ENDINGS = {
     "PrimalInfeasible": Ending.INFEASIBLE,
     "DualInfeasible": Ending.UNBOUNDED,
@@ -33,33 +35,43 @@ class ConeProgram:
         matrix, limits = turn @ form.matrix, turn @ limits
         matrix.eliminate_zeros()
         rows, self.units = units(matrix, limits, form.is_whole, ties)
-        is_inequality = (np.arange(len(rows)) >= self.cones.zero) & (
-            np.arange(len(rows)) < self.cones.linear_rows
-        )
-        # A solver's tolerance is relative to the largest limit.
-        rows = np.where(is_inequality, np.maximum(rows, np.abs(limits)), rows)
         scaling = back @ sparse.diags_array(1 / rows)
-        self.matrix, self.limits = (scaling @ (matrix * self.units)).tocsr(), scaling @ limits
+        self.matrix, self.limits = _within_one(
+            scaling @ (matrix * self.units), scaling @ limits, self.cones
+        )
 
     def solve(
         self, costs: Array, backend: str = "clarabel", cuts: Any = None, ceilings: Any = ()
     ) -> Optimum | Ending:
-        """Minimise costs·v, with cuts·v ≤ ceilings too. Only a solver's full success counts."""
+        """Minimise costs·v, with cuts·v ≤ ceilings too. Only a solver's full success counts.
+
+        The units were fitted to all the limits. If the ones that bind are far smaller, the solver's
+        tolerances would swamp them, so the program is solved in their units.
+        """
         from scipy import sparse
 
         matrix, limits, cones = self.matrix, self.limits, self.cones
         if len(ceilings):
             cuts, end = (cuts * self.units).tocsr(), cones.linear_rows
-            sizes = np.maximum(abs(cuts).max(axis=1).toarray().ravel(), np.abs(ceilings))
+            sizes = abs(cuts).max(axis=1).toarray().ravel()
             matrix = sparse.vstack([matrix[:end], cuts / sizes[:, None], matrix[end:]])
             limits = np.concatenate([limits[:end], ceilings / sizes, limits[end:]])
             cones = cones._replace(nonneg=cones.nonneg + len(ceilings))
-        unit = float(np.abs(costs * self.units).max()) or 1.0
-        scaled = costs * self.units / unit, sparse.csc_array(matrix), limits, cones
-        found = by_clarabel(*scaled) if backend == "clarabel" else self._by_name(backend, *scaled)
-        if isinstance(found, Ending):
-            return found
-        return Optimum(found.columns * self.units, found.bound * unit)
+        unit, size = float(np.abs(costs * self.units).max()) or 1.0, 1.0
+        while True:
+            matrix, limits = _within_one(matrix, limits, cones)
+            scaled = costs * self.units / unit, sparse.csc_array(matrix), limits, cones
+            found = (
+                by_clarabel(*scaled) if backend == "clarabel" else self._by_name(backend, *scaled)
+            )
+            if isinstance(found, Ending):
+                return found
+            binding = _largest_binding(limits, limits - matrix @ found.columns, cones)
+            if binding > LEAST_BINDING or self._form.is_whole.any():
+                return Optimum(
+                    found.columns * self.units * size, found.bound * unit * size, None, size
+                )
+            limits, size = limits / binding, size * binding
 
     def given(self, columns: Index, values: Array) -> "ConeProgram":
         """With these columns fixed, in the units that suit them all."""
@@ -92,6 +104,18 @@ class ConeProgram:
             if status in ENDINGS:
                 return ENDINGS[status]
         return Ending.FAILED
+
+
+def _within_one(matrix: Any, limits: Array, cones: Cones) -> tuple[Any, Array]:
+    """Inequalities with limits of at most 1: a solver's tolerance is relative to the largest."""
+    sizes = np.where(cones.is_inequality, np.maximum(np.abs(limits), 1), 1)
+    return (matrix / sizes[:, None]).tocsr(), limits / sizes
+
+
+def _largest_binding(limits: Array, slacks: Array, cones: Cones) -> float:
+    """Of the limits that hold the solution. If all of those are 0, the smallest of the others."""
+    is_loose = cones.is_inequality & (limits > 0) & (slacks > LEAST_BINDING * limits)
+    return float(np.abs(limits[~is_loose]).max(initial=0) or limits[is_loose].min(initial=1))
 
 
 def by_clarabel(costs: Array, matrix: Any, limits: Array, cones: Cones) -> Optimum | Ending:

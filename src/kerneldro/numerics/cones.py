@@ -34,6 +34,11 @@ class Cones(NamedTuple):
         return self.linear_rows + self.sizes.cumsum() - self.sizes
 
     @property
+    def is_inequality(self) -> Array:
+        rows = np.arange(self.linear_rows + self.sizes.sum())
+        return (self.zero <= rows) & (rows < self.linear_rows)
+
+    @property
     def are_linear(self) -> bool:
         return not len(self.sizes)
 

@@ -1,6 +1,5 @@
 """Name, check and call CVXPY's solvers. CVXPY itself is imported only on first use."""
 
-import warnings
 from functools import cache, partial
 from threading import Event
 from typing import Any
@@ -61,16 +60,20 @@ def run(program: Any, backend: str, options: dict[str, Any]) -> str:
     """Solve, and return CVXPY's status. The solver is always named: the default may be MOSEK."""
     import cvxpy as cp
 
-    with warnings.catch_warnings(), quiet_sums():
-        # The certificate judges accuracy, not the solver.
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+    with quiet_sums():
         try:
             settings = _settings(backend, options)
+            data, chain, inverse = program.get_problem_data(backend.upper(), solver_opts=settings)
             if backend == "clarabel" and program.variables():
-                _run_clarabel(program, settings)
+                found = _run_clarabel(data, settings)
             else:
-                solve = partial(program.solve, solver=backend.upper(), warm_start=False, **settings)
-                attended(backend, lambda stop: solve())
+                solve = partial(chain.solve_via_data, program, data, solver_opts=dict(settings))
+                found = attended(backend, lambda stop: solve())
+            # `program.solve` would warn of inaccuracy, which is for the certificate to judge.
+            solution = chain.invert(found, inverse)
+            if solution.status in cp.settings.ERROR:
+                return str(cp.SOLVER_ERROR)
+            program.unpack(solution)
         except cp.SolverError:
             return str(cp.SOLVER_ERROR)
         except Exception as error:
@@ -84,13 +87,12 @@ def run(program: Any, backend: str, options: dict[str, Any]) -> str:
     return str(program.status)
 
 
-def _run_clarabel(program: Any, options: dict[str, Any]) -> None:
+def _run_clarabel(data: dict[str, Any], options: dict[str, Any]) -> Any:
     """CVXPY's own call gives no way to stop it."""
     import clarabel
     from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
     from scipy import sparse
 
-    data, chain, inverse = program.get_problem_data("CLARABEL", solver_opts={})
     settings, size = clarabel.DefaultSettings(), len(data["c"])
     for name, value in {"verbose": False, **options}.items():
         setattr(settings, name, value)
@@ -104,7 +106,7 @@ def _run_clarabel(program: Any, options: dict[str, Any]) -> None:
         solver.set_termination_callback(lambda _: stop.is_set())
         return solver.solve()
 
-    program.unpack_results(attended("Clarabel", solve), chain, inverse)
+    return attended("Clarabel", solve)
 
 
 @cache

@@ -19,3 +19,5 @@ class Optimum(NamedTuple):
     bound: float
     #: From HiGHS, the least cost's derivative in each row's limit. From Clarabel, minus that.
     row_duals: Array | None = None
+    #: It was solved in units of this many times the program's own.
+    size: float = 1.0

@@ -15,6 +15,7 @@ from kerneldro.numerics.rows import Rows
 from kerneldro.numerics.tolerances import CONSTRAINT_SLACK, SAME_CONSTRAINT
 
 INFEASIBLE = "the problem is infeasible: no theta meets the bounds and constraints"
+TOO_DEPENDENT = "the constraints are too near to dependent to find a theta inside them"
 #: Each linear program removes the largest violations, down to 1e-10 of themselves.
 MOST_REFINEMENTS = 40
 
@@ -30,6 +31,13 @@ class Limits:
     high: Array
     matrix: Array
     ceilings: Array
+
+    @classmethod
+    def of(cls, low: Array, high: Array, constraints: list[Constraint]) -> "Limits":
+        rows, lows, highs = _stacked(low, high, constraints)
+        above, below = (np.isfinite(side) & rows.any(axis=1) for side in (highs, lows))
+        matrix = np.vstack([rows[above], -rows[below]])
+        return cls(low, high, matrix, np.concatenate([highs[above], -lows[below]]))
 
     @cached_property
     def rows(self) -> Rows:
@@ -93,7 +101,12 @@ def feasible_set(
     """None if θ is free. Raises ValueError if the sizes are wrong, or no θ is feasible."""
     if low is None and high is None and not constraints:
         return None
-    given = _limits(_full(low, size, -np.inf), _full(high, size, np.inf), constraints)
+    low, high = _full(low, size, -np.inf), _full(high, size, np.inf)
+    rows, lows, highs = _stacked(low, high, constraints)
+    impossible = (lows > highs) | (lows == np.inf) | (highs == -np.inf)
+    if (impossible | ~rows.any(axis=1) & ((lows > 0) | (highs < 0))).any():
+        raise ValueError(INFEASIBLE)
+    given = Limits.of(low, high, constraints)
     if not len(given.matrix):
         return None
     with np.errstate(over="ignore"):
@@ -125,22 +138,14 @@ def _full(side: Array | None, size: int, default: float) -> Array:
     return np.full(size, default if side is None else side)
 
 
-def _limits(low: Array, high: Array, constraints: list[Constraint]) -> Limits:
+def _stacked(low: Array, high: Array, constraints: list[Constraint]) -> Constraint:
     for matrix, _, _ in constraints:
         if matrix.shape[1] != len(low):
             raise ValueError(
                 f"a constraint has {matrix.shape[1]} columns, but theta has {len(low)}"
             )
-    rows, lows, highs = map(
-        np.concatenate, zip((np.eye(len(low)), low, high), *constraints, strict=True)
-    )
-    blank = ~rows.any(axis=1)
-    impossible = (lows > highs) | (lows == np.inf) | (highs == -np.inf)
-    if (impossible | blank & ((lows > 0) | (highs < 0))).any():
-        raise ValueError(INFEASIBLE)
-    above, below = (np.isfinite(side) & ~blank for side in (highs, lows))
-    matrix = np.vstack([rows[above], -rows[below]])
-    return Limits(low, high, matrix, np.concatenate([highs[above], -lows[below]]))
+    rows, lows, highs = zip((np.eye(len(low)), low, high), *constraints, strict=True)
+    return np.concatenate(rows), np.concatenate(lows), np.concatenate(highs)
 
 
 def _scales(given: Limits) -> Array:
@@ -165,9 +170,9 @@ def _nearest_to_zero(given: Limits, normals: Array, lengths: Array, scales: Arra
         watched[slacks.argsort()[: 2 * size + 20 + watched.sum() // 2]] = True
         both_ways, rows = normals[watched], (-np.inf, slacks[watched] / unit)
         both_ways = np.hstack([both_ways, -both_ways])
-        vertex = LinearProgram(np.ones(2 * size), both_ways, rows, (0.0, np.inf)).solve()
-        if vertex is None:
-            raise ValueError(INFEASIBLE)
+        program = LinearProgram(np.ones(2 * size), both_ways, rows, (0.0, np.inf))
+        if (vertex := program.solve()) is None:
+            raise ValueError(INFEASIBLE if program.is_infeasible else TOO_DEPENDENT)
         step = unit * scales * (vertex.columns[:size] - vertex.columns[size:])
         theta = (theta + step).clip(given.low, given.high)
     return theta
@@ -185,7 +190,7 @@ def _inward(normals: Array, tight: Array) -> tuple[Array, Array]:
     columns = np.where(gains, 0, -np.inf), np.where(gains, 1, np.inf)
     vertex = LinearProgram(-gains, matrix, (-np.inf, 0.0), columns).solve()
     if vertex is None:
-        raise ValueError("the constraints are too near to dependent to find a theta inside them")
+        raise ValueError(TOO_DEPENDENT)
     flat = tight.copy()
     flat[tight] = vertex.columns[size:] < 0.5
     return vertex.columns[:size], flat

@@ -47,11 +47,14 @@ class LinearProgram:
         column_low, column_high = (np.full(width, side, dtype=float) for side in columns)
         row_low, row_high = (np.full(height, side, dtype=float) for side in rows)
         by_column, minimise = 1, 1
-        self._highs.passModel(
+        status = self._highs.passModel(
             width, height, len(entries), by_column, minimise, 0.0, costs,
             column_low, column_high, row_low, row_high,
             starts, places, entries, np.zeros(width, dtype=np.int32),
         )  # fmt: skip
+        self._is_refused = status == highspy.HighsStatus.kError
+        #: Whether the last `solve` showed that no point is feasible.
+        self.is_infeasible = False
 
     @staticmethod
     def is_small(height: int, entries: int) -> bool:
@@ -71,6 +74,7 @@ class LinearProgram:
     def solve(self) -> Vertex | None:
         """None if it is infeasible or unbounded, or defeats the simplex method."""
         status = self._run(None) if self._is_small else attended("HiGHS", self._run)
+        self.is_infeasible = status == self._status.kInfeasible
         if status != self._status.kOptimal:
             self._highs.clearSolver()
             return None
@@ -79,6 +83,8 @@ class LinearProgram:
         return Vertex(*(np.fromiter(each, float, len(each)) for each in found))
 
     def _run(self, stop: Event | None) -> Any:
+        if self._is_refused:  # Such as for an entry of 1e15.
+            return self._status.kModelError
         if stop is not None:
             self._highs.cbSimplexInterrupt.clear()
             self._highs.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(stop.is_set()))

@@ -12,7 +12,7 @@ import numpy as np
 from kerneldro.checks import Array, Index
 from kerneldro.numerics.endings import Ending, Optimum
 from kerneldro.numerics.highs import LinearProgram
-from kerneldro.numerics.tolerances import MASTER_TOLERANCE, NO_LIMIT, WHOLE_TOLERANCE
+from kerneldro.numerics.tolerances import LEEWAY, MASTER_TOLERANCE, NO_LIMIT, WHOLE_TOLERANCE
 from kerneldro.numerics.units import units
 from kerneldro.progress import attended
 
@@ -38,6 +38,7 @@ class ScaledProgram(LinearProgram):
     ) -> None:
         self._row_units, self.units = units(matrix, limits, is_whole)
         limits = np.where(limits < NO_LIMIT, limits, np.inf)
+        self._given = matrix, limits, is_equal
         floors = np.where(is_equal, limits, -np.inf)
         self.low = np.where(is_binary, 0.0, -np.inf)
         self.high = np.where(is_binary, 1.0, np.inf)
@@ -61,6 +62,8 @@ class ScaledProgram(LinearProgram):
             self._highs.setOptionValue(f"{side}_feasibility_tolerance", MASTER_TOLERANCE)
         self._highs.setOptionValue("simplex_dual_edge_weight_strategy", DEVEX)
         self._cost_unit = 1.0
+        #: The best columns of the last search, even if it was stopped.
+        self.incumbent: Array | None = None
 
     def minimise(self, costs: Array) -> None:
         scaled = costs * self.units
@@ -75,6 +78,13 @@ class ScaledProgram(LinearProgram):
         """Whether these columns' own bounds hold, to the tolerance of any other row."""
         room = np.minimum(values - self.low[columns], self.high[columns] - values)
         return bool((room >= -MASTER_TOLERANCE * self.units[columns]).all())
+
+    def meets_rows(self, columns: Array) -> bool:
+        """To a tolerance that is relative to these columns, which may be far below their units."""
+        matrix, limits, is_equal = self._given
+        excess = (matrix @ columns - limits) / self._row_units
+        size = np.abs(columns / self.units).max()
+        return bool((np.where(is_equal, np.abs(excess), excess) <= LEEWAY * size).all())
 
     def confine(self, columns: Index, low: Array, high: Array) -> None:
         """In place of these columns' own bounds."""
@@ -115,27 +125,36 @@ class ScaledProgram(LinearProgram):
         search.passOptions(self._highs.getOptions())
         for name, value in {**SEARCH_OPTIONS, "mip_rel_gap": gap}.items():
             search.setOptionValue(name, value)
-        search.passModel(self._highs.getLp())
+        if self._is_refused or search.passModel(self._highs.getLp()) == highspy.HighsStatus.kError:
+            return Ending.FAILED
         kinds = np.ones(len(self.whole), dtype=np.uint8)
         search.changeColsIntegrality(len(kinds), self.whole.astype(np.int32), kinds)
         if start is not None:
             search.setSolution(len(kinds), self.whole.astype(np.int32), start)
 
+        def note(event: Any) -> None:
+            self.incumbent = self._in_own_units(event.data_out.mip_solution)
+
         def run(stop: Event) -> Any:
+            search.cbMipImprovingSolution.subscribe(note)
             search.cbMipInterrupt.subscribe(lambda event: event.interrupt(stop.is_set()))
             search.run()
             return search.getModelStatus()
 
         if (status := attended("HiGHS's branch and bound", run)) != self._status.kOptimal:
             return self._ending(status)
-        columns, info = np.array(search.getSolution().col_value) * self.units, search.getInfo()
-        columns[self.whole] = columns[self.whole].round() + 0.0
+        columns, info = self._in_own_units(search.getSolution().col_value), search.getInfo()
         bound = (
             info.mip_dual_bound
             if math.isfinite(info.mip_dual_bound)
             else info.objective_function_value
         )
         return Optimum(columns, self._cost_unit * bound)
+
+    def _in_own_units(self, found: Any) -> Array:
+        columns = np.array(found) * self.units
+        columns[self.whole] = columns[self.whole].round() + 0.0
+        return columns
 
     def _ending(self, status: Any) -> Ending:
         if status == self._status.kInfeasible:

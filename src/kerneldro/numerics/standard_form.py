@@ -1,7 +1,8 @@
 """CVXPY constraints as one sparse matrix."""
 
-import warnings
+from collections.abc import Callable
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ class StandardForm(NamedTuple):
     is_binary: Array
     #: The columns of the variables that were asked for, one after another.
     tracked: Index
+    #: Gives the CVXPY variables these columns' values, so that their expressions can be evaluated.
+    assign: Callable[[Array], None]
 
 
 @cache
@@ -50,8 +53,7 @@ def standard_form(tracked: list[Any], constraints: list[Any]) -> StandardForm:
 
     # In the objective, a variable has columns even if no constraint reads it.
     program = cp.Problem(cp.Minimize(sum(cp.sum(each) for each in tracked)), constraints)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        data = program.get_problem_data(_reader())[0]
+    data, chain, inverse = program.get_problem_data(_reader(), solver_opts={})
     dims, stuffed, matrix = data["dims"], data["param_prob"], sparse.csr_array(data["A"])
     matrix.eliminate_zeros()
     cones = Cones(dims.zero, dims.nonneg, dims.soc, dims.psd, dims.exp, dims.p3d)
@@ -59,8 +61,17 @@ def standard_form(tracked: list[Any], constraints: list[Any]) -> StandardForm:
     is_binary[np.array(stuffed.x.boolean_idx, dtype=np.intp).ravel()] = True
     is_whole[np.array(stuffed.x.integer_idx, dtype=np.intp).ravel()] = True
     places = [stuffed.var_id_to_col[each.id] + np.arange(each.size) for each in tracked]
+
+    def assign(columns: Array) -> None:
+        found = SimpleNamespace(
+            status="Solved", x=columns, z=None, obj_val=0.0, solve_time=0.0, iterations=0
+        )
+        values = chain.invert(found, inverse).primal_vars
+        for variable in program.variables():
+            variable.save_value(values[variable.id])
+
     return StandardForm(
-        matrix, data["b"], cones, is_whole | is_binary, is_binary, np.concatenate(places)
+        matrix, data["b"], cones, is_whole | is_binary, is_binary, np.concatenate(places), assign
     )
 
 

@@ -90,6 +90,8 @@ SETTLED_GAIN = 1e-6
 SIMPLEX_TOLERANCE = 1e-10
 #: The same for a program that is compiled from CVXPY, and how far from whole a number may be.
 MASTER_TOLERANCE, WHOLE_TOLERANCE = 1e-9, 1e-7
+#: An integer's coefficient may be this many times the other terms of its row.
+LARGEST_M = 1e6
 
 # Whether there is a minimum.
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kerneldro.checks import Array
-from kerneldro.limits import RiskLimit
+from kerneldro.limits import RiskMeasure
 from kerneldro.selection import require_rowwise
 from kerneldro.solvers.cuts.risks import Risk
 from kerneldro.studies.base import Study
@@ -83,9 +83,9 @@ def _try_method(study: Study, sample: Sample, method: Method) -> None:
     ball.check(loss, "what sample(rng, n) returns", data)
     if ball.extra_support is not None:
         loss.check("what extra_support(rng, n) returns", ball.extra_support)
-    region = ball.bind(data, np.full(len(data), 1 / len(data)), len(data))
+    region = ball.bind(data, np.full(len(data), 1 / len(data)))
     if limits or loss.needs_cuts(data):
-        for limit in (RiskLimit(loss), *limits):
-            Risk(limit, region)
+        for measure in (RiskMeasure(loss), *(each.measure(data.shape[1]) for each in limits)):
+            Risk(measure, region)
     else:
         region.bind(loss, method.radii[-1])

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerneldro.checks import Array
-from kerneldro.limits import tail_mean
 from kerneldro.studies.base import Study, has_metrics, overrides
 from kerneldro.studies.loop import Row
 from kerneldro.studies.samples import Sample
@@ -59,9 +58,7 @@ def _metrics(study: Study, theta: Array, rows: Rows | None) -> Row:
     for place, (limit, values) in enumerate(limits):
         name = f"{METRIC}limit{f' {place}' * (len(limits) > 1)}"
         found[f"{name} broken"] = float(limit.excess(values) > 0)
-        found[f"{name}: {'mean' if limit.tail == 1 else 'tail mean'}"] = tail_mean(
-            values, limit.tail
-        )
+        found[f"{name}: {'mean' if limit.tail == 1 else 'tail mean'}"] = limit.of(values)
         found[f"{name}: rows over it"] = float(np.mean(values > limit.limit + limit.slack(values)))
     return found
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from kerneldro.balls.base import Ball
 from kerneldro.checks import Array
 from kerneldro.labels import Labels
-from kerneldro.limits import RiskLimit, as_risk_limits
+from kerneldro.limits import RiskLimit, RiskMeasure, as_risk_limits
 from kerneldro.losses.base import Loss
 from kerneldro.studies.base import Study
 
@@ -45,10 +45,10 @@ class Rows:
         return self.task.loss.on(self.points)
 
     @cached_property
-    def _of_limits(self) -> list[Callable[[Array], Array]]:
-        return [each.g.on(self.points) for each in self.task.limits]
+    def _of_limits(self) -> list[tuple[RiskMeasure, Callable[[Array], Array]]]:
+        measures = (limit.measure(self.points.shape[1]) for limit in self.task.limits)
+        return [(each, each.loss.on(self.points)) for each in measures]
 
-    def limits(self, theta: Array) -> list[tuple[RiskLimit, Array]]:
-        """Each with its g on the rows."""
-        pairs = zip(self.task.limits, self._of_limits, strict=True)
-        return [(limit, values(limit.entries(theta, self.points))) for limit, values in pairs]
+    def limits(self, theta: Array) -> list[tuple[RiskMeasure, Array]]:
+        """What each limit measures, with its losses on the rows."""
+        return [(each, on(each.entries(theta, self.points))) for each, on in self._of_limits]

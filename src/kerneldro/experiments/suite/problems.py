@@ -58,7 +58,8 @@ class ScoredServiceLevel(ServiceLevel):
 
     def risk(self, theta: Array) -> float:
         (limit,) = self.subject_to()
-        return limit.excess(limit.values(theta, self._rows))
+        measure = limit.measure(self._rows.shape[1])
+        return measure.excess(measure.losses(theta, self._rows))
 
     def best_risk(self) -> float:
         return 0.0

@@ -11,17 +11,15 @@ from kerneldro.balls.base import Centre, ConicRegion, Region
 from kerneldro.balls.capped import CappedRegion
 from kerneldro.balls.mixtures import Mixtures
 from kerneldro.balls.whole_space import Moving
-from kerneldro.checks import Array
-from kerneldro.limits import ImpossibleLimitError, RiskLimit
+from kerneldro.checks import Array, RowError
+from kerneldro.limits import ImpossibleLimitError, RiskLimit, RiskMeasure
 from kerneldro.losses.base import FixedTheta, Loss
-from kerneldro.losses.cvxpy_constraints import CvxpyConstraints
 from kerneldro.losses.piecewise import PiecewiseLinear
 from kerneldro.losses.second_stage import NoSecondStageError, first_failure, named_row
 from kerneldro.numerics.cvxpy_bridge import SEARCH_GAPS, quiet_sums
 from kerneldro.numerics.endings import Ending
 from kerneldro.numerics.feasible import INFEASIBLE
 from kerneldro.numerics.tolerances import CONIC_ALLOWANCE, TOL, WHOLE_TOL
-from kerneldro.numerics.vertices import repaired
 from kerneldro.solution import Solution, SolverError
 from kerneldro.solvers.cuts.linear_master import LinearMaster
 from kerneldro.solvers.cuts.master import ConicMaster, Master, Proposal
@@ -44,17 +42,16 @@ def solve_by_cuts(
     tol: float | None,
 ) -> Iterator[Solution]:
     so_far.note(-math.inf, None)
-    risks = [RiskLimit(so_far.loss, math.inf), *limits]
-    return CutProblem(risks, [each.g for each in risks], region, backend).solutions(
-        radii, tol, so_far
-    )
+    risks = [RiskMeasure(so_far.loss), *(each.measure(region.support.shape[1]) for each in limits)]
+    owners = [so_far.loss, *(each.g.without_default_constraints() for each in limits)]
+    return CutProblem(risks, owners, region, backend).solutions(radii, tol, so_far)
 
 
 class CutProblem:
     """Minimise the first risk, within the others' limits and the constraints of the `owners`."""
 
     def __init__(
-        self, risks: list[RiskLimit], owners: list[Loss], region: Region, backend: str
+        self, risks: list[RiskMeasure], owners: list[Loss], region: Region, backend: str
     ) -> None:
         self._given, self.owners, self.region, self.backend = risks, owners, region, backend
         self.risks = [Risk(each, region) for each in risks]
@@ -137,36 +134,6 @@ class CutProblem:
         centre = Centre(points, np.full(len(points), 1 / len(points)))
         return CutProblem(self._given, self.owners, centre, self.backend)
 
-    @cached_property
-    def _checks(self) -> list[CvxpyConstraints]:
-        import cvxpy as cp
-
-        thetas = [
-            cp.Variable(loss.theta_size(self.region.support.shape[1])) for loss in self.owners
-        ]
-        return [
-            CvxpyConstraints(loss.stated_constraints(t), t)
-            for loss, t in zip(self.owners, thetas, strict=True)
-        ]
-
-    @cached_property
-    def _linear_sets(self) -> list:
-        pairs = zip(self.owners, self._checks, strict=True)
-        sets = [
-            each
-            for loss, check in pairs
-            for each in (loss.feasible(check.size), check.linear_set())
-        ]
-        return [each.given for each in sets if each is not None]
-
-    def _repaired(self, theta: Array) -> Array | None:
-        """Within the user's constraints on θ alone, as closely as any other solve."""
-        found = repaired(theta, self._linear_sets, self._plain.whole)
-        if found is None:
-            return None
-        own = ((check, found[: check.size]) for check in self._checks)
-        return found if all(check.curved_hold(t, t + np.abs(t).max()) for check, t in own) else None
-
     @quiet_sums()
     def bounds(
         self, radius: float, tol: float | None, so_far: SoFar | None = None
@@ -183,7 +150,7 @@ class CutProblem:
                 )
 
         for master in self._masters(radius):
-            rounds = Rounds(master, self.risks, radius, self._repaired, watch)
+            rounds = Rounds(master, self.risks, radius, watch)
             is_sharp = isinstance(master, LinearMaster) and len(self.risks) == 1 and not is_whole
             try:
                 found = rounds.close(tol if is_sharp else allowed / (1 if is_whole else 4))
@@ -192,8 +159,10 @@ class CutProblem:
                     "cuts at radius %g: a second stage is infeasible, so all go in whole", radius
                 )
                 continue
-            for best in (found.inside, found.on_edge):
-                if best is not None and rounds.gap(best, found.lower) <= allowed:
+            for best in filter(None, (found.inside, found.on_edge)):
+                if rounds.gap(best, found.lower) <= allowed or rounds.is_perfect_fit(
+                    best, found.lower
+                ):
                     self._warm = master if master.model.radius is None else None
                     return best, float(min(found.lower, best.values[0])), master.name
             closest = min(closest, rounds.gap(found.on_edge, found.lower))
@@ -215,16 +184,16 @@ class CutProblem:
         )
 
     def _is_feasible(self) -> bool:
-        """Without the limits."""
+        """Without the limits. False only if a solver shows it: one that fails shows nothing."""
         master = self._plain_master()
         if isinstance(master, LinearMaster) and master.needs_search:
-            return isinstance(master.search(master.box(), 1.0, has_costs=False), Proposal)
+            return master.search(master.box(), 1.0, has_costs=False) is not Ending.INFEASIBLE
         return master.solve(master.box(), has_costs=False) is not Ending.INFEASIBLE
 
     def _explain_infeasible(self, radius: float, tol: float) -> None:
         """Raise ValueError with the cause, if one can be confirmed."""
         if not self._is_feasible():
-            raise ValueError(self._why_no_theta())
+            raise self._why_no_theta()
         for place, limit in enumerate(self._given[1:], start=1):
             nearest = CutProblem(
                 [limit, *self._given[1:place]], self.owners, self.region, self.backend
@@ -243,19 +212,20 @@ class CutProblem:
                 error.radius = radius
                 raise error
 
-    def _why_no_theta(self) -> str:
+    def _why_no_theta(self) -> ValueError:
         points = self.region.support
         if not any(risk.second_stage for risk in self.risks) or not self._has_theta():
-            return INFEASIBLE
+            return ValueError(INFEASIBLE)
         row = first_failure(len(points), lambda end: self._on_rows(points[:end])._is_feasible())
         is_alone = not self._on_rows(points[row : row + 1])._is_feasible()
-        return (
-            f"the problem is infeasible: {named_row(self.region.given_row(row), points[row])} has "
-            f"no feasible second stage at any theta{'' if is_alone else ' that suits those before'}"
+        return RowError(
+            f"the problem is infeasible: {named_row(points[row])} has no feasible second stage at "
+            f"any theta{'' if is_alone else ' that suits those before'}",
+            row,
         )
 
     def _has_theta(self) -> bool:
-        nothing = RiskLimit(PiecewiseLinear(lambda theta, z: [0.0], self.size))
+        nothing = RiskMeasure(PiecewiseLinear(lambda theta, z: [0.0], self.size))
         return CutProblem(
             [nothing], self.owners, self._on_rows(self.region.support[:1]).region, self.backend
         )._is_feasible()

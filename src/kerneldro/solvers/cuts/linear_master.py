@@ -8,7 +8,7 @@ from kerneldro.checks import Array
 from kerneldro.numerics.endings import Ending, Optimum
 from kerneldro.numerics.scaled_program import ScaledProgram
 from kerneldro.numerics.standard_form import StandardForm
-from kerneldro.numerics.tolerances import MASTER_TOLERANCE
+from kerneldro.numerics.tolerances import FLOOR, MASTER_TOLERANCE
 from kerneldro.numerics.vertices import shortened
 from kerneldro.solvers.cuts.master import Master, Proposal
 from kerneldro.solvers.cuts.model import Model
@@ -17,7 +17,7 @@ from kerneldro.solvers.cuts.model import Model
 class LinearMaster(Master):
     """Any cones must be of second order. They are met by tangents, as they are needed."""
 
-    name = "highs"
+    name, accuracy = "highs", FLOOR
 
     def __init__(self, model: Model) -> None:
         from scipy import sparse
@@ -60,6 +60,11 @@ class LinearMaster(Master):
         self._prepare(box, has_costs)
         return self._proposal(self._program.searched(gap, start))
 
+    def incumbent(self) -> Proposal | Ending:
+        """The best of a search that was stopped."""
+        columns = self._program.incumbent
+        return self._proposal(Ending.FAILED if columns is None else Optimum(columns, -np.inf))
+
     def _prepare(self, box: Array, has_costs: bool) -> None:
         program, tracked, (low, high) = self._program, self._tracked, box
         if has_costs != self._has_costs:
@@ -82,7 +87,8 @@ class LinearMaster(Master):
         columns = found.columns.clip(*self._bounds) + 0.0
         point = columns[self._tracked]
         point[: self.model.theta.size] = shortened(point[: self.model.theta.size])
-        return Proposal(point, found.bound, columns[self._program.whole])
+        own = columns[: self.model.form.matrix.shape[1]]
+        return Proposal(point, found.bound, own, columns[self._program.whole])
 
 
 def _widened(matrix: Any, added: int) -> Any:

@@ -17,8 +17,12 @@ class Proposal(NamedTuple):
     point: Array
     #: The relaxation's least value.
     bound: float
+    #: All of the model's variables, as in its compiled form.
+    columns: Array
     #: The values of the whole numbers, if the master searches for them apart.
     choice: Array | None = None
+    #: The sizes of θ's entries that the solver's accuracy is relative to, if not just their own.
+    theta_units: Array | float = 0.0
 
 
 class Master(ABC):
@@ -27,6 +31,8 @@ class Master(ABC):
     units: Array
     #: True if `solve` takes whole numbers as any numbers, and leaves them to `search`.
     needs_search = False
+    #: The relative accuracy of its θ.
+    accuracy = MASTER_TOLERANCE
 
     def __init__(self, model: Model) -> None:
         self.model, self._tracked = model, model.form.tracked
@@ -46,12 +52,6 @@ class Master(ABC):
     @abstractmethod
     def solve(self, box: Array, has_costs: bool = True) -> Proposal | Ending:
         """Within `box` too. With no costs, it gives any feasible point."""
-
-    def resolution(self) -> float:
-        """A difference in the objective that the solver cannot see."""
-        return MASTER_TOLERANCE * float(
-            self.units[self._tracked[self.model.places[0].losses]].min()
-        )
 
     def _on_all_columns(self, matrix: Any) -> Any:
         from scipy import sparse
@@ -83,4 +83,5 @@ class ConicMaster(Master):
         found = self._program.solve(costs, self.name, cuts, np.concatenate([b for _, b in rows]))
         if isinstance(found, Ending):
             return found
-        return Proposal(found.columns[self._tracked], found.bound)
+        theta_units = found.size * self.units[self._tracked[: self.model.theta.size]]
+        return Proposal(found.columns[self._tracked], found.bound, found.columns, None, theta_units)

@@ -11,9 +11,14 @@ from kerneldro.balls.whole_space import WholeSpace
 from kerneldro.checks import Array, Index
 from kerneldro.losses import expressions
 from kerneldro.losses.base import Loss, Objective
+from kerneldro.losses.convex import ConvexLoss
+from kerneldro.losses.cvxpy_constraints import CvxpyConstraints
+from kerneldro.numerics.big_m import without_big_m
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
+from kerneldro.numerics.feasible import Limits
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.standard_form import StandardForm, standard_form
+from kerneldro.numerics.vertices import repaired
 from kerneldro.solvers.cuts.risks import Risk
 
 
@@ -23,7 +28,7 @@ class Places(NamedTuple):
     #: Its worst case, and its tail's threshold τ.
     level: int
     threshold: int
-    #: Each row's loss, and what the weights multiply: that, or τ + (loss − τ)₊/tail.
+    #: Each row's loss, and what the weights multiply: that, or its tail's integrand.
     losses: Index
     weighed: Index
 
@@ -52,12 +57,18 @@ class Model:
         self.places: list[Places] = []
         self.constraints: list[Any] = []
         self.whole = np.full(size, False)
+        #: The user's constraints on θ: those in CVXPY, and the bounds and linear ones.
+        self._stated: list[Any] = []
+        self._linear: list[Limits] = []
         for loss in owners:
             own = loss.theta_size(risks[0].points.shape[1])
             self.whole[:own] |= loss.whole_entries(own)
-            self.constraints.extend(
-                expressions.constraints_on(loss, self.theta[:own] if own < size else self.theta)
-            )
+            theta = self.theta[:own] if own < size else self.theta
+            self._stated += (stated := loss.stated_constraints(theta))
+            self.constraints += stated
+            if not isinstance(loss, ConvexLoss) and (feasible := loss.feasible(own)) is not None:
+                self._linear.append(feasible.given)
+                self.constraints.append(feasible.given.matrix @ theta <= feasible.given.ceilings)
         self.has_tangents = [
             by_tangents is not None and bool(risk.second_stage and risk.second_stage.has_tangents)
             for risk in risks
@@ -69,7 +80,21 @@ class Model:
     def form(self) -> StandardForm:
         form = standard_form(self.tracked, self.constraints)
         form.is_whole[form.tracked[: len(self.whole)]] |= self.whole
-        return form
+        return without_big_m(form)
+
+    @cached_property
+    def _check(self) -> CvxpyConstraints:
+        return CvxpyConstraints(self._stated, self.theta, holding_others=True)
+
+    def feasible_theta(self, theta: Array, columns: Array) -> Array | None:
+        """A θ close by that meets the user's own constraints, given the other variables' values."""
+        sets = self._linear
+        if self._stated:
+            self.form.assign(columns)
+            sets = [*sets, self._check.linear_limits()]
+        if (found := repaired(theta, sets, self.whole)) is None:
+            return None
+        return found if self._check.curved_hold(found, found + np.abs(found).max()) else None
 
     def _track(self, size: int) -> tuple[Any, Index]:
         import cvxpy as cp
@@ -89,10 +114,12 @@ class Model:
             values, gradients = risk.rows_at(tangents_at)
             stated = values + gradients @ (theta - risk.entries(tangents_at, risk.points))
         self.constraints.append(stated <= losses)
+        measure = risk.measure
         if risk.tail < 1:
             weighed, of_weighed = self._track(count)
-            self.constraints.append(threshold <= weighed)
-            self.constraints.append(threshold + (losses - threshold) / risk.tail <= weighed)
+            below = measure.mean_weight * losses + measure.tail_weight * threshold
+            beyond = measure.tail_weight / risk.tail * (losses - threshold)
+            self.constraints += [below <= weighed, below + beyond <= weighed]
         self.places.append(Places(int(places[0]), int(places[1]), of_losses, of_weighed))
         self.constraints.append(self._worst(risk, theta, threshold, weighed) <= level)
 
@@ -104,7 +131,7 @@ class Model:
             return region.centre @ weighed
         assert isinstance(region, ConicRegion)
         if isinstance(region, WholeSpace):
-            radius /= risk.tail
+            radius *= risk.measure.steepest
         elif isinstance(region, BoxTransport):
             if loss is not risk.loss:
                 theta = cp.hstack([theta, cp.reshape(threshold, 1, order="C")])

@@ -13,7 +13,7 @@ from kerneldro.balls.capped import CappedRegion
 from kerneldro.balls.mixtures import Mixtures
 from kerneldro.balls.whole_space import Moving, WholeSpace
 from kerneldro.checks import Array
-from kerneldro.limits import RiskLimit, tail_mean
+from kerneldro.limits import RiskMeasure
 from kerneldro.losses.base import FixedTheta, Loss
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.piecewise import Biaffine
@@ -40,9 +40,9 @@ class Worst(NamedTuple):
 class Risk:
     """The objective or a limit, in one ball."""
 
-    def __init__(self, limit: RiskLimit, region: Region) -> None:
-        self.loss, self.limit, self.tail = limit.g, limit.limit, limit.tail
-        self.entries, self.points = limit.entries, region.support
+    def __init__(self, measure: RiskMeasure, region: Region) -> None:
+        self.loss, self.limit, self.tail = measure.loss, measure.limit, measure.tail
+        self.measure, self.entries, self.points = measure, measure.entries, region.support
         # A box keeps the measurements of one loss.
         self.region = copy.deepcopy(region) if isinstance(region, BoxTransport) else region
         if region.sampled_box is not None:
@@ -75,7 +75,8 @@ class Risk:
                 "WassersteinBall(domain='support') solves a smaller ball, on the data and any "
                 "extra_support from the box."
             )
-        return self.loss.tail_loss(self.tail, self.points)
+        weights = self.measure.mean_weight, self.measure.tail_weight
+        return self.loss.tail_loss(self.points, self.tail, *weights)
 
     @cached_property
     def second_stage(self) -> SecondStage | None:
@@ -94,13 +95,8 @@ class Risk:
             return Worst(self._moved(own, rows.losses, radius), None, rows)
         if threshold is None and self.tail < 1:
             return Worst(self._least_over_thresholds(own, rows.losses, radius), None, rows)
-        found = self._reweighted(own, self.beyond(rows.losses, threshold or 0.0), radius)
+        found = self._reweighted(own, self.measure.integrand(rows.losses, threshold or 0.0), radius)
         return Worst(found.upper.value, found.lower.move.weights, rows)
-
-    def beyond(self, losses: Array, threshold: float) -> Array:
-        if self.tail == 1:
-            return losses
-        return threshold + np.maximum(losses - threshold, 0) / self.tail
 
     def _certificate(self, problem: Problem, radius: float) -> Certificate:
         with quietly():
@@ -120,7 +116,7 @@ class Risk:
         if self.tail == 1:
             return value.upper.value
         gain = value.upper.value - region.centre @ losses
-        return tail_mean(losses, self.tail, region.centre) + float(gain) / self.tail
+        return self.measure.of(losses, region.centre) + self.measure.steepest * float(gain)
 
     def _least_over_thresholds(self, theta: Array, losses: Array, radius: float) -> float:
         """The same cuts, in τ alone."""
@@ -129,7 +125,7 @@ class Risk:
             threshold, floor = self._best_threshold(losses, np.array(weights))
             if least - floor <= INNER_TOL * max(abs(floor), np.abs(losses).mean()):
                 break
-            found = self._reweighted(theta, self.beyond(losses, threshold), radius)
+            found = self._reweighted(theta, self.measure.integrand(losses, threshold), radius)
             least = min(least, found.upper.value)
             weights.append(found.lower.move.weights)
         return least
@@ -139,6 +135,6 @@ class Risk:
         low, high = float(losses.min()), float(losses.max())
         for _ in range(60):
             middle = (low + high) / 2
-            worst = weights[(weights @ self.beyond(losses, middle)).argmax()]
+            worst = weights[(weights @ self.measure.integrand(losses, middle)).argmax()]
             low, high = (middle, high) if worst @ (losses > middle) > self.tail else (low, middle)
-        return high, float((weights @ self.beyond(losses, high)).max())
+        return high, float((weights @ self.measure.integrand(losses, high)).max())

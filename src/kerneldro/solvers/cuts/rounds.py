@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ from kerneldro.checks import Array
 from kerneldro.losses.base import OutsideDomainError
 from kerneldro.losses.second_stage import NoSecondStageError
 from kerneldro.numerics.endings import Ending
-from kerneldro.numerics.tolerances import LIMIT_SLACK, TOL
-from kerneldro.progress import report
+from kerneldro.numerics.tolerances import EPS, LIMIT_SLACK, TOL
+from kerneldro.progress import OutOfTimeError, report, timing
+from kerneldro.solution import SolverError
 from kerneldro.solvers.cuts.linear_master import LinearMaster
 from kerneldro.solvers.cuts.master import Master, Proposal
 from kerneldro.solvers.cuts.risks import Risk, Worst
@@ -31,7 +33,7 @@ class Judged(NamedTuple):
     values: Array
     sizes: Array
     losses: Array
-    choice: Array | None
+    proposal: Proposal
 
 
 @dataclass
@@ -53,18 +55,17 @@ def _better(*found: Judged | None) -> Judged | None:
 
 
 class Rounds:
-    """One radius of one master. `repaired` gives a θ that meets its constraints, or None."""
+    """One radius of one master."""
 
     def __init__(
         self,
         master: Master,
         risks: list[Risk],
         radius: float,
-        repaired: Callable[[Array], Array | None],
         watch: Callable[[Bounds], None],
     ) -> None:
         self.master, self.model, self.risks, self.radius = master, master.model, risks, radius
-        self._repaired, self._watch, self._count = repaired, watch, 0
+        self._watch, self._count = watch, 0
         self._limits = np.array([risk.limit for risk in risks[1:]])
         self._is_inexact = np.array([not risk.is_found_exactly for risk in risks[1:]])
 
@@ -72,8 +73,18 @@ class Rounds:
         """As a share of the value's size. Bounds that cross are as wrong as bounds far apart."""
         if found is None:
             return math.inf
-        floor = self.master.resolution()
-        return max(abs(found.values[0] - lower) - floor, 0.0) / (_scale(found, 0) or 1e-300)
+        return abs(found.values[0] - lower) / (_scale(found, 0) or 1e-300)
+
+    def is_perfect_fit(self, found: Judged, lower: float) -> bool:
+        """Whether the losses and both bounds are 0, but for what θ's last digits are worth."""
+        theta, size = found.theta, max(_scale(found, 0), abs(lower))
+        step = np.maximum(np.abs(theta), found.proposal.theta_units)
+        for moved in (theta + step, theta - step):
+            with suppress(OutsideDomainError, SolverError):
+                change = np.abs(self.risks[0].rows_at(moved).losses - found.losses).mean()
+                if size <= self.master.accuracy * change:
+                    return True
+        return False
 
     def close(self, tol: float) -> Bounds:
         master = self.master
@@ -84,7 +95,7 @@ class Rounds:
         bounds, seen = Bounds(relaxed.lower, ending=relaxed.ending), set()
         while not bounds.ending:
             self._watch(bounds)
-            found = master.search(self._box(), tol / 4, bounds.on_edge and bounds.on_edge.choice)
+            found = self._search(master, tol / 4, bounds)
             if isinstance(found, Ending):
                 bounds.ending = found
                 break
@@ -99,6 +110,18 @@ class Rounds:
             if self.gap(bounds.inside, bounds.lower) <= tol:
                 break
         return bounds
+
+    def _search(self, master: LinearMaster, gap: float, bounds: Bounds) -> Proposal | Ending:
+        try:
+            return master.search(
+                self._box(), gap, bounds.on_edge and bounds.on_edge.proposal.choice
+            )
+        except OutOfTimeError:
+            with timing(shown=False):
+                if isinstance(found := master.incumbent(), Proposal):
+                    self._judge(found, bounds)
+                    self._watch(bounds)
+            raise
 
     def _box(self, margins: Array | float = 0.0) -> Array:
         return self.master.box(self._limits - margins)
@@ -138,7 +161,7 @@ class Rounds:
         """Gather cuts in a box around a feasible θ, since those so far do not hold θ."""
         start = self.master.solve(self._box(), has_costs=False)
         if isinstance(start, Ending):
-            return Ending.INFEASIBLE
+            return start
         box, size, last = self._box(), self.model.theta.size, np.zeros(0)
         theta = start.point[:size]
         reach = 10.0**count * max(np.abs(theta).max(), np.abs(self.risks[0].points).max(), 1.0)
@@ -178,8 +201,9 @@ class Rounds:
         """Also cut the proposal off, and keep its θ if it is the best."""
         self._count += 1
         report(f"cuts: round {self._count}, gap {self.gap(bounds.inside, bounds.lower):.1e}")
-        if (theta := self._repaired(found.point[: self.model.theta.size])) is None:
-            return None
+        proposed = found.point[: self.model.theta.size]
+        feasible = self.model.feasible_theta(proposed, found.columns)
+        theta = proposed if feasible is None else feasible  # Cuts hold at any θ.
         worsts = []
         for place, (risk, places) in enumerate(zip(self.risks, self.model.places, strict=True)):
             threshold = found.point[places.threshold]
@@ -195,8 +219,9 @@ class Rounds:
             for risk, each in zip(self.risks, worsts, strict=True)
         ]
         values = np.array([each.value for each in worsts])
-        judged = Judged(theta, values, np.array(sizes), worsts[0].rows.losses, found.choice)
-        if (values[1:] - self._limits <= LIMIT_SLACK * self._sizes(judged)).all():
+        judged = Judged(theta, values, np.array(sizes), worsts[0].rows.losses, found)
+        meets_limits = (values[1:] - self._limits <= LIMIT_SLACK * self._sizes(judged)).all()
+        if meets_limits and feasible is not None:
             is_inside = (self._excess(judged) <= 0).all()
             bounds.join(Bounds(inside=judged if is_inside else None, on_edge=judged))
         return judged
@@ -211,7 +236,9 @@ class Rounds:
                 matrix = sparse.csr_array(gradients[rows])
                 matrix.resize(len(rows), width)
                 own = np.ones(len(rows)), (np.arange(len(rows)), places.losses[rows])
-                limits = gradients[rows] @ theta[: gradients.shape[1]] - losses[rows]
+                terms = gradients[rows] * theta[: gradients.shape[1]]
+                # A tangent from far away has lost digits, and must still lie below the loss.
+                limits = terms.sum(axis=1) - losses[rows] + 4 * EPS * np.abs(terms).sum(axis=1)
                 self.master.add_cuts(matrix - sparse.csr_array(own, matrix.shape), limits)
         is_above = worst.value > point[places.level]
         if self.model.radius is None and worst.weights is not None and is_above and self.radius:
