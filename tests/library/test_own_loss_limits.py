@@ -82,7 +82,7 @@ def test_columns_that_only_extra_points_tell_apart_are_named():
     data = np.c_[X, X + 1e-10 * U, U + 0.1 * E]
     extra = data[:3] + np.c_[E[:3], U[:3], np.zeros(3)]
     ball = kd.WassersteinBall(1e-8, order=2, domain="support", extra_support=extra)
-    with pytest.warns(kd.PrecisionWarning, match="coordinates 0, 1 "):
+    with pytest.raises(kd.SolverError, match="coordinates 0, 1 "):
         kd.solve(kd.ConvexLoss(absolute, 3), data, ball)
 
 
@@ -90,7 +90,7 @@ def test_one_huge_row_is_named():
     data = np.c_[U, X, np.sign(X + E)]
     data[0, 1] = 1e6 * data[0, 2]
     hinge = kd.ConvexLoss(lambda t, z: cp.pos(1 - cp.multiply(z[:, -1], score(t, z))), 3)
-    with pytest.warns(kd.PrecisionWarning, match="In column 1 "):
+    with pytest.raises(kd.SolverError, match="In column 1 "):
         kd.solve(hinge, data)
 
 

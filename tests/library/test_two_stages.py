@@ -80,6 +80,10 @@ def test_it_is_the_newsvendor_along_a_path_and_in_choose_radius():
     assert found[0].scores[[0, 2]] == pytest.approx(found[1].scores[[0, 2]], rel=1e-3)
 
 
+def test_round_off_in_a_tangent_is_not_taken_for_a_big_m():
+    assert decisions.run(10308).ending == "highs"
+
+
 def test_a_second_stage_of_whole_trucks():
     def fn(theta, z):
         trucks = cp.Variable(len(z), integer=True)

@@ -203,6 +203,9 @@ def run(seed, codes=False, as_own=False, varied=False):
                 solution = solve(case)
         except (kd.SolverError, ValueError) as error:
             seconds, failed = time.process_time() - start, isinstance(error, kd.SolverError)
+            has_cause = case.coded or {"huge row", "nearly collinear"} & set(case.flaws)
+            if has_cause and "no lower bound can be trusted" in str(error):
+                return Outcome(str(case), "refused", seconds, [], str(error))
             failed |= "round-off hides" in str(error)  # Such a refusal claims no cause.
             faults = [] if failed else checker.refusal_faults(case, str(error))
             return Outcome(

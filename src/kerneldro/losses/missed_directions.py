@@ -19,7 +19,7 @@ SLACK = 1e-6
 WIDE_GAP = 1e3
 #: Fewer rows than this share are tiny themselves, and the others are not huge.
 LEAST_SHARE = 0.1
-DOUBT = "So a better theta may be missed, and the lower bound may be too high."
+DOUBT = "So a better theta may be missed, and no lower bound can be trusted."
 
 
 def faint_coordinates(held: Array, whole: Array, basis: Array) -> str | None:

@@ -25,7 +25,7 @@ def without_big_m(form: StandardForm) -> StandardForm:
     sizes, is_whole = abs(form.matrix), form.is_whole
     of_integers, others = _row_maxima(sizes * is_whole), form.matrix[:, ~is_whole]
     # An integer's coefficient is a limit that can be switched on, and may be only a large number.
-    limits = np.where(form.limits == 0, of_integers, form.limits)
+    limits = np.maximum(np.abs(form.limits), of_integers)
     of_others = _row_maxima(abs(others) * units(others, limits, is_whole[~is_whole])[1])
     is_big = (of_others > 0) & (of_integers > LARGEST_M * of_others)
     if is_big.any():

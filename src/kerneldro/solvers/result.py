@@ -59,12 +59,15 @@ def _is_proved(problem: Problem, found: Certificate) -> bool:
 
 
 def _caveat(problem: Problem, found: Certificate) -> str | None:
+    """Which θ the lower bound leaves out. Raises SolverError if it may be false for the others."""
     objective = problem.objective
     if found.lower.is_proved:
         return None
     if objective.dropped is not None:
         return objective.dropped.warning
-    return objective.caveat_at(found.candidate.x, found.lower.move.weights)
+    if doubt := objective.caveat_at(found.candidate.x, found.lower.move.weights):
+        raise SolverError(doubt)
+    return None
 
 
 def _least_value(problem: Problem, found: Certificate) -> float:

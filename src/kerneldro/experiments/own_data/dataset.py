@@ -213,6 +213,12 @@ def _spelt(label: Any) -> str:
 def _note_lost_category(cells: pd.Series, parsed: pd.Series, notes: Notes) -> None:
     lost = cells[parsed.isna() & (cells != "")]
     if parsed.dtype != float and len(lost):
+        others = parsed.dropna()
+        if (lost == "NA").any() and len(others) and others.str.fullmatch("[A-Z]{2,5}").all():
+            raise ValueError(
+                f"column {cells.name!r} has NA among codes such as {others.iloc[0]!r}. If NA is a "
+                "category, list the column in own_data.categorical; if not, empty those cells."
+            )
         note = f"{cells.name}: {lost.iloc[0]!r} counts as missing. If it is a category"
         notes.append(("check", f"{note}, list the column in own_data.categorical"))
 
