@@ -9,56 +9,17 @@ report: "workflow/report/workflow.rst"
 
 
 include: "workflow/rules/common.smk"
-include: "workflow/rules/figure2.smk"
-include: "workflow/rules/studies.smk"
-include: "workflow/rules/theory.smk"
-include: "workflow/rules/least_squares.smk"
-include: "workflow/rules/own_data.smk"
-include: "workflow/rules/arks.smk"
-include: "workflow/rules/suite.smk"
-include: "workflow/rules/reports.smk"
+include: "workflow/rules/steps.smk"
 
 
-rule figure2:
-    default_target: True
-    input:
-        products("figure2"),
-    localrule: True
-
-
-rule theory:
-    input:
-        products("theory"),
-    localrule: True
-
-
-rule least_squares:
-    input:
-        products("least_squares"),
-    localrule: True
-
-
-rule own_data:
-    input:
-        products("own_data"),
-    localrule: True
-
-
-rule arks:
-    input:
-        torch_is_installed,
-        products("arks"),
-    localrule: True
-
-
-for study in SETTINGS["studies"]:
+for target in SCHEDULE.targets.values():
 
     rule:
         name:
-            study
+            target.name
+        default_target: target.name == "figure2"
         input:
-            rehearsal(study),
-            products(study),
+            list(map(SCHEDULE.path, target.products)),
         localrule: True
 
 
@@ -71,7 +32,7 @@ onstart:
 
 
 onsuccess:
-    terminal.show_results(workflow, logger)
+    terminal.show_results(workflow, logger, SCHEDULE)
 
 
 onerror:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from measuring import settings, timed, verdict
 
-from kerneldro.experiments.arks import evaluation, plan, sources, training
+from kerneldro.experiments.arks import evaluation, sources, target, training
 
 SHORT = {"train_images": 20_000, "epochs": 3, "split": "validation", "attack_size": 0.1}
 SEEDS = [0, 1]
@@ -15,7 +15,7 @@ SEEDS = [0, 1]
 def train(
     folder: Path, data: list[str], seed: int, kind: str, **given: object
 ) -> tuple[float, str]:
-    jobs = plan.training(settings("arks", **SHORT, **given, seed=seed))
+    jobs = target.training(settings("arks", **SHORT, **given, seed=seed))
     job = next(job for name, job in jobs.items() if name.startswith(kind))
     seconds, trained = timed(partial(training.train, data=data, **job.settings))
     (folder / kind).write_bytes(trained["model"])
@@ -27,10 +27,10 @@ with tempfile.TemporaryDirectory() as name:
     for file, content in sources.gather(None).items():
         (folder / file).write_bytes(content)
     data = [str(folder / file) for file in sources.CHECKSUMS]
-    attack = next(iter(plan.evaluation(settings("arks", **SHORT)).values()))
+    attack = next(iter(target.evaluation(settings("arks", **SHORT)).values()))
     for seed in SEEDS:
         _, source = train(folder, data, seed, "source")
-        options = plan.transfer(settings("arks", **SHORT)).settings
+        options = target.transfer(settings("arks", **SHORT)).settings
         (folder / "transferred").write_bytes(
             evaluation.transfer(data=data, source=[source], **options)
         )
@@ -39,7 +39,6 @@ with tempfile.TemporaryDirectory() as name:
             table = evaluation.evaluate(
                 data=data,
                 model=[model],
-                source=[source],
                 transferred=[str(folder / "transferred")],
                 **attack.settings,
             )

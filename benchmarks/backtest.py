@@ -1,4 +1,4 @@
-"""The `backtest` target on skfolio's 20 stocks: its time, and its returns beside `WalkForward`'s.
+"""The `backtest` target on skfolio's 20 stocks: its time, and its returns beside skfolio's.
 
 It needs `pip install skfolio`.
 """
@@ -41,6 +41,10 @@ for rows, model, months in [
     ("method == 'wasserstein' and radius == 0.001", robust, 6),
 ]:
     returns = prices_to_returns(prices).iloc[: WINDOW + months * MONTH]
-    theirs = cross_val_predict(model, returns, cv=WalkForward(MONTH, WINDOW)).returns
+    theirs = np.zeros(0)
+    # skfolio restores the weights daily, so its weights are left to drift here.
+    for window in cross_val_predict(model, returns, cv=WalkForward(MONTH, WINDOW)):
+        wealth = np.cumprod(1 + np.asarray(window.X), axis=0) @ window.weights
+        theirs = np.append(theirs, wealth / np.append(1, wealth[:-1]) - 1)
     ours = outcomes.query(f"{rows} and choose == 'fixed'")["return"].to_numpy()[: months * MONTH]
     verdict(f"{rows}, largest difference in a day", np.abs(ours - theirs).max(), 1e-6, at_most=True)

@@ -6,11 +6,11 @@ from itertools import product
 
 from measuring import peak_megabytes, settings, timed
 
-from kerneldro.experiments.figure2 import plan, trials
+from kerneldro.experiments.figure2 import target, trials
 
 
 def measure(d: int, n: int) -> str:
-    job = plan.job(settings("figure2", trials=max(3, 2000 // n)), "1", str(d), str(n), "all", "0")
+    job = target.job(settings("figure2", trials=max(3, 2000 // n)), "1", str(d), str(n), "all", "0")
     seconds, _ = timed(partial(trials.run, **job.settings, threads=1))
     return (
         f"d = {d}, n = {n}: {seconds / job.settings['trials']:.3f} s a trial, "

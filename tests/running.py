@@ -6,7 +6,6 @@ import shutil
 import sys
 from collections import Counter
 from pathlib import Path
-from pkgutil import resolve_name
 
 import pandas as pd
 import pytest
@@ -14,10 +13,11 @@ import yaml
 from forking import run_snakemake
 
 from kerneldro.assembly.configuration import configured
-from kerneldro.experiments.figure2 import plan
-from kerneldro.runner import studies
+from kerneldro.assembly.targets import targets
+from kerneldro.experiments.figure2 import target as figure2
 from kerneldro.runner.settings import load_schema, resolve
 from kerneldro.runner.tables import read_table
+from kerneldro.runner.target import Kind
 
 ROOT = Path(__file__).parent.parent
 SMOKE = ROOT / "config" / "smoke.yaml"
@@ -47,32 +47,26 @@ def settings(section, **given):
 
 
 def figure2_jobs(**given):
-    return plan.jobs(settings("figure2", **given))
+    return figure2.jobs(settings("figure2", **given))
 
 
 def run_jobs(jobs, threads=1, **inputs):
     """The tables of these jobs as one, without Snakemake."""
-    tables = []
-    for job in jobs:
-        function = resolve_name(f"kerneldro.{job.function}")
-        options = {"threads": threads} if job.parallel else {}
-        tables.append(function(**inputs, **job.settings, **options))
+    tables = [job.run(**inputs, **({"threads": threads} if job.parallel else {})) for job in jobs]
     return pd.concat(tables, ignore_index=True)
 
 
-def study_tables(name, threads=1, more=(), **study):
-    """A study's tables without Snakemake. `more` names other pooling functions, such as metrics."""
-    chosen = configured({"studies": {name: study}}, ROOT)
-    study, found = chosen["studies"][name], chosen["inspected"][name]
-    studies.rehearse(study, found)
-    plan = studies.jobs(name, study, found)
-    jobs = run_jobs(plan.values(), threads)
-
-    def pooled(function):
-        job = studies.summary(study, found, plan, function)
-        return resolve_name(f"kerneldro.{job.function}")(jobs, **job.settings)
-
-    return pooled("summary.summarise") | {each.split(".")[1]: pooled(each) for each in more}
+def study_tables(name, threads=1, **study):
+    """A study's tables without Snakemake. Under `jobs` are its jobs' own, as one."""
+    target = targets(configured({"studies": {name: study}}, ROOT))[name]
+    target.preflight()
+    jobs = run_jobs([s.job for s in target.computed if s.rule.kind is Kind.TRIALS], threads)
+    found = {"jobs": jobs}
+    for step in target.computed:
+        if "jobs" in step.inputs:
+            result = step.job.run(jobs=jobs)
+            found |= result if isinstance(result, dict) else dict.fromkeys(step.outputs, result)
+    return found
 
 
 def require(found, what):

@@ -92,7 +92,6 @@ def _share(root: Path, options: argparse.Namespace) -> None:
             from kerneldro.bundles.verifying import verify
 
             verify(options.bundle, 0 if options.no_run else options.trials, say)
-            say("Verified.")
         else:
             from kerneldro.bundles.writing import bundle
 
@@ -122,7 +121,7 @@ def _merged(root: Path, options: argparse.Namespace) -> dict:
 def _init(study: str | None) -> None:
     import yaml
 
-    from kerneldro.runner import starting
+    from kerneldro.assembly import starting
 
     try:
         starting.write_study(study) if study is not None else starting.write_configuration()

@@ -11,7 +11,7 @@ from running import settings
 
 from kerneldro import extras
 from kerneldro.arks import smoothed_bound, smoothed_loss
-from kerneldro.experiments.arks import attacks, images, networks, plan, sources, summary, training
+from kerneldro.experiments.arks import attacks, images, networks, sources, summary, target, training
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def data(tmp_path_factory, fashion_mnist):
 
 def test_training_repeats_to_the_bit_and_a_cut_model_is_named(data, tmp_path):
     small = {"train_images": 1500, "epochs": 2, "batch_size": 50, "seed": 0}
-    jobs = plan.training(settings("arks", **small))
+    jobs = target.training(settings("arks", **small))
     first, again, erm, source = (
         training.train(data=data, **jobs[f"{name}_seed0"].settings)["model"]
         for name in ("arks1", "arks1", "erm", "source")
@@ -91,14 +91,14 @@ def test_training_repeats_to_the_bit_and_a_cut_model_is_named(data, tmp_path):
 
 def test_the_authors_network_trains_with_their_ascent(data):
     given = {"network": "authors", "ascent": "amsgrad", "train_images": 32, "epochs": 3}
-    jobs = plan.training(settings("arks", **given, learning_rate=1e-3, schedule="constant"))
+    jobs = target.training(settings("arks", **given, learning_rate=1e-3, schedule="constant"))
     for name in ("arks1_seed0", "wrm0.5_seed0"):
         history = training.train(data=data, **jobs[name].settings)["history"]
         assert history["objective"].is_monotonic_decreasing
 
 
 def test_on_real_images_the_proof_lies_above_the_ascent(data, tmp_path):
-    job = plan.training(settings("arks", train_images=4000, epochs=2))["lipschitz1_seed0"]
+    job = target.training(settings("arks", train_images=4000, epochs=2))["lipschitz1_seed0"]
     (tmp_path / "model.pt").write_bytes(training.train(data=data, **job.settings)["model"])
     model = networks.load(str(tmp_path / "model.pt"), torch.device("cpu"))
     x, y = map(torch.from_numpy, images.load(data, "validation", 300))
@@ -112,7 +112,7 @@ def test_on_real_images_the_proof_lies_above_the_ascent(data, tmp_path):
 
 def test_validation_images_are_never_trained_on():
     with pytest.raises(ValueError, match="at most 55000"):
-        plan.training(settings("arks", split="validation", train_images=60_000))
+        target.training(settings("arks", split="validation", train_images=60_000))
 
 
 def test_the_standard_error_counts_seeds_and_images():

@@ -15,12 +15,15 @@ import pytest
 import yaml
 from running import RIVALS, ROOT, TINY, Workflow, require, write_rivals
 
-from kerneldro.bundles import archive, steps
+from kerneldro.bundles import archive, contents
 from kerneldro.bundles.archive import BundleError
 from kerneldro.bundles.verifying import verify
 from kerneldro.bundles.writing import bundle
+from kerneldro.runner.tables import read_table, write_table
+from kerneldro.runner.target import Kind
 
 TARGETS = ["figure2", "rivals", "backtest", "own_data"]
+FORMAT_1 = ROOT / "tests" / "data" / "format_1" / "bundle.zip"
 
 
 def command(folder, *arguments):
@@ -39,11 +42,23 @@ def made(tmp_path_factory):
     (workflow.folder / "prices.txt").write_text("4")
     returns = pd.DataFrame(np.random.default_rng(0).normal(0, 0.02, (70, 3)), days, [*"ABC"])
     returns.round(4).to_csv(top / "returns.csv")
+    (top / "w.txt").write_text("0.5")
+    with code.open("a") as file:
+        file.write(
+            "\n\ndef from_file(loss, data, file):\n"
+            "    return shrunk(loss, data, float(open(file).read()))\n"
+        )
+    from_file = {"from_file": {"method": "rivals.py:from_file", "file": str(top / "w.txt")}}
     path, kl = str(top / "returns.csv"), {"kl": {"radius": 0.1}}
     config = {
         "figure2": TINY | {"n": 10},
         "studies": {
-            "rivals": RIVALS | {"inputs": ["prices.txt"], "balls": kl},
+            "rivals": RIVALS
+            | {
+                "inputs": ["prices.txt", str(top / "w.txt")],
+                "balls": kl,
+                "methods": RIVALS["methods"] | from_file,
+            },
             "backtest": {
                 "parameters": {"path": path, "cost": 0.01},
                 "n": 30,
@@ -63,14 +78,11 @@ def made(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def alone(made):
-    """The bundle cut down to each target, so that a test of one waits for no other."""
+    """A bundle of each target, so that a test of one waits for no other."""
     paths = {target: made.zip.with_stem(target) for target in TARGETS}
-    for target, path in paths.items():
-        manifest, _ = archive.unpack(made.zip, root := path.with_suffix(""))
-        (root / archive.CHECKSUMS).unlink()
-        for other in set(TARGETS) - {target}:
-            shutil.rmtree(root / "results" / other)
-        archive.pack(root, manifest._replace(targets={target: manifest.targets[target]}), path)
+    with chdir(made.folder):
+        for target, path in paths.items():
+            bundle([target], {}, path, print)
     return paths
 
 
@@ -103,6 +115,7 @@ def test_it_verifies_in_another_folder_and_writes_nothing_there(made, tmp_path):
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("This runs the Python code")
     assert len(re.findall(r": (\d+) of \1 trials ran again", done.stdout)) == len(TARGETS)
+    assert done.stdout.splitlines()[-1] == "Verified. Not checked: the measured times."
     assert not list(tmp_path.iterdir())
 
 
@@ -150,41 +163,109 @@ def test_one_edited_number_fails(alone, tmp_path, name):
         verify(repacked(source, tmp_path / "b.zip", edit), 0, print)
 
 
-def forged(alone, tmp_path, change):
-    """With all that follows from the change made again."""
-    manifest, _ = archive.unpack(alone["rivals"], root := tmp_path / "forged")
-    own = change(root, manifest.targets["rivals"])
-    with steps.inside(root):
-        for step in own:
-            if step.function in steps.SUMMARIES | steps.TEXTS:
-                steps.perform(step, root, root)
+def forged(source, tmp_path, change):
+    """`change` edits the unpacked bundle, or its plan. The tables and texts are then made again."""
+    manifest, _ = archive.unpack(source, root := tmp_path / "forged")
+    with contents.inside(root):
+        target = contents.planned("rivals", contents.stored_config(root, "rivals"))
+        change(root, target)
+        for step in target.steps:
+            if step.rule.kind in (Kind.SUMMARY, Kind.TEXT):
+                contents.make_again(step, root, root)
     (root / archive.CHECKSUMS).unlink()
-    archive.pack(
-        root, manifest._replace(targets=manifest.targets | {"rivals": own}), tmp_path / "b.zip"
-    )
+    archive.pack(root, manifest, tmp_path / "b.zip")
     return tmp_path / "b.zip"
 
 
-def test_a_forged_trial_is_found_by_running_it(alone, tmp_path):
-    def change(root, own):
-        table = pd.read_csv(path := root / own[0].paths[-1])
-        table.loc[3, "risk"] *= 0.999
-        table.to_csv(path, index=False)
-        return own
+def in_jobs(edit):
+    def change(root, target):
+        for step in target.computed:
+            if step.rule.kind is Kind.TRIALS:
+                write_table(edit(read_table(root / step.path)), root / step.path)
 
-    verify(path := forged(alone, tmp_path, change), 0, print)
-    with pytest.raises(BundleError, match="running it again: line 5, column 'risk'"):
+    return change
+
+
+def lowered_under_a_wide_gap(table):
+    is_own = table["radius"] > 0
+    table.loc[is_own, ["risk", "minus_erm"]] -= 1
+    return table.assign(gap=50.0) if "gap" in table else table
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda table: table.assign(risk=0.999 * table["risk"]), "line 2, column 'risk'"),
+        (lowered_under_a_wide_gap, "line 2, column 'gap' has 50"),
+        (
+            lambda table: lowered_under_a_wide_gap(table).assign(
+                gap=50.0 * (table["radius"] > 0) + table["gap"]
+            ),
+            "line 3",
+        ),
+        (lambda table: table.drop(columns=["test_se", "minus_erm_test_se"]), "lacks the column"),
+    ],
+)
+def test_forged_trials_are_found_by_running_them(alone, tmp_path, edit, cause):
+    path = forged(alone["rivals"], tmp_path, in_jobs(edit))
+    with pytest.raises(BundleError, match=f"running it again: .*{cause}"):
         verify(path, None, print)
 
 
-def test_a_method_that_was_left_out_is_missed(alone, tmp_path):
-    def change(root, own):
-        (root / (lost := own[1].paths[-1])).unlink()
-        own[2].inputs["jobs"].remove(lost)
-        return [own[0], *own[2:]]
+def test_a_trial_that_was_left_out_is_missed(alone, tmp_path):
+    path = forged(alone["rivals"], tmp_path, in_jobs(lambda table: table.query("trial != 2")))
+    with pytest.raises(BundleError, match="does not have the trials that its settings ask for"):
+        verify(path, 0, print)
+
+
+@pytest.mark.parametrize("forgery", ["left out", "relabelled"])
+def test_a_summary_follows_the_settings_and_not_the_manifest(alone, tmp_path, forgery):
+    def change(root, target):
+        (summary,) = (step for step in target.steps if "jobs" in step.inputs)
+        if forgery == "left out":
+            summary.inputs["jobs"].pop()
+        else:
+            summary.job.settings["labels"] = {"kl": "50% & co", "shrunk": "KL"}
+
+    with pytest.raises(BundleError, match=r"summary\.csv does not follow"):
+        verify(forged(alone["rivals"], tmp_path, change), 0, print)
+
+
+def test_a_manifest_that_tells_of_another_plan(alone, tmp_path):
+    def edit(files):
+        manifest = json.loads(files["manifest.json"])
+        del manifest["targets"]["rivals"]["variants"]["shrunk"]
+        files["manifest.json"] = json.dumps(manifest).encode()
 
     with pytest.raises(BundleError, match="not those that its settings ask for"):
-        verify(forged(alone, tmp_path, change), 1, print)
+        verify(repacked(alone["rivals"], tmp_path / "b.zip", edit), 1, print)
+
+
+def replacing(name, old, new):
+    def edit(files):
+        files[name], count = re.subn(old, new, files[name], count=1)
+        assert count
+
+    return edit
+
+
+def test_another_release_excuses_words_and_no_numbers(alone, tmp_path):
+    def under_another(edit):
+        path = repacked(alone["rivals"], tmp_path / "a.zip", in_manifest(library="other"))
+        verify(repacked(path, tmp_path / "b.zip", edit), 0, (said := []).append)
+        return said[-1]
+
+    name = "results/rivals/comparison.tex"
+    with pytest.raises(BundleError, match=r"comparison\.tex does not follow"):
+        under_another(
+            replacing(
+                name, rb"& \$([-+])", lambda found: b"& $" + {b"-": b"+", b"+": b"-"}[found[1]]
+            )
+        )
+    last = under_another(replacing(name, b"Method", b"Approach"))
+    assert last.startswith("Checked in part")
+    assert name in last
+    assert "Verified" not in last
 
 
 def in_manifest(**keys):
@@ -196,7 +277,7 @@ def in_manifest(**keys):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (in_manifest(format_version=2), "Upgrade kerneldro"),
+        (in_manifest(format_version=3), "Upgrade kerneldro"),
         (in_manifest(targets=[1]), "is damaged"),
         (in_manifest(folder="../.."), "is damaged"),
         (lambda files: files.pop("manifest.json"), "no kerneldro bundle"),
@@ -205,15 +286,17 @@ def in_manifest(**keys):
             lambda files: files.update({"results/rivals/more.csv": b""}),
             "no step of the bundle made",
         ),
-        (
-            lambda files: files.update(
-                {
-                    "manifest.json": files["manifest.json"].replace(
-                        b"summary.summarise", b"summary.other"
-                    )
-                }
-            ),
-            "unknown step",
+        (replacing("config.yaml", b"trials: 4", b"trials: 5000"), "does not have the settings"),
+        (replacing("index.html", b"rivals<", b"winners<"), r"index\.html does not follow"),
+        (lambda files: files.pop("figures/rivals/risk_by_n.pdf"), "is missing"),
+        *(
+            (
+                lambda files, kind=kind: files.update(
+                    {f"figures/rivals/comparison.{kind}": files[f"figures/rivals/risk_by_n.{kind}"]}
+                ),
+                "is not the figure that its tables give",
+            )
+            for kind in ("pdf", "png")
         ),
     ],
 )
@@ -238,7 +321,7 @@ def test_a_damaged_or_oversized_zip(made, tmp_path, monkeypatch):
     [
         ("prices.txt", "0", r"prices\.txt has changed"),
         ("rivals.py", "X = 1\n", r"rivals\.py.* has changed"),
-        ("results/rivals/summary.csv", "\n", "was changed by hand"),
+        ("results/rivals/summary.csv", "\n", "is damaged or incomplete"),
         (
             "rivals.py",
             "# From {folder}/old.py\n",
@@ -272,22 +355,43 @@ def test_other_settings_a_missing_target_and_a_file_in_the_way(made, tmp_path):
             bundle(["figure2"], {}, tmp_path / "notes.zip", print)
 
 
-def test_a_bundle_of_format_1_verifies():
-    said = []
-    verify(ROOT / "tests" / "data" / "format_1" / "bundle.zip", None, said.append)
-    assert sum("gave the same numbers" in line for line in said) == 3
+def test_a_file_that_inputs_does_not_list_is_named(workflow, tmp_path):
+    write_rivals(workflow.folder, "\nopen('unlisted.txt').close()\n")
+    (workflow.folder / "unlisted.txt").write_text("4")
+    workflow.run("line", studies={"line": RIVALS | {"balls": {}}})
+    with chdir(workflow.folder), pytest.raises(BundleError, match=r"reads unlisted\.txt: list"):
+        bundle([], {}, tmp_path / "b.zip", print)
 
 
-def test_only_another_release_may_word_a_claim_in_another_way(made, tmp_path):
-    def edit(files):
-        name = "results/figure2/claims.csv"
-        files[name] = files[name].replace(b"untested", b"agrees", 1)
+@pytest.mark.parametrize("trials", [None, 0])
+def test_a_bundle_of_format_1_is_checked(trials):
+    verify(FORMAT_1, trials, (said := []).append)
+    assert sum("gave the same numbers" in line for line in said) == 3 * (trials is None)
+    assert "the figures of rivals" in said[-1].partition("Not checked")[2]
 
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (replacing("results/rivals/summary.csv", rb"\.\d", b".99"), r"summary\.csv does not"),
+        (
+            replacing("results/rivals/trials.csv", rb",0\.0,0,0,\d", b",0.0,0,0,99"),
+            r"trials\.csv does not",
+        ),
+        (replacing("config.yaml", b"trials: 3", b"trials: 5000"), "does not have the settings"),
+    ],
+)
+def test_a_forged_bundle_of_format_1(tmp_path, edit, cause):
+    with pytest.raises(BundleError, match=cause):
+        verify(repacked(FORMAT_1, tmp_path / "b.zip", edit), 0, print)
+
+
+def test_only_another_release_may_word_a_claim_in_another_way(alone, tmp_path):
+    edit = replacing("results/figure2/claims.csv", b"not in this grid", b"not tried")
     with pytest.raises(BundleError, match=r"claims\.csv does not follow"):
-        verify(repacked(made.zip, tmp_path / "b.zip", edit), 0, print)
-    said, stored = [], ROOT / "tests" / "data" / "format_1" / "bundle.zip"
-    verify(repacked(stored, tmp_path / "c.zip", edit), 0, said.append)
-    assert any("claims.csv, which differs" in line for line in said)
+        verify(repacked(alone["figure2"], tmp_path / "b.zip", edit), 0, print)
+    verify(repacked(FORMAT_1, tmp_path / "c.zip", edit), 0, (said := []).append)
+    assert re.match(r"Checked in part.*claims\.csv", said[-1])
 
 
 def test_the_page_opens_with_the_finding_and_loads_nothing(made):

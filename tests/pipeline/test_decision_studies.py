@@ -36,7 +36,7 @@ def here(tmp_path, monkeypatch):
 
 def test_a_study_says_how_often_its_limit_is_broken():
     balls = {"wasserstein": {"radius": [0.01, 3], "norm": 1}}
-    found = study_tables("service_level", 1, ["summary.metrics"], n=20, trials=4, balls=balls)
+    found = study_tables("service_level", n=20, trials=4, balls=balls)
     trials, test = found["trials"], ServiceLevel().sample(generator(0, -1), 20_000)
     for _, row in trials.iterrows():
         short = (test - row.filter(like="decision: ").to_numpy(float)).max(axis=1)
@@ -69,7 +69,7 @@ def test_each_series_trades_from_its_own_shares(here):
     returns.to_csv("returns.csv")
     given = {"n": 40, "horizon": 20, "balls": {"kl": {"radius": [0.01, 0.3]}}}
     parameters = {"path": "returns.csv", "cost": 0.02}
-    found = study_tables("backtest", 2, ["outcomes.backtest"], parameters=parameters, **given)
+    found = study_tables("backtest", 2, parameters=parameters, **given)
     trials, results = found["trials"].query("method == 'kl'"), found["backtest"]
     series = {
         "choose == 'cv'": trials.query("is_rule")["radius"].tolist(),
@@ -84,9 +84,9 @@ def test_each_series_trades_from_its_own_shares(here):
             )
             loss = kd.MeanCVaR(0.05, 1, **trading)
             shares = kd.solve(loss, returns[now - 40 : now], kd.KLBall(radius)).theta[:-1]
-            earned = returns[now : now + 20].to_numpy() @ shares
-            earned[0] -= 0 if held is None else 0.02 * np.abs(shares - held).sum()
-            held, wealth = shares, wealth * np.prod(1 + earned)
+            wealth *= 1 if held is None else 1 - 0.02 * np.abs(shares - held).sum()
+            grown = shares * (1 + returns[now : now + 20]).prod().to_numpy()
+            held, wealth = grown / grown.sum(), wealth * grown.sum()
         (stored,) = results.query(f"method == 'kl' and {query}")["wealth"]
         assert stored == pytest.approx(wealth, rel=1e-6)
     assert (found["summary"]["trials"] == 3).all()

@@ -62,8 +62,8 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
-def tables(threads=1, more=(), **given):
-    return study_tables("line", threads, more, **RIVALS | given)
+def tables(threads=1, **given):
+    return study_tables("line", threads, **RIVALS | given)
 
 
 def only(name, trials=4, threads=1, **keys):
@@ -167,7 +167,7 @@ def test_a_metric_has_a_mean_an_error_and_a_paired_difference(here):
         "\nLine.metrics = lambda self, theta, rows: "
         "{'twice': 2 * self.loss().values(theta, rows).mean()}\n",
     )
-    found = tables(more=["summary.metrics"])
+    found = tables()
     fixed, summary = found["metrics"].query("choose == 'fixed'"), found["summary"]
     np.testing.assert_allclose(
         fixed[["mean_metric", "se", "minus_erm", "minus_erm_se"]],

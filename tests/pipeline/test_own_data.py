@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from running import run_jobs, settings
 
-from kerneldro.experiments.own_data import dataset, plan, plots, summary, trials
+from kerneldro.experiments.own_data import dataset, plots, summary, target, trials
 from kerneldro.tabular import reading
 
 CLEAN = "hours,sector,wage,part\n" + "".join(
@@ -35,8 +35,8 @@ def configured(content=CLEAN, **given):
 
 def prepare(content=CLEAN, **given):
     chosen = configured(content, **given)
-    plan.model(chosen)
-    return dataset.prepare(**plan.reading(chosen).settings)
+    target.model(chosen)
+    return dataset.prepare(**target.reading(chosen).settings)
 
 
 def test_a_clean_file():
@@ -163,7 +163,7 @@ def test_a_test_file_may_order_its_columns_otherwise():
 
 def test_the_choice_never_sees_the_test_rows():
     data = prepare(split_column="part")["data"]
-    jobs = [plan.job(configured(**QUICK), ball, "0") for ball in ("mmd", "kl")]
+    jobs = [target.job(configured(**QUICK), ball, 0) for ball in ("mmd", "kl")]
     first, second = (run_jobs(jobs, data=d) for d in (data, data.assign(y=data.y + 50 * data.test)))
     assert first[["validation_loss", "chosen"]].equals(second[["validation_loss", "chosen"]])
     assert (second["test_loss"] > 10 * first["test_loss"]).all()
@@ -180,7 +180,7 @@ def test_under_a_shift_the_error_counts_the_luck_of_the_training_rows():
         return pd.DataFrame({"row": range(n), "test": is_test, "y": y, "x0": x})
 
     shifted = rows(500, 4, True)
-    job = plan.job(configured(radius=[0.3], splits=10, folds=2), "kl", "0")
+    job = target.job(configured(radius=[0.3], splits=10, folds=2), "kl", 0)
     for _ in range(24):
         data = pd.concat([rows(100, 0, False), shifted], ignore_index=True)
         table = summary.summarise(run_jobs([job], data=data))["by_radius"]
@@ -191,7 +191,7 @@ def test_under_a_shift_the_error_counts_the_luck_of_the_training_rows():
 
 def test_erm_is_least_squares_and_the_worst_case_leans_on_an_outlier():
     tables = prepare(CLEAN.replace("10.25", "90", 1), features=["hours", "sector"])
-    data, fit = tables["data"], plan.final_fit(configured(**QUICK, balls=["kl", "chi2"]))
+    data, fit = tables["data"], target.final_fit(configured(**QUICK, balls=["kl", "chi2"]))
     found = trials.final_fit(data=data, features=tables["features"], **fit.settings)
     design = np.column_stack([data[["x0", "x1", "x2"]], np.ones(30)])
     erm = found["coefficients"].query("method == 'erm'")["coefficient"]
@@ -212,7 +212,7 @@ def test_a_classification_end_to_end():
     result = summary.summarise(
         run_jobs(
             [
-                plan.job(configured(**given), ball, "0")
+                target.job(configured(**given), ball, 0)
                 for ball in ["ridge", *configured()["balls"]]
             ],
             data=tables["data"],
@@ -231,13 +231,15 @@ def test_a_classification_end_to_end():
 
 def test_doubtful_columns_get_a_note_and_labels_keep_their_case():
     table = pd.read_csv(configured()["path"]).assign(id=range(30), late=[0] * 24 + [1] * 6)
-    table["sector"] = ["EU", "NA", "AS"] * 10
     table["hours"] = table["hours"].astype(object).where(table["id"] != 0, "<NA>")
+    with pytest.raises(ValueError, match="'sector' has NA among codes"):
+        prepare(table.assign(sector=["EU", "NA", "AS"] * 10).to_csv(index=False))
+    table["sector"] = ["Europe", "NA", "Asia"] * 10
     tables = prepare(table.to_csv(index=False), split_column="part")
     notes = " ".join(tables["notes"]["note"])
     for part in ["'NA' counts as missing", "id seems to number", "late is constant", "hours: 1"]:
         assert part in notes
-    assert "sector = EU" in set(tables["features"]["feature"])
+    assert "sector = Europe" in set(tables["features"]["feature"])
 
 
 def test_only_mmd_uses_fewer_rows_and_everything_says_so():
@@ -249,7 +251,7 @@ def test_only_mmd_uses_fewer_rows_and_everything_says_so():
     found = trials.final_fit(
         data=tables["data"],
         features=tables["features"],
-        **plan.final_fit(configured(**given)).settings,
+        **target.final_fit(configured(**given)).settings,
     )
     by_method = found["coefficients"].groupby("method")
     assert by_method["train_rows"].first().to_dict() == {
@@ -282,7 +284,7 @@ def test_groups_and_the_worst_tenth(given):
         "features": "hours",
     }
     tables = prepare(**given)
-    jobs = [plan.job(configured(**given), ball, "0") for ball in ("ridge", "mmd", "cvar")]
+    jobs = [target.job(configured(**given), ball, 0) for ball in ("ridge", "mmd", "cvar")]
     result = summary.summarise(run_jobs(jobs, data=tables["data"]))
     table, groups = (
         result["summary"].set_index("method"),
@@ -292,7 +294,7 @@ def test_groups_and_the_worst_tenth(given):
     assert pooled[table.index].tolist() == pytest.approx(table["mean_test_loss"])
     assert (table["mean_test_loss"] < table["worst_group"]).all()
     assert (table["worst_group"] < table["worst_tenth"]).all()
-    fit = plan.final_fit(configured(**given, balls="cvar"))
+    fit = target.final_fit(configured(**given, balls="cvar"))
     found = trials.final_fit(data=tables["data"], features=tables["features"], **fit.settings)
     assert len(found["coefficients"]) == 3 * 2 * (3 if "task" in given else 1)
 
@@ -371,7 +373,7 @@ def test_the_group_ball_lifts_the_rare_group_of_the_group_column():
     given = {"group_column": "part", "features": "x", "balls": "group", "radius": [10.0]}
     given |= {"choose_by": "worst_group", "splits": 2, "folds": 2}
     data = prepare(content := table.to_csv(index=False), **given)["data"]
-    jobs = [plan.job(configured(content, **given), ball, "0") for ball in ("ridge", "group")]
+    jobs = [target.job(configured(content, **given), ball, 0) for ball in ("ridge", "group")]
     worst = summary.summarise(run_jobs(jobs, data=data))["summary"].set_index("method")[
         "worst_group"
     ]

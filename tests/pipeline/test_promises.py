@@ -24,6 +24,11 @@ def test_an_old_results_folder_is_reused_with_nothing_solved_again(workflow):
     workflow.run("--rerun-triggers", "mtime", figure2=TINY)
     assert {path: path.stat().st_mtime_ns for path in jobs.iterdir()} == stamps
     assert workflow.table("results/figure2/summary.csv")["trials"].tolist() == [6] * 6
+    # Nothing says what made those jobs, so the page claims no settings for them.
+    results = workflow.folder / "results" / "figure2"
+    assert yaml.safe_load((results / "config.yaml").read_text()) is None
+    assert "The settings are not known" in (results / "overview.html").read_text("utf-8")
+    assert workflow.planned(figure2=TINY)["figure2_trials"] == 2
 
 
 def test_old_results_of_the_other_targets_need_only_the_new_experiments(workflow):

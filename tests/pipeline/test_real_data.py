@@ -44,9 +44,9 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
-def tables(demand=DEMAND, more=(), **given):
+def tables(demand=DEMAND, **given):
     demand.to_csv("demand.csv")
-    return study_tables("table", 1, more, study="table.py", **given)
+    return study_tables("table", study="table.py", **given)
 
 
 def losses(order, demands):
@@ -54,7 +54,7 @@ def losses(order, demands):
 
 
 def test_a_forward_trial_fits_the_rows_before_those_that_it_tests():
-    found = tables(more=["outcomes.outcomes"], split="forward", n=[20, 30], horizon=7, methods=MEAN)
+    found = tables(split="forward", n=[20, 30], horizon=7, methods=MEAN)
     bread, starts = DEMAND["bread"].to_numpy(), range(30, 114, 7)
     expected = np.array([losses(bread[t - 20 : t].mean(), bread[t : t + 7]) for t in starts])
     risks = found["trials"].query("method == 'mean' and n == 20")["risk"]
@@ -109,9 +109,8 @@ def test_a_table_that_cannot_be_split_is_refused(demand, given, message):
 
 def backtest(returns=RETURNS, cost=0, **given):
     returns.to_csv("returns.csv")
-    more = ["outcomes.outcomes", "outcomes.backtest"]
     parameters = {"path": "returns.csv", "cost": cost}
-    return study_tables("backtest", 1, more, parameters=parameters, **BACKTEST | given)
+    return study_tables("backtest", parameters=parameters, **BACKTEST | given)
 
 
 def by_hand(choose, cost=0.0):

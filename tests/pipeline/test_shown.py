@@ -69,7 +69,7 @@ def test_a_shown_error_counts_the_test_sample_as_the_verdict_does(tables):
 @pytest.fixture(scope="module")
 def shifted_trials():
     given = {"parameters": {"mean": [0.0, 0.3]}, "balls": {"kl": {"radius": [0.1, 1]}}}
-    return study_tables("quadratic", n=10, trials=3, choose="holdout", **given)["trials"]
+    return study_tables("quadratic", n=10, trials=3, choose="holdout", **given)["jobs"]
 
 
 @pytest.mark.parametrize("name", ["mean", "good", "done", "margin", "label", "setting", "heading"])
@@ -108,7 +108,7 @@ def test_balls_share_an_axis_and_one_figure_has_them_all(tables):
 def test_one_n_has_points_and_twelve_assets_are_stacked(tables):
     axes = plots.risk_by_n.__wrapped__(tables["summary"], tables["chosen"]).axes[0]
     lines = [each for each in axes.collections if isinstance(each, LineCollection)]
-    assert len({bar[0, 0] for each in lines for bar in each.get_segments()}) == 4
+    assert len({bar[0, 0] for each in lines for bar in each.get_segments()}) == 3
     stack = plots.decision_by_radius.__wrapped__(tables["decisions"]).axes[0].collections
     assert len(stack) >= 12
     assert stack[-1].get_paths()[0].vertices[:, 1].max() == pytest.approx(1)

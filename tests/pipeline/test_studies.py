@@ -10,10 +10,10 @@ import pytest
 import yaml
 from running import ROOT, Workflow, require, settings, study_tables
 
+from kerneldro.assembly import starting
 from kerneldro.assembly.configuration import configured
 from kerneldro.reporting.display import as_stored
 from kerneldro.reporting.latex import tabular
-from kerneldro.runner import starting
 from kerneldro.studies import plots
 
 SHOP = """

@@ -6,7 +6,7 @@ import pytest
 from running import ROOT, run_jobs, write_rivals
 
 from kerneldro.assembly.configuration import configured
-from kerneldro.experiments.suite import plan, plots, summary
+from kerneldro.experiments.suite import plots, summary, target
 from kerneldro.experiments.suite.problems import PROBLEMS
 
 
@@ -18,7 +18,7 @@ def _in_scratch(tmp_path, monkeypatch):
 
 def cases(names, **suite):
     chosen = configured({"suite": {"trials": 2} | suite}, ROOT)
-    jobs = plan.jobs(chosen["suite"], chosen["suite_variants"])
+    jobs = target.jobs(chosen["suite"], chosen["inspected"]["suite"])
     return summary.summarise(run_jobs(job for key, job in jobs.items() if key[1] in names))
 
 

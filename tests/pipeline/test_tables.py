@@ -14,6 +14,12 @@ def test_a_table_comes_back_to_the_bit(tmp_path):
     pd.testing.assert_frame_equal(read_table(tmp_path / "t.csv"), TABLE, check_exact=True)
 
 
+@pytest.mark.parametrize("texts", [["1.1", "1.10"], ["007"], ["1e3"], ["true", "False"], ["nan"]])
+def test_text_stays_text(tmp_path, texts):
+    write_table(pd.DataFrame({"model": texts}), tmp_path / "t.csv")
+    assert read_table(tmp_path / "t.csv")["model"].tolist() == texts
+
+
 def test_every_truncation_is_noticed(tmp_path):
     path = tmp_path / "t.csv"
     write_table(TABLE, path)

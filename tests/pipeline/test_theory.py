@@ -9,10 +9,10 @@ from running import run_jobs, settings
 from scipy.optimize import minimize
 
 import kerneldro as kd
-from kerneldro.experiments.least_squares import plan as least_squares_plan
 from kerneldro.experiments.least_squares import summary as least_squares_summary
+from kerneldro.experiments.least_squares import target as least_squares_target
 from kerneldro.experiments.least_squares import trials as least_squares
-from kerneldro.experiments.theory import balls, cube, plan, plots, summary
+from kerneldro.experiments.theory import balls, cube, plots, summary, target
 from kerneldro.experiments.theory.kernel_class import KernelClass
 from kerneldro.experiments.theory.uniform_box import UniformBox
 
@@ -20,7 +20,7 @@ LAW = UniformBox(2, 0.9)
 
 
 def study(name, **given):
-    jobs = [job for key, job in plan.jobs(settings("theory", **given)).items() if key[0] == name]
+    jobs = [job for key, job in target.jobs(settings("theory", **given)).items() if key[0] == name]
     return summary.summarise(run_jobs(jobs), name)["summary"]
 
 
@@ -129,8 +129,8 @@ def test_the_least_squares_test_loss_is_exact():
 def test_least_squares_erm_and_the_order_under_shift():
     chosen = settings("least_squares", trials=4, eta=0.1, shift=[0, 4])
     picture, trials = (
-        run_jobs([least_squares_plan.picture(chosen)]),
-        run_jobs([least_squares_plan.job(chosen, "0")]),
+        run_jobs([least_squares_target.picture(chosen)]),
+        run_jobs([least_squares_target.job(chosen, 0)]),
     )
     table = least_squares_summary.summarise(trials, pd.DataFrame())["summary"]
     losses = table.pivot(index="method", columns="shift", values="mean_test_loss")

@@ -102,6 +102,6 @@ def test_a_bundle_of_every_target_verifies_and_says_what_it_left(smoke, tmp_path
         bundle([], yaml.safe_load(SMOKE.read_text()), tmp_path / "all.zip", print)
     verify(tmp_path / "all.zip", 2, said.append)
     repeated = {line.partition(":")[0] for line in said if "ran again" in line}
-    left = {line.partition(":")[0] for line in said if "only a new run" in line}
-    assert repeated == {"figure2", "own_data", "suite"}
-    assert left == set(TARGETS) - repeated
+    assert repeated == set(TARGETS) - {"arks"}
+    assert said[-1].startswith("Verified. Not checked: ")
+    assert "the jobs of arks" in said[-1]

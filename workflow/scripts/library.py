@@ -1,4 +1,4 @@
-"""Find the library that came with this workflow, and give the scripts what they use of it."""
+"""Find the library that came with this workflow, for the script of its jobs."""
 
 import gc
 import os
@@ -14,6 +14,6 @@ os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"
 # Imports make many objects and no garbage, so frequent collections only delay a short job.
 gc.set_threshold(100_000)
 
-from kerneldro.runner.jobs import read_inputs, running, write_outputs  # noqa: E402
+from kerneldro.runner.jobs import run  # noqa: E402
 
-__all__ = ["read_inputs", "running", "write_outputs"]
+__all__ = ["run"]

@@ -8,11 +8,12 @@ import zlib
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from kerneldro.bundles import format_1
 from kerneldro.runner.files import atomic
 from kerneldro.runner.provenance import checksum
-from kerneldro.runner.recipes import Step
+from kerneldro.runner.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, CHECKSUMS = "manifest.json", "SHA256SUMS"
 MOST_BYTES, MOST_FILES = 2_000_000_000, 200_000
 
@@ -26,11 +27,15 @@ class Manifest(NamedTuple):
     library: str
     #: Where the user's code runs. It is below the top if a path of theirs goes up with `..`.
     folder: str
-    #: For each target, its steps in an order in which they can run.
-    targets: dict[str, list[Step]]
+    #: Each target's `inspection`, for a check that runs none of the user's code.
+    targets: dict[str, Settings | None]
+    #: What else decides the bytes of its figures, such as Matplotlib's version.
+    environment: Settings
+    #: Of a bundle of format 1: each target's steps.
+    steps: dict[str, list[Settings]] | None = None
 
 
-def _names(root: Path) -> list[str]:
+def names_in(root: Path) -> list[str]:
     return sorted(path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file())
 
 
@@ -43,13 +48,13 @@ def refuse_if_large(what: str, sizes: list[int]) -> None:
 
 
 def pack(root: Path, manifest: Manifest, output: Path) -> None:
-    steps = {name: [step._asdict() for step in each] for name, each in manifest.targets.items()}
-    stored = {"format_version": FORMAT_VERSION, **manifest._asdict(), "targets": steps}
+    stored = {"format_version": FORMAT_VERSION, **manifest._asdict()}
+    del stored["steps"]
     (root / MANIFEST).write_text(json.dumps(stored, indent=1), "utf-8")
-    sums = "".join(f"{checksum(root / name)}  {name}\n" for name in _names(root))
+    sums = "".join(f"{checksum(root / name)}  {name}\n" for name in names_in(root))
     (root / CHECKSUMS).write_bytes(sums.encode())
     with atomic(output) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        for name in _names(root):
+        for name in names_in(root):
             # With no date in it, the same results give the same bytes.
             entry = zipfile.ZipInfo(name)
             entry.compress_type, entry.external_attr = zipfile.ZIP_DEFLATED, 0o100644 << 16
@@ -100,22 +105,17 @@ def unpack(path: Path, root: Path) -> tuple[Manifest, list[str]]:
 def _manifest(path: Path) -> Manifest:
     try:
         stored = json.loads(path.read_bytes())
-        if (version := stored.pop("format_version")) == FORMAT_VERSION:
-            steps = {
-                name: [Step(**each) for each in own] for name, own in stored["targets"].items()
-            }
-            manifest = Manifest(**stored | {"targets": steps})
-            paths = [
-                manifest.folder,
-                *(name for own in steps.values() for s in own for name in s.paths),
-            ]
-            if steps and all(steps.values()) and all(map(_is_inside, paths)):
-                return manifest
-        elif version > FORMAT_VERSION:
+        if (version := stored.pop("format_version")) > FORMAT_VERSION:
             raise BundleError(
                 f"the bundle has format version {version}, and this kerneldro reads up to "
                 f"{FORMAT_VERSION}. Upgrade kerneldro."
             )
-    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, AttributeError):
+        if version == 1:
+            manifest = Manifest(**stored | format_1.manifest_fields(stored["targets"]))
+        else:
+            manifest = Manifest(**stored, steps=None)
+        if manifest.targets.keys() and all(map(_is_inside, [manifest.folder, *manifest.targets])):
+            return manifest
+    except (json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError):
         pass
     raise BundleError(f"{MANIFEST} is damaged")

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections import Counter
+from contextlib import suppress
 from itertools import takewhile
 from operator import eq
 from pathlib import Path
@@ -16,8 +18,8 @@ from kerneldro.checks import Array
 SUMMED = 1e-9
 #: Values agree to the solvers' loosest usual gap. Near a smooth minimum, that moves θ by its root.
 VALUES, DECISIONS = 1e-6, 1e-4
-#: They say how a solve went, and not what it found.
-INCIDENTAL = re.compile(r"(.*_)?(seconds|gap|solver)")
+#: A time differs in every run.
+TIMES = re.compile(r"(.*_)?seconds")
 #: A trial's levels. A difference of them is only as exact as they are.
 LEVELS = ("risk", "value", "test_loss", "mean_test_loss")
 DIFFERENCES = re.compile(r".*(minus_erm|less erm: |excess_risk|_se$).*")
@@ -38,8 +40,8 @@ def _summed(table: pd.DataFrame, name: str) -> Array:
 def _solved(table: pd.DataFrame, name: str) -> Array:
     """A solve with a wider gap than usual, as with whole numbers, gets as much more room."""
     levels, gaps = _numbers(table, LEVELS), _numbers(table, ["gap"])
-    if name == "value":
-        return VALUES * levels + 2 * gaps
+    if name in ("value", "gap"):
+        return VALUES * (levels if name == "value" else np.maximum(levels, 1)) + 2 * gaps
     share = np.maximum(DECISIONS, np.sqrt(np.divide(gaps, levels, out=0 * gaps, where=levels > 0)))
     alike = (
         [each for each in table if each.startswith("decision: ")]
@@ -51,27 +53,38 @@ def _solved(table: pd.DataFrame, name: str) -> Array:
 
 
 def _same_text(stored: Any, again: Any) -> bool:
-    if stored == again or (pd.isna(stored) and pd.isna(again)):
+    if str(stored) == str(again) or (pd.isna(stored) and pd.isna(again)):
         return True
-    try:  # A forward study keeps its test rows' numbers as JSON.
-        first, second = (pd.DataFrame(json.loads(each)) for each in (stored, again))
-    except (TypeError, ValueError):
-        return False
+    with suppress(TypeError, ValueError):
+        if isinstance(stored, str) and isinstance(again, str):
+            return _same_json(stored, again)
+        return float(stored) == float(again)  # An earlier release stored such a text as a number.
+    return False
+
+
+def _same_json(stored: str, again: str) -> bool:
+    """A forward study keeps its test rows' numbers as JSON."""
+    first, second = (
+        pd.DataFrame({key: np.ravel(cells) for key, cells in dict(json.loads(each)).items()})
+        for each in (stored, again)
+    )
     return in_tables(first, second, is_solved=True) is None
 
 
 def in_tables(stored: pd.DataFrame, again: pd.DataFrame, is_solved: bool) -> str | None:
-    """`stored` has its rows' numbers as its index. A later release may have added columns."""
+    """`stored` has its rows' numbers as its index. The tolerances come from `again` alone."""
     if len(stored) != len(again):
         return f"it has {len(stored):,} rows for this, but there are {len(again):,}"
+    if lacking := [name for name in again if name not in stored]:
+        return f"it lacks the column {lacking[0]!r}"
     found = []
     for name in stored:
-        if is_solved and INCIDENTAL.fullmatch(name):
+        if is_solved and TIMES.fullmatch(name):
             continue
         own, other = stored[name], again.get(name, pd.Series(np.nan, again.index))
         if own.dtype.kind in "fiu" and other.dtype.kind in "fiu":
-            room = (_solved if is_solved else _summed)(stored, name)
-            room *= not own.dtype.kind == other.dtype.kind == "i"
+            room = (_solved if is_solved else _summed)(again, name)
+            room *= other.dtype.kind == "f"
             is_same = np.isclose(own.to_numpy(), other.to_numpy(), 0, room, equal_nan=True)
         else:
             is_same = np.array(list(map(_same_text, own, other)))
@@ -83,6 +96,23 @@ def in_tables(stored: pd.DataFrame, again: pd.DataFrame, is_solved: bool) -> str
         return None
     row, what = min(found, key=lambda each: each[0])
     return f"line {stored.index[row] + 2}, {what}"
+
+
+def has_other_numbers(stored: Path, again: Path) -> bool:
+    """Whether two texts differ in their numbers, and not just in words, rounding or errors."""
+    first, second = _estimates(stored), _estimates(again)
+    if len(first) != len(second):
+        return bool(Counter(first) - Counter(second))
+    return any(
+        abs(float(a) - float(b)) > 0.55 * 10.0 ** -min(len(n.partition(".")[2]) for n in (a, b))
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def _estimates(text: Path) -> list[str]:
+    """Its numbers, but for those in LaTeX's comments and widths, and those after ±."""
+    kept = re.sub(r"(?m)^%.*|[\d.]+em\}|(±|\\pm) [\d.]+", "", text.read_text("utf-8", "replace"))
+    return re.findall(r"[-+]?\d+(?:\.\d+)?", kept)
 
 
 def in_texts(stored: Path, again: Path) -> str | None:

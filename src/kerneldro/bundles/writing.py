@@ -1,31 +1,24 @@
 """`kerneldro bundle`: gather the results that are up to date into one zip."""
 
+import json
 import os
 import shutil
 import tempfile
-from html import escape
 from pathlib import Path
 from typing import Any
 
-import kerneldro
-from kerneldro.assembly.configuration import configured
-from kerneldro.assembly.targets import targets as described
-from kerneldro.bundles import archive, steps
+from kerneldro.bundles import archive, contents, verifying
 from kerneldro.bundles.archive import BundleError, Manifest
+from kerneldro.bundles.contents import ROOT
 from kerneldro.bundles.places import Places
-from kerneldro.bundles.verifying import Say, verify
-from kerneldro.reporting import page
-from kerneldro.runner import recipes
+from kerneldro.bundles.verifying import Say
+from kerneldro.runner import records
 from kerneldro.runner.files import atomic
 from kerneldro.runner.overview import as_yaml
 from kerneldro.runner.provenance import library_digest
-from kerneldro.runner.recipes import OutOfDateError, Step
 from kerneldro.runner.settings import Settings, load_schema
 from kerneldro.runner.tables import read_table, write_table
-
-#: Trained networks and their images are large, and a new run makes them again.
-SHARED = (".csv", ".tex", ".txt", ".yaml", ".bib", ".html", ".pdf", ".png")
-ROOT = Path(kerneldro.snakefile()).parent
+from kerneldro.runner.target import Kind, Step, Target
 
 
 def bundle(names: list[str], config: Settings, output: Path, say: Say) -> None:
@@ -37,37 +30,46 @@ def bundle(names: list[str], config: Settings, output: Path, say: Say) -> None:
         raise BundleError(f"{outdir / 'results'} has no finished results of {missing[0]}.{there}")
     if output.exists() and not archive.is_bundle(output):
         raise BundleError(f"{output} exists and is no bundle; give another --output")
-    chosen = {name: _current_steps(outdir, name, config) for name in names or found}
-    files = sorted({file for own in chosen.values() for file in own[-1].settings["files"]})
-    results = [
-        outdir / p
-        for own in chosen.values()
-        for s in own
-        for p in s.outputs.values()
-        if p.endswith(SHARED)
-    ]
-    archive.refuse_if_large("this bundle", [os.path.getsize(each) for each in [*files, *results]])
+    chosen = [_current(outdir, name, config) for name in dict.fromkeys(names or found)]
+    files = sorted({file for target in chosen for file in target.files})
+    results = [outdir / path for target in chosen for path in contents.shared_outputs(target)]
+    archive.refuse_if_large(
+        "this bundle", [os.path.getsize(each) for each in [*map(Path, files), *results]]
+    )
     _announce(files, chosen, say)
     with tempfile.TemporaryDirectory(prefix="kerneldro-") as temporary:
         stage, draft = (
             Stage(Path(temporary, "bundle").resolve(), outdir, files),
             Path(temporary, "draft.zip"),
         )
-        targets = {name: stage.add(own) for name, own in chosen.items()}
-        stage.finish(targets)
-        archive.pack(stage.root, Manifest(library_digest(), stage.places.folder, targets), draft)
         try:
-            verify(draft, 1, lambda _: None)
-        except BundleError as error:
-            raise BundleError(
-                f"the bundle would not verify in another folder, since {error}. If your code reads "
-                "a file, list it under `inputs`, and run again."
-            ) from error
+            archive.pack(stage.root, stage.fill(chosen), draft)
+            _try_a_trial(draft)
+        except ValueError as error:
+            raise BundleError(f"{error}{_unlisted(outdir, chosen)}") from error
         with atomic(output) as final:
             shutil.copyfile(draft, final)
     say(
-        f"Wrote {output} ({_size(output)}), with {', '.join(chosen)}. `kerneldro verify {output}` "
-        "checks it."
+        f"Wrote {output} ({_size(output)}), with {', '.join(each.name for each in chosen)}. "
+        f"`kerneldro verify {output}` checks it."
+    )
+
+
+def _try_a_trial(draft: Path) -> None:
+    """Of each target, from the bundle alone."""
+    with verifying.opened(draft, lambda _: None) as check:
+        for target in check.targets(may_run=True):
+            check.trials(
+                target, [each for each in target.computed if each.rule.kind is Kind.TRIALS], 1
+            )
+
+
+def _unlisted(outdir: Path, chosen: list[Target]) -> str:
+    stored = (records.read(outdir / step.record) for target in chosen for step in target.computed)
+    opened = sorted({name for record in stored if record for name in record["opened"]})
+    return (
+        f". Your code reads {', '.join(opened)}: list that under `inputs`, and run again."
+        * bool(opened)
     )
 
 
@@ -76,7 +78,7 @@ def _size(path: Path | str) -> str:
     return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size:,} bytes"
 
 
-def _announce(files: list[str], chosen: dict[str, list[Step]], say: Say) -> None:
+def _announce(files: list[str], chosen: list[Target], say: Say) -> None:
     for kind, is_code in [("code", True), ("data", False)]:
         own = [f"  {name} ({_size(name)})" for name in files if name.endswith(".py") == is_code]
         say(
@@ -84,32 +86,34 @@ def _announce(files: list[str], chosen: dict[str, list[Step]], say: Say) -> None
             if own
             else f"It shares no {kind} file of yours."
         )
-    outputs = [path for own in chosen.values() for step in own for path in step.outputs.values()]
-    if by_row := [
-        path
-        for path in outputs
-        if Path(path).name in ("data.csv", "outcomes.csv", "worst_rows.csv")
-    ]:
+    if by_row := [target.table(name) for target in chosen for name in target.row_tables]:
         say(f"These results show single rows of the data: {', '.join(by_row)}.")
 
 
-def _current_steps(outdir: Path, name: str, config: Settings) -> list[Step]:
+def _current(outdir: Path, name: str, config: Settings) -> Target:
+    """The target as its results state it. Raises BundleError unless they are all up to date."""
     try:
-        own = [each.step for each in recipes.behind(outdir, name)]
-        stored = own[-1].settings["settings"]
+        if (stored := contents.stored_config(outdir, name)) is None:
+            raise ValueError("their settings are not known")
+        target, known = contents.planned(name, stored), records.Records(outdir)
+        for reason in known.outdated(target.steps).values():
+            raise ValueError(reason)
+        for step in filter(known.is_missing, target.steps):
+            raise ValueError(f"{step.path} or a file that is made with it is missing")
         is_stated = name in config or name in (config.get("studies") or {}) or Path.cwd() == ROOT
         if is_stated or ("studies" in stored and "study_defaults" in config):
-            now = described(configured(config, ROOT)).get(name)
-            if now is not None and (key := _first_change(stored, now.settings)):
-                raise OutOfDateError(
+            now = contents.stated(name, config)
+            if now is not None and (key := _first_change(target.settings, now)):
+                raise ValueError(
                     f"they ran with another {key}. If that came from --config, --configfile or "
                     "--preset, give this command the same"
                 )
-    except OutOfDateError as error:
+    except ValueError as error:
         raise BundleError(
-            f"the results of {name} are out of date: {error}. Run `kerneldro run {name}` first."
+            f"the results of {name} are out of date: {str(error).rstrip('.')}. Run `kerneldro "
+            f"run {name}` first."
         ) from None
-    return own
+    return target
 
 
 def _first_change(stored: Any, now: Any, place: str = "") -> str | None:
@@ -118,11 +122,12 @@ def _first_change(stored: Any, now: Any, place: str = "") -> str | None:
     changes = (
         _first_change(stored.get(k), now.get(k), f"{place}.{k}".lstrip(".")) for k in stored | now
     )
-    return next(filter(None, changes), None)
+    is_reordered = place.endswith((".balls", ".methods")) and list(stored) != list(now)
+    return next(filter(None, changes), f"order of {place}" if is_reordered else None)
 
 
 class Stage:
-    """The bundle as a folder."""
+    """The bundle as a folder, in which the user's files have places that name no machine."""
 
     def __init__(self, root: Path, outdir: Path, files: list[str]) -> None:
         self.root, self.outdir, self.places = root, outdir, Places(files)
@@ -137,74 +142,63 @@ class Stage:
         place.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, place)
 
-    def add(self, own: list[Step]) -> list[Step]:
-        """Copy the outputs. What follows from a table that held a path is made again."""
-        moved: dict[str, str] = {}
-        changed: set[str] = set()
-        clean = [step._replace(settings=self.places.in_settings(step.settings)) for step in own]
-        for place, (before, step) in enumerate(zip(own, clean, strict=True)):
-            if (
-                step.settings.get("parameters") != before.settings.get("parameters")
-                and step.is_parallel
-            ):
-                # A job's name spells out its parameters.
-                path = step.paths[-1]
-                moved[path] = f"{path.partition('/jobs/')[0]}/jobs/{place}.csv"
-            clean[place] = step = step._replace(
-                inputs={
-                    name: [moved.get(p, p) for p in paths] for name, paths in step.inputs.items()
-                },
-                outputs={name: moved.get(path, path) for name, path in step.outputs.items()},
-            )
-            for name, path in step.outputs.items():
-                if path.endswith(SHARED):
-                    self._copy(self.outdir / before.outputs[name], self.root / path)
-            is_derived = step.function in steps.SUMMARIES | steps.TEXTS or steps.is_figure(step)
-            if step.function == steps.RECORD or (is_derived and changed & set(step.paths)):
-                self._make_again(
-                    step._replace(settings=before.settings) if steps.is_figure(step) else step
-                )
-                changed |= set(step.outputs.values())
-            elif not is_derived:
-                changed |= set(filter(self._renamed_in, step.outputs.values()))
-        return clean
-
-    def _make_again(self, step: Step) -> None:
-        # A style sheet is only in the user's own folder.
-        with steps.inside(Path.cwd() if steps.is_figure(step) else self.folder):
-            steps.perform(step, self.root, self.root)
-
-    def _renamed_in(self, name: str) -> bool:
-        path, places = self.root / name, self.places
-        if not (places.renamed and name.endswith(".csv")):
-            return False
-        table = read_table(path)
-        texts = table.select_dtypes(exclude=["number", "bool"])
-        renamed = texts.map(lambda cell: places.in_text(cell) if isinstance(cell, str) else cell)
-        if is_changed := not renamed.astype(object).equals(texts.astype(object)):
-            write_table(table.assign(**renamed), path)
-        return is_changed
-
-    def finish(self, targets: dict[str, list[Step]]) -> None:
-        config: Settings = {}
-        for own in targets.values():
-            for section, keys in own[-1].settings["settings"].items():
-                config[section] = config.get(section, {}) | keys
-        if (self.folder / "config.yaml").exists() or (self.root / "index.html").exists():
+    def fill(self, chosen: list[Target]) -> Manifest:
+        if (self.folder / contents.CONFIG).exists() or (self.root / contents.INDEX).exists():
             raise BundleError(
                 "an input is named config.yaml or index.html, as the bundle's own are"
             )
-        (self.folder / "config.yaml").write_text(as_yaml(config, None), "utf-8")
-        links = [
-            f'<li><a href="results/{name}/overview.html">{escape(name)}</a></li>'
-            for name in targets
-        ]
-        (self.root / "index.html").write_text(
-            f"{page.start('Results')}<ul>{''.join(links)}</ul><p>To check them, install kerneldro "
-            f"{kerneldro.__version__} and run <code>kerneldro verify</code> on the zip. That runs "
-            "the Python files in it, unless you add <code>--no-run</code>.</p>\n",
-            "utf-8",
+        self._require_no_paths()
+        staged = list(map(self._add, chosen))
+        (self.folder / contents.CONFIG).write_text(
+            as_yaml(contents.merged_config(staged), None), "utf-8"
         )
+        (self.root / contents.INDEX).write_text(contents.index(staged), "utf-8")
+        self._require_no_paths()
+        inspections = {target.name: target.inspection for target in staged}
+        return Manifest(library_digest(), self.places.folder, inspections, contents.environment())
+
+    def _add(self, given: Target) -> Target:
+        """Plan it again with the files' new places, which the names of its jobs may spell out.
+
+        What was solved is copied, and all that follows from that is made again.
+        """
+        config = self.places.in_settings(given.config)
+        by_path = {step.path: step for step in given.computed}
+        by_call = {
+            _call(self.places.in_settings(step.job.settings), step): step for step in given.computed
+        }
+        with contents.inside(self.folder):
+            target = contents.planned(given.name, config)
+        self._copy(
+            self.outdir / given.page.outputs["versions"],
+            self.root / target.page.outputs["versions"],
+        )
+        for step in target.steps:
+            if step.rule.kind.is_derived:
+                with contents.inside(self.folder):
+                    contents.make_again(step, self.root, self.root)
+                continue
+            source = by_path.get(step.path) or by_call[_call(step.job.settings, step)]
+            for name, path in step.outputs.items():
+                if path.endswith(contents.SHARED):
+                    self._copy(self.outdir / source.outputs[name], self.root / path)
+                    self._rename_files_in(self.root / path)
+        return target
+
+    def _rename_files_in(self, path: Path) -> None:
+        if self.places.renamed:
+            table = read_table(path)
+            texts = table.select_dtypes(exclude=["number", "bool"])
+            renamed = texts.map(
+                lambda cell: self.places.in_text(cell) if isinstance(cell, str) else cell
+            )
+            write_table(table.assign(**renamed), path)
+
+    def _require_no_paths(self) -> None:
         for path in self.root.rglob("*"):
             if path.is_file() and path.suffix not in (".pdf", ".png"):
                 self.places.require_none_in(path, path.relative_to(self.root).as_posix())
+
+
+def _call(settings: Settings, step: Step) -> str:
+    return json.dumps([step.job.function, settings], sort_keys=True)

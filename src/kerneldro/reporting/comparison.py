@@ -36,14 +36,17 @@ def of_study(summary: pd.DataFrame, chosen: pd.DataFrame) -> pd.DataFrame:
         problem=setting_labels(table),
         label=method_labels(table),
     )
-    tried = summary.assign(label=method_labels(summary)).groupby("label")["radius"].nunique()
+    return _judged(table.assign(margin=margins(summary, table)))
+
+
+def margins(summary: pd.DataFrame, table: pd.DataFrame) -> pd.Series:
+    """Half the 95% interval of each row's difference from ERM. `table` has whole errors."""
+    tried = summary["radius"].groupby(method_labels(summary)).nunique()
     # Hindsight picks the luckiest of the radii, so its interval must cover them all.
-    picks = table["label"].map(tried).clip(lower=1).where(table["choose"] == "hindsight", 1)
+    picks = method_labels(table).map(tried).clip(lower=1).where(table["choose"] == "hindsight", 1)
     is_widened = table.get("test_split", pd.Series(index=table.index)).notna()
     freedom = (table["trials"] - 1).where(~is_widened, np.inf)
-    quantile = scipy.special.stdtrit(freedom, 1 - 0.025 / picks.fillna(1))
-    table["margin"] = quantile * table["minus_erm_se"]
-    return _judged(table)
+    return table["minus_erm_se"] * scipy.special.stdtrit(freedom, 1 - 0.025 / picks.fillna(1))
 
 
 def of_own_data(summary: pd.DataFrame) -> pd.DataFrame:

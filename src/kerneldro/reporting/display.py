@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from itertools import pairwise
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -255,10 +256,9 @@ TITLES = {
 }
 
 
-def readable(kind: str, tables: dict[str, pd.DataFrame]) -> dict[str, Table]:
-    """One for each of a target's summaries, and for a study its `comparison` first."""
-    own = {"study": of_study, "own_data": of_own_data, "suite": of_suite}
-    found = own[kind](tables) if kind in own else {}
+def readable(layout: str | None, tables: dict[str, pd.DataFrame]) -> dict[str, Table]:
+    """Those that the target's own function `layout` gives, and then its other summaries."""
+    found = resolve_name(f"kerneldro.{layout}")(tables) if layout else {}
     others = (name for name in tables if name not in found)
     return found | {
         name: as_stored(TITLES.get(name, _header(name)), tables[name]) for name in others

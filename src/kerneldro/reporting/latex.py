@@ -73,8 +73,8 @@ def _cell(cell: Cell, width: int | None) -> str:
     return text
 
 
-def tabulars(kind: str, **tables: pd.DataFrame) -> dict[str, bytes]:
-    return {name: tabular(table) for name, table in readable(kind, tables).items()}
+def tabulars(layout: str | None, **tables: pd.DataFrame) -> dict[str, bytes]:
+    return {name: tabular(table) for name, table in readable(layout, tables).items()}
 
 
 def tabular(table: Table) -> bytes:

@@ -73,7 +73,8 @@ def _parameters(style: dict[str, Any], shrink: float) -> list[Any]:
         own["font.family"] = [style["font"], "DejaVu Sans"]
         own["mathtext.fontset"] = "dejavusans" if "sans" in style["font"].lower() else "stix"
     small = {name: shrink * BASE[name] for name in ("lines.linewidth", "lines.markersize")}
-    return [BASE | small, style["matplotlib"] or {}, own]
+    # A matplotlibrc file is no part of the settings, so it must not change a figure.
+    return ["default", BASE | small, style["matplotlib"] or {}, own]
 
 
 def rendered(draw: Callable[..., Figure]) -> Callable[..., dict[str, bytes]]:

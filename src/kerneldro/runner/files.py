@@ -1,9 +1,9 @@
-"""Write a file whole or not at all, and notice one that is not whole."""
+"""Write a file whole or not at all."""
 
 import glob
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,15 +26,6 @@ def atomic(path: str | Path) -> Iterator[Path]:
         raise OSError(f"could not write {final}: {error.strerror or error}") from error
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def check_figures(folder: Path, names: Iterable[str]) -> None:
-    """Snakemake would take a figure that was cut short for a finished one."""
-    for name in names:
-        for suffix, ending in {"pdf": b"%%EOF", "png": b"IEND"}.items():
-            path = folder / f"{name}.{suffix}"
-            if path.is_file() and ending not in path.read_bytes()[-16:]:
-                raise damaged(str(path))
 
 
 def damaged(path: str | Path) -> ValueError:

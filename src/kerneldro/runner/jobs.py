@@ -1,26 +1,25 @@
-"""What every Snakemake job does around its function: log, read, call, write."""
+"""What every Snakemake job does around its function: log, read, call, write and record."""
 
 import gc
-import importlib
-import json
 import logging
 import os
+import pickle
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
-from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from kerneldro.runner import recipes
+from kerneldro.runner import opened_files, records
 from kerneldro.runner.files import atomic
 from kerneldro.runner.planning import FAILURE, QUIET
-from kerneldro.runner.provenance import check_unchanged, package_versions
+from kerneldro.runner.provenance import check_unchanged, file_of, package_versions
 from kerneldro.runner.tables import read_table, write_table
+from kerneldro.runner.target import Step
 from kerneldro.solution import SolverError
 
 
@@ -64,49 +63,37 @@ def _logged(path: str) -> Iterator[None]:
                 sys.exit(1)
 
 
-@contextmanager
-def running(snakemake: Any) -> Iterator[Callable[..., Any]]:
-    """Give the rule's function with its settings applied, and log what happens meanwhile."""
-    call = snakemake.params.call
-    with _logged(snakemake.log[0]):
-        module, _, name = call["function"].rpartition(".")
-        function, settings = (
-            getattr(importlib.import_module(module), name),
-            json.loads(call["settings"]),
-        )
-        check_unchanged(json.loads(call.get("files", "{}")))
-        if call["parallel"]:
-            settings["threads"] = snakemake.threads
-        with threadpool_limits(1):
-            yield partial(function, **settings)
-        recipes.write(snakemake)
-        if len(snakemake.log) > 1:
-            Path(snakemake.log[1]).write_text(json.dumps(package_versions()), encoding="utf-8")
+def run(snakemake: Any) -> None:
+    with _logged(snakemake.log[0]), threadpool_limits(1):
+        step, call, outdir = pickle.loads(snakemake.params.step.getvalue())
+        (outdir / step.record).unlink(missing_ok=True)
+        check_unchanged(call["files"])
+        with opened_files.noting(map(file_of, call["files"])) as opened:
+            probe = step.job.probe and step.job.probe.run()
+            perform(step, outdir, outdir, snakemake.threads)
+        made_by = call | {"opened": opened, "probe": probe, "versions": package_versions()}
+        records.write(step, outdir, made_by)
     gc.freeze()  # The process ends here, and need not collect first.
 
 
-def read_inputs(inputs: Any) -> dict[str, pd.DataFrame | list[str]]:
-    """A named input's CSV files arrive as one table, unless its name asks for paths."""
-    return {key: _opened(paths, key.endswith("_paths")) for key, paths in inputs.items()}
-
-
-def _opened(paths: str | list[str], as_paths: bool) -> pd.DataFrame | list[str]:
-    listed = [str(paths)] if isinstance(paths, str) else list(map(str, paths))
-    if as_paths or not listed[0].endswith(".csv"):
-        return listed
-    return pd.concat(map(read_table, listed), ignore_index=True)
-
-
-def write_outputs(result: Any, outputs: Any) -> None:
-    """Write a table or bytes to the only output, or a mapping of them to the named outputs."""
-    pairs = (
-        [(result[name], path) for name, path in outputs.items()]
-        if isinstance(result, dict)
-        else [(result, outputs[0])]
-    )
-    for content, path in pairs:
+def perform(step: Step, outdir: Path, into: Path, threads: int = 1, **more: Any) -> None:
+    """From the step's inputs under `outdir`, write its outputs under `into`."""
+    inputs = {
+        name: _opened([str(outdir / path) for path in paths], name.endswith("_paths"))
+        for name, paths in step.inputs.items()
+    }
+    result = step.job.run(**inputs, **more, **({"threads": threads} if step.job.parallel else {}))
+    for name, path in step.outputs.items():
+        content = result[name] if isinstance(result, dict) else result
         if isinstance(content, bytes):
-            with atomic(path) as temporary:
+            with atomic(into / path) as temporary:
                 temporary.write_bytes(content)
         else:
-            write_table(content, path)
+            write_table(content, into / path)
+
+
+def _opened(paths: list[str], as_paths: bool) -> pd.DataFrame | list[str]:
+    """An input's CSV files arrive as one table, unless its name asks for paths."""
+    if as_paths or not paths[0].endswith(".csv"):
+        return paths
+    return pd.concat(map(read_table, paths), ignore_index=True)

@@ -36,9 +36,15 @@ def shown(keywords: Settings) -> Settings:
 def values_of(given: Any, default: Any) -> list[Any]:
     """A list is a grid, unless the parameter is itself a list of that depth."""
     is_grid = isinstance(given, list) and _depth(given) > _depth(default)
-    values = {
-        json.dumps(value := _like(each, default)): value for each in (given if is_grid else [given])
-    }
+    listed = given if is_grid else [given]
+    values = {json.dumps(value := _like(each, default)): value for each in listed}
+    # With no default to give the type, texts such as "1.1" and "1.10" can only be meant as text.
+    if (
+        default is None
+        and all(isinstance(each, str) for each in listed)
+        and len(values) < len(set(listed))
+    ):
+        return list(dict.fromkeys(listed))
     if not values:
         raise ValueError("a parameter's list of values is empty")
     is_numeric = all(isinstance(value, int | float) for value in values.values())
@@ -59,6 +65,8 @@ def _like(value: Any, default: Any) -> Any:
     if isinstance(default, bool):
         return {"true": True, "false": False}.get(str(value).lower(), value)
     if isinstance(value, bool | dict) or value is None or isinstance(default, str):
+        return value
+    if default is None and re.match(r"0\d", str(value)):  # A code, such as 007.
         return value
     with suppress(ValueError, TypeError):
         number = float(value) + 0.0

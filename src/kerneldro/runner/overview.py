@@ -8,10 +8,13 @@ import yaml
 
 from kerneldro.reporting import page
 from kerneldro.reporting.display import readable
-from kerneldro.runner import headlines
-from kerneldro.runner.provenance import checksum, job_versions, package_versions
+from kerneldro.runner import records as job_records
+from kerneldro.runner.planning import named
+from kerneldro.runner.provenance import checksum, package_versions
 from kerneldro.runner.settings import Settings
 from kerneldro.runner.tables import count_rows, read_table
+
+UNKNOWN = "The settings are not known: jobs were kept that may have been run with others."
 
 
 def bibliography(keys: list[str]) -> str:
@@ -29,15 +32,17 @@ def record(
     picture_paths: list[str],
     caption_paths: list[str],
     target: str,
-    kind: str,
+    headline: str,
+    layout: str | None,
     summaries: list[str],
-    settings: Settings,
+    config: Settings | None,
     references: list[str],
     files: list[str],
     has_captions: bool,
+    records: list[str],
     versions: Settings | None = None,
 ) -> dict[str, bytes]:
-    """`files` are the user's. Reading the tables here is also the last check that each is whole."""
+    """`files` are the user's, and `records` the jobs'. `config` is None if it is not known."""
     paths, folder = [Path(path) for path in table_paths], Path(table_paths[0]).parent
     listed = [
         page.File(
@@ -48,11 +53,9 @@ def record(
         for path in paths
     ]
     checksums = {"files": {name: checksum(Path(name)) for name in files}} if files else {}
-    config, used = (
-        as_yaml(settings, None),
-        as_yaml((versions or _versions(folder)) | checksums, False),
-    )
-    headline = list(getattr(headlines, kind)(folder))
+    settings = f"# {UNKNOWN}\n" if config is None else as_yaml(config, None)
+    used = as_yaml((versions or _versions([folder / each for each in records])) | checksums, False)
+    lines = [UNKNOWN] * (config is None) + list(named(headline)(folder))
     pictures = [
         page.Picture(
             Path(png).stem,
@@ -62,15 +65,15 @@ def record(
         )
         for png, text in zip(picture_paths, caption_paths, strict=True)
     ]
-    tables = readable(kind, {name: read_table(folder / f"{name}.csv") for name in summaries})
+    tables = readable(layout, {name: read_table(folder / f"{name}.csv") for name in summaries})
     code = {name: decode_source(Path(name).read_bytes()) for name in files if name.endswith(".py")}
-    sections = {"Settings": {"config.yaml": config, "versions.yaml": used}, "Code": code}
-    finding = [line for line in headline if not (line.startswith(" ") or line.endswith(":"))]
+    sections = {"Settings": {"config.yaml": settings, "versions.yaml": used}, "Code": code}
+    finding = [line for line in lines if not (line.startswith(" ") or line.endswith(":"))]
     texts = {
-        "config": config,
+        "config": settings,
         "versions": used,
         "overview": page.page(target, finding, pictures, list(tables.values()), listed, sections),
-        "headline": "".join(f"{line}\n" for line in headline),
+        "headline": "".join(f"{line}\n" for line in lines),
         "references": bibliography(references),
     }
     return {name: text.encode() for name, text in texts.items()}
@@ -82,9 +85,10 @@ def as_yaml(content: Settings, flow: bool | None) -> str:
     )
 
 
-def _versions(folder: Path) -> Settings:
+def _versions(records: list[Path]) -> Settings:
     used: Settings = package_versions()
-    others = Counter(tuple(each.items()) for each in job_versions(folder) if each != used)
+    recorded = (each["versions"] for each in map(job_records.read, records) if each)
+    others = Counter(tuple(each.items()) for each in recorded if each != used)
     differing = [
         {"jobs": jobs, **{n: v for n, v in each if used.get(n) != v}}
         for each, jobs in others.items()

@@ -1,8 +1,8 @@
 """What a job is, and what it asks of the machine. The Snakefile imports this, so it stays light."""
 
-import json
 import math
-from typing import NamedTuple
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 from kerneldro.runner.provenance import code_digest
 from kerneldro.runner.settings import Settings
@@ -27,17 +27,26 @@ class Job(NamedTuple):
     parallel: bool = False
     #: The user's files that it runs or reads, with their digests.
     files: Settings | None = None
+    #: Other functions of ours, which its settings name.
+    uses: tuple[str, ...] = ()
+    #: Gives a digest of the data that the user's code makes, wherever that comes from.
+    probe: "Job | None" = None
+    #: How many trials its table must have, if that is known before it runs.
+    trials: int | None = None
+    gpus: int = 0
 
     def call(self) -> Settings:
-        """All that the result depends on. Snakemake runs the job again when any of it changes."""
-        function = f"kerneldro.{self.function}"
+        """The settings, the code and the user's files that its result depends on."""
+        modules = (f"kerneldro.{name.rpartition('.')[0]}" for name in (self.function, *self.uses))
         return {
-            "function": function,
-            "settings": _as_text(self.settings),
-            "parallel": self.parallel,
-            "code": code_digest(function.rpartition(".")[0]),
-            "files": _as_text(self.files or {}),
+            "function": self.function,
+            "settings": self.settings,
+            "code": " ".join(map(code_digest, modules)),
+            "files": self.files or {},
         }
+
+    def run(self, **more: Any) -> Any:
+        return named(self.function)(**self.settings, **more)
 
     def threads(self) -> int:
         # Starting a worker takes seconds, so short jobs get none.
@@ -51,9 +60,9 @@ class Job(NamedTuple):
         return attempt * (5 + math.ceil(2 * self.seconds / threads / 60))
 
 
-def _as_text(settings: Settings) -> str:
-    # Snakemake's report puts a job's params into a script block as they are.
-    return json.dumps(settings).replace("<", r"\u003c")
+def named(function: str) -> Any:
+    """One of our functions. It is imported only now, so that planning loads no plotting."""
+    return resolve_name(f"kerneldro.{function}")
 
 
 def pooling(function: str, rows: int) -> Job:

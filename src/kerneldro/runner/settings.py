@@ -2,8 +2,9 @@
 
 import difflib
 import math
-from collections.abc import Mapping
-from contextlib import suppress
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,15 @@ _LIMITS = {
     "maxItems": "takes at most {} values",
     "minLength": "must not be empty",
 }
+
+
+@contextmanager
+def configuration_errors() -> Iterator[None]:
+    """Stop with the message alone, before any job starts."""
+    try:
+        yield
+    except (ValueError, ImportError) as error:
+        sys.exit(f"kerneldro cannot run this configuration:\n{error}")
 
 
 def load_schema(root: Path) -> Settings:

@@ -1,6 +1,8 @@
 """Result tables: plain CSV, written atomically, with a format version and a row count."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +16,7 @@ SEAL = ["table_rows", "format_version"]
 
 
 def write_table(table: pd.DataFrame, path: str | Path) -> None:
-    # A leading apostrophe keeps a spreadsheet from running a user's text as a formula.
-    sealed = _in_text(table, r"^([-=+@'\t\r])", r"'\1").assign(
-        table_rows=len(table), format_version=FORMAT_VERSION
-    )
+    sealed = _in_text(table, _guarded).assign(table_rows=len(table), format_version=FORMAT_VERSION)
     with atomic(path) as temporary:
         sealed.to_csv(temporary, index=False, lineterminator="\n")
 
@@ -63,15 +62,22 @@ def _check_seal(path: str | Path, table: pd.DataFrame) -> None:
 
 
 def _unsealed(table: pd.DataFrame) -> pd.DataFrame:
-    return _in_text(table.drop(columns=SEAL), "^'", "")
+    return _in_text(table.drop(columns=SEAL), lambda text: text.removeprefix("'"))
 
 
-def _in_text(table: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
+def _guarded(text: str) -> str:
+    """An apostrophe keeps a text from being run as a formula, or read back as a number."""
+    with suppress(ValueError):
+        float(text)
+        # These come back as numbers, but as the only text that gives them.
+        return text if re.fullmatch(r"0|[1-9]\d{0,14}|inf", text) else f"'{text}"
+    return f"'{text}" if re.match(r"[-=+@'\t\r]|(true|false)$", text, re.IGNORECASE) else text
+
+
+def _in_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
     changed = {}
     for name, column in table.select_dtypes(exclude=["number", "bool"]).items():
-        hits = [
-            text for text in column.unique() if isinstance(text, str) and re.match(pattern, text)
-        ]
-        if hits:
-            changed[name] = column.replace({t: re.sub(pattern, replacement, t) for t in hits})
+        texts = (text for text in column.unique() if isinstance(text, str))
+        if new := {text: found for text in texts if (found := change(text)) != text}:
+            changed[name] = column.mask(column.isin(new), column.map(new))
     return table.assign(**changed)

@@ -11,6 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from kerneldro.runner.planning import FAILURE, QUIET
+from kerneldro.runner.scheduling import Schedule
 
 INTERRUPTED = "Interrupted. Finished jobs are kept: run the same command to go on."
 #: What Snakemake says before its first job, by its events and by how its other lines start.
@@ -147,25 +148,19 @@ def finish(logger: logging.Logger) -> None:
             handler.close()
 
 
-def show_results(workflow: Any, logger: logging.Logger) -> None:
+def show_results(workflow: Any, logger: logging.Logger, schedule: Schedule) -> None:
     finish(logger)
-    outputs = [Path(path) for job in workflow.dag.jobs for path in job.output]
-    for headline in sorted(path for path in outputs if path.name == "headline.txt"):
-        target = headline.parent.name
-        figures = sorted(
-            str(path)
-            for path in outputs
-            if path.suffix == ".pdf" and target in (path.parent.name, path.stem[:-1])
-        )
-        lines = [
-            *headline.read_text(encoding="utf-8").splitlines(),
-            "Figures:",
-            *(f"  {f}" for f in figures),
-        ]
-        lines.append(
-            f"The page, with all of this and the tables: {headline.with_name('overview.html')}"
-        )
-        print(f"\n{target}", *(f"  {line}" for line in lines), sep="\n", file=sys.stderr)
+    outdir, asked = schedule.real_outdir, {path for job in workflow.dag.jobs for path in job.output}
+    for name, target in sorted(schedule.targets.items()):
+        page = {key: outdir / path for key, path in target.page.outputs.items()}
+        if str(page["overview"]) in asked:
+            lines = [
+                *page["headline"].read_text(encoding="utf-8").splitlines(),
+                "Figures:",
+                *(f"  {outdir / step.outputs['pdf']}" for step in target.figures),
+                f"The page, with all of this and the tables: {page['overview']}",
+            ]
+            print(f"\n{name}", *(f"  {line}" for line in lines), sep="\n", file=sys.stderr)
 
 
 def show_failure(logger: logging.Logger, log: list[str]) -> None:

@@ -16,6 +16,8 @@ class Bundled(NamedTuple):
     kind: type[Study]
     settings: dict[str, Any]
     references: tuple[str, ...] = ()
+    #: A function that compares its tables with a paper's claims.
+    claims: str | None = None
 
 
 _SMALL = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0]
@@ -42,6 +44,7 @@ BUNDLED = {
             },
         },
         ("esfahani2018", "rockafellar2000"),
+        "experiments.portfolio_claims.compare",
     ),
     "logistic": Bundled(
         LogisticModel,

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from kerneldro.limits import ImpossibleLimitError
+from kerneldro.runner import opened_files
 from kerneldro.solution import SolverError
 from kerneldro.studies.base import Study, check_parameters
 from kerneldro.studies.bundled import BUNDLED, METHODS
@@ -85,6 +86,7 @@ def forgetting_imports() -> Iterator[None]:
 def _run_file(path: Path) -> ModuleType:
     path, module = path.resolve(), ModuleType(MODULE)
     module.__file__, sys.modules[MODULE] = str(path), module
+    opened_files.watch()
     # As for any script, the modules beside it can be imported.
     sys.path.insert(0, str(path.parent))
     exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))

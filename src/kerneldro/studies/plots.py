@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from kerneldro.reporting import plotting
+from kerneldro.reporting import comparison, plotting
 from kerneldro.reporting.labels import method_labels, risk_name, setting_labels
 from kerneldro.reporting.plotting import ERM_LINE, GREY, RiskAxes, key, literal
 
@@ -173,6 +173,8 @@ def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
     table = pd.concat(
         [chosen, erm.reindex(columns=[c for c in chosen if c in erm])], ignore_index=True
     )
+    margins = comparison.margins(summary, comparison.with_whole_errors(table))
+    table = table.assign(_margin=margins.where(table["method"] != "erm"))
     # A noisy or rounded risk can fall below the best, which a logarithm cannot show.
     is_excess = "mean_excess_risk" in table and bool((table["mean_excess_risk"] >= 0).all())
     panels, rules = Panels(table, [2.3, 0.25] if is_excess else [2.5]), chosen["choose"].unique()
@@ -187,19 +189,21 @@ def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
         for place, (rule, line) in enumerate(rows.sort_values("n").groupby("choose")):
             if rows["n"].nunique() == 1:  # Side by side, since their bars would hide each other.
                 line = line.assign(n=line["n"] * 1.06 ** (place - len(rules) / 2))
+            style, mean = styles[str(rule)], line["mean_excess_risk" if is_excess else "mean_risk"]
             if excess is None:
-                plotting.curve(
-                    stack[0], line["n"], line["mean_risk"], line["se"], **styles[str(rule)]
-                )
+                stack[0].plot(line["n"], mean, **style)
             else:
-                excess.risks(line, "n", **styles[str(rule)])
+                excess.curve(line["n"], mean, np.nan, **style)
+            low, high = mean - line["_margin"], mean + line["_margin"]
+            plotting.band(stack[0], line["n"], low, high, style["color"])
         if excess is not None:
             excess.finish()
     names = {"erm": "ERM", "hindsight": "Best radius\nin hindsight", "cv": "Cross-validation"}
     keys = [key(names.get(rule, rule.capitalize()), **style) for rule, style in styles.items()]
     return panels.finished(
         keys,
-        "Means with 95% bands, by how the radius was chosen. Hindsight looks at the "
+        "Means, by how the radius was chosen. A band is the 95% interval of the paired difference "
+        "from ERM, which is real where the band misses ERM's line. Hindsight looks at the "
         f"{risk_name(summary)}, which no learner can. {_basis(summary)}",
     )
 

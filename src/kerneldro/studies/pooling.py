@@ -43,6 +43,12 @@ class Pool:
         cells = rows.groupby(self.cell, sort=False, dropna=False).ngroup()
         return rows.iloc[cells.argsort(kind="stable")]
 
+    def fits(self) -> pd.DataFrame:
+        """Each fit once. If a rule chose none of a ball's rows in a trial, it chose ERM."""
+        rows = pd.concat([self.by_radius(), self.jobs[self._is_rule]], ignore_index=True)
+        is_erm = rows["method"] == "erm"
+        return rows.assign(**{flag: _marked(rows, flag, False) & ~is_erm for flag in _flags(rows)})
+
     def by_rule(self) -> pd.DataFrame:
         """Each rule's choices, and the radius with the least mean risk, which no rule can know."""
         jobs = self.jobs[self.jobs["method"] != "erm"]

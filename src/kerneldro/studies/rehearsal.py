@@ -1,18 +1,20 @@
 """Call all that a study's jobs would, once and cheaply, to show a mistake before any starts."""
 
+import hashlib
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kerneldro.checks import Array
 from kerneldro.limits import RiskMeasure
 from kerneldro.selection import require_rowwise
 from kerneldro.solvers.cuts.risks import Risk
-from kerneldro.studies.base import Study
-from kerneldro.studies.loading import blaming, load_study
+from kerneldro.studies.base import Study, overrides
+from kerneldro.studies.loading import blaming, forgetting_imports, load_study
 from kerneldro.studies.loop import Row, drawn, generator
 from kerneldro.studies.methods import Method, erm
 from kerneldro.studies.samples import Sample, Simulation, Splitter, sampler
@@ -37,6 +39,22 @@ def rehearse(
             details(study, sample, theta, scored(study, sample, theta, None))
         for method in methods:
             _try_method(study, sample, method)
+
+
+def data_digest(source: str, parameters: Row, n: int) -> str:
+    """Of a study's table or its first draws, which may come from files that Python never opens."""
+    with forgetting_imports(), _quiet_unless_it_fails(), blaming(source):
+        study = load_study(source, parameters)
+        if overrides(type(study), "sample"):
+            # Another machine may draw other last bits.
+            draws = (draw(generator(0), n) for draw in (study.sample, study.test_sample))
+            with np.errstate(over="ignore"):
+                content = b"".join(np.asarray(each, np.float32).tobytes() for each in draws)
+        else:
+            table = pd.DataFrame(study.data())
+            rows = pd.util.hash_pandas_object(table).to_numpy()
+            content = repr(list(table.columns)).encode() + rows.tobytes()
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 @contextmanager

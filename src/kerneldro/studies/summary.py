@@ -56,7 +56,7 @@ def summarise(jobs: pd.DataFrame, **names: Any) -> dict[str, pd.DataFrame]:
     means = means.rename(columns=lambda name: name.removeprefix(DECISION))
     decisions = means.rename_axis(columns="entry").stack().rename("mean_entry").reset_index()
     return {
-        "trials": pool.jobs.drop(columns=[BY_ROW, CARRIED], errors="ignore"),
+        "trials": pool.fits().drop(columns=[BY_ROW, CARRIED], errors="ignore"),
         "summary": pool.labelled(_pooled(pool, rows, "radius")),
         "chosen": pool.labelled(_chosen(pool)),
         "decisions": pool.labelled(decisions),

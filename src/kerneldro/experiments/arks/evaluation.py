@@ -63,7 +63,6 @@ def evaluate(
     *,
     data: list[str],
     model: list[str],
-    source: list[str],  # An input only so that a new source reruns this.
     transferred: list[str],
     labels: Row,
     split: str,

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from kerneldro.experiments.arks.plan import headline_size
+from kerneldro.experiments.arks.headline import headline_size
 
 ORDER = ["erm", "arks", "wrm", "pgd", "lipschitz"]
 

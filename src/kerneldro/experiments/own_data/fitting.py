@@ -14,6 +14,8 @@ from kerneldro.catalogue import CLASSIFICATION_LOSSES, KERNELS, LOSSES
 from kerneldro.checks import Array, Index
 from kerneldro.estimators.standardised import Standardised
 
+#: Starts the name of a column that holds one group's loss.
+GROUP = "loss where "
 #: What the ridge baseline may add to `l2`.
 PENALTIES = (0.0, 0.001, 0.01, 0.1, 1.0, 10.0)
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from kerneldro.experiments.own_data.plan import GROUP
+from kerneldro.experiments.own_data.fitting import GROUP
 from kerneldro.reporting import errors
 
 MEASURES = {"test_loss": ("mean_test_loss", "se"), "minus_erm": ("minus_erm", "minus_erm_se")}

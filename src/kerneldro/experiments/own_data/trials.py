@@ -9,8 +9,7 @@ import pandas as pd
 
 from kerneldro import splitting
 from kerneldro.checks import Array
-from kerneldro.experiments.own_data.fitting import Model, group_means, measures
-from kerneldro.experiments.own_data.plan import GROUP
+from kerneldro.experiments.own_data.fitting import GROUP, Model, group_means, measures
 from kerneldro.runner.settings import Settings
 from kerneldro.splitting import Split
 from kerneldro.studies.loop import Row, generator, run_trials

@@ -7,6 +7,8 @@ from string import Template
 import yaml
 
 import kerneldro
+from kerneldro.assembly.configuration import configured
+from kerneldro.assembly.targets import require_free_names, targets
 from kerneldro.runner.files import atomic
 from kerneldro.runner.studies import check_name
 
@@ -34,6 +36,8 @@ def write_configuration() -> None:
 
 def write_study(name: str) -> None:
     check_name(name, f"{name}.py")
+    built_in = targets(configured({}, Path(kerneldro.snakefile()).parent))
+    require_free_names({name: f"{name}.py"}, built_in)
     configuration = _with_study(
         CONFIGURATION.read_text("utf-8") if CONFIGURATION.exists() else "", name
     )

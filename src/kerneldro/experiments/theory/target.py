@@ -1,12 +1,61 @@
-"""Divide each experiment into jobs."""
+"""The target `theory`: each theorem's experiment, divided into jobs."""
 
 from itertools import product
 
 from kerneldro.runner.planning import MOST_JOBS, Job, refuse_past
 from kerneldro.runner.settings import Settings, number_label
+from kerneldro.runner.target import Kind, Plot, Rule, Target, cited, pooled, tables
 
 #: The hypothesis class on which Theorem 3.1's terms are shown.
 TERMS_FEATURES = 1000
+EXPERIMENTS = ["coverage", "terms", "thesis", "off_centre", "balls", "shift", "whole_box"]
+TRIALS = Rule.of_trials("theory_trials", "{experiment}_{setting}_seed{seed}")
+SUMMARY = Rule(
+    "theory_summary",
+    Kind.SUMMARY,
+    tables(summary="{experiment}", trials="{experiment}_trials"),
+    "summary_{experiment}",
+    is_local=True,
+)
+CAPTIONS = {
+    "coverage": "How often the MMD ball holds the true law, and Theorem 3.1's two terms.",
+    "thesis": "ERM and MMD-DRO as the hypothesis class grows around a fixed best loss.",
+    "off_centre": "Where DRO loses: Figure 2(b) with the mean of z moved off zero.",
+    "balls": "The three balls against sample size, each beside its bound.",
+    "shift": "ERM and DRO as the test law moves, with the radius widened by the shift.",
+    "whole_box": "How often the value bounds the risk, on sampled points and on the whole box.",
+}
+PLOTS = [
+    Plot(
+        f"theory/{name}",
+        f"experiments.theory.plots.{name}",
+        [name] + ["terms"] * (name == "coverage"),
+        caption,
+    )
+    for name, caption in CAPTIONS.items()
+]
+
+
+def target(settings: Settings) -> Target:
+    steps, planned = [], jobs(settings)
+    for name in EXPERIMENTS:
+        trials = [
+            TRIALS.step("theory", job, experiment=name, setting=setting, seed=seed)
+            for (experiment, setting, seed), job in planned.items()
+            if experiment == name
+        ]
+        summary = Job("experiments.theory.summary.summarise", {"experiment": name})
+        steps += [*trials, SUMMARY.step("theory", summary, pooled(trials), experiment=name)]
+    return Target(
+        "theory",
+        {"theory": settings},
+        steps,
+        summaries=EXPERIMENTS,
+        other_tables=[f"{name}_trials" for name in EXPERIMENTS],
+        plots=PLOTS,
+        headline="experiments.theory.headline.lines",
+        references=["zeng2022", *cited(["mmd", "wasserstein", "chi2"])],
+    )
 
 
 def jobs(settings: Settings) -> dict[tuple[str, ...], Job]:
@@ -80,6 +129,7 @@ def jobs(settings: Settings) -> dict[tuple[str, ...], Job]:
             {"trials": trials, **job, "seed": seed},
             cost * trials,
             memory,
+            trials=job.get("trials", trials),
         )
         for experiment, listed in parts.items()
         for (name, job, cost, memory), seed in product(listed, settings["seed"])

@@ -1,4 +1,4 @@
-"""Divide the grid into jobs."""
+"""The target `figure2`: its grid of jobs, its tables and its figures."""
 
 import math
 from itertools import product
@@ -6,8 +6,45 @@ from itertools import product
 from kerneldro.numerics.cvxpy_bridge import require_backend
 from kerneldro.runner.planning import MOST_JOBS, Job, pooling, refuse_past
 from kerneldro.runner.settings import Settings, number_label
+from kerneldro.runner.target import Kind, Plot, Rule, Target, pooled, tables
 
 MOST_SOLVES = 20_000_000
+# A job solves all the radii of a sample, unless etas_per_job splits them.
+TRIALS = Rule.of_trials("figure2_trials", "B{B}_d{d}_n{n}_eta{eta}_seed{seed}")
+SUMMARY = Rule("figure2_summary", Kind.SUMMARY, tables("claims", "summary", "trials"), "summary")
+PLOTS = [
+    Plot(
+        "figure2a",
+        "experiments.figure2.plots.against_n",
+        ["summary"],
+        "Figure 2(a) of Zeng and Lam (2022): the excess risk of ERM and MMD-DRO against n.",
+    ),
+    Plot(
+        "figure2b",
+        "experiments.figure2.plots.against_radius",
+        ["summary"],
+        "Figure 2(b): the excess risk against the radius, and the share of exact zeros.",
+    ),
+]
+
+
+def target(settings: Settings) -> Target:
+    # The longest go first, so that no core waits for one at the end.
+    trials = [
+        TRIALS.step("figure2", own, priority=int(n), B=B, d=d, n=n, eta=eta, seed=seed)
+        for (B, d, n, seed, eta), own in jobs(settings).items()
+    ]
+    return Target(
+        "figure2",
+        {"figure2": settings},
+        [*trials, SUMMARY.step("figure2", _summary(settings), pooled(trials))],
+        summaries=["claims", "summary"],
+        other_tables=["trials"],
+        plots=PLOTS,
+        headline="experiments.figure2.headline.lines",
+        references=["zeng2022", "zhu2021"],
+        preflight=lambda: _check_solver(settings),
+    )
 
 
 def _groups(settings: Settings) -> dict[str, list[float]]:
@@ -19,7 +56,7 @@ def _groups(settings: Settings) -> dict[str, list[float]]:
     return {"-".join(number_label(eta) for eta in sorted({g[0], g[-1]})): g for g in groups}
 
 
-def grid(settings: Settings) -> dict[str, list[str]]:
+def _grid(settings: Settings) -> dict[str, list[str]]:
     """Each wildcard's values. A job ignores the other jobs, so that a wider grid reuses it."""
     axes = {
         name: [number_label(value) for value in settings[name]] for name in ("B", "d", "n", "seed")
@@ -35,7 +72,7 @@ def job(settings: Settings, B: str, d: str, n: str, eta: str, seed: str) -> Job:
         "bound": float(B),
         "d": int(d),
         "n": int(n),
-        "etas": _groups(settings).get(eta) or [float(eta)],
+        "etas": _groups(settings)[eta],
         "seed": int(seed),
         "trials": settings["trials"],
         "solver": settings["solver"],
@@ -46,25 +83,26 @@ def job(settings: Settings, B: str, d: str, n: str, eta: str, seed: str) -> Job:
         _seconds(arguments),
         _megabytes(arguments),
         parallel=True,
+        trials=settings["trials"],
     )
 
 
 def jobs(settings: Settings) -> dict[tuple[str, ...], Job]:
     """By the wildcards (B, d, n, seed, eta)."""
-    axes = grid(settings)
+    axes = _grid(settings)
     return {
         cell: job(settings, **dict(zip(axes, cell, strict=True)))
         for cell in product(*axes.values())
     }
 
 
-def summary(settings: Settings) -> Job:
+def _summary(settings: Settings) -> Job:
     cells = math.prod(len(settings[name]) for name in ("B", "d", "n", "seed"))
     rows = cells * settings["trials"] * (len(settings["eta"]) + len(_groups(settings)))
     return pooling("experiments.figure2.summary.summarise", rows)
 
 
-def check_solver(settings: Settings) -> None:
+def _check_solver(settings: Settings) -> None:
     if settings["solver"] != "auto":
         require_backend(settings["solver"])
 

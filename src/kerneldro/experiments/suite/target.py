@@ -1,4 +1,4 @@
-"""One job for each problem, method and seed."""
+"""The target `suite`: one job for each problem, method and seed."""
 
 import math
 
@@ -7,6 +7,7 @@ from kerneldro.experiments.suite.problems import PROBLEMS
 from kerneldro.runner import methods
 from kerneldro.runner.planning import MOST_JOBS, Job, refuse_past
 from kerneldro.runner.settings import Settings
+from kerneldro.runner.target import Kind, Plot, Rule, Target, cited, pooled, tables
 
 #: Those of any ball that has none in `RADII`, and is given none.
 USUAL_RADII = [0.01, 0.03, 0.1, 0.3]
@@ -16,6 +17,40 @@ RADII = {
     "cvar": [0.1, 0.3, 1.0, 3.0],
 }
 FOLDS = 3
+# No study has a dot in its name, so these rules leave every name free.
+TRIALS = Rule.of_trials("suite.all_trials", "{problem}/{method}_seed{seed}")
+SUMMARY = Rule(
+    "suite.summary", Kind.SUMMARY, tables("summary", "cases", "trials"), "summary", is_local=True
+)
+PLOT = Plot(
+    "suite/suite",
+    "experiments.suite.plots.overview",
+    ["cases"],
+    "The share of ERM's excess risk that each method removes, its reliability and its time.",
+)
+
+
+def target(suite: Settings, found: Settings) -> Target:
+    """`found` is what `variants` gave."""
+    trials = [
+        TRIALS.step(
+            "suite", job, priority=round(job.seconds), problem=problem, method=name, seed=seed
+        )
+        for (problem, name, seed), job in jobs(suite, found).items()
+    ]
+    summary = SUMMARY.step("suite", Job("experiments.suite.summary.summarise", {}), pooled(trials))
+    return Target(
+        "suite",
+        {"suite": suite},
+        [*trials, summary],
+        summaries=["summary"],
+        other_tables=["cases", "trials"],
+        plots=[PLOT],
+        headline="experiments.suite.headline.lines",
+        references=cited([each["method"]["name"] for each in found.values()]),
+        layout="reporting.display.of_suite",
+        inspection=found,
+    )
 
 
 def variants(suite: Settings) -> Settings:
@@ -49,6 +84,12 @@ def jobs(suite: Settings, found: Settings) -> dict[tuple[str, str, str], Job]:
                 arguments |= {"folds": FOLDS, "seed": seed, "trials": trials}
                 seconds = trials * (2.0 if is_slow else 0.4)
                 plan[problem, name, str(seed)] = Job(
-                    "experiments.suite.trials.run", arguments, seconds, 200, True, each["files"]
+                    "experiments.suite.trials.run",
+                    arguments,
+                    seconds,
+                    200,
+                    True,
+                    each["files"],
+                    trials=trials,
                 )
     return plan

@@ -1,4 +1,4 @@
-"""Check the settings that depend on each other, and make one job for each ball and seed."""
+"""The target `own_data`: read the file, and run one job for each ball and seed."""
 
 from itertools import product
 from pathlib import Path
@@ -7,14 +7,52 @@ from kerneldro.catalogue import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 from kerneldro.runner.planning import Job
 from kerneldro.runner.provenance import users_files
 from kerneldro.runner.settings import Settings
+from kerneldro.runner.target import Kind, Plot, Rule, Target, cited, pooled, tables
 from kerneldro.tabular import MOST_BYTES
 
-#: Starts the name of a column that holds one group's loss.
-GROUP = "loss where "
 SOURCE = (
     "path", "target", "task", "features", "categorical", "test_path", "split_column", "test_values",
     "missing", "separator", "decimal", "encoding", "skip_rows", "group_column", "most_train_rows",
 )  # fmt: skip
+NAME = "own_data"
+READ = Rule("own_data_read", Kind.DATA, tables("data", "features", "notes"), "read", is_local=True)
+TRIALS = Rule.of_trials("own_data_trials", "{ball}_seed{seed}")
+FIT = Rule("own_data_fit", Kind.FIT, tables("coefficients", "worst_rows"), "fit")
+SUMMARY = Rule(
+    "own_data_summary",
+    Kind.SUMMARY,
+    tables("summary", "by_radius", "groups", "trials"),
+    "summary",
+    is_local=True,
+)
+PLOT = Plot(
+    "own_data/test_loss",
+    "experiments.own_data.plots.against_radius",
+    ["summary", "by_radius", "notes"],
+    "Test loss against the radius, and at the radius that each split chose.",
+)
+
+
+def target(settings: Settings) -> Target:
+    read = READ.step(NAME, reading(settings))
+    trials = [
+        TRIALS.step(NAME, job(settings, ball, seed), read.passing("data"), ball=ball, seed=seed)
+        for ball, seed in product(["ridge", *settings["balls"]], settings["seed"])
+    ]
+    fit = FIT.step(NAME, final_fit(settings), read.passing("data", "features"))
+    summary = SUMMARY.step(NAME, Job("experiments.own_data.summary.summarise", {}), pooled(trials))
+    return Target(
+        NAME,
+        {NAME: settings},
+        [read, *trials, fit, summary],
+        summaries=["summary", "by_radius", "groups", "coefficients"],
+        other_tables=["notes", "worst_rows", "trials"],
+        plots=[PLOT],
+        headline="experiments.own_data.headline.lines",
+        references=cited(settings["balls"]) + ["efron2004"] * (settings["path"] is None),
+        layout="reporting.display.of_own_data",
+        row_tables=["data", "worst_rows"],
+    )
 
 
 def model(settings: Settings) -> Settings:
@@ -79,23 +117,13 @@ def _megabytes(settings: Settings) -> float:
     return float(1500 + 6e-5 * (settings["most_train_rows"] + 1000) ** 2)
 
 
-def job(settings: Settings, ball: str, seed: str) -> Job:
+def job(settings: Settings, ball: str, seed: int) -> Job:
     arguments = {name: settings[name] for name in ("splits", "test_share")}
-    arguments |= {"model": model(settings), "ball": ball, "seed": int(seed)}
+    arguments |= {"model": model(settings), "ball": ball, "seed": seed}
     seconds = (settings["splits"] or 10) * _seconds_a_split(settings)
     return Job(
         "experiments.own_data.trials.run", arguments, seconds, _megabytes(settings), parallel=True
     )
-
-
-def grid(settings: Settings) -> dict[str, list[str]]:
-    """Each wildcard's values."""
-    return {"ball": ["ridge", *settings["balls"]], "seed": list(map(str, settings["seed"]))}
-
-
-def jobs(settings: Settings) -> dict[tuple[str, ...], Job]:
-    """By the wildcards (ball, seed)."""
-    return {cell: job(settings, *cell) for cell in product(*grid(settings).values())}
 
 
 def final_fit(settings: Settings) -> Job:
@@ -107,11 +135,11 @@ def final_fit(settings: Settings) -> Job:
 def reading(settings: Settings) -> Job:
     arguments = {name: settings[name] for name in SOURCE}
     # The files' contents decide a rerun, since a replaced file may well have an older date.
-    files = users_files(None, "", data_files(settings))
+    files = users_files(None, "", _data_files(settings))
     return Job("experiments.own_data.dataset.prepare", arguments, files=files)
 
 
-def data_files(settings: Settings) -> list[Path]:
+def _data_files(settings: Settings) -> list[Path]:
     """Those that can be read. The job itself says what is wrong with any other."""
     paths = [Path(settings[name] or "").expanduser() for name in ("path", "test_path")]
     return [path for path in paths if path.is_file() and path.stat().st_size <= MOST_BYTES]

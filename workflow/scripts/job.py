@@ -1,0 +1,5 @@
+"""Run one step of a target."""
+
+from library import run
+
+run(snakemake)
