@@ -24,6 +24,8 @@ class Request(NamedTuple):
     columns: Labels | None
     #: The ball's extra support, which may have no rows.
     extra: Array
+    #: The rows of positive weight. No ball sees the others.
+    used: Index
 
     @classmethod
     def of(
@@ -46,14 +48,16 @@ class Request(NamedTuple):
             ball = checked_ball(ball).matched(columns).suited_to(loss).placed(rows, index)
             if ball.extra_support is not None:
                 extra = as_points("extra_support", ball.extra_support, rows.shape[1])
+        weights = as_distribution("sample_weight", sample_weight, len(rows))
         request = cls(
             loss.matched(columns),
             rows,
             ball,
-            as_distribution("sample_weight", sample_weight, len(rows)),
+            weights,
             [each.matched(columns) for each in as_risk_limits(subject_to)],
             columns,
             extra,
+            weights.nonzero()[0],
         )
         request._check("data", rows)
         if len(extra):
@@ -67,11 +71,6 @@ class Request(NamedTuple):
             loss.check(name, points)
         if self.ball is not None:
             self.ball.check(self.loss, name, points)
-
-    @property
-    def used(self) -> Index:
-        """The rows of positive weight. No ball sees the others."""
-        return np.flatnonzero(self.weights)
 
     def region(self, radius: float) -> Region:
         """The ball around the rows that are used. If it is nested, any radius above 0 will do."""
@@ -87,13 +86,14 @@ class Request(NamedTuple):
 
     def on_all_rows(self, found: Solution) -> Solution:
         """With a weight of 0 on each given point that its region did not have."""
-        used, unseen = self.used, self.extra[: 0 if found.radius else None]
-        if found.support is None or (len(used) == len(self.rows) and not len(unseen)):
+        used, saw_extra = self.used, found.radius or not len(self.extra)
+        if found.support is None or (saw_extra and len(used) == len(self.rows)):
             return found
+        unseen = self.extra[:0] if saw_extra else self.extra
         assert found.weights is not None
-        own, others = np.split(found.weights, [len(used)])
+        own, others = found.weights[: len(used)], found.weights[len(used) :]
         weights = [np.bincount(used, own, len(self.rows)), np.zeros(len(unseen)), others]
-        support = np.vstack([self.rows, unseen, found.support[len(used) :]])
+        support = np.concatenate([self.rows, unseen, found.support[len(used) :]])
         return replace(found, support=support, weights=np.concatenate(weights))
 
 

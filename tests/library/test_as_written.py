@@ -3,6 +3,7 @@
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
@@ -12,7 +13,9 @@ from soak import stated
 from test_whole_numbers import at_most
 
 import kerneldro as kd
+from kerneldro import progress
 from kerneldro.numerics.highs import LinearProgram
+from kerneldro.numerics.scaled_program import ScaledProgram
 
 TABLE = pd.DataFrame({"d": [30, 10, 20], "w": [8, 1, 1], "group": ["a", "b", "b"]})
 SORTED = TABLE[["d"]].sort_values("d")
@@ -115,11 +118,20 @@ def test_a_limit_keeps_only_the_bounds_that_were_written():
         assert kd.solve(loss, demands, subject_to=[kd.RiskLimit(g, 100)]).theta == [order]
 
 
-def test_a_stopped_search_holds_its_best_theta():
+def test_a_stopped_search_holds_its_best_theta(monkeypatch):
+    # The clock runs out once the search has found some integers.
+    clock, convert = SimpleNamespace(now=0.0), ScaledProgram._in_own_units
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def noting(program, found):
+        columns, clock.now = convert(program, found), 2.0
+        return columns
+
+    monkeypatch.setattr(ScaledProgram, "_in_own_units", noting)
     returns = np.random.default_rng(0).normal(0.001, 0.03, (300, 60))
     loss = kd.MeanCVaR(constraints=at_most(6, 60))
     with pytest.raises(kd.TimeLimitError) as stop:
-        kd.solve(loss, returns, time_limit=8, progress=False)
+        kd.solve(loss, returns, time_limit=1, progress=False)
     assert np.count_nonzero(stop.value.theta[:-1]) <= 6
     assert loss(stop.value.theta, returns).mean() == pytest.approx(stop.value.value)
 
