@@ -1,5 +1,7 @@
 """An offset, a big M or large rows give the right value or an error that names the cause."""
 
+from contextlib import nullcontext, suppress
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -79,6 +81,25 @@ def test_a_curved_second_stage_whose_best_is_to_do_nothing():
     assert [found.lower_bound, found.value] == pytest.approx([0, 0], abs=1e-8)
 
 
-@pytest.mark.parametrize("seed", [*range(30), 1019, 1421, 1505])
+@pytest.mark.parametrize("offset", [0, 1e11])
+def test_an_open_gap_does_not_pass_for_a_perfect_fit(offset):
+    def stage(theta, z):
+        short = cp.Variable(len(z), nonneg=True)
+        return cp.pos(theta[0] - z[:, 0]) + cp.square(short), [short >= z[:, 0] - theta[0]]
+
+    loss = kd.ConvexLoss(stage, 1)
+    assert kd.solve(loss, [7.0, 7.0]).value == pytest.approx(0, abs=1e-7)
+    with suppress(kd.SolverError) if offset else nullcontext():
+        found = kd.solve(loss, offset + np.array([0.0, 10.0]))
+        assert [found.lower_bound, found.value] == pytest.approx([4.875] * 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", [1019, 1421, 1505])
+def test_a_tangent_from_far_away_stays_below_the_loss(seed):
+    case = large_numbers.LargeRows(seed)
+    assert not case.faults(case.solve())
+
+
+@pytest.mark.parametrize("seed", [*range(40), 102547])
 def test_the_soak(seed):
     assert not large_numbers.run(seed).faults

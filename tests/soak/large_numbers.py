@@ -194,8 +194,41 @@ class LargeRows(Case):
         return True
 
 
+class OffsetDemands(Case):
+    """The order moves with the demands, and the losses stay."""
+
+    forms, size = ("integer", "linear", "curved"), 100
+
+    def draw(self):
+        self.rows = self.rng.integers(0, 20, (self.n, 1)).astype(float)
+        self.tol = 1e-4 if self.form == "integer" else self.tol
+
+    def stage(self, theta, rows):
+        short = cp.Variable(len(rows), nonneg=True)
+        price = cp.square(short) if self.form == "curved" else 4 * short
+        return cp.pos(theta[0] - rows[:, 0]) + price, [short >= rows[:, 0] - theta[0]]
+
+    def solve(self):
+        is_integer = self.form == "integer"
+        loss = kd.Newsvendor(1, 4, integrality=1) if is_integer else kd.ConvexLoss(self.stage, 1)
+        found = kd.solve(loss, self.rows + self.huge, self.make_ball(), progress=False)
+        return replace(found, theta=found.theta - self.huge)
+
+    def value_at(self, theta):
+        return self.least(*self.stage(theta, self.rows))
+
+    def optimum(self):
+        least = self.value_at(theta := cp.Variable(1))
+        if self.form != "integer" or np.isnan(least):
+            return least
+        return np.min([self.value_at(near(theta.value)) for near in (np.floor, np.ceil)])
+
+    def is_feasible(self, solution):
+        return self.form != "integer" or solution.theta[0] % 1 == 0
+
+
 def run(seed):
-    case, start = (Offset, BigM, LargeRows)[seed % 3](seed), time.process_time()
+    case, start = (Offset, BigM, LargeRows, OffsetDemands)[seed % 4](seed), time.process_time()
     try:
         solution = case.solve()
     except (kd.SolverError, ValueError) as error:

@@ -77,6 +77,9 @@ def in_tables(stored: pd.DataFrame, again: pd.DataFrame, is_solved: bool) -> str
         return f"it has {len(stored):,} rows for this, but there are {len(again):,}"
     if lacking := [name for name in again if name not in stored]:
         return f"it lacks the column {lacking[0]!r}"
+    # The order of a summary's columns says which are its settings.
+    if not is_solved and list(stored) != list(again):
+        return f"its columns should be {', '.join(again)}"
     found = []
     for name in stored:
         if is_solved and TIMES.fullmatch(name):

@@ -201,7 +201,7 @@ class Check:
             every if count is None else random.SystemRandom().sample(every, min(count, len(every)))
         )
         if count == 0:
-            self.unchecked.append("any trial or fit, since --no-run was given")
+            self.unchecked.append("any trial or fit, or the code, since --no-run was given")
             return
         by_job: dict[str, list[int]] = {}
         for path, trial in sorted(picked):

@@ -227,7 +227,7 @@ class _Blocks:
             found = program.searched(0.0) if len(program.whole) else program.relaxed(True)
             if isinstance(found, Ending):
                 return found
-            if not program.meets_rows(found.columns):
+            if not program.meets_rows(found.columns, len(theta)):
                 return Ending.FAILED
             solution[columns[len(theta) : -1]] = found.columns[len(theta) : -1]
             duals[rows] = math.nan if found.row_duals is None else found.row_duals

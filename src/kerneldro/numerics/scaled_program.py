@@ -12,7 +12,7 @@ import numpy as np
 from kerneldro.checks import Array, Index
 from kerneldro.numerics.endings import Ending, Optimum
 from kerneldro.numerics.highs import LinearProgram
-from kerneldro.numerics.tolerances import LEEWAY, MASTER_TOLERANCE, NO_LIMIT, WHOLE_TOLERANCE
+from kerneldro.numerics.tolerances import EPS, LEEWAY, MASTER_TOLERANCE, NO_LIMIT, WHOLE_TOLERANCE
 from kerneldro.numerics.units import units
 from kerneldro.progress import attended
 
@@ -79,12 +79,14 @@ class ScaledProgram(LinearProgram):
         room = np.minimum(values - self.low[columns], self.high[columns] - values)
         return bool((room >= -MASTER_TOLERANCE * self.units[columns]).all())
 
-    def meets_rows(self, columns: Array) -> bool:
-        """To a tolerance that is relative to these columns, which may be far below their units."""
+    def meets_rows(self, columns: Array, fixed: int) -> bool:
+        """To a tolerance that no far limit sets, nor an offset in the first `fixed` columns."""
         matrix, limits, is_equal = self._given
-        excess = (matrix @ columns - limits) / self._row_units
-        size = np.abs(columns / self.units).max()
-        return bool((np.where(is_equal, np.abs(excess), excess) <= LEEWAY * size).all())
+        excess = matrix @ columns - limits
+        left = (limits - matrix[:, :fixed] @ columns[:fixed]) / self._row_units
+        size = min(np.abs(columns / self.units).max(), np.abs(left).max(initial=0))
+        allowed = LEEWAY * size * self._row_units + 4 * EPS * (abs(matrix) @ np.abs(columns))
+        return bool((np.where(is_equal, np.abs(excess), excess) <= allowed).all())
 
     def confine(self, columns: Index, low: Array, high: Array) -> None:
         """In place of these columns' own bounds."""

@@ -51,5 +51,5 @@ def of_windows(tested: ArrayLike, overlap: float) -> float:
     if (windows := len(values)) < 2:
         return math.nan
     waves = min(max(round(min(0.4 * windows ** (2 / 3), windows / overlap)), 2), windows - 1)
-    phases = np.pi * np.arange(1, waves + 1)[:, None] * (np.arange(windows) + 0.5) / windows
-    return _widened(2 * np.mean((np.cos(phases) @ values) ** 2) / windows**2, waves)
+    amplitudes = scipy.fft.dct(values)[1 : waves + 1] / 2
+    return _widened(2 * np.mean(amplitudes**2) / windows**2, waves)

@@ -36,23 +36,11 @@ def date_column(cells: pd.DataFrame) -> int:
     """The place of the first column that is mostly dates, or else 0."""
     for place in range(cells.shape[1]):
         some = cells.iloc[:: 1 + len(cells) // 9, place]
-        # After the first column, a number is an asset's unless it is written as 20240131.
-        if place and some.str.fullmatch(r"(?!(19|20)\d{4}(\d\d)?$)[-+]?\d*[.,]?\d*").any():
-            continue
-        if np.mean([bool(readings(pd.Series([text]))) for text in some]) > 0.5 and not (
-            is_row_numbers(cells.iloc[:, place])
-        ):
+        # A number is a row's or an asset's, unless it is written as 202401 or 20240131.
+        is_number = some.str.fullmatch(r"(?!(19|20)\d{4}(\d\d)?$)[-+]?\d*[.,]?\d*")
+        if not is_number.any() and np.mean([bool(readings(pd.Series([t]))) for t in some]) > 0.5:
             return place
     return 0
-
-
-def is_row_numbers(cells: pd.Series) -> bool:
-    """As pandas and R save them, or as people number their rows."""
-    if not cells.str.fullmatch(r"\d{1,6}").all():
-        return False
-    numbers = cells.astype(int).to_numpy()
-    is_unnamed = cells.name in ("", "Unnamed: 0") and not readings(cells)
-    return bool(is_unnamed or (numbers[0] <= 1 and (np.diff(numbers) == 1).all()))
 
 
 def read_dates(cells: pd.Series) -> pd.DatetimeIndex:

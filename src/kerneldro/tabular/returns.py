@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kerneldro.tabular.columns import decimal_mark, is_words, parse, ungrouped
-from kerneldro.tabular.dates import date_column, is_row_numbers, read_dates, readings
+from kerneldro.tabular.dates import date_column, read_dates, readings
 from kerneldro.tabular.reading import Notes, folded, read_cells
 
 SECTION = "parameters"
@@ -63,7 +63,7 @@ def _dates_and_assets(
         raise ValueError(f"{path} needs a header with the assets' names, but starts with a date")
     index = read_dates(dates := cells.iloc[:, place])
     others = [own for at, (_, own) in enumerate(cells.items()) if at != place and (own != "").any()]
-    kept = [own for own in others if not (is_words(own) or is_row_numbers(own))]
+    kept = [own for own in others if not (is_words(own) or _is_row_numbers(own))]
     unused = [own.name for own in others if not any(own is each for each in kept)]
     if index.has_duplicates:
         (_, line, _), text = next(iter(dates[index.duplicated()].items()))
@@ -88,6 +88,16 @@ def _dates_and_assets(
     return index, pd.concat(kept, axis=1)
 
 
+def _is_row_numbers(cells: pd.Series) -> bool:
+    """As pandas and R save them, or as people number their rows."""
+    if not cells.str.fullmatch(r"\d{1,9}").all():
+        return False
+    numbers = cells.astype(int).to_numpy()
+    return cells.name in ("", "Unnamed: 0") or bool(
+        numbers[0] <= 1 and (np.diff(numbers) == 1).all()
+    )
+
+
 def _are_fields(names: list[str]) -> bool:
     """As in Open, Close and Volume. Columns that are all some asset's "Adj Close" are not."""
     known = PRICE_FIELDS | OTHER_FIELDS
@@ -104,6 +114,8 @@ def _only_reading(path: str, table: pd.DataFrame) -> str:
     in_a_year = min(365 / days, 252)
     gains = (values > 0).sum() / max(np.count_nonzero(values), 1)
     if gains < 0.75:
+        for name in table.columns[table.min() >= 1]:
+            raise ValueError(f"{path} has returns, but its column {name!r} holds none. Remove it.")
         if table.std().median() * in_a_year**0.5 < MOST_VOLATILITY:
             return "returns"
         doubt = "returns, or returns in percent"

@@ -11,6 +11,7 @@ from kerneldro.balls.base import Centre, ConicRegion, Region
 from kerneldro.balls.capped import CappedRegion
 from kerneldro.balls.mixtures import Mixtures
 from kerneldro.balls.whole_space import Moving
+from kerneldro.certificate.precision import hard_columns
 from kerneldro.checks import Array, RowError
 from kerneldro.limits import ImpossibleLimitError, RiskLimit, RiskMeasure
 from kerneldro.losses.base import FixedTheta, Loss
@@ -180,7 +181,8 @@ class CutProblem:
                 self._explain_infeasible(radius, tol)
         advice = f" The closest was {closest:.1e}.{tol_advice(closest)}" if closest < 0.03 else ""
         raise SolverError(
-            f"cuts could not reach a relative gap of {allowed:g} at radius {radius:g}.{advice}"
+            f"cuts could not reach a relative gap of {allowed:g} at radius {radius:g}."
+            f"{hard_columns(self.region.support)}{advice}"
         )
 
     def _is_feasible(self) -> bool:

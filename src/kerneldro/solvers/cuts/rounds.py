@@ -78,7 +78,11 @@ class Rounds:
     def is_perfect_fit(self, found: Judged, lower: float) -> bool:
         """Whether the losses and both bounds are 0, but for what θ's last digits are worth."""
         theta, size = found.theta, max(_scale(found, 0), abs(lower))
-        step = np.maximum(np.abs(theta), found.proposal.theta_units)
+        rows = self.risks[0].points
+        varied = rows[:, np.ptp(rows, axis=0) > 0]
+        # An offset in the rows makes θ large too, and that is no scale for the losses.
+        share = (np.ptp(varied, axis=0) / np.abs(varied).max(axis=0)).min(initial=1)
+        step = share * np.maximum(np.abs(theta), found.proposal.theta_units)
         for moved in (theta + step, theta - step):
             with suppress(OutsideDomainError, SolverError):
                 change = np.abs(self.risks[0].rows_at(moved).losses - found.losses).mean()
