@@ -363,6 +363,17 @@ def test_a_file_that_inputs_does_not_list_is_named(workflow, tmp_path):
         bundle([], {}, tmp_path / "b.zip", print)
 
 
+def test_what_the_users_code_writes_stays_out(workflow, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    write_rivals(workflow.folder, "\nimport helper\nopen('cache.txt', 'w').close()\n")
+    (workflow.folder / "helper.py").write_text("X = 1\n")
+    workflow.run("line", studies={"line": RIVALS | {"balls": {}}})
+    with chdir(workflow.folder):
+        bundle([], {}, tmp_path / "b.zip", print)
+    with zipfile.ZipFile(tmp_path / "b.zip") as stored:
+        assert not [name for name in stored.namelist() if "cache" in name]
+
+
 @pytest.mark.parametrize("trials", [None, 0])
 def test_a_bundle_of_format_1_is_checked(trials):
     verify(FORMAT_1, trials, (said := []).append)

@@ -10,8 +10,9 @@ from matplotlib.collections import LineCollection
 from running import Workflow, study_tables
 
 from kerneldro.reporting import comparison
+from kerneldro.runner import study_headline
 from kerneldro.runner.tables import write_table
-from kerneldro.studies import headline, plots
+from kerneldro.studies import plots
 
 STUDY = """
 from pathlib import Path
@@ -187,6 +188,6 @@ def test_a_ball_that_loses_at_every_radius(here):
     for name in ("summary", "chosen"):
         write_table(found[name], here / f"{name}.csv")
     best = pd.Series(found["summary"].query("method == 'kl'")["minus_erm"]).min()
-    first = next(headline.lines(here))
+    first = next(study_headline.lines(here))
     assert f"No listed radius of KL beat ERM: the best, 0.5, lost by {best:.1f}"[:-1] in first
     assert "the same in every trial" not in first

@@ -35,6 +35,16 @@ def planned(name: str, config: Settings, inspections: Settings | None = None) ->
     return targets.target(name, settings, found)
 
 
+@contextmanager
+def leaving_no_files(root: Path) -> Iterator[None]:
+    """The user's code may write some as it loads, such as a cache or bytecode."""
+    before = set(root.rglob("*"))
+    yield
+    for path in set(root.rglob("*")) - before:
+        if path.is_file():
+            path.unlink()
+
+
 def stated(name: str, config: Settings) -> Settings | None:
     """The target's part of the settings, if they have such a target."""
     settings = resolved(config, ROOT)

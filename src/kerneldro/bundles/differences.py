@@ -19,7 +19,7 @@ SUMMED = 1e-9
 #: Values agree to the solvers' loosest usual gap. Near a smooth minimum, that moves θ by its root.
 VALUES, DECISIONS = 1e-6, 1e-4
 #: A time differs in every run.
-TIMES = re.compile(r"(.*_)?seconds")
+TIMES = re.compile(r"(erm_)?fit_seconds")
 #: A trial's levels. A difference of them is only as exact as they are.
 LEVELS = ("risk", "value", "test_loss", "mean_test_loss")
 DIFFERENCES = re.compile(r".*(minus_erm|less erm: |excess_risk|_se$).*")

@@ -94,9 +94,9 @@ class Check:
         for name in manifest.targets:
             with self._failing_as(f"the settings of {name} cannot be run"):
                 config = contents.stored_config(self.root, name) or {}
-                found.append(
-                    target := contents.planned(name, config, None if may_run else manifest.targets)
-                )
+                with contents.leaving_no_files(self.root):
+                    target = contents.planned(name, config, None if may_run else manifest.targets)
+                found.append(target)
                 if manifest.steps is not None:
                     self._superseded |= format_1.upgrade(target, manifest.steps[name], self.root)
                 self._check_inspection(target)

@@ -167,7 +167,7 @@ class Stage:
         by_call = {
             _call(self.places.in_settings(step.job.settings), step): step for step in given.computed
         }
-        with contents.inside(self.folder):
+        with contents.inside(self.folder), contents.leaving_no_files(self.root):
             target = contents.planned(given.name, config)
         self._copy(
             self.outdir / given.page.outputs["versions"],

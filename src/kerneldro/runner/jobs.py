@@ -14,13 +14,14 @@ from typing import Any, TextIO
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from kerneldro.runner import opened_files, records
+from kerneldro.runner import records
 from kerneldro.runner.files import atomic
 from kerneldro.runner.planning import FAILURE, QUIET
 from kerneldro.runner.provenance import check_unchanged, file_of, package_versions
 from kerneldro.runner.tables import read_table, write_table
 from kerneldro.runner.target import Step
 from kerneldro.solution import SolverError
+from kerneldro.studies import opened_files
 
 
 class _Tee:

@@ -146,7 +146,7 @@ def file_of(name: str) -> str:
     return f"{file}.py" if colon else name
 
 
-def digest(name: str) -> str | None:
+def _digest(name: str) -> str | None:
     """Of a file; or for `file.py:name`, of the part of it that this name rests on."""
     file, colon, root = name.rpartition(".py:")
     path = Path(f"{file}.py" if colon else name)
@@ -193,20 +193,14 @@ def users_files(code: Path | None, name: str, inputs: Sequence[Path] = ()) -> di
             for path in _closure(code.resolve(), folder, with_packages=True)
             if path.is_relative_to(folder)
         ]
-    return {file: digest(file) for file in files}
-
-
-def changed_file(files: dict[str, str]) -> str | None:
-    for name, known in files.items():
-        with suppress(SyntaxError, OSError):
-            if digest(name) == known:
-                continue
-        return name
-    return None
+    return {file: _digest(file) for file in files}
 
 
 def check_unchanged(files: dict[str, str]) -> None:
-    if name := changed_file(files):
+    for name, digest in files.items():
+        with suppress(SyntaxError):
+            if _digest(name) == digest:
+                continue
         raise ValueError(
             f"{name} changed after this job was planned. Run again, to use it as it is now."
         )

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from kerneldro.runner.files import atomic, damaged
 from kerneldro.runner.planning import Job
-from kerneldro.runner.provenance import changed_file, checksum, file_of
+from kerneldro.runner.provenance import checksum, file_of
 from kerneldro.runner.settings import Settings
 from kerneldro.runner.target import Step
+from kerneldro.studies import opened_files
 
 FIELDS = {
     "function",
@@ -71,7 +72,7 @@ class Records:
         changed = next(
             (name for name in files | stored if files.get(name) != stored.get(name)), None
         )
-        if changed := changed or changed_file(record["opened"]):
+        if changed := changed or opened_files.changed(record["opened"]):
             return f"{file_of(changed)} has changed, or is not in this folder"
         if json.dumps([job.function, job.settings]) != json.dumps(
             [record["function"], record["settings"]]

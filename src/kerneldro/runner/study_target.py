@@ -81,7 +81,7 @@ def target(name: str, study: Settings, found: Settings) -> Target:
         summaries,
         others,
         plots,
-        headline="studies.headline.lines",
+        headline="runner.study_headline.lines",
         references=[*cited(list(study["balls"])), *(bundled.references if bundled else ())],
         layout="reporting.display.of_study",
         laid_out=["comparison"],

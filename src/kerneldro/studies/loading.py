@@ -10,8 +10,8 @@ from types import ModuleType
 from typing import Any
 
 from kerneldro.limits import ImpossibleLimitError
-from kerneldro.runner import opened_files
 from kerneldro.solution import SolverError
+from kerneldro.studies import opened_files
 from kerneldro.studies.base import Study, check_parameters
 from kerneldro.studies.bundled import BUNDLED, METHODS
 

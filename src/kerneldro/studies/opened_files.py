@@ -1,5 +1,6 @@
 """Note the files that the user's code opens in a job, and in that job's workers."""
 
+import hashlib
 import json
 import os
 import site
@@ -12,8 +13,6 @@ from functools import cache
 from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
-
-from kerneldro.runner.provenance import digest
 
 #: Names the file that each process adds its notes to.
 NOTES = "KERNELDRO_OPENED_FILES"
@@ -33,6 +32,17 @@ def noting(known: Iterable[str]) -> Iterator[dict[str, str]]:
         noted = [json.loads(line) for line in notes]
     ignored = {*map(os.path.relpath, known), *(name for name, found in noted if found is None)}
     opened |= {name: found for name, found in reversed(noted) if name not in ignored}
+
+
+def changed(opened: dict[str, str]) -> str | None:
+    """The first of these files that is no longer as it was."""
+    return next((name for name, known in opened.items() if _digest(Path(name)) != known), None)
+
+
+def _digest(path: Path) -> str:
+    with suppress(OSError), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return "missing"
 
 
 @cache
@@ -80,6 +90,6 @@ class _Watcher:
             return
         # The digest is taken now, since the file may be edited before the job ends.
         if is_written or path.is_file():
-            note = os.path.relpath(path, self._folder), None if is_written else digest(str(path))
+            note = os.path.relpath(path, self._folder), None if is_written else _digest(path)
             with open(self._notes, "a", encoding="utf-8") as notes:
                 notes.write(json.dumps(note) + "\n")
