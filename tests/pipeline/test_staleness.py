@@ -35,7 +35,7 @@ class Shop(kd.Study):
 
 
 def mean(loss, data):
-    # Only the workers of a job get as far as its second trial.
+    # With two threads, only a job's workers call this.
     return data.mean(axis=0) * float(Path("factor.txt").read_text())
 
 
