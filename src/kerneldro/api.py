@@ -300,9 +300,11 @@ def _as_asked(
         return found
     reached, known = [], iter(found.limits)
     for limit in request.limits:
-        is_known = found.limits and limit.limit < NO_LIMIT
-        risk = Risk(limit.measure(request.rows.shape[1]), region)
-        reached.append(next(known) if is_known else risk.worst(theta, found.radius).value)
+        if found.limits and limit.limit < NO_LIMIT:
+            reached.append(next(known))
+        else:
+            risk = Risk(limit.measure(request.rows.shape[1]), region)
+            reached.append(risk.worst(theta, found.radius).value)
     names = None if columns is None else request.loss.theta_names(columns)
     return replace(found, theta=theta, limits=tuple(reached), _columns=columns, _names=names)
 

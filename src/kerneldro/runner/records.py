@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from kerneldro.runner.files import atomic, damaged
@@ -10,7 +12,6 @@ from kerneldro.runner.planning import Job
 from kerneldro.runner.provenance import checksum, file_of
 from kerneldro.runner.settings import Settings
 from kerneldro.runner.target import Step
-from kerneldro.studies import opened_files
 
 FIELDS = {
     "function",
@@ -41,19 +42,21 @@ def read(path: Path) -> Settings | None:
     return None
 
 
+def _checksum_if_readable(path: Path) -> str | None:
+    with suppress(OSError):
+        return checksum(path)
+    return None
+
+
 class Records:
     """Compares the records under `outdir` with the steps that are asked for now."""
 
     def __init__(self, outdir: Path) -> None:
         self.outdir = outdir
-        self._checksums: dict[str, str | None] = {}
+        # Many jobs share one file of the user's, which may be large.
+        self._checksum = cache(_checksum_if_readable)
+        self._read = cache(read)
         self._probes: dict[str, str] = {}
-
-    def _checksum(self, path: str) -> str | None:
-        if path not in self._checksums:
-            file = self.outdir / path
-            self._checksums[path] = checksum(file) if file.is_file() else None
-        return self._checksums[path]
 
     def _probed(self, probe: Job) -> str:
         if (key := json.dumps(probe.settings)) not in self._probes:
@@ -65,14 +68,15 @@ class Records:
 
     def other_settings(self, step: Step) -> str | None:
         """Why its outputs may not be those of its settings, and of the user's code and data."""
-        record, job = read(self.outdir / step.record), step.job
+        record, job = self._read(self.outdir / step.record), step.job
         if record is None:
             return f"{step.path} has no record of what made it"
         files, stored = job.files or {}, record["files"]
-        changed = next(
-            (name for name in files | stored if files.get(name) != stored.get(name)), None
+        listed = (name for name in files | stored if files.get(name) != stored.get(name))
+        opened = (
+            name for name, was in record["opened"].items() if self._checksum(Path(name)) != was
         )
-        if changed := changed or opened_files.changed(record["opened"]):
+        if changed := next(chain(listed, opened), None):
             return f"{file_of(changed)} has changed, or is not in this folder"
         if json.dumps([job.function, job.settings]) != json.dumps(
             [record["function"], record["settings"]]
@@ -84,17 +88,17 @@ class Records:
 
     def _other_sources(self, step: Step) -> str | None:
         """Raises ValueError if all is as it was, but for an output."""
-        record = read(self.outdir / step.record)
+        record = self._read(self.outdir / step.record)
         assert record is not None
         if record["code"] != step.job.call()["code"]:
             return f"kerneldro's code for {step.path} has changed"
         if record["inputs"] != step.inputs:
             return f"{step.path} was made from other tables"
         for path in step.sources:
-            if self._checksum(path) not in (None, record["checksums"].get(path)):
+            if self._checksum(self.outdir / path) not in (None, record["checksums"].get(path)):
                 return f"{step.path} is older than {path}"
         for path in [] if self.is_missing(step) else step.outputs.values():
-            if self._checksum(path) != record["checksums"].get(path):
+            if self._checksum(self.outdir / path) != record["checksums"].get(path):
                 raise damaged(self.outdir / path)
         return None
 

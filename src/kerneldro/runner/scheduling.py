@@ -42,11 +42,11 @@ class Schedule:
         """A wildcard takes just the values that are planned, so no two rules claim one file."""
         return {
             name: "|".join(map(re.escape, sorted(self._values[rule.name, name])))
-            for name in re.findall(r"\{(\w+)\}", next(iter(rule.outputs.values())))
+            for name in re.findall(r"\{(\w+)\}", rule.pattern)
         }
 
     def step(self, rule: Rule, wildcards: Any) -> Step:
-        path = next(iter(rule.outputs.values())).format(**wildcards)
+        path = rule.pattern.format(**wildcards)
         target = self.steps[path].wildcards["target"]
         # A target is checked only if it is asked for, and never again by a cluster's job.
         if self._workflow.is_main_process and target not in self._checked:

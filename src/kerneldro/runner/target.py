@@ -56,6 +56,11 @@ class Rule:
     #: Holds its logs and timings.
     folder: str = FOLDER
 
+    @property
+    def pattern(self) -> str:
+        """Of its first output, whose path identifies a step."""
+        return next(iter(self.outputs.values()))
+
     @classmethod
     def of_trials(cls, name: str, stem: str) -> "Rule":
         return cls(name, Kind.TRIALS, tables(table=f"jobs/{stem}"), stem)
@@ -89,8 +94,7 @@ class Step(NamedTuple):
 
     @property
     def path(self) -> str:
-        """Its first output, which identifies it."""
-        return next(iter(self.rule.outputs.values())).format(**self.wildcards)
+        return self.rule.pattern.format(**self.wildcards)
 
     @property
     def sources(self) -> list[str]:

@@ -34,15 +34,9 @@ def noting(known: Iterable[str]) -> Iterator[dict[str, str]]:
     opened |= {name: found for name, found in reversed(noted) if name not in ignored}
 
 
-def changed(opened: dict[str, str]) -> str | None:
-    """The first of these files that is no longer as it was."""
-    return next((name for name, known in opened.items() if _digest(Path(name)) != known), None)
-
-
 def _digest(path: Path) -> str:
-    with suppress(OSError), path.open("rb") as file:
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-    return "missing"
 
 
 @cache
