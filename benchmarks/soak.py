@@ -16,8 +16,6 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from kerneldro.solvers import search
-
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from soak import ambiguity, decisions, driver, large_numbers, own_losses, whole_box
@@ -97,8 +95,8 @@ def main() -> None:
                     flush=True,
                 )
     wins = Counter(name for each in outcomes for name in each.winners)
-    for name in [*(kind.__name__ for kind in search.AUTOMATIC), *search.LAST_RESORTS] * bool(wins):
-        print(f"{name:<25}{wins[name]:>7,}")
+    for name, count in wins.most_common():
+        print(f"{name:<25}{count:>7,}")
     for name, has_codes in [("plain", False), ("with codes", True)]:
         if some := [each for each in outcomes if ("missing codes" in each.case) == has_codes]:
             tally(name, some)

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from kerneldro.experiments.arks.sources import DEBIAN_FOLDER
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
+from kerneldro.solvers import routes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -32,3 +33,14 @@ def heeding_ctrl_c():
 @pytest.fixture(scope="session")
 def fashion_mnist():
     require(DEBIAN_FOLDER.is_dir(), "Debian's dataset-fashion-mnist")
+
+
+@pytest.fixture
+def only(monkeypatch):
+    """Call it with some solvers' names, to leave no others but CVXPY."""
+    every = routes.ROUTES
+
+    def keep(*names):
+        monkeypatch.setattr(routes, "ROUTES", [each for each in every if each.solver in names])
+
+    return keep

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kerneldro import bounds
-from kerneldro.api import solve, solve_path, worst_case, worst_weights
+from kerneldro.api import solve, solve_many, solve_path, worst_case, worst_weights
 from kerneldro.balls.capped import CVaRBall, TVBall
 from kerneldro.balls.chi_square import ChiSquareBall
 from kerneldro.balls.convex import ConvexBall
@@ -74,6 +74,7 @@ __all__ = [
     "mmd",
     "snakefile",
     "solve",
+    "solve_many",
     "solve_path",
     "worst_case",
     "worst_weights",

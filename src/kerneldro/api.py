@@ -2,37 +2,22 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from kerneldro import given_losses
-from kerneldro.balls.base import Ball, Region
-from kerneldro.checks import (
-    Array,
-    as_vector,
-    fraction,
-    non_negative,
-    numbered_as,
-    positive,
-)
+from kerneldro.balls.base import Ball
+from kerneldro.batches import Path, solve_alone, solve_each
+from kerneldro.checks import Array, as_vector, fraction, non_negative, positive
+from kerneldro.labels import columns_of
 from kerneldro.limits import RiskLimit
 from kerneldro.losses.base import Loss
-from kerneldro.numerics.cvxpy_bridge import require_backend
-from kerneldro.numerics.tolerances import NO_LIMIT, TOL, WHOLE_BOX_TOL
-from kerneldro.progress import report
+from kerneldro.progress import OutOfTimeError, timing
 from kerneldro.request import Request, checked_ball
-from kerneldro.solution import Solution
-from kerneldro.solvers.cuts.decision import solve_by_cuts
-from kerneldro.solvers.cuts.risks import Risk
-from kerneldro.solvers.dispatch import solve_rising
-from kerneldro.solvers.problem import Problem
+from kerneldro.solution import Solution, SolverError, TimeLimitError
 from kerneldro.solvers.timeout import SoFar, limited
-from kerneldro.solvers.whole_box.excess import Domain
-from kerneldro.solvers.whole_box.exchange import Exchange
 
 
 def solve(
@@ -61,7 +46,7 @@ def solve(
         Shape (n,). It makes the ball's centre non-uniform. A weight of 0 drops its row.
     tol
         The gap is at most this times the size of the value; or, if losses can be negative, times
-        their mean size at ERM's solution. A named solver, a `ConvexLoss` or a risk limit may use
+        their mean size on the data. A named solver, a `ConvexLoss` or a risk limit may use
         100 times that. The default is 1e-8; or 1e-4 with whole numbers, or MMD on a box.
     progress
         Whether a long solve reports on standard error.
@@ -138,8 +123,86 @@ def solve_path(
     [-2.0, -1.125]
     """
     request = Request.of(loss, data, checked_ball(ball), sample_weight, subject_to)
-    checked = [non_negative("each radius in radii", r) for r in as_vector("radii", radii).tolist()]
-    return _solve(request, None, checked, solver, tol, progress, time_limit)
+    return _solve(request, None, _radii(radii), solver, tol, progress, time_limit)
+
+
+def solve_many(
+    loss: Loss,
+    datasets: Iterable[ArrayLike],
+    ball: Ball,
+    radii: ArrayLike,
+    *,
+    solver: str = "auto",
+    sample_weight: Iterable[ArrayLike | None] | None = None,
+    tol: float | None = None,
+    progress: bool = True,
+    time_limit: float | None = None,
+    subject_to: Sequence[RiskLimit] = (),
+) -> list[list[Solution]]:
+    """`solve_path` for each data set, with the same numbers. Small ones are far faster together.
+
+    Parameters
+    ----------
+    datasets
+        A sequence of tables, which may differ in their number of rows; or an array of shape
+        (data sets, rows, columns).
+    sample_weight
+        One vector of weights, or None, for each data set.
+    loss, ball, radii, solver, tol, progress, time_limit, subject_to
+        As in `solve_path`.
+
+    Returns
+    -------
+    list[list[Solution]]
+        For each data set, a `Solution` for each radius.
+
+    Raises
+    ------
+    ValueError
+        For bad input. The message names the first data set that fails.
+    SolverError
+        If a gap cannot be certified. The message names the data set too.
+
+    Examples
+    --------
+    >>> import kerneldro as kd
+    >>> demands = [[1.0, 2.0, 6.0], [3.0, 5.0]]
+    >>> paths = solve_many(kd.Newsvendor(1, 1), demands, kd.CVaRBall(), [0, 2])
+    >>> [[float(each.theta[0].round(6)) for each in path] for path in paths]
+    [[2.0, 3.5], [3.0, 4.0]]
+    """
+    tables = _listed("datasets", datasets, "a sequence of tables, or an array with three axes")
+    weights: list[Any] = [None] * len(tables)
+    if sample_weight is not None:
+        weights = _listed("sample_weight", sample_weight, "a vector of weights for each data set")
+    if len(weights) != len(tables):
+        raise ValueError(
+            f"there are {len(tables):,} data sets, but sample_weight has weights for {len(weights):,}"
+        )
+    ball, options, matched = checked_ball(ball), (_radii(radii), solver, _tol(tol)), {}
+
+    def paths() -> Iterator[Path]:
+        for place, table in enumerate(tables):
+            try:
+                request = Request.of(loss, table, ball, weights[place], subject_to)
+            except ValueError as error:
+                raise _about_data_set(place, error) from error
+            # Only problems that have the very same loss are stacked.
+            shared = matched.setdefault(tuple(columns_of(table) or ()), request.loss)
+            yield Path(request._replace(loss=shared), *options)
+
+    found: list[list[Solution]] = []
+    try:
+        with timing(progress, _seconds(time_limit)):
+            for outcome in solve_each(paths()):
+                if isinstance(outcome, Exception):
+                    raise _about_data_set(len(found), outcome) from outcome
+                found.append(outcome)
+    except OutOfTimeError:
+        raise TimeLimitError(
+            f"time_limit={time_limit:g} seconds ran out after {len(found):,} of {len(tables):,} data sets"
+        ) from None
+    return found
 
 
 def worst_case(
@@ -239,12 +302,39 @@ def _radius(ball: Ball | None) -> float:
     return ball.radius
 
 
-def _backend(solver: str, by_cuts: bool) -> str:
-    if not isinstance(solver, str):
-        raise ValueError(f"solver must be 'auto' or the name of a CVXPY solver; got {solver!r}")
-    if solver.lower() not in ("auto", "highs" if by_cuts else "auto"):
-        require_backend(solver.lower())
-    return solver.lower()
+def _radii(radii: ArrayLike) -> list[float]:
+    return [non_negative("each radius in radii", r) for r in as_vector("radii", radii).tolist()]
+
+
+def _tol(tol: float | None) -> float | None:
+    return None if tol is None else fraction("tol", tol)
+
+
+def _seconds(time_limit: float | None) -> float | None:
+    return None if time_limit is None else positive("time_limit", time_limit)
+
+
+def _listed(name: str, given: Any, wanted: str) -> list[Any]:
+    """One table would pass for a sequence of rows, and so give an answer to another question."""
+    is_one_table = (
+        name == "datasets"
+        and getattr(given, "ndim", 3) != 3
+        and getattr(given, "dtype", float) != object
+    )
+    if (
+        is_one_table
+        or not isinstance(given, Iterable)
+        or isinstance(given, str | Mapping)
+        or hasattr(given, "columns")
+    ):
+        shape = f" of shape {given.shape}" if hasattr(given, "shape") else ""
+        raise ValueError(f"{name} must be {wanted}; got {type(given).__name__}{shape}")
+    return list(given)
+
+
+def _about_data_set(place: int, error: Exception) -> Exception:
+    kind = SolverError if isinstance(error, SolverError) else ValueError
+    return kind(f"data set {place} (counting from 0): {error}")
 
 
 def _solve(
@@ -256,72 +346,5 @@ def _solve(
     progress: bool,
     time_limit: float | None,
 ) -> list[Solution]:
-    loss, fixed, back = request.loss.restated(theta, request.rows)
-    # An infinite limit is only reported.
-    limits = [each for each in request.limits if theta is None and each.limit < NO_LIMIT]
-    by_cuts = fixed is None and (bool(limits) or loss.needs_cuts(request.rows))
-    backend, tol = _backend(solver, by_cuts), None if tol is None else fraction("tol", tol)
-    rising, solutions = sorted(set(radii)), {}
-    so_far = SoFar(loss, fixed, rising[-1] if rising else 0.0, back=back)
-    seconds = None if time_limit is None else positive("time_limit", time_limit)
-    with limited(so_far, progress, seconds), numbered_as(request.used):
-        for region, stage in _stages(request, rising):
-            so_far.region, so_far.radius, so_far.problem = region, stage[0], None
-            if region.is_estimated:
-                so_far.least = -math.inf  # A smaller radius need not bound the user's own set.
-            if by_cuts:
-                solved = solve_by_cuts(so_far, region, limits, stage, backend, tol)
-            else:
-                solved = _solve_in(region, so_far, stage, backend, tol)
-            for so_far.radius in stage:
-                report(f"radius {so_far.radius:g}")
-                found = next(solved)
-                so_far.least = found.lower_bound if found.lower_bound_proved else so_far.least
-                solutions[so_far.radius] = _as_asked(
-                    request.on_all_rows(found), request, region, back
-                )
-    return [solutions[radius] for radius in radii]
-
-
-def _stages(request: Request, rising: list[float]) -> Iterator[tuple[Region, list[float]]]:
-    """Each region, and the radii that it serves."""
-    stages = [[radius] for radius in rising]
-    if request.ball is not None and request.ball.is_nested:
-        stages = [[each for each in rising if not each], [each for each in rising if each]]
-    return ((request.region(stage[0]), stage) for stage in stages if stage)
-
-
-def _as_asked(
-    found: Solution, request: Request, region: Region, back: Callable[[Array], Array]
-) -> Solution:
-    """With the user's own θ, its names, and the worst case of each limit."""
-    theta, columns = back(found.theta), request.columns
-    if theta is found.theta and columns is None and not request.limits:
-        return found
-    reached, known = [], iter(found.limits)
-    for limit in request.limits:
-        if found.limits and limit.limit < NO_LIMIT:
-            reached.append(next(known))
-        else:
-            risk = Risk(limit.measure(request.rows.shape[1]), region)
-            reached.append(risk.worst(theta, found.radius).value)
-    names = None if columns is None else request.loss.theta_names(columns)
-    return replace(found, theta=theta, limits=tuple(reached), _columns=columns, _names=names)
-
-
-def _solve_in(
-    region: Any,
-    so_far: SoFar,
-    radii: list[float],
-    backend: str,
-    tol: float | None,
-) -> Iterator[Solution]:
-    loss, theta = so_far.loss, so_far.theta
-    if region.sampled_box is not None:
-        low, high = region.sampled_box.sides(region.support, loss.has_labels)
-        domain, tol = Domain(low, high, loss.labels), tol or WHOLE_BOX_TOL
-        return Exchange(so_far, region, domain, backend, tol).solve_rising(radii)
-    region.aim_for(tol or TOL, radii[0])
-    objective = region.bind(loss, radii[0]) if theta is None else region.fix(loss, theta)
-    so_far.problem = Problem(objective, region, tol or TOL, radii[0])
-    return solve_rising(so_far.problem, radii, backend)
+    with limited(so_far := SoFar(), progress, _seconds(time_limit)):
+        return solve_alone(Path(request, radii, solver, _tol(tol), theta), so_far)

@@ -9,12 +9,13 @@ from kerneldro.balls.base import NO_CHOICE, Ball
 from kerneldro.balls.convex import ConvexBall
 from kerneldro.checks import Array, as_points, fraction
 from kerneldro.labels import index_of, order
-from kerneldro.losses.base import FixedTheta, Loss, Objective
+from kerneldro.losses.base import NO_BALL, Loss, Setting
+from kerneldro.losses.objective import FixedTheta, Objective
 from kerneldro.numerics.tolerances import TOL
 from kerneldro.request import Request
 from kerneldro.solution import Solution
-from kerneldro.solvers.dispatch import solve_rising
 from kerneldro.solvers.problem import Problem
+from kerneldro.solvers.solving import solve_all
 
 
 class GivenLosses(Loss):
@@ -29,7 +30,7 @@ class GivenLosses(Loss):
     def values(self, theta: Array, points: Array) -> Array:
         raise TypeError("given losses are not known at other points")
 
-    def bind(self, points: Array) -> Objective:
+    def bind(self, points: Array, setting: Setting = NO_BALL) -> Objective:
         raise TypeError("given losses leave nothing to decide")
 
 
@@ -59,7 +60,7 @@ def solve(
     region = request.region(radius)
     region.aim_for(tol, radius)
     fixed = FixedTheta(loss, NO_CHOICE, losses[None, None])
-    found = next(solve_rising(Problem(fixed, region, tol, None), [radius], "auto"))
+    (found,) = solve_all([Problem(fixed, region, radius, tol)])
     found = request.on_all_rows(found)
     return replace(found, support=None) if points is None else found
 

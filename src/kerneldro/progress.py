@@ -9,9 +9,7 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
-from typing import TypeVar
-
-from kerneldro.checks import Array
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
@@ -23,10 +21,10 @@ POLL_SECONDS = 0.1
 class OutOfTimeError(Exception):
     """Not a `SolverError`, since nothing else may be tried."""
 
-    def __init__(self, limit: float, theta: Callable[[], Array] | None) -> None:
+    def __init__(self, limit: float, incumbent: Callable[[], Any] | None) -> None:
         super().__init__(limit)
-        #: Gives the last θ that a solver reported.
-        self.limit, self.theta = limit, theta
+        #: Gives the last problem and candidate that a solver reported.
+        self.limit, self.incumbent = limit, incumbent
 
 
 @dataclass
@@ -34,7 +32,7 @@ class _Clock:
     started: float
     last_line: float
     limit: float
-    theta: Callable[[], Array] | None = None
+    incumbent: Callable[[], Any] | None = None
 
 
 _clock: ContextVar[_Clock | None] = ContextVar("clock", default=None)
@@ -63,14 +61,14 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def report(message: str, theta: Callable[[], Array] | None = None) -> None:
+def report(message: str, incumbent: Callable[[], Any] | None = None) -> None:
     """Stop if the time is up. Print `message` if nothing was printed for `QUIET_SECONDS`."""
     clock, now = _clock.get(), time.monotonic()
     if clock is None:
         return
-    clock.theta = theta or clock.theta
+    clock.incumbent = incumbent or clock.incumbent
     if now - clock.started > clock.limit:
-        raise OutOfTimeError(clock.limit, clock.theta)
+        raise OutOfTimeError(clock.limit, clock.incumbent)
     if now - clock.last_line >= QUIET_SECONDS:
         clock.last_line = now
         print(f"kerneldro [{now - clock.started:4.0f} s] {message}", file=sys.stderr, flush=True)

@@ -19,11 +19,12 @@ from kerneldro.balls.finite_transport import Plan
 from kerneldro.balls.mmd_region import Expansion
 from kerneldro.certificate import bounds
 from kerneldro.certificate.balance import independent_columns
+from kerneldro.certificate.minorants import Proposal
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.rescaling import Rescaler
 from kerneldro.numerics.tolerances import DEPENDENT_ANGLE, DOUBTFUL_ANGLE
-from kerneldro.solvers.judging import Certificate, judged
+from kerneldro.solvers.certifying import Certificate, certify
 from kerneldro.solvers.problem import Candidate, Problem
 
 RNG = np.random.default_rng(0)
@@ -69,13 +70,13 @@ def test_random_candidates_bracket_the_optimum(loss_name, ball_name):
     data, loss, ball = make_data(loss_name, n), make_loss(loss_name), make_ball(ball_name, 0.1)
     p, best = np.full(n, 1 / n), kd.solve(loss, data, ball)
     region = ball.bind(data, p)
-    problem = Problem(region.bind(loss, 0.1), region, 1e-8)
+    problem = Problem(region.bind(loss, 0.1), region, 0.1, 1e-8)
     for _ in range(4):
         primal, dual = rng.normal(1, 0.8, n), Expansion(rng.normal(size=n))
         if ball_name == "support":
-            primal, dual = Plan(rng.integers(n, size=(n, 2)), rng.random((n, 2))), rng.normal()
-        with np.errstate(all="ignore"):
-            found = judged(problem, Candidate(rng.normal(size=3), primal, dual), 0.1)
+            primal = Plan(np.arange(2 * n) // 2, rng.integers(n, size=2 * n), rng.random(2 * n))
+            dual = rng.normal()
+        (found,) = certify([problem], [Candidate(rng.normal(size=3), primal, dual)], "random")
         assert found.lower.value <= best.value + 1e-12
         assert found.upper.value > best.value + 1e-3
         assert distance(ball_name, data, p, data, found.lower.move.weights) <= 0.1 + 1e-9
@@ -83,8 +84,8 @@ def test_random_candidates_bracket_the_optimum(loss_name, ball_name):
 
 def test_nan_is_never_certified():
     data, p = make_data("quadratic", 5), np.full(5, 0.2)
-    problem = Problem(make_loss("quadratic").bind(data), kd.MMDBall().bind(data, p), 1e-8)
-    assert judged(problem, Candidate(np.full(3, np.nan), p, None), 0.1).gap == np.inf
+    problem = Problem(make_loss("quadratic").bind(data), kd.MMDBall().bind(data, p), 0.1, 1e-8)
+    assert certify([problem], [Candidate(np.full(3, np.nan), p)], "NaN")[0].gap == np.inf
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
@@ -94,13 +95,13 @@ def test_any_theta_and_multipliers_give_a_true_lower_bound(name):
     best, region = kd.solve(loss, data, ball), ball.bind(data, np.full(30, 1 / 30))
     move, feasible = region.move(loss, None, ball.radius), loss.feasible(len(best.theta))
     shape, found = loss.bind(data).pieces(np.zeros(loss.bind(data).size)).shape, []
-    task = bounds.Task.of(loss, region)
     for noise in np.geomspace(1e-6, 1, 30):
         theta = best.theta + noise * rng.normal(size=len(best.theta))
         nu = None if feasible is None else rng.normal(size=len(feasible.limits))
         multipliers = Multipliers(rng.uniform(-0.1, 1, shape), nu)
-        with np.errstate(all="ignore"):
-            found.append(bounds.lower_bound(task, move, theta, multipliers, abs(best.value)))
+        found.append(Proposal(theta, multipliers, move, np.array(abs(best.value))))
+    with np.errstate(all="ignore"):
+        found = bounds.lower_bounds(loss, found, [DEPENDENT_ANGLE] * len(found))
     assert loss.infimum < max(found) <= best.value + 1e-12 * abs(best.value)
 
 
@@ -128,8 +129,7 @@ def test_broken_coordinates_never_give_a_wrong_answer(name, ball_name, damage, m
     (loss, data), ball = PROBLEMS[name], BALLS[ball_name]
     best, fitted = undamaged(name, ball_name), Frame.fitted
     monkeypatch.setattr(Frame, "fitted", lambda *args: damage(fitted(*args)))
-    monkeypatch.setattr("kerneldro.solvers.dispatch.MOST_REFITS", 0)
-    monkeypatch.setattr("kerneldro.solvers.search.LAST_RESORTS", {})
+    monkeypatch.setattr("kerneldro.solvers.preconditioning.MOST_REFITS", 0)
     try:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             found = kd.solve(loss, data, ball)
@@ -147,9 +147,8 @@ def test_a_refit_that_overflows_ends_in_a_solver_error(name, ball_name, stretch,
         return objective.in_frame(objective.frame.moved(x, stretch * np.eye(len(x))))
 
     refits = []
-    monkeypatch.setattr("kerneldro.solvers.dispatch.refitted", overflowed)
+    monkeypatch.setattr("kerneldro.solvers.preconditioning.refitted", overflowed)
     monkeypatch.setattr(Certificate, "ends_search", lambda *args: False)
-    monkeypatch.setattr("kerneldro.solvers.search.LAST_RESORTS", {})
     with pytest.raises(kd.SolverError, match="could not certify"):
         kd.solve(*PROBLEMS[name], BALLS[ball_name])
     assert refits
@@ -157,9 +156,9 @@ def test_a_refit_that_overflows_ends_in_a_solver_error(name, ball_name, stretch,
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_an_objective_of_other_rows_is_caught(name, monkeypatch):
-    (loss, data), bind_in = PROBLEMS[name], type(PROBLEMS[name][0]).bind_in
+    (loss, data), bind = PROBLEMS[name], type(PROBLEMS[name][0]).bind
     stretch = np.append(1.2, np.ones(data.shape[1] - 1))
-    monkeypatch.setattr(type(loss), "bind_in", lambda self, z, how: bind_in(self, z * stretch, how))
+    monkeypatch.setattr(type(loss), "bind", lambda self, z, how: bind(self, z * stretch, how))
     with pytest.raises(kd.SolverError):
         kd.solve(loss, data, BALLS["kl"])
 
@@ -185,12 +184,13 @@ def test_independent_columns_are_only_centred_and_scaled():
     assert np.count_nonzero(frame.polyhedron.matrix, axis=1).tolist() == [1, 1, 1]
 
 
-def test_each_attempt_is_logged(caplog):
+def test_each_attempt_is_logged(caplog, monkeypatch):
+    monkeypatch.setattr("kerneldro.solvers.interior_point.programs.AIM", 1e4)
     with caplog.at_level(logging.DEBUG, logger="kerneldro"):
-        kd.solve(kd.SquaredError(), REGRESSION, kd.KLBall(1e-8))
-    first, second = caplog.messages
-    assert first.startswith("solve at radius 1e-08, DivergenceInteriorPoint: it proposed nothing")
-    assert second.startswith("solve at radius 1e-08, DivergenceNewton: accepted")
+        kd.solve(kd.AbsoluteError(), REGRESSION, kd.CVaRBall(1))
+    assert caplog.messages[0].startswith("solve at radius 1, interior_point: not certified")
+    assert "clarabel" in caplog.messages[-1]
+    assert "accepted" in caplog.messages[-1]
 
 
 def test_imports_point_one_way():

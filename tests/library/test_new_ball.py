@@ -7,8 +7,6 @@ from data.rivals import Hellinger
 from oracles import LOSSES, expression, make_data, make_loss
 
 import kerneldro as kd
-from kerneldro.solvers import search
-from kerneldro.solvers.barrier.reweighting import DivergenceNewton
 
 
 def dual_value(name, data, radius):
@@ -29,18 +27,11 @@ def dual_value(name, data, radius):
 def test_it_is_certified_on_the_fast_solvers(name, radius):
     data = make_data(name, 25)
     solution = kd.solve(make_loss(name), data, Hellinger(radius))
-    assert solution.solver in ("interior_point", "newton")
+    assert solution.solver == "interior_point"
     assert solution.lower_bound_proved
     assert solution.gap <= 1e-8 * max(1, solution.value)
     assert solution.value == pytest.approx(dual_value(name, data, radius), abs=2e-6)
     assert np.sum((np.sqrt(solution.weights) - 0.2) ** 2) <= radius * (1 + 1e-12)
-
-
-def test_newtons_method_takes_it_too(monkeypatch):
-    monkeypatch.setattr(search, "AUTOMATIC", (DivergenceNewton,))
-    data = make_data("absolute", 25)
-    value = kd.solve(make_loss("absolute"), data, Hellinger(0.1)).value
-    assert value == pytest.approx(dual_value("absolute", data, 0.1), abs=2e-6)
 
 
 def test_methods_that_disagree_are_refused():
@@ -55,6 +46,6 @@ def test_methods_that_disagree_are_refused():
 def test_a_small_radius_adds_the_deviation():
     losses, radius = np.random.default_rng(0).uniform(size=40), 1e-7
     worst = kd.worst_case(kd.AbsoluteError(), [0.0], losses, kd.KLBall(radius))
-    assert kd.solve(kd.SquaredError(), losses, kd.KLBall(radius)).solver == "newton"
+    assert kd.solve(kd.SquaredError(), losses, kd.KLBall(radius)).solver == "interior_point"
     second_order = np.sqrt(2 * radius * losses.var())
     assert worst.value - losses.mean() == pytest.approx(second_order, rel=1e-3)

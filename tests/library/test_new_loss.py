@@ -40,7 +40,7 @@ def twin(t, z):
 def test_it_is_certified_on_the_fast_solvers(ball_name):
     loss, ball = Insensitive(0.3, l2=0.1), make_ball(ball_name, 0.1)
     solution = kd.solve(loss, DATA, ball)
-    assert solution.solver in ("interior_point", "newton", "lipschitz")
+    assert solution.solver == "interior_point"
     assert solution.lower_bound_proved
     assert_evidence(solution, loss, ball_name, DATA)
     if ball_name == "space":

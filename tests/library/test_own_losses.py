@@ -48,7 +48,7 @@ def test_a_smooth_loss_takes_the_fast_solvers(ball_name):
     ball = make_ball(ball_name, 0.1)
     fast = kd.solve(distance_loss(strong_convexity=2), DATA, ball)
     twin = kd.ConvexLoss(lambda t, z: cp.hstack([cp.sum_squares(t - row) for row in z]), 3)
-    assert fast.solver in ("interior_point", "newton")
+    assert fast.solver == "interior_point"
     assert fast.value == pytest.approx(kd.solve(twin, DATA, ball).value, rel=2e-6)
     assert fast.lower_bound_proved
     assert not kd.solve(distance_loss(), DATA, ball).lower_bound_proved

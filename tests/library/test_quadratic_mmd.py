@@ -8,12 +8,7 @@ from oracles import assert_evidence, dro_value, make_loss
 from scipy.optimize import linprog
 
 import kerneldro as kd
-from kerneldro.solvers import search
-from kerneldro.solvers.conic import ConicSolver
-from kerneldro.solvers.mmd.interior_point import InteriorPoint
-from kerneldro.solvers.mmd.path import PathSolver
-from kerneldro.solvers.mmd.sparse_path import SparsePath
-from kerneldro.solvers.mmd.working_set import WorkingSet
+from kerneldro.solvers import conic, routes
 
 RADII = [0.01, 0.05, 0.1, 0.2, 0.5, 1.0]
 
@@ -28,23 +23,23 @@ def risks(data, ball, radii=RADII, **options):
     return np.array([s.theta @ s.theta / 2 for s in path])
 
 
-@pytest.mark.parametrize("solver", [PathSolver, InteriorPoint])
+@pytest.mark.parametrize("solver", ["path", "interior_point"])
 @pytest.mark.parametrize(("n", "d"), [(3, 8), (10, 5), (20, 3), (60, 5), (25, 30)])
-def test_each_tuned_solver_matches_cvxpy(solver, n, d, monkeypatch):
-    monkeypatch.setattr(search, "AUTOMATIC", (solver,))
+def test_each_tuned_solver_matches_cvxpy(solver, n, d, only):
+    only(solver)
     (data, ball), loss = sample(n, d), make_loss("quadratic", columns=d)
     for solution in kd.solve_path(loss, data, ball, RADII):
         expected = dro_value("quadratic", "mmd", solution.radius, solution.support, np.ones(n) / n)
         assert solution.value == pytest.approx(expected, abs=1e-7)
-        assert solution.solver == solver.name
+        assert solution.solver == solver
         assert (solution.weights @ solution.support) == pytest.approx(
             0.7 - solution.theta, abs=1e-4
         )
 
 
 @pytest.mark.parametrize(("n", "d"), [(30, 1), (100, 2), (150, 4)])
-def test_pivoting_on_sparse_faces_matches_cvxpy(n, d, monkeypatch):
-    monkeypatch.setattr(search, "AUTOMATIC", (SparsePath,))
+def test_pivoting_on_sparse_faces_matches_cvxpy(n, d, only):
+    only("pivoting")
     (data, ball), loss = sample(n, d), make_loss("quadratic", columns=d)
     path = kd.solve_path(loss, data, ball, [0.005, 0.02, 0.5])
     for solution in path:
@@ -123,20 +118,20 @@ def test_zeros_are_proved_and_follow_wendel():
     assert abs(missed / trials - chance) < 4 * math.sqrt(chance * (1 - chance) / trials)
 
 
-def test_zeros_do_not_depend_on_the_route(monkeypatch):
+def test_zeros_do_not_depend_on_the_route(only):
     cases = [sample(10, 5, seed) for seed in range(25)]
     by_path = np.array([risks(*case) for case in cases])
-    monkeypatch.setattr(search, "AUTOMATIC", (InteriorPoint,))
+    only("interior_point")
     by_interior_point = np.array([risks(*case) for case in cases])
     assert 0.2 < (by_path == 0).mean() < 0.8
     np.testing.assert_array_equal(by_path == 0, by_interior_point == 0)
     assert by_interior_point == pytest.approx(by_path, abs=1e-6)
 
 
-def test_the_working_set_agrees_with_pivoting(monkeypatch):
+def test_the_working_set_agrees_with_pivoting(only):
     data, ball = sample(400, 8)
     by_path = risks(data + 0.3, ball, [0.1, 1.0])
-    monkeypatch.setattr(search, "AUTOMATIC", (WorkingSet,))
+    only("working_set")
     assert risks(data + 0.3, ball, [0.1, 1.0]) == pytest.approx(by_path, rel=1e-5, abs=0)
 
 
@@ -154,18 +149,23 @@ def test_a_path_keeps_the_order_and_repeats_of_its_radii():
 
 
 def test_a_wrong_answer_is_handed_on_and_finally_refused(monkeypatch):
-    def spoiled(honest):
-        return lambda self, r: (c._replace(x=c.x + 0.01) for c in honest(self, r))
+    def spoiled(candidates):
+        return [each and each._replace(x=each.x + 0.01) for each in candidates]
+
+    def spoil(route):
+        return route._replace(propose=lambda problems: spoiled(route.propose(problems)))
 
     data, ball = sample(12, 3)
     loss = kd.QuadraticLinear(np.zeros(3))
     right = kd.solve_path(loss, data, ball, [0.02])[0]
-    heirs = {PathSolver: "pivoting", SparsePath: "interior_point", InteriorPoint: "clarabel"}
+    heirs = {"path": "pivoting", "pivoting": "interior_point", "interior_point": "clarabel"}
     for solver, heir in heirs.items():
-        monkeypatch.setattr(solver, "candidates", spoiled(solver.candidates))
+        table = [spoil(each) if each.solver == solver else each for each in routes.ROUTES]
+        monkeypatch.setattr(routes, "ROUTES", table)
         solution = kd.solve_path(loss, data, ball, [0.02])[0]
         assert solution.solver == heir
         assert solution.theta == pytest.approx(right.theta, abs=1e-5)
-    monkeypatch.setattr(ConicSolver, "candidates", spoiled(ConicSolver.candidates))
+    honest = conic.candidates
+    monkeypatch.setattr(conic, "candidates", lambda *given: spoiled(honest(*given)))
     with pytest.raises(kd.SolverError, match=r"radius 0\.02"):
         kd.solve_path(loss, data, ball, [0.02])

@@ -9,31 +9,29 @@ from oracles import assert_evidence, distance, make_ball, make_data, make_loss
 import kerneldro as kd
 from kerneldro import progress
 from kerneldro.balls import mmd_region
-from kerneldro.solvers import search
 from kerneldro.solvers.mmd import working_set
-from kerneldro.solvers.mmd.interior_point import InteriorPoint
 
 
 @pytest.mark.parametrize("name", ["squared", "absolute", "logistic", "hinge"])
-def test_the_matrix_free_solvers_match_the_dense_solver(name, monkeypatch):
+def test_the_matrix_free_solvers_match_the_dense_solver(name, monkeypatch, only):
     rows, loss = make_data(name, 750), make_loss(name)
     data, ball = rows[:600], kd.MMDBall(0.05, extra_support=rows[600:])
     with monkeypatch.context() as patch:
         patch.setattr(mmd_region, "MOST_DENSE_POINTS", 10)
         patch.setattr(mmd_region.MMDRegion, "gram", None)
         sparse = kd.solve(loss, data, ball)
-        patch.setattr(search, "AUTOMATIC", (working_set.WorkingSet,))
+        only("working_set")
         assert kd.solve(loss, data, ball).value == pytest.approx(sparse.value, rel=2e-8)
     assert sparse.solver == "pivoting"
     assert_evidence(sparse, loss, "mmd", data)
-    monkeypatch.setattr(search, "AUTOMATIC", (InteriorPoint,))
+    only("interior_point")
     assert sparse.value == pytest.approx(kd.solve(loss, data, ball).value, rel=2e-8)
 
 
-def test_a_working_set_that_overflows_says_so(monkeypatch):
+def test_a_working_set_that_overflows_says_so(monkeypatch, only):
     monkeypatch.setattr(mmd_region, "MOST_DENSE_POINTS", 20)
     monkeypatch.setattr(working_set, "MOST_DENSE_POINTS", 20)
-    monkeypatch.setattr(search, "AUTOMATIC", (working_set.WorkingSet,))
+    only("working_set")
     with pytest.raises(kd.SolverError, match="at most 20 points; a larger radius"):
         kd.solve(kd.AbsoluteError(), make_data("squared", 800), kd.MMDBall(2e-3))
 

@@ -166,7 +166,7 @@ def test_a_column_that_sums_shares_is_dependent_on_thousands_of_tied_rows():
 @pytest.mark.parametrize("seed", [5001384, 5002482, 5007972, 5009070, 1003688])
 def test_a_roomy_box_is_certified_in_any_norm_and_with_separable_classes(seed):
     outcome = driver.run(seed, codes=seed % 3 == 0, varied=True)
-    assert (outcome.winners[:1], outcome.faults) == (("RoomyBox",), [])
+    assert (outcome.winners[:1], outcome.faults) == (("interior_point",), [])
 
 
 def test_a_dependent_column_beside_a_nearly_dependent_one_needs_no_cvxpy():

@@ -11,9 +11,8 @@ import pytest
 from oracles import BALLS, PAIRS, make_ball, make_data, make_loss
 
 import kerneldro as kd
-from kerneldro.numerics import newton
-from kerneldro.solvers import search
-from kerneldro.solvers.barrier.reweighting import DivergenceNewton
+from kerneldro.losses.objective import Objective
+from kerneldro.solvers.interior_point import method
 
 pytestmark = pytest.mark.filterwarnings("error::kerneldro.PrecisionWarning")
 
@@ -146,23 +145,16 @@ def test_a_ball_that_holds_every_weighting_gives_the_minimax_fit():
     assert 1e5 * solution.value == pytest.approx(minimax.solve(solver="CLARABEL"), rel=1e-7)
 
 
-def test_newtons_method_has_a_budget(monkeypatch):
-    calls, local = [], DivergenceNewton.local
-    monkeypatch.setattr(search, "AUTOMATIC", (DivergenceNewton,))
-    monkeypatch.setattr(
-        DivergenceNewton,
-        "local",
-        lambda self, x, *rest: calls.append(len(x)) or local(self, x, *rest),
+def test_the_interior_point_method_has_a_budget(monkeypatch):
+    monkeypatch.setattr(method, "MOST_STEPS", 2)
+    loss = kd.SmoothLoss(
+        lambda t, z: np.cosh(t[0] - z[:, 0]),
+        lambda t, z: np.sinh(t - z),
+        lambda t, z, w: w @ np.cosh(t - z) * np.eye(1),
+        1,
     )
-    monkeypatch.setattr("kerneldro.solvers.dispatch.MOST_REFITS", 0)
-    monkeypatch.setattr(newton, "MOST_EVALUATIONS", 20)
-    monkeypatch.setattr(newton, "MOST_AT_ONE_LEVEL", 20)
-    data, weights = stalling_problem()
-    with pytest.raises(kd.SolverError):
-        kd.solve(
-            kd.Pinball(0.9), data, kd.ChiSquareBall(1000, form="pearson"), sample_weight=weights
-        )
-    assert 0 < np.count_nonzero(calls) < 100
+    with pytest.raises(kd.SolverError, match="tried interior_point"):
+        kd.solve(loss, X, kd.CVaRBall(1))
 
 
 def test_the_advised_tol_works():
@@ -257,9 +249,9 @@ def test_the_users_kernel_cannot_prove_a_tiny_radius():
 @pytest.mark.parametrize(("loss_name", "ball_name"), PAIRS[::5])
 def test_a_theta_that_differs_from_the_solvers_is_caught(loss_name, ball_name, monkeypatch):
     loss, data = make_loss(loss_name), make_data(loss_name, 15)
-    kind = type(loss.bind(data))
-    monkeypatch.setattr(kind, "theta", lambda self, x, honest=kind.theta: honest(self, x) + 0.05)
-    monkeypatch.setattr(kind, "best_rounded", kind.theta)
+    honest = Objective.theta
+    monkeypatch.setattr(Objective, "theta", lambda self, x: honest(self, x) + 0.05)
+    monkeypatch.setattr(type(loss.bind(data)), "best_rounded", Objective.theta)
     with warnings.catch_warnings(action="ignore"), pytest.raises(kd.SolverError):
         kd.solve(loss, data, make_ball(ball_name, 0.1))
 

@@ -3,6 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,12 +12,16 @@ from numpy.typing import ArrayLike
 from kerneldro.checks import Array, Index, as_points, non_negative
 from kerneldro.domains import Box
 from kerneldro.labels import ByName, Labels
-from kerneldro.losses.base import FixedTheta, Loss, Objective, Setting, Slopes
+from kerneldro.losses.base import Loss, Setting, Slopes
+from kerneldro.losses.objective import FixedTheta, Objective
 from kerneldro.numerics.rows import row_lengths
+from kerneldro.numerics.stacks import Stackable
 from kerneldro.printing import PrintsAsCall
 
 NO_CHOICE = np.zeros(0)
 Distribution = tuple[Array, Array] | tuple[None, None]
+#: Whether an expected loss is as large as the worst case, within the tolerance.
+IsWorst = Callable[[float], bool]
 
 
 class ConicDual(NamedTuple):
@@ -27,29 +32,16 @@ class ConicDual(NamedTuple):
     read: Callable[[], tuple[Any, Any]]
 
 
-class NormPenalty(NamedTuple):
-    """The largest over m of Σ_g ‖v[m, g]‖₂, for the vectors v = slopes.at(x)."""
-
-    slopes: Slopes
-
-    def at(self, x: Array) -> float:
-        return float(row_lengths(self.slopes.at(x)).sum(axis=1).max())
-
-    def by_sum(self, directions: Array) -> Array:
-        """The gradient of Σ_g directions[m, g]·v[m, g], for each m."""
-        if len(directions) == 1:
-            return self.slopes.rows.total(directions.ravel())[None]
-        matrices = self.slopes.matrix.reshape(len(directions), directions[0].size, -1)
-        return (directions.reshape(len(directions), 1, -1) @ matrices)[:, 0]
-
-
-class Move(NamedTuple):
+@dataclass
+class Move(Stackable):
     """What the adversary does. At every θ, its expected loss is at most the worst case."""
 
     points: Array
     weights: Array
-    #: Added to the expected loss, or in order 2 to the root of the mean squared error.
-    penalty: NormPenalty | None = None
+    #: `radius` times the largest over m of Σ_g ‖v[m, g]‖₂, for the vectors v = penalty.at(θ), is
+    #: added to the expected loss; or in order 2, to the root of the mean squared error.
+    penalty: Slopes | None = None
+    radius: float = 0.0
     order: int = 1
     #: On a box: the row that each point is, how far it goes, and the share of each piece there.
     rows: Index | None = None
@@ -59,6 +51,11 @@ class Move(NamedTuple):
     rays: Slopes | None = None
     #: Whatever else `worst_distribution` needs.
     plan: Any = None
+
+    def added(self, theta: Array) -> Any:
+        if self.penalty is None:
+            return 0.0
+        return self.radius * row_lengths(self.penalty.at(theta)).sum(axis=-1).max(axis=-1)
 
 
 class Ball(PrintsAsCall, ByName, ABC):
@@ -129,13 +126,24 @@ class Region(ABC):
         """Prepare for this tolerance, or raise ValueError if it is out of reach."""
         return
 
-    def bind(self, loss: Loss, radius: float, whitened: bool = False) -> Objective:
-        """In coordinates that suit this radius. Raises ValueError if it does not take the loss."""
-        return loss.bind_in(self.support, Setting(whitened=whitened))
+    def bind(self, loss: Loss, radius: float | None = None, whitened: bool = False) -> Objective:
+        """In coordinates that suit this radius, or any usual one.
+
+        Raises ValueError if the ball does not take the loss.
+        """
+        return loss.bind(self.support, Setting(whitened=whitened))
+
+    def pieces_of(self, loss: Loss, theta: Array, points: Array) -> Array:
+        """As much of the loss as the ball's bound reads, for one θ or a stack."""
+        return loss.values(theta, points)[..., None, None, :]
 
     def fix(self, loss: Loss, theta: Array) -> FixedTheta:
         """The user's own loss of θ, on the user's own rows."""
-        return FixedTheta(loss, theta, loss.values(theta, self.support)[None, None])
+        return FixedTheta(loss, theta, self.pieces_of(loss, theta, self.support))
+
+    def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any] | None:
+        """The `primal` and `dual` of one θ's worst case, if they take no solver."""
+        return None
 
     @abstractmethod
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
@@ -147,11 +155,6 @@ class Region(ABC):
 
     def move(self, loss: Loss, primal: Any, radius: float) -> Move:
         return Move(self.support, self.centre if primal is None else self.feasible(primal, radius))
-
-    def stand_in(self, loss: Loss, radius: float) -> Move:
-        """A simple problem whose solution is no wilder than the true one, to fit coordinates to."""
-        weights = self.centre if self.centre.all() else (self.centre + self.reach()) / 2
-        return Move(self.support, weights)
 
     def contains(self, weights: Array, radius: float) -> bool:
         """True only if the weights alone show that they lie in the ball."""
@@ -166,9 +169,9 @@ class Region(ABC):
         return self.centre if self.centre.all() else np.full(len(self.centre), 1 / len(self.centre))
 
     def worst_distribution(
-        self, fixed: FixedTheta, move: Move, radius: float, least_value: float
+        self, fixed: FixedTheta, move: Move, radius: float, is_worst: IsWorst
     ) -> Distribution:
-        """Support and weights of a distribution whose loss is at least `least_value`."""
+        """Support and weights of a distribution whose expected loss passes `is_worst`."""
         return self.support, move.weights.copy()
 
     def majorant(self, fixed: FixedTheta, dual: Any) -> Callable[[Array], Array] | None:
@@ -189,6 +192,9 @@ class ConicRegion(Region):
 
 class Centre(ConicRegion):
     """Any ball at radius 0, where DRO is empirical risk minimisation."""
+
+    def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any]:
+        return None, None
 
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         return float(self.centre @ objective.values(x))

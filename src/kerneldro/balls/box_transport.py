@@ -9,20 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import NO_CHOICE, ConicDual, Distribution, Move, NormPenalty
-from kerneldro.balls.whole_space import Moving, grouped, moved_by
+from kerneldro.balls.base import NO_CHOICE, ConicDual, Distribution, IsWorst, Move
+from kerneldro.balls.whole_space import Moving, moved_by
 from kerneldro.checks import Array, Index
 from kerneldro.domains import Box
-from kerneldro.losses.base import (
-    AffinePieces,
-    FixedTheta,
-    Lipschitz,
-    Loss,
-    Objective,
-    Setting,
-    Slopes,
-)
-from kerneldro.numerics.accurate import middle, typical
+from kerneldro.losses.base import AffinePieces, Lipschitz, Loss, Setting, Slopes
+from kerneldro.losses.objective import FixedTheta, Objective
 
 
 class Flows(NamedTuple):
@@ -48,7 +40,7 @@ class BoxTransport(Moving):
 
     def separable(self, loss: Loss) -> AffinePieces:
         if not isinstance(loss, AffinePieces):
-            if hasattr(loss, "residual_root"):
+            if loss.takes_order_2:
                 advice = "order=2 with no domain is the ball that suits it"
             elif isinstance(loss, Lipschitz):
                 advice = "with no domain the ball holds this one, so it bounds its value"
@@ -82,24 +74,18 @@ class BoxTransport(Moving):
         """Shape (pieces, columns): each column's slope in its own term."""
         return self.separable(loss).piece_slopes(self.support).slopes.by_column(self.rates)
 
-    def bind(self, loss: Loss, radius: float, whitened: bool = False) -> Objective:
-        separable = self.separable(loss)
+    def bind(self, loss: Loss, radius: float | None = None, whitened: bool = False) -> Objective:
+        separable, radius = self.separable(loss), radius or self.usual_radius()
         reach = np.minimum(np.minimum(self.up, radius), np.minimum(self.down, radius)).mean(axis=0)
-        return separable.bind_in(
+        return separable.bind(
             self.support, Setting(self.in_data_units(reach), in_full=True, whitened=whitened)
         )
 
-    def stand_in(self, loss: Loss, radius: float) -> Move:
-        rooms = np.minimum(np.maximum(self.up, self.down), radius).mean(axis=0)
-        slopes = self.slopes_in_theta(loss)
-        penalty = NormPenalty(
-            grouped(Slopes(rooms[:, None] * slopes.matrix, rooms * slopes.offset), self.dual_norm)
-        )
-        return Move(self.support, self.centre, penalty)
+    def pieces_of(self, loss: Any, theta: Array, points: Array) -> Array:
+        return loss.pieces_at(theta, points)
 
     def fix(self, loss: Loss, theta: Array) -> FixedTheta:
-        separable = self.separable(loss)
-        return FixedTheta(separable, theta, separable.pieces_at(theta, self.support))
+        return super().fix(self.separable(loss), theta)
 
     def by_term(self, terms: int) -> Array:
         return 1.0 * (self.owners[:, None] == np.arange(terms))
@@ -139,6 +125,12 @@ class BoxTransport(Moving):
         return Flows(
             shares, totals[:, None] * (parts / np.maximum(parts.sum(axis=1, keepdims=True), 1e-300))
         )
+
+    def has_room_for(self, found: Flows, radius: float) -> bool:
+        """Whether the sides stop no more than the round-off of these flows."""
+        room = np.where(found.flows > 0, self.up, self.down)
+        stopped = np.abs(found.flows) - (1 - found.staying) * self._masses(found.shares) * room
+        return not (stopped > 1e-6 * radius).any()
 
     def _masses(self, shares: Array) -> Array:
         return (shares[:, self.owners] * self.centre).swapaxes(1, 2)
@@ -180,13 +172,13 @@ class BoxTransport(Moving):
         )
 
     def worst_distribution(
-        self, fixed: FixedTheta, move: Move, radius: float, least_value: float
+        self, fixed: FixedTheta, move: Move, radius: float, is_worst: IsWorst
     ) -> Distribution:
         rows = np.arange(len(self.centre)) if move.rows is None else move.rows
         points = move.points.copy() if move.shifts is None else moved_by(move.points, move.shifts)
         low, high = self.box.sides(self.support, fixed.loss.has_labels)
         points[:, : len(low)] = points[:, : len(low)].clip(low, high)
-        if move.weights @ fixed.loss.values(fixed.theta(NO_CHOICE), points) < least_value:
+        if not is_worst(move.weights @ fixed.loss.values(fixed.theta(NO_CHOICE), points)):
             return None, None
         moved = (points != self.support[rows]).any(axis=1)
         kept = np.bincount(rows, move.weights * ~moved, len(self.centre))
@@ -197,10 +189,7 @@ class BoxTransport(Moving):
 
         (count, columns), by_row = self.support.shape, self.norm != 1
         pieces, slopes = objective.conic_pieces(x), self.slopes(objective)
-        spreads = self.support - middle(self.support)
-        if self.rates is not None:
-            spreads = np.divide(spreads, self.rates, out=0 * spreads, where=self.rates > 0)
-        length = max(radius, typical(spreads))
+        length = max(radius, 10 * self.usual_radius())
         lam, levels = cp.Variable(nonneg=True), cp.Variable((len(pieces[0]), count))
         shape, above, balances, constraints = (count if by_row else 1, columns), [], [], []
         for terms, matrix, offset in zip(

@@ -18,7 +18,7 @@ from kerneldro.balls.base import (
     onto_simplex,
 )
 from kerneldro.checks import Array
-from kerneldro.losses.base import Objective
+from kerneldro.losses.objective import FixedTheta, Objective
 
 
 class CVaRBall(Ball):
@@ -95,6 +95,9 @@ class CappedRegion(Reweighting, ConicRegion):
         weights[order] = np.clip(1 - free - before, 0, caps[order])
         weights[order[0]] += free
         return weights
+
+    def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any]:
+        return self.worst_weights(fixed.losses, radius), None
 
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         losses = objective.values(x)

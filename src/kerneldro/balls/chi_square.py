@@ -41,7 +41,7 @@ class ChiSquareBall(Ball):
         self.form = one_of("form", form, ("neyman", "pearson"))
 
     def bind(self, support: Array, centre: Array) -> Region:
-        return (Neyman() if self.form == "neyman" else Pearson()).bind(support, centre)
+        return FORMS[self.form].bind(support, centre)
 
 
 class Neyman(DivergenceBall):
@@ -62,27 +62,11 @@ class Neyman(DivergenceBall):
         # 2 − 2·sqrt(1 − s). A tilt's multipliers keep s ≤ 1, up to round-off.
         return 2 * slopes / (1 + np.sqrt(np.maximum(1 - slopes, 0)))
 
-    def tilt(self, p: Array, shortfall: Array, temperature: float, mu: float) -> Tilt:
-        # This ball heaps mass on the few largest losses, with kinks of width p² between them. A
-        # barrier −(μ/n)·Σ ln(room) widens those enough for Newton's steps.
-        room, each = temperature + shortfall, mu / len(shortfall)
-        extra = each / room
-        spent = float(extra.sum())
-        main = p / np.sqrt(room)
-        root = max(1 - spent, 1e-9) / float(main.sum())
-        main *= root
-        response = (main / 2 + extra) / room
-        multiplier_derivative = main / (2 * response)
-        return Tilt(
-            weights=main + extra,
-            divergence=self.divergence(main, p) + spent,
-            multiplier=root**2,
-            offset=temperature - root**2,
-            response=response,
-            multiplier_derivative=multiplier_derivative,
-            barrier=mu - each * float(np.log(room).sum()),
-            barrier_curvature=float(multiplier_derivative @ extra),
-        )
+    def tilt(self, p: Array, shortfall: Array, temperature: float) -> Tilt:
+        weights = p / np.sqrt(temperature + shortfall)
+        root = 1 / float(weights.sum())
+        weights *= root
+        return Tilt(weights, self.divergence(weights, p), root**2, temperature - root**2)
 
     def conic_value(self, p: Array, bounds: Any, radius: float) -> tuple[Any, list[Any]]:
         import cvxpy as cp
@@ -109,12 +93,11 @@ class Pearson(DivergenceBall):
     def conjugate(self, slopes: Array) -> Array:
         return np.where(slopes >= -2, slopes + slopes**2 / 4, -1.0)
 
-    def tilt(self, p: Array, shortfall: Array, temperature: float, mu: float) -> Tilt:
+    def tilt(self, p: Array, shortfall: Array, temperature: float) -> Tilt:
         weights = p * np.maximum(temperature - shortfall, 0)
         total = float(weights.sum())
         weights /= total
-        offset, response = total - temperature, p * (weights > 0) / total
-        return Tilt(weights, self.divergence(weights, p), total / 2, offset, response, shortfall)
+        return Tilt(weights, self.divergence(weights, p), total / 2, total - temperature)
 
     def conic_value(self, p: Array, bounds: Any, radius: float) -> tuple[Any, list[Any]]:
         import cvxpy as cp
@@ -123,3 +106,6 @@ class Pearson(DivergenceBall):
         excess = cp.multiply(np.sqrt(p), bounds - level)
         # `bounds` may rise freely, so the positive part comes by itself.
         return level + math.sqrt(1 + radius) * cp.norm(excess), []
+
+
+FORMS = {"neyman": Neyman(), "pearson": Pearson()}

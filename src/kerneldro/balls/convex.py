@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from kerneldro.balls.base import Ball, ConicDual, ConicRegion, Region, onto_simplex
 from kerneldro.balls.stated_set import CENTRE_IT, StatedSet, centred
 from kerneldro.checks import Array
-from kerneldro.losses.base import Objective
 from kerneldro.losses.constraints import checked_constraints
-from kerneldro.numerics.cone_program import ConeProgram
+from kerneldro.losses.objective import FixedTheta, Objective
+from kerneldro.numerics.cone_program import ConeProgram, by_clarabel
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
 from kerneldro.numerics.endings import Ending
 from kerneldro.numerics.standard_form import standard_form
@@ -119,11 +119,15 @@ class ConvexRegion(ConicRegion):
     def reach(self) -> Array:
         return np.full(len(self.centre), 1 / len(self.centre))
 
-    def costs(self, losses: Array) -> Array:
-        """The program's, whose least is minus the worst case."""
-        costs = np.zeros(len(self._is_own))
-        costs[self._q] = -losses * self._units
-        return costs
+    def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any] | None:
+        """The compiled set needs only new costs."""
+        costs, program = np.zeros(len(self._is_own)), self.program
+        costs[self._q] = (self.centre @ fixed.losses - fixed.losses) * self._units
+        unit = float(np.abs(costs).max()) or 1.0
+        found = by_clarabel(costs / unit, program.matrix.tocsc(), program.limits, program.cones)
+        if isinstance(found, Ending) or found.row_duals is None:
+            return None
+        return found.columns, unit * found.row_duals
 
     def feasible(self, primal: Any, radius: float) -> Array:
         program = self.program

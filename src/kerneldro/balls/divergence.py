@@ -5,13 +5,14 @@ For fixed losses the worst case is one of a family of tilts of p, indexed by a t
 
 import math
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from kerneldro.balls.base import Ball, ConicDual, ConicRegion, Region, Reweighting, bounded_above
 from kerneldro.checks import Array
-from kerneldro.losses.base import Objective
+from kerneldro.losses.base import Loss
+from kerneldro.losses.objective import FixedTheta, Objective
 from kerneldro.numerics.accurate import typical
 
 #: Keeps a tilt's multiplier above 0 where the ball holds all the mass on the largest loss.
@@ -26,13 +27,13 @@ class Tilt(NamedTuple):
     multiplier: float
     #: The multiplier of Σq = 1.
     offset: float
-    #: dq/dl at fixed multipliers.
-    response: Array
-    #: dq/d(ln multiplier), divided by `response`, up to a constant.
-    multiplier_derivative: Array
-    #: What a ball's own barrier adds to the value, and to its curvature in ln(multiplier).
-    barrier: float = 0.0
-    barrier_curvature: float = 0.0
+
+
+class Tangent(NamedTuple):
+    """The divergence lies above its tangent at these positive weights, which gives a bound."""
+
+    weights: Array
+    multiplier: float
 
 
 class DivergenceBall(Ball):
@@ -65,6 +66,7 @@ class DivergenceBall(Ball):
     """
 
     reads_rows = False
+    conic_value: Any = None
 
     def __init__(self, radius: float | None = None) -> None:
         super().__init__(radius)
@@ -92,8 +94,8 @@ class DivergenceBall(Ball):
         ratios = self.ratio(slopes)
         return slopes * ratios - self.phi(ratios)
 
-    def tilt(self, p: Array, shortfall: Array, temperature: float, mu: float) -> Tilt:
-        """`shortfall` is the largest loss minus each loss. A ball may smooth itself by `mu`."""
+    def tilt(self, p: Array, shortfall: Array, temperature: float) -> Tilt:
+        """`shortfall` is the largest loss minus each loss."""
         from scipy.optimize import brentq
 
         def surplus(top_slope: float) -> float:
@@ -110,18 +112,13 @@ class DivergenceBall(Ball):
         )
         ratios = self.ratio(top - shortfall / temperature)
         weights = p * ratios / (p @ ratios)
-        with np.errstate(all="ignore"):
-            response = np.where(ratios > 0, p / self.curvature(ratios) / temperature, 0.0)
-        return Tilt(
-            weights,
-            self.divergence(weights, p),
-            temperature,
-            -top * temperature,
-            response,
-            shortfall,
-        )
+        return Tilt(weights, self.divergence(weights, p), temperature, -top * temperature)
 
     def bind(self, support: Array, centre: Array) -> Region:
+        kind = ConicDivergenceRegion if self.conic_value else DivergenceRegion
+        return kind(support, centre, self)
+
+    def suited_to(self, loss: Loss) -> Self:
         one, step = np.ones(1), np.array([0.5, 1.5])
         if not (
             abs(self.phi(one)[0]) + abs(self.slope(one)[0]) < 1e-12
@@ -134,12 +131,11 @@ class DivergenceBall(Ball):
                 f"{type(self).__name__} needs phi(1) = slope(1) = 0, with slope the derivative of "
                 "phi, and ratio the inverse of slope"
             )
-        kind = ConicDivergenceRegion if hasattr(self, "conic_value") else DivergenceRegion
-        return kind(support, centre, self)
+        return self
 
 
 class DivergenceRegion(Reweighting):
-    """`dual` may be the worst tilt's temperature, in the unit of `shortfalls`."""
+    """`dual` is a `Tangent`, or a tilt's temperature in the unit of `shortfalls`, or None."""
 
     def __init__(self, support: Array, centre: Array, ball: DivergenceBall) -> None:
         super().__init__(support, centre)
@@ -148,15 +144,22 @@ class DivergenceRegion(Reweighting):
     def distance(self, weights: Array) -> float:
         return self.ball.divergence(weights, self.centre)
 
-    def worst_tilt(
-        self, shortfall: Array, radius: float, mu: float, guess: float
-    ) -> tuple[Tilt, float]:
-        """The tilt that leaves μ/multiplier of the radius unused, and its temperature."""
+    def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any]:
+        if not 0 < np.ptp(fixed.losses) < math.inf:
+            return None, None
+        shortfall, p = self.shortfalls(fixed.losses)[0], self.centre
+        guess = math.sqrt(p @ (shortfall - p @ shortfall) ** 2 / (2 * radius))
+        tilt, temperature = self.worst_tilt(shortfall, radius, guess or 1.0)
+        return tilt.weights, temperature
+
+    def worst_tilt(self, shortfall: Array, radius: float, guess: float) -> tuple[Tilt, float]:
+        """The tilt that all but uses the radius up, and its temperature."""
         from scipy.optimize import brentq
 
         def surplus(log_temperature: float) -> float:
-            tilt = self.ball.tilt(self.centre, shortfall, math.exp(log_temperature), mu)
-            return math.log(min((tilt.divergence + mu / tilt.multiplier) / radius, 1e300) + 1e-300)
+            tilt = self.ball.tilt(self.centre, shortfall, math.exp(log_temperature))
+            used = tilt.divergence + LEAST_SMOOTHING / tilt.multiplier
+            return math.log(min(used / radius, 1e300) + 1e-300)
 
         near, stride = min(max(math.log(guess), -500), 500), 0.5
         sign = 1 if surplus(near) > 0 else -1
@@ -164,7 +167,7 @@ class DivergenceRegion(Reweighting):
             near, stride = near + sign * stride, 2 * stride
         if stride < 100 and sign * surplus(near + sign * stride) <= 0:
             near = brentq(surplus, near, near + sign * stride, xtol=1e-13, disp=False)
-        return self.ball.tilt(self.centre, shortfall, math.exp(near), mu), math.exp(near)
+        return self.ball.tilt(self.centre, shortfall, math.exp(near)), math.exp(near)
 
     def shortfalls(self, losses: Array) -> tuple[Array, float]:
         """Of each loss from the largest, in a typical one's unit; and that unit."""
@@ -175,16 +178,24 @@ class DivergenceRegion(Reweighting):
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         losses = objective.values(x)
         largest = float(losses.max())
+        if isinstance(dual, Tangent):
+            return min(largest, self._tangent_bound(losses, dual, radius))
         if not 0 < largest - losses.min() < math.inf:
             return largest
         # Any multipliers give a bound; the worst tilt's give the least.
         shortfall, unit = self.shortfalls(losses)
         if isinstance(dual, float) and dual > 0:
-            tilt = self.ball.tilt(self.centre, shortfall, dual, LEAST_SMOOTHING)
+            tilt = self.ball.tilt(self.centre, shortfall, dual)
         else:
-            tilt, _ = self.worst_tilt(shortfall, radius, LEAST_SMOOTHING, 1.0)
+            tilt, _ = self.worst_tilt(shortfall, radius, 1.0)
         bound = tilt.offset + self._dual_value(-shortfall - tilt.offset, tilt.multiplier, radius)
         return largest + unit * (bound if bound < 0 else 0.0)
+
+    def _tangent_bound(self, losses: Array, dual: Tangent, radius: float) -> float:
+        ratios, multiplier = dual.weights / self.centre, max(dual.multiplier, 0.0)
+        slopes = self.ball.slope(ratios)
+        room = radius + self.centre.dot(ratios * slopes - self.ball.phi(ratios))
+        return float((losses - multiplier * slopes).max() + multiplier * room)
 
     def _dual_value(self, excess: Array, multiplier: float, radius: float) -> float:
         return float(multiplier * (radius + self.centre @ self.ball.conjugate(excess / multiplier)))

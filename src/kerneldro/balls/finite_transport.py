@@ -11,7 +11,7 @@ from kerneldro.balls.base import ConicDual, ConicRegion, within
 from kerneldro.balls.transport_cost import TransportCost
 from kerneldro.checks import Array, Index
 from kerneldro.kernels.distances import row_blocks
-from kerneldro.losses.base import Objective
+from kerneldro.losses.objective import Objective
 from kerneldro.progress import report
 
 MOST_CONIC_PAIRS = 500_000
@@ -20,14 +20,18 @@ MOST_STORED_PAIRS = 25_000_000
 
 
 class Plan(NamedTuple):
-    """Source i sends the share `shares[i, k]` of its mass to point `targets[i, k]`."""
+    """Moves from sources to targets, with each one's share of its source's mass.
 
+    The sources are counted among the rows with p > 0, and each has a move.
+    """
+
+    sources: Index
     targets: Index
     shares: Array
 
 
 class FiniteSupport(ConicRegion):
-    """`primal` is a Plan for the sources, the rows with p > 0. `dual` is the multiplier λ."""
+    """`primal` is a Plan, and `dual` is the multiplier λ."""
 
     def __init__(self, support: Array, centre: Array, cost: TransportCost) -> None:
         super().__init__(support, centre)
@@ -51,12 +55,10 @@ class FiniteSupport(ConicRegion):
         is_reached = (self.centre > 0) | np.isfinite(self._least_costs)
         return is_reached / is_reached.sum()
 
-    def costs_to(self, targets: Index) -> Array:
-        """From each source to the points in its row of `targets`."""
+    def costs_of(self, sources: Index, targets: Index) -> Array:
         if len(self.costs) == len(self.sources):
-            return np.take_along_axis(self.costs, targets, axis=1)
-        moves = (self.support[column] - self.support[self.sources] for column in targets.T)
-        return np.array([self.cost.of_moves(each) for each in moves]).T
+            return self.costs[sources, targets]
+        return self.cost.of_moves(self.support[targets] - self.support[self.sources[sources]])
 
     @cached_property
     def _least_costs(self) -> Array:
@@ -102,10 +104,10 @@ class FiniteSupport(ConicRegion):
         )
 
     def feasible(self, primal: Any, radius: float) -> Array:
-        shares = np.maximum(primal.shares, 0)
-        mass = shares * (self.p / shares.sum(axis=1))[:, None]
-        cost = np.vdot(mass, self.costs_to(primal.targets))
-        weights = np.bincount(primal.targets.ravel(), mass.ravel(), len(self.centre))
+        sources, targets, shares = primal.sources, primal.targets, np.maximum(primal.shares, 0)
+        mass = shares * (self.p / np.bincount(sources, shares))[sources]
+        cost = mass @ self.costs_of(sources, targets)
+        weights = np.bincount(targets, mass, len(self.centre))
         return within(self.centre, weights, float(cost), radius**self.order)
 
     def conic_obstacle(self) -> str | None:
@@ -128,7 +130,7 @@ class FiniteSupport(ConicRegion):
         moves = bounds[targets.ravel()] - lam * costs.ravel() / unit <= gains[sources.ravel()]
 
         def read() -> tuple[Plan, float]:
-            plan = Plan(targets, moves.dual_value.reshape(targets.shape))
+            plan = Plan(sources.ravel(), targets.ravel(), moves.dual_value)
             return plan, lam.value * scale / unit if budget * unit < costs.max() else 0.0
 
         # A budget beyond the dearest move buys nothing more, and would spoil the scaling.

@@ -47,12 +47,13 @@ class KLBall(DivergenceBall):
     def conjugate(self, slopes: Array) -> Array:
         return np.expm1(slopes)
 
-    def tilt(self, p: Array, shortfall: Array, temperature: float, mu: float) -> Tilt:
+    def tilt(self, p: Array, shortfall: Array, temperature: float) -> Tilt:
         weights = p * np.exp(shortfall / -temperature)
         total = weights.sum()
         weights /= total
-        offset, response = temperature * math.log(total), weights / temperature
-        return Tilt(weights, self.divergence(weights, p), temperature, offset, response, shortfall)
+        return Tilt(
+            weights, self.divergence(weights, p), temperature, temperature * math.log(total)
+        )
 
     def conic_value(self, p: Array, bounds: Any, radius: float) -> tuple[Any, list[Any]]:
         import cvxpy as cp

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.base import ConicDual, Distribution, Move
+from kerneldro.balls.base import NO_CHOICE, ConicDual, Distribution, IsWorst, Move
 from kerneldro.balls.whole_space import Moving, WholeSpace
 from kerneldro.checks import Array
-from kerneldro.losses.base import FixedTheta, Loss, Objective, Slopes
+from kerneldro.losses.base import Loss, Slopes
+from kerneldro.losses.objective import FixedTheta, Objective
 
 
 class LabelFlips(Moving):
@@ -44,10 +45,11 @@ class LabelFlips(Moving):
     def reach(self) -> Array:
         return np.resize(self.p, len(self.support)) * (len(self.p) / len(self.support))
 
-    def stand_in(self, loss: Loss, radius: float) -> Move:
-        return self.move(loss, self.reach().reshape(-1, len(self.p)) / self.p, radius)
+    def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any]:
+        return self.best_shares(fixed, NO_CHOICE, radius), None
 
     def best_shares(self, objective: Objective, x: Array, radius: float) -> Array:
+        """Change the labels that gain more than moving the features would."""
         losses, rows = objective.values(x).reshape(-1, len(self.p)), np.arange(len(self.p))
         gains = losses.max(axis=0) - losses[0]
         order, shares = (-gains).argsort(), np.zeros(losses.shape)
@@ -73,19 +75,19 @@ class LabelFlips(Moving):
 
     def move(self, loss: Loss, primal: Any, radius: float) -> Move:
         weights, left = (self.centre, radius) if primal is None else self._spent(primal, radius)
-        return Move(self.support, weights, self.lipschitz_term(loss, left), plan=left)
+        return Move(self.support, weights, self.penalty(loss), left)
 
     def worst_distribution(
-        self, fixed: FixedTheta, move: Move, radius: float, least_value: float
+        self, fixed: FixedTheta, move: Move, radius: float, is_worst: IsWorst
     ) -> Distribution:
         own, others = np.split(move.weights, [len(self.p)])
         rows = self.with_moves(own, self.support[len(self.p) :][others > 0], others[others > 0])
         theta = fixed.theta(np.zeros(0))
-        if rows[1] @ fixed.loss.values(theta, rows[0]) >= least_value:
+        if is_worst(rows[1] @ fixed.loss.values(theta, rows[0])):
             return rows
         rest = WholeSpace(*rows, self.norm, self.rates)
         moved = Move(rest.support, rest.centre)
-        return rest.worst_distribution(rest.fix(fixed.loss, theta), moved, move.plan, least_value)
+        return rest.worst_distribution(rest.fix(fixed.loss, theta), moved, move.radius, is_worst)
 
     def conic(
         self, objective: Objective, x: Any, losses: Any, radius: float, scale: float

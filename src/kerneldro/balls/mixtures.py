@@ -7,11 +7,11 @@ import numpy as np
 from kerneldro.balls.base import ConicDual, ConicRegion
 from kerneldro.balls.capped import TVRegion
 from kerneldro.checks import Array
-from kerneldro.losses.base import Objective
+from kerneldro.losses.objective import FixedTheta, Objective
 
 
 class Mixtures(ConicRegion):
-    """`members` has one distribution in each row. `primal` is their shares; there is no `dual`."""
+    """`members` is sparse, with one distribution in each row. `primal` is their shares; there is no `dual`."""
 
     def __init__(self, support: Array, centre: Array, members: Any, shares: Array) -> None:
         super().__init__(support, centre)
@@ -23,6 +23,9 @@ class Mixtures(ConicRegion):
     def worst_weights(self, losses: Array, radius: float) -> Array:
         """The shares."""
         return self.of_shares.worst_weights(self.members @ losses, self.caps(radius)[1])
+
+    def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any]:
+        return self.worst_weights(fixed.losses, radius), None
 
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         losses = objective.values(x)
@@ -42,7 +45,10 @@ class Hull(Mixtures):
     """Every mixture, whatever the radius."""
 
     def __init__(self, support: Array, members: Array) -> None:
-        super().__init__(support, members[0], members, np.full(len(members), 1 / len(members)))
+        from scipy import sparse
+
+        shares = np.full(len(members), 1 / len(members))
+        super().__init__(support, members[0], sparse.csr_array(members), shares)
 
     def caps(self, radius: float) -> tuple[Array, float]:
         return super().caps(1.0)

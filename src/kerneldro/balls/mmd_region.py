@@ -15,7 +15,7 @@ from kerneldro.kernels import Kernel, kernel_sum
 from kerneldro.kernels.factor import Factor, plain_factor, wide_factor
 from kerneldro.kernels.radial import RadialKernel
 from kerneldro.kernels.sums import SparseSums, own_sums
-from kerneldro.losses.base import FixedTheta, Objective
+from kerneldro.losses.objective import FixedTheta, Objective
 from kerneldro.numerics.tolerances import EPS, KERNEL_NOISE, RESOLUTION
 
 #: Up to here the whole Gram matrix is held: 200 MB.

@@ -6,23 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.base import (
-    NO_CHOICE,
-    ConicDual,
-    ConicRegion,
-    Distribution,
-    Move,
-    NormPenalty,
-)
+from kerneldro.balls.base import NO_CHOICE, ConicDual, ConicRegion, Distribution, IsWorst, Move
 from kerneldro.checks import Array
-from kerneldro.losses.base import FixedTheta, Lipschitz, Loss, Objective, Setting, Slopes
+from kerneldro.losses.base import Lipschitz, Loss, Setting, Slopes
+from kerneldro.losses.objective import FixedTheta, Objective
+from kerneldro.numerics.accurate import middle, triangle, typical
 from kerneldro.numerics.rows import row_lengths
 
 DUAL_NORMS = {1: math.inf, 2: 2, math.inf: 1}
 
 
 def grouped(slopes: Slopes, dual_norm: float) -> Slopes:
-    """Reshape (slopes, columns) so that the longest dual norm is a `NormPenalty`."""
+    """Reshape (slopes, columns) so that the longest dual norm is a move's penalty."""
     count, columns = slopes.offset.shape
     shape = {1: (count, columns, 1), 2: (count, 1, columns), math.inf: (count * columns, 1, 1)}[
         dual_norm
@@ -60,6 +55,7 @@ class Moving(ConicRegion):
         self.rates = rates
         self.norm, self.dual_norm = norm, DUAL_NORMS[norm]
         self._slopes_of: dict[Loss, Slopes] = {}
+        self._penalties: dict[Loss, Slopes] = {}
         self._last_slopes: tuple[Objective, Slopes] | None = None
 
     def in_data_units(self, moves: Any) -> Any:
@@ -95,17 +91,25 @@ class Moving(ConicRegion):
     def lengths(self, objective: Objective, x: Array) -> Array:
         return _lengths(self.slopes_at(objective, x), self.dual_norm)
 
-    def bind(self, loss: Loss, radius: float, whitened: bool = False) -> Objective:
+    def usual_radius(self) -> float:
+        """A tenth of a typical entry's distance from its column's median."""
+        spreads = self.support - middle(self.support)
+        if self.rates is not None:
+            spreads = np.divide(spreads, self.rates, out=0 * spreads, where=self.rates > 0)
+        return 0.1 * typical(spreads) or 1.0
+
+    def bind(self, loss: Loss, radius: float | None = None, whitened: bool = False) -> Objective:
         self.slopes_in_theta(loss)
         # Of coefficients that predict alike, `bind` keeps the best for the Euclidean norm only.
         in_full = self.norm != 2 or self.rates is not None
-        return loss.bind_in(self.support, Setting(self.in_data_units(radius), in_full, whitened))
+        reach = self.in_data_units(radius or self.usual_radius())
+        return loss.bind(self.support, Setting(reach, in_full, whitened))
 
-    def lipschitz_term(self, loss: Loss, radius: float) -> NormPenalty:
-        return NormPenalty(grouped(self.slopes_in_theta(loss), self.dual_norm).scaled(radius))
-
-    def stand_in(self, loss: Loss, radius: float) -> Move:
-        return self.move(loss, None, radius)
+    def penalty(self, loss: Loss) -> Slopes:
+        """The Lipschitz constant, as a move has it."""
+        if loss not in self._penalties:
+            self._penalties[loss] = grouped(self.slopes_in_theta(loss), self.dual_norm)
+        return self._penalties[loss]
 
     def conic_length(self, objective: Objective, x: Any, factor: float) -> Any:
         import cvxpy as cp
@@ -119,6 +123,9 @@ class Moving(ConicRegion):
 
 class Penalised(Moving):
     """A ball whose worst case is the same penalty at every θ, so the adversary has no choice."""
+
+    def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any]:
+        return None, None
 
 
 class WholeSpace(Penalised):
@@ -138,10 +145,10 @@ class WholeSpace(Penalised):
         return float(self.centre @ objective.values(x) + radius * self.lengths(objective, x).max())
 
     def move(self, loss: Loss, primal: Any, radius: float) -> Move:
-        return Move(self.support, self.centre, self.lipschitz_term(loss, radius), plan=primal)
+        return Move(self.support, self.centre, self.penalty(loss), radius, plan=primal)
 
     def worst_distribution(
-        self, fixed: FixedTheta, move: Move, radius: float, least_value: float
+        self, fixed: FixedTheta, move: Move, radius: float, is_worst: IsWorst
     ) -> Distribution:
         slopes = self.slopes_at(fixed, NO_CHOICE)
         lengths = _lengths(slopes, self.dual_norm)
@@ -162,7 +169,7 @@ class WholeSpace(Penalised):
             signs, masses = np.where(ahead >= behind, 1.0, -1.0)[moving, None], self.centre[moving]
             moved = moved_by(self.support[moving], signs * (step / masses.sum()))
             gain = masses @ (fixed.loss.values(theta, moved) - before[moving])
-            if self.centre @ before + gain >= least_value:
+            if is_worst(self.centre @ before + gain):
                 return self.with_moves(self.centre * ~moving, moved, masses)
         return None, None  # Approached only, by moving ever less mass ever farther.
 
@@ -177,7 +184,7 @@ class RootMeanSquare(Penalised):
     """Order 2, for the squared error: (√MSE + radius·‖(coefficients, −1)‖)², plus any penalty."""
 
     def loss_slopes(self, loss: Any) -> Slopes:
-        if not hasattr(loss, "residual_root"):
+        if not loss.takes_order_2:
             advice = (
                 "order=1 with the same radius holds this ball, so it bounds its value"
                 if isinstance(loss, Lipschitz)
@@ -203,10 +210,10 @@ class RootMeanSquare(Penalised):
         )
 
     def move(self, loss: Loss, primal: Any, radius: float) -> Move:
-        return Move(self.support, self.centre, self.lipschitz_term(loss, radius), order=2)
+        return Move(self.support, self.centre, self.penalty(loss), radius, order=2)
 
     def worst_distribution(
-        self, fixed: FixedTheta, move: Move, radius: float, least_value: float
+        self, fixed: FixedTheta, move: Move, radius: float, is_worst: IsWorst
     ) -> Distribution:
         residuals = self._residuals(fixed, NO_CHOICE)
         root = math.sqrt(self.centre @ residuals**2)
@@ -222,10 +229,14 @@ class RootMeanSquare(Penalised):
 
         if not objective.size:
             return ConicDual(cp.sum(0 * x), [], lambda: (None, None))
-        loss: Any = objective.loss
-        root, ridge = loss.residual_root(objective, self.centre)
+        known: Any = objective
+        root = error_root(known, self.centre)
         error = cp.norm((root[:, :-1] @ x + root[:, -1]) / math.sqrt(scale))
         value = cp.square(error + self.conic_length(objective, x, radius / math.sqrt(scale)))
-        return ConicDual(
-            value + ridge.conic_penalty(x) * (ridge.unit / scale), [], lambda: (None, None)
-        )
+        return ConicDual(value + known.ridge.conic(x, scale), [], lambda: (None, None))
+
+
+def error_root(objective: Any, weights: Array) -> Array:
+    """A small R, with ‖R·(x, 1)‖² a linear model's mean squared error."""
+    rows = np.column_stack([objective.form.matrix, objective.form.offset])
+    return triangle(np.sqrt(weights)[:, None] * rows)

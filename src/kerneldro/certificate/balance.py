@@ -10,15 +10,17 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from kerneldro.certificate.parts import Part, Ramps, Squares, add_at
+from kerneldro.certificate.parts import LEAST_EDGE_ROOM, Affine, Part, Ramps, Squares
 from kerneldro.checks import Array, Index
 from kerneldro.numerics import accurate
-from kerneldro.numerics.rows import Rows
+from kerneldro.numerics.rows import row_lengths
+from kerneldro.numerics.stacks import Cholesky, diagonal
 from kerneldro.numerics.tolerances import (
     EPS,
     FACTORED_ANGLE,
     HELD_SHARE,
     LAST_MOVE,
+    MOST_NOISE,
     NO_MOVE,
     WORST_CONDITION,
 )
@@ -27,6 +29,45 @@ from kerneldro.progress import report
 #: Moves, and changes of axes, together.
 MOST_STEPS = 40
 MOST_MOVES = 10
+
+
+def balanced_at_once(parts: list[Part], free: Array) -> Array:
+    """`balanced_value` for a stack, where one move does it. That leaves NaN for the others.
+
+    An interior point's rooms differ by many orders, so the equations are factorised twice: the
+    first factor gives axes in which the second is accurate.
+    """
+    rows = [_in_theta(part, part.rows.array(), len(free)) for part in parts]
+    rows = rows if free.all() else [each.compress(free, axis=-1) for each in rows]
+    shape = (len(parts[0].slopes), *rows[0].shape[-1:] * 2)
+    rows = [each if each.ndim == 3 else each[None].repeat(shape[0], axis=0) for each in rows]
+    for part in parts:
+        part.edge_room = LEAST_EDGE_ROOM / 100
+
+    def gram_of(images: list[Array]) -> Array:
+        moving = ((a, b) for a, b in zip(parts, images, strict=True) if not isinstance(a, Affine))
+        return sum((each.mT @ part.respond(each) for part, each in moving), np.zeros(shape))
+
+    gram, identity = gram_of(rows), np.broadcast_to(np.eye(shape[1]), shape)
+    diagonal(gram)[:] *= 1 + 64 * EPS
+    axes = Cholesky(gram).forward(identity).mT
+    images = [each @ axes for each in rows]
+    second = Cholesky(gram_of(images))
+    half = second.forward(
+        sum(np.vecmat(part.slopes, each) for part, each in zip(parts, images, strict=True))
+    )
+    sizes = (
+        (np.abs(part.slopes) + part.room(), np.abs(each))
+        for part, each in zip(parts, rows, strict=True)
+    )
+    noise = EPS * np.matvec(
+        np.abs(second.forward(axes.mT)), sum(np.vecmat(*each) for each in sizes)
+    )
+    is_sure = (row_lengths(half) <= LAST_MOVE) & (row_lengths(noise) <= MOST_NOISE)
+    step = np.where(is_sure[:, None], -second.backward(half), 0.0)
+    for part, each in zip(parts, images, strict=True):
+        is_sure &= isinstance(part, Affine) or part.move(np.matvec(each, step))
+    return np.where(is_sure, sum(part.value() for part in parts), np.nan)
 
 
 def balanced_value(parts: list[Part], theta: Array, free: Array, angle: float) -> float:
@@ -150,8 +191,12 @@ class _AsGiven:
         size = np.count_nonzero(self.free)
         gram, gradient = np.zeros((size, size)), np.zeros(size)
         for part, rows, places in zip(self.parts, self._rows, self._places, strict=True):
-            add_at(gram, places, part.gram(rows))
-            add_at(gradient, places, rows.total(part.slopes))
+            if places is None:
+                gram += part.gram(rows)
+                gradient += rows.total(part.slopes)
+            else:
+                np.add.at(gram, np.ix_(places, places), part.gram(rows))
+                np.add.at(gradient, places, rows.total(part.slopes))
         return gram, gradient
 
     def times(self, step: Array) -> list[Array]:
@@ -279,11 +324,7 @@ def _own(part: Part, by_entry: Array) -> Array:
 
 
 def _in_theta(part: Part, rows: Array, size: int) -> Array:
-    return (
-        rows
-        if part.entries is None
-        else Rows.of_singles(np.ones(len(part.entries)), part.entries, size).total(rows)
-    )
+    return rows if part.entries is None else rows @ (part.entries[:, None] == np.arange(size))
 
 
 def _product(rows: Array, columns: Array) -> Array:

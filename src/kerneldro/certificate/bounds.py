@@ -1,7 +1,7 @@
 """The two bounds, by weak duality. They hold whatever a solver proposes.
 
 Any feasible θ and any dual give an upper bound. Any move within the ball gives a lower bound: the
-least expected loss under it.
+least expected loss under it. Both are found for many problems at once, if they have the same loss.
 """
 
 import math
@@ -12,15 +12,18 @@ import numpy as np
 
 from kerneldro.balls.base import NO_CHOICE, Move, Region
 from kerneldro.certificate import minorants
-from kerneldro.certificate.balance import balanced_value
-from kerneldro.certificate.multipliers import Multipliers
-from kerneldro.certificate.parts import Squares
+from kerneldro.certificate.balance import balanced_at_once, balanced_value
+from kerneldro.certificate.minorants import Proposal
+from kerneldro.certificate.parts import Part, Squares
 from kerneldro.checks import Array
-from kerneldro.losses.base import AffinePieces, FixedTheta, Loss, OutsideDomainError, matrix_root
+from kerneldro.losses.base import AffinePieces, Loss, OutsideDomainError
 from kerneldro.losses.multinomial import Multinomial
+from kerneldro.losses.objective import FixedTheta
 from kerneldro.losses.quadratic_linear import QuadraticLinear
 from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.numerics.feasible import FeasibleSet
+from kerneldro.numerics.rows import LEAST_WIDTH
+from kerneldro.numerics.stacks import in_stacks, shape_of, stack
 from kerneldro.numerics.tolerances import DEPENDENT_ANGLE
 
 
@@ -33,101 +36,134 @@ class Upper(NamedTuple):
     dual: Any
 
 
-class Task(NamedTuple):
-    """The user's own problem, at any radius."""
+class Claim(NamedTuple):
+    """What a solver offers for an upper bound, besides θ."""
 
-    loss: Loss
-    feasible: FeasibleSet | None
     region: Region
-    memory: list[Any]
-
-    @classmethod
-    def of(cls, loss: Loss, region: Region) -> "Task":
-        return cls(loss, loss.feasible(loss.theta_size(region.support.shape[1])), region, [])
+    radius: float
+    dual: Any
 
 
-def upper_bound(task: Task, radius: float, theta: Array, dual: Any) -> Upper:
-    loss, feasible, region, _ = task
-    if not np.isfinite(theta).all() or not (feasible is None or feasible.given.holds(theta)):
-        return Upper(math.inf, None, dual)
+def upper_bounds(loss: Loss, thetas: Array, claims: Sequence[Claim]) -> list[Upper]:
+    """One θ for each claim. Their regions are of one kind, with supports of one shape."""
+    is_valid = np.isfinite(thetas).all(axis=1)
+    if (feasible := loss.feasible(thetas.shape[1])) is not None:
+        is_valid &= feasible.given.holds(thetas)
+    uppers, valid = [Upper(math.inf, None, each.dual) for each in claims], is_valid.nonzero()[0]
+    if not len(valid):
+        return uppers
+    supports = stack([claims[place].region.support for place in valid])
     try:
-        return upper_bound_of(region.fix(loss, theta), region, radius, dual)
-    except OutsideDomainError:
-        return Upper(math.inf, None, dual)
+        pieces = claims[0].region.pieces_of(loss, thetas[valid], supports)
+    except OutsideDomainError:  # Only a `ConvexLoss` raises it, and each is solved alone.
+        return uppers
+    for place, own in zip(valid, pieces, strict=True):
+        uppers[place] = upper_bound_of(FixedTheta(loss, thetas[place], own), claims[place])
+    return uppers
 
 
-def upper_bound_of(fixed: FixedTheta, region: Region, radius: float, dual: Any) -> Upper:
-    value = region.upper_bound(fixed, NO_CHOICE, dual, radius)
-    return Upper(value, fixed, dual) if math.isfinite(value) else Upper(math.inf, None, dual)
+def upper_bound_of(fixed: FixedTheta, claim: Claim) -> Upper:
+    value = claim.region.upper_bound(fixed, NO_CHOICE, claim.dual, claim.radius)
+    return (
+        Upper(value, fixed, claim.dual)
+        if math.isfinite(value)
+        else Upper(math.inf, None, claim.dual)
+    )
 
 
 def reached(fixed: FixedTheta, move: Move) -> float:
     """The expected loss of a θ under the move, which its worst case cannot be below."""
     loss: Any = fixed.loss
-    losses, theta = fixed.values(NO_CHOICE), fixed.theta(NO_CHOICE)
+    losses, theta = fixed.losses, fixed.theta(NO_CHOICE)
     if move.shifts is not None and isinstance(loss, AffinePieces):
         losses = minorants.moved_pieces(loss, theta, move).max(axis=0).sum(axis=0)
-    added = 0.0 if move.penalty is None else move.penalty.at(theta)
+    added = move.added(theta)
     if move.order == 2:
-        error = math.sqrt(move.weights @ fixed.loss.scores(theta, move.points) ** 2)  # type: ignore[attr-defined]
-        return (error + added) ** 2 + float(fixed.loss.penalty(theta))  # type: ignore[attr-defined]
-    added += 0.0 if move.rays is None else float(move.rays.at(theta).sum())
-    return float(move.weights @ losses) + added
+        error = math.sqrt(move.weights @ loss.scores(theta, move.points) ** 2)
+        return float((error + added) ** 2 + loss.penalty(theta))
+    added += 0.0 if move.rays is None else move.rays.at(theta).sum()
+    return float(move.weights @ losses + added)
 
 
 def has_closed_form(loss: Loss, move: Move) -> bool:
-    """True if `lower_bound` needs neither θ nor multipliers."""
+    """True if the lower bound needs neither θ nor multipliers."""
     return isinstance(loss, QuadraticLinear) and move.penalty is None and move.shifts is None
 
 
+def lower_bounds(loss: Loss, proposals: Sequence[Proposal], angles: Sequence[float]) -> list[float]:
+    """`lower_bound` of each. Most take one move of the multipliers, which is made on stacks."""
+    bounds, size = [math.nan] * len(proposals), len(proposals[0].theta)
+    if size < LEAST_WIDTH and not has_closed_form(loss, proposals[0].move):
+        feasible, used = loss.feasible(size), [_on_used_rows(each) for each in proposals]
+        free = ~_redundant(loss, feasible, size)
+        for places in in_stacks(
+            map(shape_of, used), lambda place: 8 * size * len(used[place].move.weights)
+        ):
+            if parts := _parts(loss, feasible, stack([used[place] for place in places])):
+                for place, bound in zip(
+                    places, balanced_at_once(parts, free).tolist(), strict=True
+                ):
+                    bounds[place] = bound
+    return [
+        max(bound, loss.infimum) if bound < math.inf else lower_bound(loss, at, angle=angle)
+        for bound, at, angle in zip(bounds, proposals, angles, strict=True)
+    ]
+
+
 def lower_bound(
-    task: Task,
-    move: Move,
-    theta: Array,
-    multipliers: Multipliers,
-    size: float,
+    loss: Loss,
+    at: Proposal,
     *,
     angle: float = DEPENDENT_ANGLE,
     held: Sequence[int] = (),
     by_curvature: bool = False,
 ) -> float:
-    """No feasible θ has a smaller expected loss under the move. `size` is about the value's.
+    """No feasible θ has a smaller expected loss under the move.
 
     Two options make it an estimate. The `held` entries of θ stay as they are. With `by_curvature`,
     a smooth loss is taken to keep half its curvature at θ.
     """
-    loss, feasible, region, memory = task
-    if has_closed_form(loss, move):
-        mean = move.weights.dot(move.points)
+    if has_closed_form(loss, at.move):
+        mean = at.move.weights.dot(at.move.points)
         return float(-mean.dot(mean) / 2)
-    is_whole = move.points is region.support and move.weights.all()
-    at = minorants.Proposal(
-        theta, *_on_used_rows(multipliers, move), size, memory if is_whole else []
-    )
-    if not np.isfinite(theta).all() or not (parts := minorants.loss_parts(loss, at)):
+    at, feasible, added = _on_used_rows(at), loss.feasible(len(at.theta)), []
+    if not np.isfinite(at.theta).all():
         return loss.infimum
-    parts += minorants.ball_parts(at)
     if by_curvature and isinstance(loss, SmoothLoss):
-        root = matrix_root(np.asarray(loss.hessian(theta, at.move.points, at.move.weights), float))
-        parts.append(Squares(root, np.zeros(len(root)), 0.5, size))
-    if feasible is not None:
-        parts.append(minorants.constraint_part(feasible, parts, at))
-    free = ~_redundant(loss, feasible, len(theta))
+        root = loss.hessian_root(at.theta, at.move.points, at.move.weights)
+        added.append(Squares(root, np.zeros(len(root)), 0.5, at.size))
+    if not (parts := _parts(loss, feasible, at, *added)):
+        return loss.infimum
+    free = ~_redundant(loss, feasible, len(at.theta))
     free[list(held)] = False
-    bound = balanced_value(parts, theta, free, angle)
+    bound = balanced_value(parts, at.theta, free, angle)
     return bound if bound > loss.infimum else loss.infimum
 
 
-def _on_used_rows(multipliers: Multipliers, move: Move) -> tuple[Multipliers, Move]:
-    used = slice(None) if move.weights.all() else move.weights > 0
-    shares, scores = multipliers.shares, multipliers.scores
-    multipliers = multipliers._replace(
-        shares=None if shares is None or move.order == 2 else shares[..., used],
-        scores=None if scores is None or move.shifts is not None else scores[used],
+def _parts(loss: Loss, feasible: FeasibleSet | None, at: Proposal, *added: Part) -> list[Part]:
+    if not (parts := minorants.loss_parts(loss, at)):
+        return []
+    parts += [*minorants.ball_parts(at), *added]
+    return parts if feasible is None else [*parts, minorants.constraint_part(feasible, parts, at)]
+
+
+def _on_used_rows(at: Proposal) -> Proposal:
+    move, multipliers = at.move, at.multipliers
+    if move.weights.all():
+        return at
+    used = np.flatnonzero(move.weights > 0)
+
+    def kept(values: Array | None, axis: int = 0) -> Any:
+        return None if values is None else values.take(used, axis)
+
+    return at.replaced(
+        multipliers=multipliers.replaced(
+            shares=kept(multipliers.shares, -1), scores=kept(multipliers.scores)
+        ),
+        move=move.replaced(
+            points=kept(move.points), weights=kept(move.weights), shifts=kept(move.shifts)
+        ),
     )
-    shifts = None if move.shifts is None else move.shifts[used]
-    move = move._replace(points=move.points[used], weights=move.weights[used], shifts=shifts)
-    return multipliers, move
 
 
 def _redundant(loss: Loss, feasible: FeasibleSet | None, size: int) -> Array:

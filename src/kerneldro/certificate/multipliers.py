@@ -1,11 +1,13 @@
 """What a solver found on the dual side. It is only a start: any values give a true bound."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from kerneldro.checks import Array
+from kerneldro.numerics.stacks import Stackable
 
 
-class Multipliers(NamedTuple):
+@dataclass
+class Multipliers(Stackable):
     """None stands for a part that the problem lacks, or that is not known."""
 
     #: Each piece's share of its term: (pieces, terms, points).

@@ -2,16 +2,19 @@
 
 A part stands for value() + Σ slopes·(rows·(θ − θ̂)), where θ̂ is the solver's θ. `move` keeps the
 slopes in the domain of the part's conjugate, so that is always a minorant.
+
+The arrays may have a leading axis of problems.
 """
 
-import math
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
 from kerneldro.checks import Array, Index
 from kerneldro.losses.linear_model import LinearLoss
 from kerneldro.numerics.rows import Rows, row_lengths
+from kerneldro.numerics.stacks import scattered
 from kerneldro.numerics.tolerances import EPS, MULTIPLIER_SLACK
 
 #: How often the search for a steeper tangent goes four times as far.
@@ -22,16 +25,6 @@ CURVE_COST = 1e-5
 #: A slope on its domain's edge can still go one way. It is given this share of itself as room, or
 #: more if that costs under `EDGE_COST` of the value. If it goes the other way, its room shrinks.
 EDGE_ROOM, EDGE_COST, EDGE_SHRINK, LEAST_EDGE_ROOM = 1e-6, 1e-10, 1e-4, 1e-11
-
-
-def add_at(by_entry: Array, entries: Index | None, by_column: Array) -> None:
-    if entries is None:
-        by_entry += by_column
-    elif by_column.ndim == 1:
-        by_entry += np.bincount(entries, by_column, len(by_entry))
-    else:
-        places = (entries[:, None] * len(by_entry) + entries).ravel()
-        np.add.at(by_entry.reshape(-1), places, by_column.ravel())
 
 
 class Part(ABC):
@@ -46,7 +39,7 @@ class Part(ABC):
         self.rows = rows if isinstance(rows, Rows) else Rows(rows)
 
     @abstractmethod
-    def value(self) -> float: ...
+    def value(self) -> Any: ...
 
     @abstractmethod
     def room(self) -> Array:
@@ -58,7 +51,8 @@ class Part(ABC):
 
     def add_to(self, by_entry: Array, by_column: Array) -> None:
         """Add a vector over the columns of `rows` to one over θ's entries."""
-        add_at(by_entry, self.entries, by_column)
+        size = by_entry.shape[-1]
+        by_entry += by_column if self.entries is None else scattered(by_column, self.entries, size)
 
     def levers(self) -> Array:
         """`room`, with a little for slopes that have none, so that the equations have full rank."""
@@ -67,24 +61,25 @@ class Part(ABC):
 
     def respond(self, changes: Array) -> Array:
         """The changes in the slopes for these changes in rows·θ, one in each column."""
-        return self.levers()[:, None] ** 2 * changes
+        return self.levers()[..., None] ** 2 * changes
 
     def gram(self, rows: Rows) -> Array:
         """rowsᵀ times the response to `rows`, which are some of the columns of its own."""
         return rows.gram(self.levers() ** 2)
 
-    def move(self, changes: Array) -> bool:
+    def move(self, changes: Array) -> Any:
         """Respond to these changes in rows·θ. True if the domain allowed it."""
-        wanted = self.slopes + self.respond(changes[:, None])[:, 0]
+        wanted = self.slopes + self.respond(changes[..., None])[..., 0]
         # A slope that must vanish, as in a category with one label, would else shrink for ever.
         is_cancelled = np.abs(wanted) <= MULTIPLIER_SLACK * np.abs(self.slopes)
         self.set_slopes(np.where(is_cancelled, 0.0, wanted))
-        return self._allowed(np.abs(self.slopes - wanted) <= MULTIPLIER_SLACK * np.abs(wanted))
+        fits = np.abs(self.slopes - wanted) <= MULTIPLIER_SLACK * np.abs(wanted)
+        return self._allowed(fits).all(axis=-1)
 
-    def _allowed(self, fits: Array) -> bool:
+    def _allowed(self, fits: Array) -> Array:
         shrunk = np.maximum(EDGE_SHRINK * self.edge_room, LEAST_EDGE_ROOM)
         self.edge_room = np.where(fits, self.edge_room, shrunk)
-        return bool(fits.all())
+        return fits
 
     def release_negligible(self) -> None:
         """Drop the rows that are lost in the last bit of this part's sum, in every column."""
@@ -96,15 +91,15 @@ class Part(ABC):
 class Affine(Part):
     """Σ weights·(an affine function), which has no slopes to choose."""
 
-    def __init__(self, rows: Array | Rows, weights: Array, value: float) -> None:
+    def __init__(self, rows: Array | Rows, weights: Array, value: Any) -> None:
         super().__init__(rows)
         self.slopes, self._value = weights, value
 
-    def value(self) -> float:
+    def value(self) -> Any:
         return self._value
 
     def room(self) -> Array:
-        return np.zeros(len(self.slopes))
+        return np.zeros(self.slopes.shape)
 
     def set_slopes(self, wanted: Array) -> None:
         self.slopes = np.where(self.released, 0.0, self.slopes)
@@ -121,8 +116,8 @@ class Ramps(Part):
         self._scores, self._caps = scores, caps
         self.set_slopes(slopes)
 
-    def value(self) -> float:
-        return float(self.slopes @ np.where(self.slopes, self._scores, 0.0))
+    def value(self) -> Any:
+        return np.vecdot(self.slopes, np.where(self.slopes, self._scores, 0.0))
 
     def room(self) -> Array:
         return self.offered * np.minimum(self.slopes, self._caps - self.slopes)
@@ -134,16 +129,16 @@ class Ramps(Part):
 class Squares(Part):
     """(curvature/2)·‖scores‖². `size` is about the objective's."""
 
-    def __init__(self, rows: Array | Rows, scores: Array, curvature: float, size: float) -> None:
+    def __init__(self, rows: Array | Rows, scores: Array, curvature: float, size: Array) -> None:
         super().__init__(rows)
         self._scores, self._curvature = scores, curvature
-        self.slopes, self._room = curvature * scores, math.sqrt(curvature * CURVE_COST * size)
+        self.slopes, self._room = curvature * scores, np.sqrt(curvature * CURVE_COST * size)
 
-    def value(self) -> float:
-        return float(self.slopes @ (self._scores - self.slopes / (2 * self._curvature)))
+    def value(self) -> Any:
+        return np.vecdot(self.slopes, self._scores - self.slopes / (2 * self._curvature))
 
     def room(self) -> Array:
-        return np.full(len(self.slopes), self._room)
+        return np.full(self.slopes.shape, self._room[..., None])
 
     def set_slopes(self, wanted: Array) -> None:
         self.slopes = wanted
@@ -163,19 +158,22 @@ class Tangents(Part):
         scores: Array,
         near: Array,
         shares: Array,
-        size: float,
+        size: Array,
     ) -> None:
+        """`shares` has the pieces on its first axis. All the problems' rows are kept in one vector."""
         super().__init__(rows)
         self._loss, self._weights = loss, weights
-        self._scores, self._near, self._curvature = scores, near, loss.curvature(near)
-        self._first = slopes, heights = self._tangents(near, scores)
+        self._scores, self._near = scores.ravel(), near.ravel()
+        self._curvature, shares = loss.curvature(self._near), shares.reshape(len(shares), -1)
+        self._first = slopes, heights = self._tangents(self._near, self._scores)
         self._slope, self._height = (shares * slopes).sum(axis=0), (shares * heights).sum(axis=0)
-        at_kink = (shares * np.abs(slopes - self._slope)).sum(axis=0)
-        on_curve = np.sqrt(weights * self._curvature * (CURVE_COST * size / len(rows)))
+        at_kink = (shares * np.abs(slopes - self._slope)).sum(axis=0).reshape(weights.shape)
+        by_row = size[..., None] / weights.shape[-1]
+        on_curve = np.sqrt(weights * self._curvature.reshape(weights.shape) * (CURVE_COST * by_row))
         self._room = weights * at_kink + on_curve
-        self._start = self.slopes = weights * self._slope
-        self._heights = self._height
-        cheap = EDGE_COST * size / len(rows) / np.abs(weights * self._height)
+        self._start = self.slopes = weights * self._slope.reshape(weights.shape)
+        self._heights = self._height.reshape(weights.shape)
+        cheap = EDGE_COST * by_row / np.abs(weights * self._heights)
         self.edge_room = np.where(self.room() > 0, EDGE_ROOM, cheap.clip(EDGE_ROOM, 1))
 
     def _tangents(self, at: Array, scores: Array) -> tuple[Array, Array]:
@@ -183,8 +181,8 @@ class Tangents(Part):
         slopes = self._loss.slopes(at)
         return slopes, self._loss.pieces(at) + slopes * (scores - at)
 
-    def value(self) -> float:
-        return float(self._weights @ self._heights)
+    def value(self) -> Any:
+        return np.vecdot(self._weights, self._heights)
 
     def room(self) -> Array:
         low, high = (self._weights * side for side in self._loss.slope_range)
@@ -194,16 +192,17 @@ class Tangents(Part):
         wanted = np.clip(wanted, *(self._weights * side for side in self._loss.slope_range))
         # The line 0 lies below φ too.
         self.slopes = np.where(wanted == 0, 0.0, self._start)
-        self._heights = np.where((wanted == 0) & (self._start != 0), 0.0, self._height)
+        is_dropped = (wanted == 0) & (self._start != 0)
+        self._heights = np.where(is_dropped, 0.0, self._height.reshape(wanted.shape))
         rows = np.flatnonzero(np.abs(wanted - self.slopes) > MULTIPLIER_SLACK / 2 * np.abs(wanted))
         for reach in 2 * 4.0 ** np.arange(MOST_EXPANSIONS):
             if not len(rows):
                 break
-            change = (wanted[rows] - self._start[rows]) / self._weights[rows]
+            change = (wanted.take(rows) - self._start.take(rows)) / self._weights.take(rows)
             cost = self._cost_of(change, rows, reach)
             found = np.isfinite(cost)
-            self.slopes[rows[found]] = wanted[rows[found]]
-            self._heights[rows[found]] -= cost[found]
+            self.slopes.flat[rows[found]] = wanted.take(rows[found])
+            self._heights.flat[rows[found]] -= cost[found]
             rows = rows[~found]
 
     def _cost_of(self, change: Array, rows: Index, reach: float) -> Array:
@@ -243,21 +242,22 @@ class Norms(Part):
         super().__init__(rows)
         self._scores = scores
         self._scales = np.full(directions.shape, scales)
-        self._settle(mix, mix[:, None, None] * directions)
+        mix = mix / mix.sum(axis=-1, keepdims=True)
+        self._settle(mix, mix[..., None, None] * directions)
 
     def _settle(self, mix: Array, flows: Array) -> None:
         self._mix = np.where(mix > EPS, mix, 0.0)
-        self._mix /= self._mix.sum()
+        self._mix /= self._mix.sum(axis=-1, keepdims=True)
         lengths = row_lengths(flows)[..., None]
-        mix = self._mix[:, None, None]
+        mix = self._mix[..., None, None]
         self._directions = np.where(mix, flows / np.maximum(lengths, mix), 0.0)
-        self.slopes = (self._scales * mix * self._directions).ravel()
+        self.slopes = (self._scales * mix * self._directions).reshape(self._scores.shape)
 
-    def value(self) -> float:
-        return float(self.slopes @ self._scores)
+    def value(self) -> Any:
+        return np.vecdot(self.slopes, self._scores)
 
     def room(self) -> Array:
-        return (self._scales * self._mix[:, None, None]).ravel()
+        return (self._scales * self._mix[..., None, None]).reshape(self._scores.shape)
 
     def set_slopes(self, wanted: Array) -> None:
         self._settle(self._mix, wanted.reshape(self._scales.shape) / self._scales)
@@ -270,32 +270,35 @@ class Norms(Part):
 
     def _response(self, changes: Array) -> tuple[Array, Array]:
         """In `mix` and in mix·directions. A direction of full length can only turn."""
-        changes = self._scales[..., None] * changes.reshape(*self._scales.shape, -1)
-        directions, squares = self._directions[..., None], self._mix[:, None] ** 2
+        by_norm = (*changes.shape[:-2], *self._scales.shape[-3:], -1)
+        changes = self._scales[..., None] * changes.reshape(by_norm)
+        directions, squares = self._directions[..., None], self._mix[..., None] ** 2
         lengths = row_lengths(self._directions)[..., None, None]
         on_axis = (1 - lengths) ** 2 + np.square(self.edge_room)[..., None, None]
-        if changes.shape[2] == 1:
+        if changes.shape[-2] == 1:
             turns = on_axis * changes
         else:
             axes = np.where(lengths, directions / lengths, 0.0)
-            along = axes * (axes * changes).sum(axis=2, keepdims=True)
+            along = axes * (axes * changes).sum(axis=-2, keepdims=True)
             turns = (1 - lengths + CURVE_COST) * (changes - along) + on_axis * along
-        if len(squares) == 1:
-            return np.zeros((1, changes.shape[-1])), turns
-        rises = (directions * changes).sum(axis=(1, 2))
-        rises = rises - rises[self._mix.argmax()]
-        in_mix = squares * (rises - squares.T @ rises / squares.sum())
-        return in_mix, squares[:, None, None] * turns + directions * in_mix[:, None, None]
+        if squares.shape[-2] == 1:
+            return np.zeros((*squares.shape[:-1], changes.shape[-1])), turns
+        rises = (directions * changes).sum(axis=(-3, -2))
+        rises = rises - np.take_along_axis(rises, squares.argmax(axis=-2, keepdims=True), axis=-2)
+        in_mix = squares * (rises - squares.mT @ rises / squares.sum(axis=-2, keepdims=True))
+        return in_mix, squares[..., None, None] * turns + directions * in_mix[..., None, None, :]
 
     def respond(self, changes: Array) -> Array:
-        return (self._scales[..., None] * self._response(changes)[1]).reshape(changes.shape)
+        response = self._scales[..., None] * self._response(changes)[1]
+        return response.reshape(*self._scores.shape, -1)
 
     def gram(self, rows: Rows) -> Array:
-        return rows.total(self.respond(rows.array()).T)
+        return self.respond(rows.array()).T @ rows
 
-    def move(self, changes: Array) -> bool:
-        in_mix, in_flows = (each[..., 0] for each in self._response(changes[:, None]))
-        wanted = self._mix[:, None, None] * self._directions + in_flows
+    def move(self, changes: Array) -> Any:
+        in_mix, in_flows = (each[..., 0] for each in self._response(changes[..., None]))
+        wanted = self._mix[..., None, None] * self._directions + in_flows
         self._settle(self._mix + in_mix, wanted)
-        missed = self._mix[:, None, None] * self._directions - wanted
-        return self._allowed(row_lengths(missed) <= MULTIPLIER_SLACK * row_lengths(wanted))
+        missed = self._mix[..., None, None] * self._directions - wanted
+        fits = row_lengths(missed) <= MULTIPLIER_SLACK * row_lengths(wanted)
+        return self._allowed(fits).all(axis=(-2, -1))

@@ -4,8 +4,8 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Any, NamedTuple, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,18 +21,16 @@ from kerneldro.losses.constraints import (
     parse_integrality,
     refuse_two_pairs,
 )
-from kerneldro.numerics.accurate import typical
+from kerneldro.losses.pieces import Pieces, Ridge
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
-from kerneldro.numerics.design import Dropped
 from kerneldro.numerics.feasible import Constraint, FeasibleSet, feasible_set
 from kerneldro.numerics.frame import Frame
-from kerneldro.numerics.layout import Layout
-from kerneldro.numerics.rows import Root, Rows, product
-from kerneldro.numerics.tolerances import FLOOR
+from kerneldro.numerics.rows import Rows, product
+from kerneldro.numerics.stacks import Stackable
 from kerneldro.printing import PrintsAsCall
 
-#: Coordinates are chosen again if the losses at ERM's solution are this far from their unit.
-MOST_MISMATCH = 100
+if TYPE_CHECKING:
+    from kerneldro.losses.objective import Objective
 
 
 class OutsideDomainError(RowError):
@@ -50,6 +48,9 @@ class Setting(NamedTuple):
     whitened: bool = False
 
 
+NO_BALL = Setting()
+
+
 class Loss(PrintsAsCall, ByName, ABC):
     """A loss l(θ, z) that is convex in θ."""
 
@@ -57,6 +58,8 @@ class Loss(PrintsAsCall, ByName, ABC):
     has_labels = False
     #: True if the loss is known to be convex in the other columns, for each θ.
     convex_in_z = False
+    #: True if the worst case in a Wasserstein ball of order 2 is known in closed form.
+    takes_order_2 = False
     #: No θ and z have a smaller loss.
     infimum = -math.inf
     constraints: Any = None
@@ -114,14 +117,19 @@ class Loss(PrintsAsCall, ByName, ABC):
     def theta_size(self, columns: int) -> int: ...
 
     @abstractmethod
-    def values(self, theta: Array, points: Array) -> Array: ...
+    def values(self, theta: Array, points: Array) -> Array:
+        """For one θ and its rows, or for a stack of both."""
 
     @abstractmethod
-    def bind(self, points: Array) -> "Objective": ...
+    def bind(self, points: Array, setting: Setting = NO_BALL) -> "Objective":
+        """On these points, in coordinates that suit them and what a ball does with them."""
 
-    def bind_in(self, points: Array, setting: Setting) -> "Objective":
-        """`bind`, in coordinates that suit what a ball does with the points."""
-        return self.bind(points)
+    def pieces_in(self, points: Array, frame: Frame) -> Pieces:
+        """On these points, as functions of the frame's coordinates."""
+        raise NotImplementedError
+
+    def ridge_in(self, frame: Frame) -> Ridge:
+        return Ridge(np.zeros((0, frame.size)), np.zeros(0))
 
     def feasible(self, size: int) -> FeasibleSet | None:
         """The θ that meet the loss's bounds and linear constraints, if it has any."""
@@ -193,7 +201,7 @@ class Constrained(Loss):
         return *parse_bounds(self.bounds), parse_constraints(self.constraints)
 
 
-class Slopes:
+class Slopes(Stackable):
     """Gradients in z, as the affine function matrix·θ + offset. `rows` is that matrix, flat."""
 
     def __init__(self, matrix: Array | Rows, offset: Array) -> None:
@@ -203,10 +211,8 @@ class Slopes:
             else Rows(matrix.reshape(offset.size, matrix.shape[-1]))
         )
         self.offset = offset
-        if not isinstance(matrix, Rows):
-            vars(self)["matrix"] = matrix
 
-    @cached_property
+    @property
     def matrix(self) -> Array:
         return self.rows.array().reshape(*self.offset.shape, self.rows.shape[1])
 
@@ -235,7 +241,7 @@ class Slopes:
         return Slopes(matrix.reshape(*self.offset.shape, frame.size), self.at(frame.origin))
 
     def at(self, x: Array) -> Array:
-        return (self.rows @ x).reshape(self.offset.shape) + self.offset
+        return self.rows.times(x).reshape(self.offset.shape) + self.offset
 
 
 class Lipschitz(Loss):
@@ -266,7 +272,7 @@ class AffinePieces(Loss):
 
     @abstractmethod
     def pieces_at(self, theta: Array, points: Array) -> Array:
-        """Shape (pieces, terms, points)."""
+        """Shape (pieces, terms, points), for one θ and its rows or for a stack of both."""
 
     @abstractmethod
     def piece_slopes(self, points: Array) -> PieceSlopes:
@@ -275,203 +281,3 @@ class AffinePieces(Loss):
     def separable(self, points: Array, norm: float) -> "AffinePieces":
         """The same loss, written so that moving a point for one term costs the others nothing."""
         return self
-
-
-class Objective(ABC):
-    """A loss on fixed points, as a function of well-scaled coordinates x."""
-
-    loss: Loss
-    frame: Frame
-    #: About how much the losses change when x changes by 1.
-    unit: float = 1.0
-    #: True if `unit` and `gap_floor` come from the losses near one point, which must not be wild.
-    has_guessed_units = False
-    #: True if any of equal minimisers will do, so that the simplex method may find a vertex.
-    prefers_vertices = False
-    #: Entries of θ that the coordinates cannot move on their own, though that might matter.
-    dropped: Dropped | None = None
-    _least_gap: tuple[Frame | None, float] = None, 0.0
-
-    @property
-    def size(self) -> int:
-        return self.frame.size
-
-    @property
-    def infimum(self) -> float:
-        return self.loss.infimum
-
-    @property
-    def is_constrained(self) -> bool:
-        return self.frame.feasible is not None
-
-    def theta(self, x: Array) -> Array:
-        return self.frame.feasible_theta(x)
-
-    def admits(self, x: Array) -> bool:
-        """Whether x meets the constraints that the frame does not keep."""
-        return True
-
-    def best_rounded(self, x: Array) -> Array:
-        """`theta`, with more care over the last bits."""
-        return self.theta(x)
-
-    @abstractmethod
-    def values(self, x: Array) -> Array: ...
-
-    @abstractmethod
-    def gap_floor(self, x: Array) -> float:
-        """A gap that is round-off near x, however small the losses are there."""
-
-    @property
-    def least_gap(self) -> float:
-        """`gap_floor` at the origin, but never so large that it hides the losses' own size."""
-        if self._least_gap[0] is not self.frame:
-            self._least_gap = (
-                self.frame,
-                min(self.gap_floor(np.zeros(self.size)), 1e-12 * self.unit),
-            )
-        return self._least_gap[1]
-
-    def typical_loss(self, x: Array) -> float:
-        """A size of the losses near x that one huge row cannot move."""
-        return typical(self.values(x))
-
-    def suits(self, x: Array) -> bool:
-        """Whether the losses at x are of about their unit."""
-        return True
-
-    def caveat_at(self, x: Array, weights: Array) -> str | None:
-        """Why an estimate of the least loss near x, under these weights, may be far off."""
-        return None
-
-    def recentred(self, x: Array) -> "Objective":
-        """The same objective, with its origin at x and units that suit x."""
-        return self
-
-    def in_frame(self, frame: Frame) -> "Objective":
-        """The same objective in other coordinates, unless it has no use for any."""
-        return self
-
-    def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
-        """A linear model's scores at x, before θ is rounded, and the shares of its own pieces."""
-        return None, shares
-
-
-class Differentiable(Objective):
-    """Each point's loss is a sum of terms, each the largest of some smooth convex pieces."""
-
-    def values(self, x: Array) -> Array:
-        return self.pieces(x).max(axis=0).sum(axis=0)
-
-    @abstractmethod
-    def pieces(self, x: Array) -> Array:
-        """Shape (pieces, terms, points)."""
-
-    @abstractmethod
-    def jacobian(self, x: Array) -> Array:
-        """Shape (pieces, terms, points, width), as `layout` says."""
-
-    @property
-    def layout(self) -> Layout:
-        return Layout(self.size)
-
-    def gradient(self, x: Array, weights: Array) -> Array:
-        """Of Σ weights·loss, where that is smooth."""
-        return self.layout.total(weights[None, None], self.jacobian(x))
-
-    @abstractmethod
-    def hessian_root(self, x: Array, weights: Array) -> Root:
-        """The Hessian of Σ weights·loss. The pieces of a term share it."""
-
-    @abstractmethod
-    def restricted(self, rows: Index) -> Self:
-        """The same objective, in the same coordinates, on some of the points."""
-
-    def smoothed(self, mu: float) -> Self:
-        """Within μ of the losses, without any bend so sharp that it stalls Newton's method."""
-        return self
-
-
-class Polyhedral(Differentiable):
-    @abstractmethod
-    def affine_pieces(self) -> tuple[Array, Array]:
-        """The pieces' constant Jacobian, and their values at x = 0."""
-
-
-class Conic(Objective):
-    @abstractmethod
-    def conic(self, x: Any) -> tuple[Any, list[Any]]:
-        """The losses over `unit` as a CVXPY expression of x, and its own constraints on x."""
-
-
-class ClosedForm(Objective):
-    @abstractmethod
-    def minimise(self, weights: Array) -> Array:
-        """The minimiser of Σ weights·loss."""
-
-
-class ShiftedQuadratic(Differentiable):
-    """Losses unit·(½‖x‖² + zᵀx), for z in `scaled_points`."""
-
-    scaled_points: Array
-
-    @abstractmethod
-    def exact_saddle(self, weights: Array) -> tuple[Array, Array] | None:
-        """Weights near these and an x that minimises them, at which all losses are equal."""
-
-
-class FixedTheta(Polyhedral, Conic):
-    """The losses of one θ, with nothing left to choose. It turns any solver into `worst_case`."""
-
-    def __init__(self, loss: Loss, theta: Array, pieces: Array) -> None:
-        self.loss, self._theta, self._pieces = loss, theta, pieces
-
-    @cached_property
-    def frame(self) -> Frame:  # type: ignore[override]
-        return Frame(self._theta, np.zeros((len(self._theta), 0)))
-
-    @cached_property
-    def unit(self) -> float:  # type: ignore[override]
-        return float(np.abs(self._pieces).mean()) or 1.0
-
-    def theta(self, x: Array) -> Array:
-        return self._theta.copy()
-
-    def gap_floor(self, x: Array) -> float:
-        return FLOOR * typical(self._pieces)
-
-    def values(self, x: Array) -> Array:
-        return self._pieces[0, 0] if self._pieces.shape[:2] == (1, 1) else super().values(x)
-
-    def pieces(self, x: Array) -> Array:
-        return self._pieces
-
-    def jacobian(self, x: Array) -> Array:
-        return np.zeros((*self._pieces.shape, 0))
-
-    def hessian_root(self, x: Array, weights: Array) -> Root:
-        return Root(np.zeros((0, 0)))
-
-    def restricted(self, rows: Index) -> Self:
-        return type(self)(self.loss, self._theta, self._pieces[..., rows])
-
-    def affine_pieces(self) -> tuple[Array, Array]:
-        return self.jacobian(np.zeros(0)), self._pieces
-
-    def conic(self, x: Any) -> tuple[Any, list[Any]]:
-        return self.values(x) / self.unit, []
-
-    def conic_pieces(self, x: Any) -> list[list[Any]]:
-        return [list(piece) for piece in self._pieces / self.unit]
-
-
-def matrix_root(hessian: Array) -> Array:
-    """An R with RᵀR = hessian, accurate in each entry's own scale."""
-    scales = np.sqrt(np.maximum(hessian.diagonal(), 0))
-    safe = np.where(scales > 0, scales, 1.0)
-    if not np.isfinite(hessian).all():
-        return np.full_like(hessian, np.nan)
-    values, vectors = np.linalg.eigh(hessian / safe / safe[:, None])
-    # Round-off in a zero eigenvalue would pass for real curvature once its root is taken.
-    values[values < 2e-15 * values.max(initial=0.0)] = 0
-    return np.sqrt(values)[:, None] * vectors.T * scales

@@ -7,7 +7,7 @@ import numpy as np
 
 from kerneldro.checks import Array, Index
 from kerneldro.numerics.layout import Layout
-from kerneldro.numerics.rows import product
+from kerneldro.numerics.rows import LEAST_WIDTH, product
 from kerneldro.numerics.tolerances import EPS, SAME_FUNCTION
 from kerneldro.progress import report
 
@@ -78,7 +78,7 @@ class Coefficients(NamedTuple):
 
     def at(self, theta: Array, points: Array) -> Array:
         in_z = self.layout.times(self.slopes, theta) + self.offsets
-        return in_z[..., :-1] @ points.T + in_z[..., -1:]
+        return in_z[..., :-1] @ points.mT[..., None, :, :] + in_z[..., -1:]
 
     def absolute(self) -> "Coefficients":
         """At the sizes of θ and z, it sums the terms that a piece's round-off is relative to."""
@@ -91,10 +91,13 @@ class Coefficients(NamedTuple):
     def gains(self, shifts: Array) -> Array:
         """What these changes in z add to the gradients."""
         in_z = self.slopes[:, :, :-1]
-        check_size(len(in_z) * in_z.shape[1] * len(shifts) * in_z.shape[3])
+        check_size(len(in_z) * in_z.shape[1] * shifts.shape[-2] * in_z.shape[3])
         if in_z.shape[3] == 1:
-            return (in_z[..., 0] @ shifts.T)[..., None]
-        return np.array([[product(shifts, term) for term in piece] for piece in in_z])
+            return (in_z[..., 0] @ shifts.mT[..., None, :, :])[..., None]
+        if in_z.shape[3] < LEAST_WIDTH:
+            return shifts[..., None, None, :, :] @ in_z
+        by_piece = [np.stack([product(shifts, term) for term in piece], -3) for piece in in_z]
+        return np.stack(by_piece, -4)
 
 
 def read_coefficients(pieces: Pieces, size: int, columns: int) -> Coefficients:

@@ -6,15 +6,17 @@ from typing import Any, Self
 import numpy as np
 
 from kerneldro.checks import Array, count
-from kerneldro.losses.base import Conic, Loss, Objective, OutsideDomainError
+from kerneldro.losses.base import NO_BALL, Loss, OutsideDomainError, Setting
 from kerneldro.losses.constraints import checked_constraints
 from kerneldro.losses.cvxpy_constraints import CvxpyConstraints, slopes_of
+from kerneldro.losses.objective import Objective
 from kerneldro.losses.probed import Probed
 from kerneldro.losses.second_stage import SecondStage, in_parts
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
 from kerneldro.numerics.feasible import FeasibleSet
 from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.rescaling import Rescaler, affine_parts
+from kerneldro.numerics.stacks import for_each
 from kerneldro.numerics.tolerances import LEAST_EXPRESSION_ANGLE
 
 
@@ -129,7 +131,7 @@ class ConvexLoss(Loss):
         )
 
     def values(self, theta: Array, points: Array) -> Array:
-        return self.on(points)(theta)
+        return for_each(lambda one, rows: self.on(rows)(one), theta, points)
 
     def on(self, points: Array) -> Callable[[Array], Array]:
         if self._has_second_stage(points):
@@ -154,11 +156,11 @@ class ConvexLoss(Loss):
             "CVXPY: centre or rescale the columns, and replace any code for a missing value"
         )
 
-    def bind(self, points: Array) -> Objective:
+    def bind(self, points: Array, setting: Setting = NO_BALL) -> Objective:
         return ConvexObjective(self, points).confined().first_fitted()
 
 
-class ConvexObjective(Probed, Conic):
+class ConvexObjective(Probed):
     loss: ConvexLoss
     least_angle = LEAST_EXPRESSION_ANGLE
 

@@ -114,15 +114,13 @@ class MeanCVaR(Biaffine):
                 "returns, subtract one number from them all, which leaves the best shares the same."
             )
 
-    def trading_cost(self, shares: Array) -> float:
-        return (
-            0.0
-            if self.previous is None
-            else self.cost * float(np.abs(shares - self.previous).sum())
-        )
+    def trading_cost(self, shares: Array) -> Any:
+        if self.previous is None:
+            return 0.0
+        return self.cost * np.abs(shares - self.previous).sum(axis=-1, keepdims=True)
 
     def values(self, theta: Array, points: Array) -> Array:
-        return super().values(theta, points) + self.trading_cost(theta[:-1])
+        return super().values(theta, points) + self.trading_cost(theta[..., :-1])
 
     def restated(self, theta: Any, points: Array) -> Restated:
         size = points.shape[1] + 1
@@ -144,9 +142,9 @@ class MeanCVaR(Biaffine):
         return np.append(np.where(is_kept, np.asarray(self.previous), shares), tau)
 
     def pieces_at(self, theta: Array, points: Array) -> Array:
-        cost, tau = -(points @ theta[:-1]), theta[-1]
+        cost, tau = -np.matvec(points, theta[..., :-1]), theta[..., -1:]
         calm = cost + self.weight * tau
-        return np.array([calm, calm + self.weight / self.alpha * (cost - tau)])[:, None]
+        return np.stack([calm, calm + self.weight / self.alpha * (cost - tau)], -2)[..., None, :]
 
     def with_best_tau(self, shares: Array, returns: Array) -> Array:
         """θ, with the τ that suits these shares on these rows: their value at risk."""
@@ -198,8 +196,10 @@ class _WithTrades(Biaffine):
         return 2 * columns + 1
 
     def pieces_at(self, theta: Array, points: Array) -> Array:
-        paid = self.portfolio.cost * theta[self.own :].sum()
-        return self.portfolio.pieces_at(theta[: self.own], points) + paid
+        paid = self.portfolio.cost * theta[..., self.own :].sum(axis=-1)
+        return (
+            self.portfolio.pieces_at(theta[..., : self.own], points) + paid[..., None, None, None]
+        )
 
     def _stated(self, columns: int) -> Coefficients:
         slopes, offsets, _ = self.portfolio._stated(columns)
@@ -277,8 +277,9 @@ class Newsvendor(Biaffine):
                 )
 
     def pieces_at(self, theta: Array, points: Array) -> Array:
-        left_over = theta - points
-        return np.array([(self.holding * left_over).T, (-self.backorder * left_over).T])
+        left_over = theta[..., None, :] - points
+        pieces = [(self.holding * left_over).mT, (-self.backorder * left_over).mT]
+        return np.ascontiguousarray(np.stack(pieces, -3))
 
     def _stated(self, columns: int) -> Coefficients:
         costs = np.array([np.full(columns, self.holding), np.full(columns, -self.backorder)])

@@ -1,15 +1,16 @@
 """Huber's loss."""
 
-import copy
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from kerneldro.checks import Array, positive
-from kerneldro.losses.linear_model import ConicLinearObjective, LinearLoss, LinearObjective
-from kerneldro.numerics.rows import Root
-from kerneldro.numerics.tolerances import TOL
+from kerneldro.losses.linear_model import LinearLoss, ScorePieces
+from kerneldro.losses.pieces import Pieces, RoundedKink
+from kerneldro.numerics.frame import Frame
+
+#: A quadratic part that is narrower than this share of the scores stalls Newton's method.
+NARROW = 0.3
 
 
 class Huber(LinearLoss):
@@ -41,67 +42,44 @@ class Huber(LinearLoss):
         super().__init__(l2=l2, bounds=bounds, constraints=constraints)
         self.delta = positive("delta", delta)
         self.slope_range = (-self.delta, self.delta)
-        #: The quadratic part's half-width, which a solver may widen at the same outer slopes.
-        self._width = self.delta
 
     def pieces(self, scores: Array) -> Array:
-        inner = scores.clip(-self._width, self._width)
-        return (self.delta / self._width * inner * (scores - inner / 2))[None]
+        inner = scores.clip(-self.delta, self.delta)
+        return (inner * (scores - inner / 2))[None]
 
     def slopes(self, scores: Array) -> Array:
-        return self.delta / self._width * scores.clip(-self._width, self._width)[None]
+        return scores.clip(-self.delta, self.delta)[None]
 
     def curvature(self, scores: Array) -> Array:
-        return self.delta / self._width * (np.abs(scores) <= self._width)
+        return 1.0 * (np.abs(scores) <= self.delta)
+
+    def pieces_in(self, points: Array, frame: Frame) -> ScorePieces:
+        plain = super().pieces_in(points, frame)
+        return _HuberPieces(self, plain.matrix, plain.offset, plain.unit)
+
+    def tangent_points(self, scores: Array, shares: Array | None) -> tuple[Array, Array | None]:
+        if shares is None or len(shares) == 1:
+            return scores, shares
+        # A kink's shares give the slope, and in the quadratic part the slope is the score.
+        down, up = shares[:, 0]
+        return self.delta * (up - down) / (up + down), None
 
     def conic(self, scores: Any) -> Any:
-        return self.conic_in_units(scores, 1.0)
+        return self.conic_pieces(scores, 1.0)[0]
 
-    def conic_in_units(self, scores: Any, unit: float) -> Any:
+    def conic_pieces(self, scores: Any, unit: float) -> list[Any]:
         import cvxpy as cp
 
-        return unit**2 / 2 * cp.huber(scores, self.delta / unit)
-
-    def objective_type(self) -> type[LinearObjective]:
-        return HuberObjective
+        return [unit**2 / 2 * cp.huber(scores, self.delta / unit)]
 
 
-class HuberObjective(ConicLinearObjective):
-    """Where the quadratic part is lost in the tolerance, solvers see only the two lines."""
-
+class _HuberPieces(ScorePieces):
     loss: Huber
 
-    @property
-    def _is_kink(self) -> bool:
-        return self.loss.delta**2 < TOL / 10 * self.unit
-
-    def pieces(self, x: Array) -> Array:
-        if not self._is_kink:
-            return super().pieces(x)
-        ridge, delta = self.ridge.value(x), self.loss.delta
-        return np.outer([-delta, delta], self.scores(x))[:, None] + ridge
-
-    def jacobian(self, x: Array) -> Array:
-        if not self._is_kink:
-            return super().jacobian(x)
-        lines = np.multiply.outer([[-self.loss.delta], [self.loss.delta]], self.matrix)
-        return lines + self.ridge.gradient(x)
-
-    def hessian_root(self, x: Array, weights: Array) -> Root:
-        if not self._is_kink:
-            return super().hessian_root(x, weights)
-        return self.ridge.root(weights)
-
-    def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
-        if not self._is_kink or shares is None:
-            return self.scores(x), shares
-        # In the quadratic part, the score is the slope.
-        return self.loss.delta * (shares[1, 0] - shares[0, 0]), None
-
-    def smoothed(self, mu: float) -> Self:
-        """A narrow quadratic part is nearly a kink, which stalls Newton."""
-        if self._is_kink:
+    def with_kinks(self) -> Pieces:
+        if (delta := self.loss.delta) > NARROW * self.unit:
             return self
-        loss = copy.copy(self.loss)
-        loss._width = max(loss.delta, 2 * mu / loss.delta)
-        return replace(self, loss=loss)
+        lines = (
+            np.multiply.outer([[-delta], [delta]], each) for each in (self.matrix, self.offset)
+        )
+        return RoundedKink(*lines, 4 * delta**2)

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from kerneldro.checks import Array, fraction
-from kerneldro.losses.base import AffinePieces, PieceSlopes, Polyhedral, Slopes
-from kerneldro.losses.linear_model import ConicLinearObjective, LinearLoss, LinearObjective
+from kerneldro.losses.base import AffinePieces, PieceSlopes, Slopes
+from kerneldro.losses.linear_model import LinearLoss, by_piece
 
 
 class TwoLines(LinearLoss, AffinePieces):
+    is_curved = False
+
     def pieces(self, scores: Array) -> Array:
         return np.outer(self.slope_range, scores)
 
@@ -20,7 +22,8 @@ class TwoLines(LinearLoss, AffinePieces):
         return np.zeros(len(scores))
 
     def pieces_at(self, theta: Array, points: Array) -> Array:
-        return self.pieces(self.scores(theta, points))[:, None] + self.penalty(theta)
+        penalty = self.penalty(theta)[..., None, None, None]
+        return by_piece(self.pieces, self.scores(theta, points)) + penalty
 
     def piece_slopes(self, points: Array) -> PieceSlopes:
         each = self.score_slopes(points.shape[1])
@@ -29,27 +32,13 @@ class TwoLines(LinearLoss, AffinePieces):
         )
         return PieceSlopes(slopes, self.signs(points), np.zeros(points.shape[1], dtype=np.intp))
 
-    def objective_type(self) -> type[LinearObjective]:
-        return TwoLinesObjective if self.l2 else UnpenalisedTwoLinesObjective
-
-
-class TwoLinesObjective(ConicLinearObjective):
-    def conic_pieces(self, x: Any) -> list[list[Any]]:
-        scores = (self.matrix / self.unit) @ x + self.offset / self.unit
-        penalty = self.conic_penalty(x)
-        return [[slope * scores + penalty] for slope in self.loss.slope_range]
-
-    def conic(self, x: Any) -> tuple[Any, list[Any]]:
+    def conic(self, scores: Any) -> Any:
         import cvxpy as cp
 
-        scores = (self.matrix / self.unit) @ x + self.offset / self.unit
-        low, high = self.loss.slope_range
-        return cp.maximum(low * scores, high * scores) + self.conic_penalty(x), []
+        return cp.maximum(*self.conic_pieces(scores, 1.0))
 
-
-class UnpenalisedTwoLinesObjective(TwoLinesObjective, Polyhedral):
-    def affine_pieces(self) -> tuple[Array, Array]:
-        return self.jacobian(np.zeros(self.size)), self.pieces(np.zeros(self.size))
+    def conic_pieces(self, scores: Any, unit: float) -> list[Any]:
+        return [slope * unit * scores for slope in self.slope_range]
 
 
 class AbsoluteError(TwoLines):

@@ -2,28 +2,22 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from kerneldro.checks import Array, Index, non_negative
 from kerneldro.labels import Labels
-from kerneldro.losses.base import (
-    MOST_MISMATCH,
-    Conic,
-    Constrained,
-    Differentiable,
-    Lipschitz,
-    Objective,
-    Setting,
-    Slopes,
-)
-from kerneldro.losses.ridge import Ridge
+from kerneldro.losses.base import NO_BALL, Constrained, Lipschitz, Setting, Slopes
+from kerneldro.losses.objective import MOST_MISMATCH, Differentiable, Objective
+from kerneldro.losses.pieces import Pieces, Ridge
 from kerneldro.numerics import accurate, design
 from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.layout import Layout
 from kerneldro.numerics.rounding import best_rounding
-from kerneldro.numerics.rows import Root, Rows, joined
+from kerneldro.numerics.rows import Rows
+from kerneldro.numerics.stacks import weighted_gram
 from kerneldro.numerics.tolerances import FLOOR
 
 
@@ -66,6 +60,9 @@ class LinearLoss(Constrained, Lipschitz):
     degree = 1
     #: The least and the greatest slope that φ approaches.
     slope_range = (-math.inf, math.inf)
+    #: False if every piece is a line.
+    is_curved = True
+    conic: Callable[[Any], Any] | None = None
 
     def __init__(self, *, l2: float = 0.0, bounds: Any = None, constraints: Any = None) -> None:
         self.l2 = non_negative("l2", l2)
@@ -82,6 +79,15 @@ class LinearLoss(Constrained, Lipschitz):
     @abstractmethod
     def curvature(self, scores: Array) -> Array:
         """Their second derivative, of shape (rows,)."""
+
+    def conic_pieces(self, scores: Any, unit: float) -> list[Any]:
+        """The pieces at unit·scores, as CVXPY expressions."""
+        assert self.conic is not None
+        return [self.conic(unit * scores)]
+
+    def tangent_points(self, scores: Array, shares: Array | None) -> tuple[Array, Array | None]:
+        """Where the certificate should take its tangents, and the share of each piece there."""
+        return scores, shares
 
     @property
     def has_labels(self) -> bool:  # type: ignore[override]
@@ -107,19 +113,22 @@ class LinearLoss(Constrained, Lipschitz):
 
     def signs(self, points: Array) -> Array:
         """Each score's derivative in its prediction."""
-        return -points[:, -1] if self.has_labels else np.ones(len(points))
+        return -points[..., -1] if self.has_labels else np.ones(points.shape[:-1])
 
     def scores(self, theta: Array, points: Array) -> Array:
         # As y = ±1, margin − y·prediction is −y·(prediction − margin·y). It is taken as one sum,
         # because the prediction cancels the margin on the rows that decide a fit.
-        slopes = np.append(theta[:-1], -1.0 if self.margin is None else -self.margin)
-        return self.signs(points) * accurate.affine(points, slopes[:, None], theta[-1:])[:, 0]
+        slopes = theta.copy()
+        slopes[..., -1] = -1.0 if self.margin is None else -self.margin
+        return self.signs(points) * accurate.affine_rows(points, slopes, theta[..., -1:])
 
-    def penalty(self, theta: Array) -> float:
-        return self.l2 * float(theta[:-1] @ theta[:-1]) / 2
+    def penalty(self, theta: Array) -> Any:
+        return self.l2 * np.vecdot(theta[..., :-1], theta[..., :-1]) / 2
 
     def values(self, theta: Array, points: Array) -> Array:
-        return self.pieces(self.scores(theta, points)).max(axis=0) + self.penalty(theta)
+        scores = self.scores(theta, points)
+        losses = self.pieces(scores.ravel()).max(axis=0).reshape(scores.shape)
+        return losses + self.penalty(theta)[..., None]
 
     def size_of(self, score: float) -> float:
         """How much φ rises over a score of this size."""
@@ -144,7 +153,7 @@ class LinearLoss(Constrained, Lipschitz):
 
     def steepest_slopes(self, points: Array, dual_norm: float) -> Slopes:
         if math.isinf(self.steepness):
-            advice = "order=2" if hasattr(self, "residual_root") else "domain='support'"
+            advice = "order=2" if self.takes_order_2 else "domain='support'"
             raise ValueError(
                 f"{type(self).__name__} grows faster than the cost of moving a point, so its "
                 f"worst case over the whole space is infinite; use WassersteinBall({advice}), or "
@@ -152,13 +161,17 @@ class LinearLoss(Constrained, Lipschitz):
             )
         return self.score_slopes(points.shape[1]).scaled(self.steepness).reshaped(1, -1)
 
-    def bind(self, points: Array) -> Objective:
-        return self.bind_in(points, Setting())
+    def pieces_in(self, points: Array, frame: Frame) -> "ScorePieces":
+        matrix = self.signs(points)[:, None] * design.predictions(points[:, :-1], frame.basis)
+        return ScorePieces(self, matrix, self.scores(frame.origin, points), frame.unit)
 
-    def objective_type(self) -> type["LinearObjective"]:
-        return ConicLinearObjective if hasattr(self, "conic") else LinearObjective
+    def ridge_in(self, frame: Frame) -> Ridge:
+        penalised = slice(-1 if self.l2 else 0)
+        return Ridge(
+            *(math.sqrt(self.l2) * each[penalised] for each in (frame.basis, frame.origin))
+        )
 
-    def bind_in(self, points: Array, setting: Setting) -> Objective:
+    def bind(self, points: Array, setting: Setting = NO_BALL) -> Objective:
         reach = np.full(points.shape[1], setting.reach)
         feasible, origin, spread = self.feasible(points.shape[1]), np.zeros(points.shape[1]), 1.0
         if not self.has_labels:
@@ -174,73 +187,77 @@ class LinearLoss(Constrained, Lipschitz):
         frame = Frame.around(
             origin, basis, feasible, seen, spread, design.entry_sizes(points), is_mixed
         )
-        matrix, offset = np.zeros((len(points), frame.size)), self.scores(frame.origin, points)
-        ridge = Ridge(0.0, frame, np.full(points.shape[1], False))
-        raw = self.objective_type()(
-            self, points, frame, matrix, offset, ridge, spread, reach, dropped
-        )
-        return raw.rescaled(np.zeros(raw.size), raw.score_size(np.zeros(raw.size)))
+        raw = LinearObjective(self, points, frame, spread)
+        raw.spread, raw.reach, raw.dropped = spread, reach, dropped
+        return raw.recentred(np.zeros(raw.size))
 
 
-@dataclass
+class ScorePieces(Pieces):
+    """The pieces of φ at the scores matrix·x + offset, which a unit of x changes by about `unit`."""
+
+    def __init__(self, loss: LinearLoss, matrix: Array, offset: Array, unit: float) -> None:
+        self.loss, self.matrix, self.offset, self.unit = loss, matrix, offset, float(unit)
+        self.layout, self.is_curved = Layout(matrix.shape[1]), loss.is_curved
+        self.has_cvxpy_form = loss.conic is not None
+
+    def scores(self, x: Array) -> Array:
+        return np.matvec(self.matrix, x) + self.offset
+
+    def values(self, x: Array) -> Array:
+        return by_piece(self.loss.pieces, self.scores(x))
+
+    def jacobian(self, x: Array) -> Array:
+        slopes = by_piece(self.loss.slopes, self.scores(x))
+        return slopes[..., None] * self.matrix[..., None, None, :, :]
+
+    def hessian(self, x: Array, weights: Array) -> Array:
+        curvature = self.loss.curvature(self.scores(x).ravel()).reshape(weights.shape)
+        return weighted_gram(self.matrix, weights * curvature)
+
+    def restricted(self, points: Index) -> Self:
+        return self.replaced(matrix=self.matrix[points], offset=self.offset[points])
+
+    def conic(self, x: Any, unit: float) -> list[list[Any]]:
+        scores = (self.matrix / self.unit) @ x + self.offset / self.unit
+        return [[piece / unit] for piece in self.loss.conic_pieces(scores, self.unit)]
+
+
+def by_piece(function: Callable[[Array], Array], scores: Array) -> Array:
+    """A loss's `pieces` or `slopes`, which take one vector, in the shape (pieces, 1, points)."""
+    found = np.asarray(function(scores.ravel()), dtype=float).reshape(-1, *scores.shape)
+    return np.ascontiguousarray(found.swapaxes(0, -2))[..., None, :]
+
+
 class LinearObjective(Differentiable):
-    """The scores are matrix·x + offset."""
-
     loss: LinearLoss
-    points: Array
-    frame: Frame
-    matrix: Array
-    offset: Array
-    ridge: Ridge
+    form: ScorePieces
     #: The target's typical deviation from its median; 1 in classification.
     spread: float
     #: How far a ball can move each column.
     reach: Array
-    dropped: design.Dropped | None
-    #: The scores' change for a unit of x.
-    score_unit: float = 1.0
-
-    def __post_init__(self) -> None:
-        self.unit = self.loss.size_of(self.score_unit)
 
     def score_size(self, x: Array) -> float:
         """The score whose loss is as large as the mean loss at x, penalty included."""
         if self.loss.has_labels:
             return 1.0
-        size, mean = (
-            self.spread,
-            float(self.loss.pieces(self.scores(x)).max(axis=0).mean())
-            + self.loss.penalty(self.frame.theta(x)),
-        )
+        theta, size = self.theta(x), self.spread
+        mean = float(self.loss.values(theta, self.points).mean())
         for _ in range(60):
             ratio = mean / self.loss.size_of(size)
             if 0.5 < ratio < 2 or size < 1e-8 * self.spread:
                 break
             size *= min(max(math.sqrt(ratio), 0.03), 1e6)
         # However well x fits, moving the points leaves an error.
-        exposure = math.hypot(*(self.reach * np.append(self.theta(x)[:-1], 1.0)))
-        return max(size, min(exposure, max(self.spread, self.score_unit)))
-
-    def rescaled(self, x: Array, score_unit: float) -> Self:
-        loss = self.loss
-        penalties = design.penalty_rows(
-            loss.l2 / loss.size_of(score_unit), self.reach[:-1] / score_unit
-        )
-        frame = self.frame.fitted(x, score_unit, penalties)
-        return replace(self, score_unit=score_unit).in_frame(frame)
-
-    def in_frame(self, frame: Frame) -> Self:
-        loss, points, is_moved = self.loss, self.points, (frame.origin != self.frame.origin).any()
-        matrix = loss.signs(points)[:, None] * design.predictions(points[:, :-1], frame.basis)
-        offset = loss.scores(frame.origin, points) if is_moved else self.offset
-        ridge = Ridge(loss.l2, frame, np.arange(points.shape[1]) < points.shape[1] - 1)
-        return replace(self, frame=frame, matrix=matrix, offset=offset, ridge=ridge)
+        exposure = math.hypot(*(self.reach * np.append(theta[:-1], 1.0)))
+        return max(size, min(exposure, max(self.spread, self.frame.unit)))
 
     def suits(self, x: Array) -> bool:
-        return 1 / MOST_MISMATCH < self.score_size(x) / self.score_unit < MOST_MISMATCH
+        return 1 / MOST_MISMATCH < self.score_size(x) / self.frame.unit < MOST_MISMATCH
 
     def recentred(self, x: Array) -> Objective:
-        return self.rescaled(x, self.score_size(x))
+        unit = self.loss.size_of(score_size := self.score_size(x))
+        penalties = design.penalty_rows(self.loss.l2 / unit, self.reach[:-1] / score_size)
+        return self.in_frame(self.frame.fitted(x, score_size, penalties), unit=unit)
 
     def gap_floor(self, x: Array) -> float:
         return self.loss.size_of(FLOOR * self.spread)
@@ -257,47 +274,7 @@ class LinearObjective(Differentiable):
         return best_rounding(theta, self.points[:, :-1], excess, free, self.spread, stakes)
 
     def scores(self, x: Array) -> Array:
-        return self.matrix @ x + self.offset
+        return self.form.scores(x)
 
     def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
-        return self.scores(x), shares
-
-    def pieces(self, x: Array) -> Array:
-        return (self.loss.pieces(self.scores(x)) + self.ridge.value(x))[:, None]
-
-    def jacobian(self, x: Array) -> Array:
-        jacobian = self.loss.slopes(self.scores(x))[:, None, :, None] * self.matrix
-        if self.loss.l2:
-            jacobian += self.ridge.gradient(x)
-        return jacobian
-
-    def gradient(self, x: Array, weights: Array) -> Array:
-        slopes = weights * self.loss.slopes(self.scores(x))[0]
-        return slopes.dot(self.matrix) + weights.sum() * self.ridge.gradient(x)
-
-    def hessian_root(self, x: Array, weights: Array) -> Root:
-        ridge, curvature = self.ridge.root(weights), self.loss.curvature(self.scores(x))
-        if not curvature.any():
-            return ridge
-        rows = np.sqrt(weights * curvature)[:, None] * self.matrix
-        return joined(self.size, rows, ridge) if len(ridge.rows) else Root(rows, ridge.diagonal)
-
-    def restricted(self, rows: Index) -> Self:
-        return replace(
-            self, points=self.points[rows], matrix=self.matrix[rows], offset=self.offset[rows]
-        )
-
-
-class ConicLinearObjective(LinearObjective, Conic):
-    def conic(self, x: Any) -> tuple[Any, list[Any]]:
-        loss: Any = self.loss
-        scores = (self.matrix / self.score_unit) @ x + self.offset / self.score_unit
-        # A loss that is not homogeneous says how it looks in other units.
-        if hasattr(loss, "conic_in_units"):
-            losses = loss.conic_in_units(scores, self.score_unit) / self.unit
-        else:
-            losses = loss.conic(self.score_unit * scores) / self.unit
-        return losses + self.conic_penalty(x), []
-
-    def conic_penalty(self, x: Any) -> Any:
-        return self.ridge.conic(x, self.unit)
+        return self.loss.tangent_points(self.scores(x), shares)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from kerneldro.checks import Array
-from kerneldro.losses.linear_model import ConicLinearObjective, LinearLoss, LinearObjective
+from kerneldro.losses.linear_model import LinearLoss, ScorePieces
 
 
 class Logistic(LinearLoss):
@@ -58,11 +58,6 @@ class Logistic(LinearLoss):
         """Each margin's gradient in θ, but for its sign."""
         return np.column_stack([points[:, :-1], np.ones(len(points))])
 
-    def objective_type(self) -> type[LinearObjective]:
-        return LogisticObjective
-
-
-class LogisticObjective(ConicLinearObjective):
-    def tails(self, x: Array, weights: Array) -> tuple[Array, Array]:
-        """Each margin's gradient, and its weighted loss, which fades as the margin falls."""
-        return self.matrix, weights * scipy.special.expit(self.scores(x))
+    def tails(self, form: ScorePieces, x: Array) -> tuple[Array, Array]:
+        """For one wrong class: each margin's gradient in x, and that class's chance."""
+        return form.matrix[:, None], scipy.special.expit(form.scores(x))[:, None]

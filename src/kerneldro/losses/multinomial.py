@@ -1,5 +1,6 @@
 """Cross-entropy for a linear model with any number of classes."""
 
+import math
 from itertools import combinations
 from typing import Any
 
@@ -8,19 +9,16 @@ import scipy
 
 from kerneldro.checks import Array, count, non_negative
 from kerneldro.labels import Labels
-from kerneldro.losses.base import (
-    Constrained,
-    Lipschitz,
-    Objective,
-    Setting,
-    Slopes,
-)
-from kerneldro.losses.multinomial_objective import MultinomialObjective, SharedAxes, cross_entropy
-from kerneldro.losses.ridge import Ridge
+from kerneldro.losses.base import NO_BALL, Constrained, Lipschitz, Setting, Slopes
+from kerneldro.losses.cross_entropy import CrossEntropy, SharedAxes, cross_entropy
+from kerneldro.losses.objective import Differentiable, Objective
+from kerneldro.losses.pieces import Ridge
 from kerneldro.numerics import design
 from kerneldro.numerics.accurate import two_sum
-from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.frame import FAR, Frame
+from kerneldro.numerics.rounding import best_rounding
 from kerneldro.numerics.rows import Rows
+from kerneldro.numerics.stacks import for_each
 
 #: Rows times the length of θ. The gradients then take 1.6 GB.
 MOST_ENTRIES = 200_000_000
@@ -89,7 +87,7 @@ class Multinomial(Constrained, Lipschitz):
 
     def scores(self, theta: Array, points: Array) -> Array:
         """Each class's score less that of the row's own."""
-        return self.margins(theta[:, None], points)[..., 0]
+        return for_each(lambda one, rows: self.margins(one[:, None], rows)[..., 0], theta, points)
 
     def margins(self, thetas: Array, points: Array) -> Array:
         """`scores` for each column of `thetas`, with what the classes share cancelled exactly."""
@@ -111,11 +109,19 @@ class Multinomial(Constrained, Lipschitz):
         contrasts = classes[wrong] - classes[labels[rows]]
         return (contrasts[:, :, None] * features[:, None]).reshape(len(rows), -1)
 
-    def penalty(self, theta: Array) -> float:
-        return self.l2 * float(np.sum(theta.reshape(self.classes, -1)[:, :-1] ** 2)) / 2
+    def tails(self, form: CrossEntropy, x: Array) -> tuple[Array, Array]:
+        """For each row and wrong class: the margin's gradient in x, and that class's chance."""
+        is_wrong, shape = ~form.is_own.T, (form.is_own.shape[1], self.classes - 1)
+        gradients = form.margin_gradients().swapaxes(0, 1)[is_wrong]
+        return gradients.reshape(*shape, -1), form.chances(x).T[is_wrong].reshape(shape)
+
+    def penalty(self, theta: Array) -> Any:
+        coefficients = theta.reshape(*theta.shape[:-1], self.classes, -1)[..., :-1]
+        return self.l2 * np.vecdot(coefficients, coefficients).sum(axis=-1) / 2
 
     def values(self, theta: Array, points: Array) -> Array:
-        return cross_entropy(self.scores(theta, points).T)[0] + self.penalty(theta)
+        margins = np.ascontiguousarray(self.scores(theta, points).mT)
+        return cross_entropy(margins)[0] + self.penalty(theta)[..., None]
 
     def round_off(self, theta: Array, points: Array) -> Array:
         blocks = theta.reshape(self.classes, -1)
@@ -128,10 +134,19 @@ class Multinomial(Constrained, Lipschitz):
         matrix = np.array([np.kron(classes[j] - classes[k], features) for j, k in pairs])
         return Slopes(matrix, np.zeros(matrix.shape[:2]))
 
-    def bind(self, points: Array) -> Objective:
-        return self.bind_in(points, Setting())
+    def pieces_in(self, points: Array, frame: Frame) -> CrossEntropy:
+        images = np.ascontiguousarray(self.margins(frame.basis, points).swapaxes(0, 1))
+        is_own = self.labels[:, None] == points[:, -1]
+        return CrossEntropy(images, self.scores(frame.origin, points).T, is_own)
 
-    def bind_in(self, points: Array, setting: Setting) -> Objective:
+    def ridge_in(self, frame: Frame) -> Ridge:
+        columns = len(frame.origin) // self.classes
+        penalised = (np.arange(len(frame.origin)) % columns < columns - 1) & (self.l2 > 0)
+        return Ridge(
+            *(math.sqrt(self.l2) * each[penalised] for each in (frame.basis, frame.origin))
+        )
+
+    def bind(self, points: Array, setting: Setting = NO_BALL) -> Objective:
         reach = np.full(points.shape[1], setting.reach)
         features, size = points[:, :-1], self.theta_size(points.shape[1])
         if len(points) * size > MOST_ENTRIES:
@@ -167,28 +182,51 @@ class Multinomial(Constrained, Lipschitz):
             )
             moves = np.kron(contrasts.T, design.penalty_rows(0.0, reach[:-1]).array())
             frame = frame.fitted(np.zeros(frame.size), 1.0, Rows(np.vstack([ridges, moves])))
-            images, offset = self.margins(frame.basis, points), self.scores(frame.origin, points)
-            return MultinomialObjective(
-                self, points, frame, images, offset, self.ridge(frame), dropped
+            objective = MultinomialObjective(self, points, frame)
+        else:
+            one_class = Frame.around(np.zeros(len(basis)), basis, None, seen, may_mix=is_mixed)
+            penalties = design.penalty_rows(self.l2, reach[:-1])
+            basis = one_class.fitted(np.zeros(one_class.size), 1.0, penalties).basis
+            # Adding one vector to every class changes nothing, so leave that out.
+            frame = Frame(np.zeros(size), np.kron(contrasts, basis))
+            objective, is_own = (
+                MultinomialObjective(self, points, frame),
+                self.labels[:, None] == points[:, -1],
             )
-        one_class = Frame.around(np.zeros(len(basis)), basis, None, seen, may_mix=is_mixed)
-        penalties = design.penalty_rows(self.l2, reach[:-1])
-        basis = one_class.fitted(np.zeros(one_class.size), 1.0, penalties).basis
-        # Adding one vector to every class changes nothing, so leave that out.
-        frame, images = (
-            Frame(np.zeros(size), np.kron(contrasts, basis)),
-            design.predictions(features, basis),
-        )
-        # The contrasts are orthonormal, so each has the penalty of one class.
-        by_contrast = np.kron(np.eye(self.classes - 1), basis)
-        ridge = Ridge(
-            self.l2,
-            Frame(np.zeros(len(by_contrast)), by_contrast),
-            np.arange(len(by_contrast)) % len(basis) < len(basis) - 1,
-        )
-        offset = np.zeros((len(points), self.classes))
-        return SharedAxes(self, points, frame, images, offset, ridge, dropped, contrasts)
+            objective.form = SharedAxes(design.predictions(features, basis), contrasts, is_own)
+        objective.dropped = dropped
+        return objective
 
-    def ridge(self, frame: Frame) -> Ridge:
-        columns = len(frame.origin) // self.classes
-        return Ridge(self.l2, frame, np.arange(len(frame.origin)) % columns < columns - 1)
+
+class MultinomialObjective(Differentiable):
+    loss: Multinomial
+    form: CrossEntropy
+
+    def suits(self, x: Array) -> bool:
+        return not self.is_constrained or np.abs(x).max(initial=0) < FAR
+
+    def recentred(self, x: Array) -> Objective:
+        """Bounds can send the fit far along what all classes share. That way becomes one unit."""
+        change = np.eye(self.size)
+        if not self.suits(x):
+            change[:, np.abs(x).argmax()] = x
+        return self.in_frame(self.frame.moved(x, change))
+
+    def scores(self, x: Array) -> Array:
+        return self.form.margins(x).T
+
+    def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
+        return self.scores(x), shares
+
+    def best_rounded(self, x: Array) -> Array:
+        theta = self.theta(x)
+        excess = self.loss.scores(theta, self.points) - self.scores(x)
+        free = self.frame.free_entries(theta).reshape(self.loss.classes, -1)
+        excess -= excess[:, [free.sum(axis=1).argmin()]]
+        blocks = zip(theta.reshape(free.shape), excess.T, free, strict=True)
+        return np.concatenate(
+            [
+                best_rounding(block, self.points[:, :-1], over, loose, 1.0, np.ones(len(over)))
+                for block, over, loose in blocks
+            ]
+        )

@@ -12,18 +12,23 @@ import numpy as np
 from kerneldro.checks import Array, count
 from kerneldro.losses import biaffine
 from kerneldro.losses.base import (
+    NO_BALL,
     AffinePieces,
     Constrained,
     Lipschitz,
-    Objective,
     PieceSlopes,
     Setting,
     Slopes,
 )
 from kerneldro.losses.biaffine import Coefficients
+from kerneldro.losses.objective import Objective
+from kerneldro.losses.pieces import LinearPieces
 from kerneldro.losses.piecewise_objective import bound
 from kerneldro.numerics import accurate
 from kerneldro.numerics.feasible import FeasibleSet, feasible_set
+from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.layout import Layout
+from kerneldro.numerics.stacks import for_each
 from kerneldro.numerics.tolerances import EPS
 
 #: Ways to pick one piece from each term, where a Wasserstein ball must list them.
@@ -63,7 +68,7 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         return self._coefficients
 
     def values(self, theta: Array, points: Array) -> Array:
-        return self.pieces_at(theta, points).max(axis=0).sum(axis=0)
+        return self.pieces_at(theta, points).max(axis=-3).sum(axis=-2)
 
     def round_off(self, theta: Array, points: Array) -> Array:
         sizes = self.coefficients(points.shape[1]).absolute().at(np.abs(theta), np.abs(points))
@@ -148,10 +153,23 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
             cone.append((rows, np.full(len(rows), -np.inf), np.zeros(len(rows))))
         return FromCoefficients(coefficients, feasible_set(size, -reach, reach, cone))
 
-    def bind(self, points: Array) -> Objective:
-        return self.bind_in(points, Setting())
+    def pieces_in(self, points: Array, frame: Frame) -> LinearPieces:
+        gradients, offset = (
+            self._coefficients.gradients(points),
+            self.pieces_at(frame.origin, points),
+        )
+        if (entries := self._coefficients.layout.entries) is None:
+            rows = accurate.affine(
+                gradients.reshape(offset.size, -1), frame.basis, np.zeros(frame.size)
+            )
+            return LinearPieces(rows.reshape(*offset.shape, frame.size), offset)
+        if frame.size and (np.count_nonzero(axes := frame.basis[entries], axis=1) <= 1).all():
+            layout = Layout(frame.size, np.abs(axes).argmax(axis=1))
+            return LinearPieces(gradients * axes.sum(axis=1)[:, None, None], offset, layout)
+        biaffine.check_size(offset.size * frame.size)
+        return LinearPieces(gradients * frame.basis[entries, None], offset)
 
-    def bind_in(self, points: Array, setting: Setting) -> Objective:
+    def bind(self, points: Array, setting: Setting = NO_BALL) -> Objective:
         return bound(self, self.coefficients(points.shape[1]), points, setting)
 
 
@@ -261,7 +279,10 @@ class PiecewiseLinear(Biaffine):
             ) from error
 
     def pieces_at(self, theta: Array, points: Array) -> Array:
-        return biaffine.stacked(self.fn(theta.copy(), points.copy()), len(points))
+        def of_one(theta: Array, points: Array) -> Array:
+            return biaffine.stacked(self.fn(theta.copy(), points.copy()), len(points))
+
+        return for_each(of_one, theta, points)
 
 
 class FromCoefficients(Biaffine):

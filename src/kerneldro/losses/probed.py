@@ -1,6 +1,5 @@
 """Find the units of a loss that is known only through its values."""
 
-import copy
 import math
 from abc import abstractmethod
 from typing import Any, Self
@@ -8,11 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from kerneldro.checks import Array
-from kerneldro.losses.base import MOST_MISMATCH, Objective
 from kerneldro.losses.missed_directions import faint_coordinates, outsized_columns
-from kerneldro.numerics.accurate import middle
+from kerneldro.losses.objective import MOST_MISMATCH, Objective
+from kerneldro.numerics.accurate import middle, typical
 from kerneldro.numerics.design import dropped
-from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.tolerances import FAINT, OWN_LOSS_FLOOR, OWN_THETA_FLOOR
 from kerneldro.numerics.whitening import VERY_FAR, aligned, whiten
 
@@ -78,7 +76,7 @@ class Probed(Objective):
         return float(middle(changes.max(axis=0)))
 
     def gap_floor(self, x: Array) -> float:
-        size = min(self.unit, self.typical_loss(x) or self.unit)
+        size = min(self.unit, typical(self.values(x)) or self.unit)
         return max(self._change(x, OWN_THETA_FLOOR), OWN_LOSS_FLOOR * size)
 
     def caveat_at(self, x: Array, weights: Array) -> str | None:
@@ -128,7 +126,9 @@ class Probed(Objective):
                     change = np.column_stack([seen, found.null])
             if self.sees_nothing_else:
                 change = found.shortest(seen)
-        self.frame = self.frame.moved(x, change)
+        return self.in_frame(self.frame.moved(x, change))._with_first_unit()
+
+    def _with_first_unit(self) -> Self:
         x = np.zeros(self.size)
         for at in (x, x + 1):
             size = float(np.abs(self._quietly(self.theta(at))).mean())
@@ -153,19 +153,12 @@ class Probed(Objective):
     def recentred(self, x: Array) -> Objective:
         return self._fitted(x, self._size_at(x))
 
-    def in_frame(self, frame: Frame) -> Self:
-        moved = copy.copy(self)
-        moved.frame = frame
-        return moved
-
     def _fitted(self, x: Array, unit: float) -> Self:
         theta = self.theta(x)
         lengths = [self._length(theta, axis, unit) for axis in self.frame.basis.T[: self._seen]]
         usual = float(np.median(lengths)) if lengths else 1.0
         change = np.diag(np.append(lengths, np.full(self.size - len(lengths), usual)))
-        fitted = self.in_frame(self.frame.moved(x, change))
-        fitted.unit = unit
-        return fitted
+        return self.in_frame(self.frame.moved(x, change), unit=unit)
 
     def _length(self, theta: Array, axis: Array, unit: float) -> float:
         """How far along the axis the losses change by about `unit`.

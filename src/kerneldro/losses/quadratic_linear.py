@@ -3,29 +3,20 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from kerneldro.checks import Array, Index, as_vector
+from kerneldro.checks import Array, as_vector
 from kerneldro.labels import Labels
-from kerneldro.losses.base import (
-    AffinePieces,
-    ClosedForm,
-    Conic,
-    Lipschitz,
-    Objective,
-    PieceSlopes,
-    ShiftedQuadratic,
-    Slopes,
-)
+from kerneldro.losses.base import NO_BALL, AffinePieces, Lipschitz, PieceSlopes, Setting, Slopes
+from kerneldro.losses.objective import Differentiable, Objective
+from kerneldro.losses.pieces import LinearPieces, Ridge
 from kerneldro.numerics.accurate import typical
 from kerneldro.numerics.frame import Frame
-from kerneldro.numerics.rows import Root
-from kerneldro.numerics.tolerances import EPS, QUADRATIC_FLOOR
+from kerneldro.numerics.rows import product
+from kerneldro.numerics.tolerances import EPS, MOST_SKEW, QUADRATIC_FLOOR
 
 # The most that rounding can leave of a mean that is zero, relative to the points' size.
 ROUND_OFF = 1e-14
@@ -66,7 +57,7 @@ class QuadraticLinear(Lipschitz, AffinePieces):
 
     def values(self, theta: Array, points: Array) -> Array:
         offset = theta - self.v
-        return points.dot(offset) + offset.dot(offset) / 2
+        return np.matvec(points, offset) + np.vecdot(offset, offset)[..., None] / 2
 
     def round_off(self, theta: Array, points: Array) -> Array:
         return (
@@ -76,70 +67,59 @@ class QuadraticLinear(Lipschitz, AffinePieces):
             @ np.abs(theta)
         )
 
-    def bind(self, points: Array) -> Objective:
+    def pieces_in(self, points: Array, frame: Frame) -> LinearPieces:
+        offset = points @ (frame.origin - self.v)
+        return LinearPieces(product(points, frame.basis)[None, None], offset[None, None])
+
+    def ridge_in(self, frame: Frame) -> Ridge:
+        return Ridge(frame.basis, frame.origin - self.v)
+
+    def bind(self, points: Array, setting: Setting = NO_BALL) -> Objective:
         squares = np.einsum("ij,ij->i", points, points) / points.shape[1]
         usual = typical(squares) or 1.0
-        # One huge row would make the others' mean look like round-off.
+        mean = float(squares.mean()) or 1.0
+        # One huge row would make the others' mean look like round-off, so at first it counts less.
         return QuadraticObjective(
-            self, points, min(float(squares.mean()) or 1.0, 100 * usual), usual
+            self, points, mean if setting.whitened else min(mean, 100 * usual), usual
         )
 
     def steepest_slopes(self, points: Array, dual_norm: float) -> Slopes:
         return Slopes(np.eye(len(self.v))[None], -self.v[None])
 
     def pieces_at(self, theta: Array, points: Array) -> Array:
-        return self.values(theta, points)[None, None]
+        return self.values(theta, points)[..., None, None, :]
 
     def piece_slopes(self, points: Array) -> PieceSlopes:
         owners = np.zeros(len(self.v), dtype=np.intp)
         return PieceSlopes(self.steepest_slopes(points, 2), np.ones(len(points)), owners)
 
 
-class QuadraticObjective(ShiftedQuadratic, ClosedForm, Conic):
-    """Coordinates x = (θ − v) / √unit, so that tiny data loses no digits against v."""
+class QuadraticObjective(Differentiable):
+    """Coordinates x = (θ − v) / √unit, so that tiny data loses no digits against v.
+
+    The losses are then unit·(½‖x‖² + zᵀx), for z in `scaled_points`.
+    """
 
     loss: QuadraticLinear
-    is_constrained = False
 
     def __init__(self, loss: QuadraticLinear, points: Array, unit: float, usual: float) -> None:
-        self.loss, self.unit, self._length, self._usual = loss, unit, math.sqrt(unit), usual
-        self._points, self.scaled_points = points, points / self._length
+        frame = Frame(loss.v, math.sqrt(unit) * np.eye(len(loss.v)), may_mix=False)
+        super().__init__(loss, points, frame, unit)
+        self._usual, self.scaled_points = usual, points / math.sqrt(unit)
 
-    @cached_property
-    def frame(self) -> Frame:  # type: ignore[override]
-        return Frame(self.loss.v, self._length * np.eye(self.size), may_mix=False)
-
-    @property
-    def size(self) -> int:
-        return len(self.loss.v)
-
-    def theta(self, x: Array) -> Array:
-        return self.loss.v + self._length * x
+    def recentred(self, x: Array) -> Objective:
+        """Its own solvers need its own coordinates, so this is only a loss with pieces."""
+        return Differentiable(
+            self.loss, self.points, self.frame.moved(x, np.eye(self.size)), self.unit
+        )
 
     def gap_floor(self, x: Array) -> float:
         return QUADRATIC_FLOOR * self._usual
 
-    def typical_loss(self, x: Array) -> float:
-        # One huge row moves ERM's θ, and so every row's loss there.
-        return self._usual * self.size
-
-    def values(self, x: Array) -> Array:
-        return self.unit * (self.scaled_points.dot(x) + x.dot(x) / 2)
-
-    def pieces(self, x: Array) -> Array:
-        return self.values(x)[None, None]
-
-    def jacobian(self, x: Array) -> Array:
-        return self.unit * (self.scaled_points + x)[None, None]
-
-    def hessian_root(self, x: Array, weights: Array) -> Root:
-        return Root(np.zeros((0, self.size)), self.unit * weights.sum())
-
-    def restricted(self, rows: Index) -> Self:
-        return type(self)(self.loss, self._points[rows], self.unit, self._usual)
-
-    def minimise(self, weights: Array) -> Array:
-        return -weights.dot(self.scaled_points)
+    def least_scale(self, centre: Array) -> float:
+        """The mean size of the losses at ERM's θ. One huge row moves that θ, and so every loss."""
+        losses = self.loss.values(self.loss.v - centre @ self.points, self.points)
+        return min(float(centre @ np.abs(losses)), MOST_SKEW * self._usual * self.size)
 
     def exact_saddle(self, weights: Array) -> tuple[Array, Array] | None:
         """Tilt the weights linearly until their mean is zero, which makes θ = v their minimiser."""
@@ -156,11 +136,3 @@ class QuadraticObjective(ShiftedQuadratic, ClosedForm, Conic):
             weights = np.maximum(weights * (1 - centred @ tilt), 0)
             weights /= weights.sum()
         return None
-
-    def conic(self, x: Any) -> tuple[Any, list[Any]]:
-        import cvxpy as cp
-
-        return self.scaled_points @ x + cp.sum_squares(x) / 2, []
-
-    def conic_pieces(self, x: Any) -> list[list[Any]]:
-        return [[self.conic(x)[0]]]

@@ -1,6 +1,5 @@
 """The user's own smooth loss, given with its derivatives."""
 
-import copy
 import math
 from collections.abc import Callable
 from typing import Any, Self
@@ -8,10 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from kerneldro.checks import Array, Index, count, non_negative
-from kerneldro.losses.base import Constrained, Differentiable, Objective, matrix_root
+from kerneldro.losses.base import NO_BALL, Constrained, Setting
+from kerneldro.losses.objective import Differentiable, Objective
+from kerneldro.losses.pieces import Pieces
 from kerneldro.losses.probed import Probed
+from kerneldro.numerics.accurate import matrix_root
 from kerneldro.numerics.frame import Frame
-from kerneldro.numerics.rows import Root
+from kerneldro.numerics.layout import Layout
+from kerneldro.numerics.stacks import for_each
 from kerneldro.numerics.tolerances import EPS, LEAST_HESSIAN_ANGLE
 
 
@@ -79,7 +82,24 @@ class SmoothLoss(Constrained):
         return self.size
 
     def values(self, theta: Array, points: Array) -> Array:
-        return _shaped("values", self._given_values(theta, points), (len(points),))
+        def of_one(theta: Array, points: Array) -> Array:
+            return _shaped("values", self._given_values(theta, points), (len(points),))
+
+        return for_each(of_one, theta, points)
+
+    def jacobian(self, theta: Array, points: Array) -> Array:
+        def of_one(theta: Array, points: Array) -> Array:
+            return _shaped("gradients", self.gradients(theta, points), (len(points), self.size))
+
+        return for_each(of_one, theta, points)
+
+    def hessian_root(self, theta: Array, points: Array, weights: Array) -> Array:
+        """An R with RᵀR the Hessian, which stays positive in any coordinates."""
+
+        def of_one(*given: Array) -> Array:
+            return matrix_root(_shaped("hessian", self.hessian(*given), (self.size, self.size)))
+
+        return for_each(of_one, theta, points, weights)
 
     def round_off(self, theta: Array, points: Array) -> Array:
         return 8 * EPS * np.abs(self.gradients(theta, points)) @ np.abs(theta)
@@ -92,7 +112,10 @@ class SmoothLoss(Constrained):
             "remove them"
         )
 
-    def bind(self, points: Array) -> Objective:
+    def pieces_in(self, points: Array, frame: Frame) -> "SmoothPieces":
+        return SmoothPieces(self, points, frame)
+
+    def bind(self, points: Array, setting: Setting = NO_BALL) -> Objective:
         objective = SmoothObjective(self, points).first_fitted()
         objective.check_gradients()
         return objective
@@ -104,8 +127,39 @@ def _shaped(name: str, result: Array, shape: tuple[int, ...]) -> Array:
     return np.asarray(result, dtype=float)
 
 
+class SmoothPieces(Pieces):
+    """The user's functions as one piece, at θ = origin + basis·x."""
+
+    has_cvxpy_form = False
+
+    def __init__(self, loss: SmoothLoss, points: Array, frame: Frame) -> None:
+        self.loss, self.points, self.layout = loss, points, Layout(frame.size)
+        self.origin, self.basis, self.feasible = frame.origin, frame.basis, frame.feasible
+
+    def theta(self, x: Array) -> Array:
+        theta = self.origin + np.matvec(self.basis, x)
+        return theta if self.feasible is None else theta.clip(self.feasible.low, self.feasible.high)
+
+    def values(self, x: Array) -> Array:
+        return self.loss.values(self.theta(x), self.points)[..., None, None, :]
+
+    def jacobian(self, x: Array) -> Array:
+        return (self.loss.jacobian(self.theta(x), self.points) @ self.basis)[..., None, None, :, :]
+
+    def root(self, x: Array, weights: Array) -> Array:
+        return self.loss.hessian_root(self.theta(x), self.points, weights) @ self.basis
+
+    def hessian(self, x: Array, weights: Array) -> Array:
+        root = self.root(x, weights)
+        return root.mT @ root
+
+    def restricted(self, points: Index) -> Self:
+        return self.replaced(points=self.points[points])
+
+
 class SmoothObjective(Probed, Differentiable):
     loss: SmoothLoss
+    form: SmoothPieces
     least_angle = LEAST_HESSIAN_ANGLE
 
     def __init__(self, loss: SmoothLoss, points: Array) -> None:
@@ -131,7 +185,7 @@ class SmoothObjective(Probed, Differentiable):
         slack = 1e-12 * (np.abs(before) + np.abs(after)) + self.loss.round_off(
             self.theta(end), self.points
         )
-        least, most = (self.jacobian(at)[0, 0] @ (end - start) for at in (start, end))
+        least, most = (self.form.jacobian(at)[0, 0] @ (end - start) for at in (start, end))
         wrong = np.flatnonzero(
             ~((least - slack <= after - before) & (after - before <= most + slack))
         )
@@ -146,25 +200,5 @@ class SmoothObjective(Probed, Differentiable):
     def sensitivities(self) -> Array:
         x = np.zeros(self.size)
         size = math.sqrt(float(np.abs(self.values(x)).mean())) or 1.0
-        return np.vstack(
-            [self.jacobian(x)[0, 0] / size, self.hessian_root(x, np.ones(len(self.points))).rows]
-        )
-
-    def pieces(self, x: Array) -> Array:
-        return self.values(x)[None, None]
-
-    def jacobian(self, x: Array) -> Array:
-        gradients = self.loss.gradients(self.frame.theta(x), self.points)
-        shape = len(self.points), self.loss.size
-        return (_shaped("gradients", gradients, shape) @ self.frame.basis)[None, None]
-
-    def hessian_root(self, x: Array, weights: Array) -> Root:
-        hessian = self.loss.hessian(self.frame.theta(x), self.points, weights)
-        return Root(
-            matrix_root(_shaped("hessian", hessian, (self.loss.size,) * 2)) @ self.frame.basis
-        )
-
-    def restricted(self, rows: Index) -> Self:
-        part = copy.copy(self)
-        part.points = self.points[rows]
-        return part
+        root = self.form.root(x, np.ones(len(self.points)))
+        return np.vstack([self.form.jacobian(x)[0, 0] / size, root])

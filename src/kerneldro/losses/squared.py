@@ -1,13 +1,11 @@
 """The squared error."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kerneldro.checks import Array
-from kerneldro.losses.linear_model import LinearLoss, LinearObjective
-from kerneldro.numerics.accurate import triangle
+from kerneldro.losses.linear_model import LinearLoss
 
 
 class SquaredError(LinearLoss):
@@ -29,7 +27,7 @@ class SquaredError(LinearLoss):
     array([9.])
     """
 
-    degree = 2
+    degree, takes_order_2 = 2, True
 
     def pieces(self, scores: Array) -> Array:
         return scores[None] ** 2
@@ -43,14 +41,5 @@ class SquaredError(LinearLoss):
     def conic(self, scores: Any) -> Any:
         return scores**2
 
-    def conic_in_units(self, scores: Any, unit: float) -> Any:
-        return unit**2 * scores**2
-
-    def residual_root(
-        self, objective: LinearObjective, weights: Array
-    ) -> tuple[Array, LinearObjective]:
-        """A small R with ‖R·(x, 1)‖² the mean squared error, and the penalty as an objective."""
-        rows = np.sqrt(weights)[:, None] * np.column_stack([objective.matrix, objective.offset])
-        one_row = objective.restricted(np.arange(1))
-        penalty = replace(one_row, matrix=0 * one_row.matrix, offset=0 * one_row.offset)
-        return triangle(rows), penalty
+    def conic_pieces(self, scores: Any, unit: float) -> list[Any]:
+        return [unit**2 * scores**2]

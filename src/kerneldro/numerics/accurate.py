@@ -65,6 +65,18 @@ def inverse(upper: Array) -> Array:
     return inverted
 
 
+def matrix_root(hessian: Array) -> Array:
+    """An R with RᵀR = hessian, accurate in each entry's own scale."""
+    scales = np.sqrt(np.maximum(hessian.diagonal(), 0))
+    safe = np.where(scales > 0, scales, 1.0)
+    if not np.isfinite(hessian).all():
+        return np.full_like(hessian, np.nan)
+    values, vectors = np.linalg.eigh(hessian / safe / safe[:, None])
+    # Round-off in a zero eigenvalue would pass for real curvature once its root is taken.
+    values[values < 2e-15 * values.max(initial=0.0)] = 0
+    return np.sqrt(values)[:, None] * vectors.T * scales
+
+
 def middle(values: Array) -> Array:
     """A median along the first axis that is one of the values."""
     return np.partition(values, len(values) // 2, axis=0)[len(values) // 2]
@@ -98,6 +110,19 @@ def affine(points: Array, slopes: Array, constants: Array) -> Array:
     for start in range(0, len(rows), step):
         i, j = rows[start : start + step], columns[start : start + step]
         result[i, j] = _dots(points[i], slopes.T[j], constants[j])
+    return result
+
+
+def affine_rows(points: Array, slopes: Array, constant: Array) -> Array:
+    """`affine` for one vector of slopes and a constant of length 1, or for stacks of all three."""
+    result = np.matvec(points, slopes) + constant
+    terms = np.matvec(np.abs(points), np.abs(slopes)) + np.abs(constant)
+    cancelled = (terms > MOST_CANCELLATION * np.abs(result)).nonzero()
+    step = 1 + 200_000 // points.shape[-1]
+    for start in range(0, len(cancelled[0]), step):
+        rows = tuple(each[start : start + step] for each in cancelled)
+        constants = np.broadcast_to(constant, result.shape)[rows]
+        result[rows] = _dots(points[rows], slopes[rows[:-1]], constants)
     return result
 
 

@@ -5,6 +5,7 @@ No limit sets a scale for another, so 1e20 does what infinity does.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy
@@ -49,13 +50,14 @@ class Limits:
 
     def slacks(self, theta: Array) -> tuple[Array, Array]:
         """The room in each row, and how much of it is round-off."""
-        terms = self.sizes @ np.abs(theta)
-        return self.ceilings - self.rows @ theta, CONSTRAINT_SLACK * terms
+        terms = self.sizes.times(np.abs(theta))
+        return self.ceilings - self.rows.times(theta), CONSTRAINT_SLACK * terms
 
-    def holds(self, theta: Array) -> bool:
+    def holds(self, theta: Array) -> Any:
+        """For one θ, or for each of a stack."""
         slacks, round_off = self.slacks(theta)
-        is_bounded = ((self.low <= theta) & (theta <= self.high)).all()
-        return bool(is_bounded and (slacks >= -round_off).all())
+        is_bounded = ((self.low <= theta) & (theta <= self.high)).all(axis=-1)
+        return is_bounded & (slacks >= -round_off).all(axis=-1)
 
 
 @dataclass(frozen=True)

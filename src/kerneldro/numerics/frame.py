@@ -114,6 +114,11 @@ class Frame:
     def axis_sizes(self) -> Rows:
         return self._axes.absolute()
 
+    @cached_property
+    def entry_units(self) -> Array:
+        """How far each entry of θ can go, within a unit of x."""
+        return self.axis_sizes @ np.ones(self.size)
+
     def theta(self, x: Array) -> Array:
         theta = self.origin + self._axes @ x
         return theta if self.feasible is None else theta.clip(self.feasible.low, self.feasible.high)

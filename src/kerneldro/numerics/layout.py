@@ -1,60 +1,69 @@
 """Where the gradients of pieces lie among the variables."""
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 
 from kerneldro.checks import Array, Index
-from kerneldro.numerics.rows import Root, Rows
+from kerneldro.numerics.rows import Rows
+from kerneldro.numerics.stacks import Stackable, diagonal, scattered, weighted_gram
 
 
-class Layout(NamedTuple):
-    """For gradients of shape (pieces, terms, points, width).
+class Layout(Stackable):
+    """For gradients of shape (pieces, terms, points, width), or a stack of those.
 
     The width is `size`; or it is 1, and each term reads the one variable that `entries` names.
     """
 
-    size: int
-    entries: Index | None = None
+    shared = ("entries",)
+
+    def __init__(self, size: int, entries: Index | None = None) -> None:
+        self.size, self.entries = size, entries
 
     def times(self, gradients: Array, step: Array) -> Array:
         if self.entries is None:
-            return gradients @ step
-        return gradients[..., 0] * step[self.entries, None]
+            return np.matvec(_flat(gradients), step).reshape(
+                *step.shape[:-1], *gradients.shape[-4:-1]
+            )
+        return gradients[..., 0] * step.take(self.entries, -1)[..., None, :, None]
 
     def total(self, masses: Array, gradients: Array) -> Array:
         """Σ masses·gradients."""
         if self.entries is None:
-            return masses.ravel().dot(gradients.reshape(masses.size, self.size))
-        by_term = np.einsum("ktn,ktn->t", masses, gradients[..., 0])
-        return np.bincount(self.entries, by_term, self.size)
+            return np.vecmat(masses.reshape(*masses.shape[:-3], -1), _flat(gradients))
+        return scattered(np.vecdot(masses, gradients[..., 0]).sum(axis=-2), self.entries, self.size)
 
-    def mixed(self, shares: Array, gradients: Array) -> Array:
-        """Each point's gradient: Σ over pieces and terms of shares·gradients."""
-        if self.entries is not None:
-            by_term = np.einsum("ktn,ktn->nt", shares, gradients[..., 0])
-            return Rows.of_singles(np.ones(len(self.entries)), self.entries, self.size).total(
-                by_term
-            )
-        if shares.shape[:2] == (1, 1):
-            return gradients[0, 0]
-        return np.einsum("ktn,ktnp->np", shares, gradients)
-
-    def root(self, rows: Array, points: int) -> Root:
-        """Of rows that run over the terms and then the points, any number of times."""
+    def gram(self, weights: Array, gradients: Array) -> Array:
+        """Σ weights·gradients·gradientsᵀ."""
         if self.entries is None:
-            return Root(rows)
-        by_term = (rows**2).reshape(-1, len(self.entries), points).sum(axis=(0, 2))
-        return Root(np.zeros((0, self.size)), np.bincount(self.entries, by_term, self.size))
+            return weighted_gram(_flat(gradients), weights.reshape(*weights.shape[:-3], -1))
+        gram = np.zeros((*weights.shape[:-3], self.size, self.size))
+        diagonal(gram)[:] = self.total(weights, gradients**2)
+        return gram
+
+    def by_point(self, gradients: Array) -> Array:
+        """Each point's gradient, from one for each of its terms: (terms, points, width)."""
+        if self.entries is not None:
+            return scattered(gradients[..., 0].mT, self.entries, self.size)
+        return gradients[..., 0, :, :] if gradients.shape[-3] == 1 else gradients.sum(axis=-3)
 
     def rows(self, gradients: Array, terms: Index) -> Rows:
         """Some gradients, one in each row, and the term that each belongs to."""
         if self.entries is None:
             return Rows(gradients)
-        return Rows.of_singles(gradients[:, 0], self.entries[terms], self.size)
+        return Rows.of_singles(gradients[..., 0], self.entries[terms], self.size)
+
+    def all_rows(self, gradients: Array) -> Rows:
+        pieces, terms, points, _ = gradients.shape[-4:]
+        return self.rows(_flat(gradients), np.arange(pieces * terms * points) // points % terms)
 
     def dense(self, gradients: Array) -> Array:
         """With a width of `size`. The terms are the third axis from the end."""
         if self.entries is None:
             return gradients
         return gradients * (self.entries[:, None, None] == np.arange(self.size))
+
+
+def _flat(gradients: Array) -> Array:
+    shape = gradients.shape
+    return gradients.reshape(*shape[:-4], math.prod(shape[-4:-1]), shape[-1])

@@ -1,63 +1,34 @@
 """Dense matrices with many rows of one entry, as bounds, penalties and scaled axes have."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from kerneldro.checks import Array, Index
+from kerneldro.numerics.stacks import Stackable, diagonal, scattered, weighted_gram
 
 #: In a narrower matrix, finding those rows costs more than it saves.
 LEAST_WIDTH = 48
 
 
-class Root(NamedTuple):
-    """The matrix rowsᵀ·rows + diag(diagonal)."""
+class Rows(Stackable):
+    """A matrix, split into its rows of at most one entry and the others.
 
-    rows: Array
-    diagonal: Array | float = 0.0
+    `times`, `total` and `gram` take stacks, with one matrix for all or one for each problem.
+    """
 
-    def gram(self) -> Array:
-        gram = self.rows.T.dot(self.rows)
-        gram.flat[:: len(gram) + 1] += self.diagonal
-        return gram
-
-    def times(self, factor: float) -> "Root":
-        return Root(factor**0.5 * self.rows, factor * self.diagonal)
-
-    def form(self, x: Array) -> float:
-        image = self.rows.dot(x)
-        return float(image.dot(image) + x.dot(self.diagonal * x))
-
-    def stacked(self) -> Array:
-        """Rows alone that give the same matrix."""
-        roots = np.sqrt(np.full(self.rows.shape[1], self.diagonal))
-        return np.vstack([self.rows, np.diag(roots)[roots > 0]])
-
-
-def joined(size: int, *parts: Root | Array) -> Root:
-    """The sum. An array stands for its rows, and a narrow part acts on the first variables."""
-    blocks = [part.rows if isinstance(part, Root) else part for part in parts]
-    rows, diagonal, top = np.empty((sum(map(len, blocks)), size)), np.zeros(size), 0
-    for part, block in zip(parts, blocks, strict=True):
-        (height, width), band = block.shape, rows[top : top + len(block)]
-        band[:, :width], band[:, width:], top = block, 0.0, top + height
-        if isinstance(part, Root):
-            diagonal[:width] += part.diagonal
-    return Root(rows, diagonal)
-
-
-class Rows:
-    """A matrix, split into its rows of at most one entry and the others."""
+    shared = "single", "columns", "others"
+    __array_ufunc__ = None  # So that `array @ rows` comes here.
 
     #: Which rows are single, and each one's column and entry.
     single: Index = np.zeros(0, dtype=np.intp)
     columns: Index = single
     entries: Array = np.zeros(0)
-    others: Index | slice = slice(None)
+    others: Any = slice(None)
 
     def __init__(self, matrix: Array) -> None:
-        self.shape, self.dense = matrix.shape, matrix
-        if matrix.shape[1] < LEAST_WIDTH:
+        self.shape, self.dense = matrix.shape[-2:], matrix
+        if matrix.shape[-1] < LEAST_WIDTH or matrix.ndim > 2:
             return
         used = matrix != 0
         is_single = used.sum(axis=1, dtype=np.int32) <= 1
@@ -68,14 +39,13 @@ class Rows:
 
     @classmethod
     def of_singles(cls, entries: Array, columns: Index, width: int) -> "Rows":
-        rows = cls(np.zeros((0, width)))
-        rows.shape, rows.single, rows.others = (
-            (len(entries), width),
-            np.arange(len(entries)),
-            cls.single,
+        return cls(np.zeros((*entries.shape[:-1], 0, width))).replaced(
+            shape=(len(columns), width),
+            single=np.arange(len(columns)),
+            others=cls.single,
+            columns=columns,
+            entries=entries,
         )
-        rows.columns, rows.entries = columns, entries
-        return rows
 
     def __len__(self) -> int:
         return int(self.shape[0])
@@ -88,32 +58,38 @@ class Rows:
         product[self.others] = self.dense @ right
         return product
 
-    def total(self, weights: Array) -> Array:
-        """weights @ matrix, for a vector or a matrix of weights."""
+    def __rmatmul__(self, left: Array) -> Array:
         if not len(self.single):
-            return weights @ self.dense
-        total = weights[..., self.others] @ self.dense
-        if weights.ndim == 1:
-            return total + self._by_column(weights[self.single] * self.entries)
+            return left @ self.dense
+        product = left[:, self.others] @ self.dense
         if len(set(self.columns.tolist())) < len(self.columns):
-            return total + weights @ self.singles()
-        total[:, self.columns] += weights[:, self.single] * self.entries
-        return total
+            return product + left @ self.singles()
+        product[:, self.columns] += left[:, self.single] * self.entries
+        return product
 
-    def root(self, weights: Array | float) -> Root:
-        """Of matrixᵀ·diag(weights)·matrix."""
-        if isinstance(weights, float):
-            weights = np.full(len(self), weights)
-        rows = np.sqrt(weights[self.others])[:, None] * self.dense
+    def times(self, x: Array) -> Array:
+        """matrix·x."""
         if not len(self.single):
-            return Root(rows)
-        return Root(rows, self._by_column(weights[self.single] * self.entries**2))
+            return np.matvec(self.dense, x)
+        product = np.empty((*x.shape[:-1], len(self)))
+        product[..., self.single] = x.take(self.columns, -1) * self.entries
+        product[..., self.others] = np.matvec(self.dense, x)
+        return product
+
+    def total(self, weights: Array) -> Array:
+        """weights·matrix."""
+        if not len(self.single):
+            return np.vecmat(weights, self.dense)
+        total = np.vecmat(weights.take(self.others, -1), self.dense)
+        return total + self._by_column(weights.take(self.single, -1) * self.entries)
 
     def gram(self, weights: Array) -> Array:
-        if len(self.single):
-            return self.root(weights).gram()
-        rows = np.sqrt(weights)[:, None] * self.dense
-        return rows.T.dot(rows)
+        """matrixᵀ·diag(weights)·matrix."""
+        if not len(self.single):
+            return weighted_gram(self.dense, weights)
+        gram = weighted_gram(self.dense, weights.take(self.others, -1))
+        diagonal(gram)[:] += self._by_column(weights.take(self.single, -1) * self.entries**2)
+        return gram
 
     def singles(self) -> Any:
         """A SciPy sparse array, in which the other rows are empty."""
@@ -122,9 +98,7 @@ class Rows:
         return csr_array((self.entries, (self.single, self.columns)), self.shape)
 
     def _with(self, dense: Array, entries: Array) -> "Rows":
-        rows = object.__new__(Rows)
-        vars(rows).update(vars(self), dense=dense, entries=entries)
-        return rows
+        return self.replaced(dense=dense, entries=entries)
 
     def on_columns(self, kept: Array) -> "Rows":
         if kept.all():
@@ -148,12 +122,13 @@ class Rows:
     def array(self) -> Array:
         if not len(self.single):
             return self.dense
-        matrix = np.zeros(self.shape)
-        matrix[self.single, self.columns], matrix[self.others] = self.entries, self.dense
+        matrix = np.zeros((*self.entries.shape[:-1], *self.shape))
+        matrix[..., self.single, self.columns] = self.entries
+        matrix[..., self.others, :] = self.dense
         return matrix
 
     def _by_column(self, values: Array) -> Array:
-        return np.bincount(self.columns, values, self.shape[1])
+        return scattered(values, self.columns, self.shape[1])
 
 
 def row_lengths(rows: Array) -> Array:
@@ -163,11 +138,11 @@ def row_lengths(rows: Array) -> Array:
 
 def product(left: Array, right: Array) -> Array:
     """left @ right, for a matrix on the right. It is fast if either has mostly single rows."""
-    if min(right.shape) < LEAST_WIDTH or left.size < LEAST_WIDTH**2:
+    if min(right.shape) < LEAST_WIDTH or left.shape[-2] < LEAST_WIDTH:
         return left @ right
     flat = left.reshape(-1, len(right))
     rows = Rows(flat)
-    result = rows @ right if 2 * len(rows.single) > len(rows) else Rows(right).total(flat)
+    result = rows @ right if 2 * len(rows.single) > len(rows) else flat @ Rows(right)
     return result.reshape(*left.shape[:-1], -1)
 
 

@@ -25,6 +25,8 @@ QUADRATIC_FLOOR = 1e-14
 #: The user's own loss hides its terms. Its floor is what this share of θ is worth, or failing
 #: that, the second share of the loss itself.
 OWN_THETA_FLOOR, OWN_LOSS_FLOOR = 4e-15, 1e-11
+#: Two decisions are tied if their values differ by this share of themselves, or of their unit.
+SAME_VALUE = 1e-13
 #: A value within this many floors of the least possible one is a perfect fit.
 PERFECT_FIT = 1e6
 
@@ -65,6 +67,8 @@ LEAST_HESSIAN_ANGLE = 1e-8
 MULTIPLIER_SLACK = 1e-12
 #: The last move of the multipliers may use this share of their room. The rest covers its round-off.
 LAST_MOVE = 0.5
+#: The gradient's round-off may be this share of the room, in a move with plain products.
+MOST_NOISE = 1e-3
 #: A penalty or a bound cancels its entry's gradient alone if that takes this share of its room.
 HELD_SHARE = 1e-3
 #: A move of this share of the room changes the bound by as small a share, and is not made.

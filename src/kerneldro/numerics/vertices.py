@@ -9,11 +9,14 @@ from kerneldro.numerics.tolerances import EPS
 MOST_REPAIRS = 5
 #: What a small linear solve may leave, as a share of its result.
 ROUND_OFF = 64 * EPS
+#: Those that doubles hold exactly.
+POWERS_OF_TEN = np.array([float(10**count) for count in range(23)])
 
 
 def shortened(theta: Array) -> Array:
-    """4 for 3.9999999999999996, which the simplex method's round-off may give."""
-    short = np.array([float(f"{entry:.10g}") for entry in theta])
+    """4 for 3.9999999999999996, which a linear solve's round-off may give."""
+    places = (9 - np.floor(np.log10(np.abs(theta) + 1e-300))).clip(0, 22)
+    short = np.round(theta * (power := POWERS_OF_TEN[places.astype(int)])) / power
     return np.where(np.abs(short - theta) <= ROUND_OFF * np.abs(theta), short, theta)
 
 

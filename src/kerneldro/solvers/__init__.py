@@ -1,1 +1,1 @@
-"""One algorithm a file, and one certificate for all."""
+"""Solvers propose, and one certificate judges. `routes.py` says which solver takes what."""

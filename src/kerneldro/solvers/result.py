@@ -1,51 +1,81 @@
-"""Turn a certificate into a `Solution`, with one warning if double precision limits it."""
+"""Turn certificates into solutions, with one warning if double precision limits an answer."""
 
+import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from kerneldro.balls.base import NO_CHOICE
 from kerneldro.certificate import bounds
 from kerneldro.certificate.precision import hard_columns
+from kerneldro.checks import Array, Index
 from kerneldro.losses.convex import ConvexLoss
-from kerneldro.losses.piecewise_objective import PiecewiseObjective
-from kerneldro.numerics.tolerances import PERFECT_FIT
+from kerneldro.losses.piecewise import Biaffine
+from kerneldro.losses.quadratic_linear import QuadraticObjective
+from kerneldro.numerics.stacks import stack
+from kerneldro.numerics.tolerances import PERFECT_FIT, SAME_VALUE
 from kerneldro.solution import PrecisionWarning, Solution, SolverError
-from kerneldro.solvers.judging import Certificate
-from kerneldro.solvers.problem import Problem
+from kerneldro.solvers.certifying import Certificate, certify, same_loss
+from kerneldro.solvers.problem import Candidate, Problem
+from kerneldro.solvers.vertices import Vertices, flat_shares
 
 #: Solves the worst case of a fixed θ.
 Search = Callable[[Problem], Certificate]
 
 
-def checked_solution(
-    problem: Problem, found: Certificate, radius: float, name: str, allowance: float, search: Search
-) -> Solution:
-    if not found.is_tight(problem, allowance):
-        found = _rounded_with_care(problem, found, radius, allowance, search)
-    if isinstance(problem.objective, PiecewiseObjective):
-        found = _at_vertex(problem, found, radius, allowance, search)
-    fixed, region, lower = found.upper.fixed, problem.region, _least_value(problem, found)
+def solutions(
+    found: Sequence[Certificate], allowances: Sequence[float], search: Search
+) -> list[Solution]:
+    pairs = zip(found, allowances, strict=True)
+    found = [
+        each if each.is_tight(most) else _rounded_with_care(each, most, search)
+        for each, most in pairs
+    ]
+    with np.errstate(all="ignore"):
+        for places in same_loss([each.problem for each in found]):
+            first = found[places[0]].problem
+            if isinstance(first.loss, Biaffine) and first.given is None:
+                exact = _at_vertices(
+                    [found[place] for place in places], allowances[places[0]], search
+                )
+                for place, each in zip(places, exact, strict=True):
+                    found[place] = each
+    pairs = zip(found, allowances, strict=True)
+    return [_solution(each if most > 1 else _at_exact_saddle(each), most) for each, most in pairs]
+
+
+def _solution(found: Certificate, allowance: float) -> Solution:
+    problem, fixed, lower = found.problem, found.upper.fixed, _least_value(found)
+    region, radius = problem.region, problem.radius
     assert fixed is not None
-    found = replace(found, lower=found.lower._replace(value=lower))
-    caveat = region.caveat(radius) or _caveat(problem, found)
-    if caveat:
-        warnings.warn(caveat, PrecisionWarning, stacklevel=6)
-    if not found.is_tight(problem, allowance):
-        message = f"{_lost_in_rounding(problem, found)} Both bounds still hold."
-        warnings.warn(message, PrecisionWarning, stacklevel=6)
-    least_value = lower - allowance * problem.allowed_gap(lower)
-    support, weights = region.worst_distribution(fixed, found.lower.move, radius, least_value)
+    if lower != found.lower.value:
+        found = replace(found, lower=found.lower._replace(value=lower))
+    if caveat := region.caveat(radius) or _caveat(found):
+        _warn(caveat)
+    if not found.is_tight(allowance):
+        _warn(f"{_lost_in_rounding(found)} Both bounds still hold.")
+    support, weights = region.worst_distribution(
+        fixed,
+        found.lower.move,
+        radius,
+        lambda value: (
+            value >= lower - allowance * problem.tol * abs(lower)
+            or value >= lower - allowance * found.allowed_gap
+        ),
+    )
+    is_estimate = isinstance(problem.loss, ConvexLoss) and problem.given is None
     return Solution(
         theta=fixed.theta(NO_CHOICE),
         value=found.upper.value,
         lower_bound=lower,
         radius=radius,
-        solver=name,
-        lower_bound_proved=_is_proved(problem, found) and not (caveat or region.is_estimated),
+        solver=found.solver,
+        lower_bound_proved=found.lower.is_proved
+        and not (is_estimate or caveat or region.is_estimated),
         upper_bound_proved=not region.is_estimated,
         support=support,
         weights=weights,
@@ -53,14 +83,16 @@ def checked_solution(
     )
 
 
-def _is_proved(problem: Problem, found: Certificate) -> bool:
-    is_estimate = isinstance(problem.loss, ConvexLoss) and problem.given is None
-    return found.lower.is_proved and not is_estimate
+def _warn(message: str) -> None:
+    """At the first line outside this package."""
+    package = str(Path(__file__).parents[1])
+    inside = [frame.filename.startswith(package) for frame in inspect.stack(0)]
+    warnings.warn(message, PrecisionWarning, stacklevel=1 + [*inside, False].index(False))
 
 
-def _caveat(problem: Problem, found: Certificate) -> str | None:
+def _caveat(found: Certificate) -> str | None:
     """Which θ the lower bound leaves out. Raises SolverError if it may be false for the others."""
-    objective = problem.objective
+    objective = found.problem.objective
     if found.lower.is_proved:
         return None
     if objective.dropped is not None:
@@ -70,72 +102,137 @@ def _caveat(problem: Problem, found: Certificate) -> str | None:
     return None
 
 
-def _least_value(problem: Problem, found: Certificate) -> float:
+def _least_value(found: Certificate) -> float:
     """The certificate's, less any part of it that would be a claim about round-off."""
-    upper, infimum = found.upper.value, problem.objective.infimum
-    return min(found.lower.value, infimum if upper - infimum <= problem.floor else upper)
+    upper, objective = found.upper.value, found.problem.objective
+    height = upper - objective.infimum
+    is_round_off = height <= 1e-6 * objective.unit and height <= found.problem.floor(
+        found.candidate.x
+    )
+    return min(found.lower.value, objective.infimum if is_round_off else upper)
 
 
-def _at_vertex(
-    problem: Problem, found: Certificate, radius: float, allowance: float, search: Search
-) -> Certificate:
-    """An order of 3.999999999 is one too few once it is cut to a whole number."""
-    assert isinstance(problem.objective, PiecewiseObjective)
-    assert found.upper.fixed is not None
-    vertex = problem.objective.nearest_vertex(theta := found.upper.fixed.theta(NO_CHOICE))
-    if (vertex == theta).all():
+def _with_thetas(found: Sequence[Certificate], thetas: Array) -> list[Certificate]:
+    claims = [each.problem.claim(each.upper.dual) for each in found]
+    uppers = bounds.upper_bounds(found[0].problem.loss, thetas, claims)
+    return [
+        Certificate(each.problem, each.candidate, each.solver, upper, each.lower)
+        for each, upper in zip(found, uppers, strict=True)
+    ]
+
+
+def _at_vertices(found: list[Certificate], allowance: float, search: Search) -> list[Certificate]:
+    """Each with its θ on the nearest vertex, and at the lowest of any tie, if that is as good."""
+    objectives, loss = [each.problem.objective for each in found], found[0].problem.loss
+    assert isinstance(loss, Biaffine)
+    vertices = Vertices(
+        loss,
+        stack([each.problem.region.support for each in found]),
+        np.array([each.frame.entry_units for each in objectives]),
+        np.array([each.unit for each in objectives]),
+    )
+
+    def adopt(places: Index, thetas: Array) -> None:
+        for place, moved in zip(
+            places, _with_thetas([found[each] for each in places], thetas), strict=True
+        ):
+            if (moved := _with_own_dual(moved, allowance, search)).is_tight(allowance):
+                found[place] = moved
+
+    def thetas_of(places: Index) -> Array:
+        return np.array([found[place].upper.fixed.theta(NO_CHOICE) for place in places])  # type: ignore[union-attr]
+
+    thetas, is_loose = vertices.nearest(thetas_of(every := np.arange(len(found))))
+    adopt(every, thetas)
+    if not len(places := np.flatnonzero(is_loose.any(axis=1))):
         return found
-    moved = replace(found, upper=bounds.upper_bound(problem.task, radius, vertex, found.upper.dual))
-    moved = _with_own_dual(problem, moved, radius, allowance, search)
-    return moved if moved.is_tight(problem, allowance) else found
+    vertices, thetas = vertices.part(places), thetas_of(places)
+    falls = is_loose[places] * vertices.room_below(
+        thetas, np.array([_weighted(found[each]) for each in places])
+    )
 
+    def rise(chosen: Index, shares: Array) -> Array:
+        before = [found[place] for place in places[chosen]]
+        after = _with_thetas(before, thetas[chosen] - shares[:, None] * falls[chosen])
+        old, new = (np.array([each.upper.value for each in side]) for side in (before, after))
+        return np.where(
+            new - old <= SAME_VALUE * np.maximum(np.abs(old), vertices.loss_units[chosen]),
+            0.0,
+            new - old,
+        )
 
-def _with_own_dual(
-    problem: Problem, found: Certificate, radius: float, allowance: float, search: Search
-) -> Certificate:
-    """The dual was fitted to the losses before θ moved. One fitted to these may be lower."""
-    fixed = found.upper.fixed
-    if radius and fixed is not None and not found.is_tight(problem, allowance):
-        with suppress(SolverError):
-            refitted = search(Problem(fixed, problem.region, min(0.1 * problem.tol, 1e-9))).upper
-            return replace(found, upper=min(found.upper, refitted, key=lambda each: each.value))
+    falls *= flat_shares(rise, len(places))[:, None]
+    if len(tied := np.flatnonzero(falls.any(axis=1))):
+        adopt(places[tied], vertices.part(tied).nearest(thetas[tied] - falls[tied])[0])
     return found
 
 
-def _rounded_with_care(
-    problem: Problem, found: Certificate, radius: float, allowance: float, search: Search
-) -> Certificate:
+def _weighted(found: Certificate) -> Array:
+    """The points that the worst case uses, beyond the little that an interior point leaves on all."""
+    move, region = found.lower.move, found.problem.region
+    return region.centre > 0 if move.rows is not None else move.weights > 1e-5 * region.reach()
+
+
+def _at_exact_saddle(found: Certificate) -> Certificate:
+    """Figure 2's loss has an exact zero wherever the ball holds weights with a mean of 0."""
+    problem, move = found.problem, found.lower.move
+    objective = problem.objective
+    if not (
+        isinstance(objective, QuadraticObjective) and problem.radius and found.candidate.x.any()
+    ):
+        return found
+    if abs(found.lower.value) > problem.tol * problem.scale(0.0) or move.shifts is not None:
+        return found
+    saddle = objective.exact_saddle(move.weights)
+    if saddle is None or not problem.region.contains(saddle[1], problem.radius):
+        return found
+    (exact,) = certify([problem], [Candidate(*saddle)], found.solver)
+    return exact if exact.is_tight() else found
+
+
+def _with_own_dual(found: Certificate, allowance: float, search: Search) -> Certificate:
+    """The dual was fitted to the losses before θ moved. One fitted to these may be lower."""
+    problem, fixed = found.problem, found.upper.fixed
+    if problem.radius and fixed is not None and not found.is_tight(allowance):
+        with suppress(SolverError):
+            worst = search(
+                Problem(fixed, problem.region, problem.radius, min(0.1 * problem.tol, 1e-9))
+            )
+            return replace(found, upper=min(found.upper, worst.upper, key=lambda each: each.value))
+    return found
+
+
+def _rounded_with_care(found: Certificate, allowance: float, search: Search) -> Certificate:
     """The solver met the tolerance, and rounding θ to double precision lost it."""
-    objective, region, loss = problem.objective, problem.region, problem.loss
+    problem = found.problem
+    objective, region, floor = problem.objective, problem.region, problem.floor(found.candidate.x)
     theta = objective.best_rounded(found.candidate.x)
     if (feasible := objective.frame.feasible) is not None:
         theta = theta.clip(feasible.low, feasible.high)  # Bounds hold to the last bit.
-    uppers = [bounds.upper_bound(problem.task, radius, theta, found.upper.dual), found.upper]
-    found = replace(found, upper=min(uppers, key=lambda each: each.value))
-    found = _with_own_dual(problem, found, radius, allowance, search)
+    found = min(*_with_thetas([found], theta[None]), found, key=lambda each: each.upper.value)
+    found = _with_own_dual(found, allowance, search)
     fixed = found.upper.fixed
     assert fixed is not None
-    if found.is_tight(problem, allowance):
+    if found.is_tight(allowance):
         return found
-    by_row = 4 * loss.round_off(fixed.theta(NO_CHOICE), region.support[region.centre > 0])
+    by_row = 4 * problem.loss.round_off(fixed.theta(NO_CHOICE), region.support[region.centre > 0])
     round_off = float(np.quantile(by_row, 0.75, method="lower"))
     height = found.upper.value - objective.infimum
-    if height <= min(4 * round_off, PERFECT_FIT * problem.floor):
+    if height <= min(4 * round_off, PERFECT_FIT * floor):
         # A perfect fit, to the last bits of the data.
         return replace(found, lower=found.lower._replace(value=objective.infimum))
-    if height <= min(by_row.max(), PERFECT_FIT * problem.floor):
+    if height <= min(by_row.max(), PERFECT_FIT * floor):
         round_off = float(by_row.max())  # Or to those of a huge row.
-    allowed = allowance * problem.allowed_gap(found.lower.value) + round_off
-    if not (found.gap <= allowed or height <= 4 * round_off):
-        advice = tol_advice(found.gap / problem.scale_at(found.lower.value))
-        raise SolverError(_lost_in_rounding(problem, found) + advice)
+    if not (found.gap <= allowance * found.allowed_gap + round_off or height <= 4 * round_off):
+        advice = tol_advice(found.gap / max(found.scale, floor / problem.tol))
+        raise SolverError(_lost_in_rounding(found) + advice)
     return found
 
 
-def _lost_in_rounding(problem: Problem, found: Certificate) -> str:
+def _lost_in_rounding(found: Certificate) -> str:
     return (
         f"rounding theta to double precision widens the gap to {found.gap:.1e} of a value of "
-        f"{found.upper.value:.1e}, past tol={problem.tol:g}.{hard_columns(problem.region.support)}"
+        f"{found.upper.value:.1e}, past tol={found.problem.tol:g}.{hard_columns(found.problem.region.support)}"
     )
 
 

@@ -1,20 +1,15 @@
 """What is known of a problem when its time is up."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import numpy as np
-
-from kerneldro.balls.base import Region
-from kerneldro.certificate import bounds
 from kerneldro.checks import Array
-from kerneldro.losses.base import Differentiable, Loss
-from kerneldro.losses.convex import ConvexLoss
+from kerneldro.losses.objective import Differentiable
 from kerneldro.progress import OutOfTimeError, timing
 from kerneldro.solution import TimeLimitError
-from kerneldro.solvers.judging import judged
+from kerneldro.solvers.certifying import certify
 from kerneldro.solvers.problem import Candidate, Problem
 
 
@@ -22,16 +17,12 @@ from kerneldro.solvers.problem import Candidate, Problem
 class SoFar:
     """A solve fills this in as it goes."""
 
-    loss: Loss
-    #: The given θ, if only its worst case is asked for.
-    theta: Array | None
     radius: float = 0.0
-    region: Region | None = None
-    problem: Problem | None = None
-    #: From a smaller ball.
+    #: Those that are being solved, unless that is by cuts or on a whole box.
+    problems: Sequence[Problem] = ()
     least: float = -math.inf
     #: With cuts, the only θ that is known to be feasible, and its value.
-    best: tuple[float, Array | None] | None = None
+    best: tuple[float, Array | None] = math.inf, None
     #: Maps the loss's θ to the user's.
     back: Callable[[Array], Array] = lambda theta: theta
 
@@ -39,42 +30,36 @@ class SoFar:
         self.least, self.best = max(self.least, lower), best or (math.inf, None)
 
     def error(self, stop: OutOfTimeError) -> TimeLimitError:
-        with timing(shown=False), np.errstate(all="ignore"):
-            lower, (value, theta) = self._lower(), self._upper(stop)
+        with timing(shown=False):
+            self._certify_incumbent(stop)
+        (value, theta), lower = self.best, min(self.least, self.best[0])
         error = TimeLimitError(
             f"time_limit={stop.limit:g} seconds ran out at radius {self.radius:g}. So far, the "
-            f"optimal value is between {min(lower, value):.8g} and {value:.8g}."
+            f"optimal value is between {lower:.8g} and {value:.8g}."
         )
-        error.lower_bound, error.value = min(lower, value), value
+        error.lower_bound, error.value = lower, value
         error.theta = None if theta is None else self.back(theta)
         return error
 
-    def _lower(self) -> float:
-        problem, least = self.problem, max(self.least, self.loss.infimum)
-        if problem is None or not isinstance(problem.objective, Differentiable):
-            return least
-        # The data's own distribution is in every ball.
-        at_erm = Candidate(problem.erm.x, None, None, multipliers=problem.erm.multipliers)
-        found = judged(problem, at_erm, self.radius, may_search=False).lower
-        return max(least, found.value) if found.is_proved else least
-
-    def _upper(self, stop: OutOfTimeError) -> tuple[float, Array | None]:
-        if self.best is not None:
-            return self.best
-        # On a sample of a box, the largest loss is no bound.
-        if self.region is None or self.region.sampled_box is not None:
-            return math.inf, None
-        thetas = [self.theta]
+    def _certify_incumbent(self, stop: OutOfTimeError) -> None:
+        """The last iterate that a solver reported, or else the point that it would start from."""
+        if not self.problems:
+            return
+        problem = self.problems[-1]
+        candidate = Candidate(problem.objective.frame.polyhedron.inside)
+        if stop.incumbent is not None:
+            last = stop.incumbent()
+            if last[1] and any(
+                last[0].region is each.region and last[0].given is each.given
+                for each in self.problems
+            ):
+                problem, candidate = last
+        self.radius = problem.radius
         # Constraints in CVXPY are checked only on a solver's last answer.
-        if self.theta is None and not isinstance(self.loss, ConvexLoss):
-            thetas = [stop.theta() if stop.theta else None]
-            thetas += [self.problem.objective.theta(self.problem.start)] if self.problem else []
-        task = bounds.Task.of(self.loss, self.region)
-        uppers = [bounds.upper_bound(task, self.radius, t, None) for t in thetas if t is not None]
-        best = min(uppers, key=lambda each: each.value, default=None)
-        if best is None or best.fixed is None:
-            return math.inf, None
-        return best.value, best.fixed.theta(np.zeros(0))
+        if isinstance(problem.objective, Differentiable):
+            (found,) = certify([problem], [candidate], "", may_search=False)
+            fixed = found.upper.fixed
+            self.note(found.lower.value, fixed and (found.upper.value, fixed.theta(candidate.x)))
 
 
 @contextmanager

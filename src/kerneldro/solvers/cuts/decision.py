@@ -14,7 +14,8 @@ from kerneldro.balls.whole_space import Moving
 from kerneldro.certificate.precision import hard_columns
 from kerneldro.checks import Array, RowError
 from kerneldro.limits import ImpossibleLimitError, RiskLimit, RiskMeasure
-from kerneldro.losses.base import FixedTheta, Loss
+from kerneldro.losses.base import Loss
+from kerneldro.losses.objective import FixedTheta
 from kerneldro.losses.piecewise import PiecewiseLinear
 from kerneldro.losses.second_stage import NoSecondStageError, first_failure, named_row
 from kerneldro.numerics.cvxpy_bridge import SEARCH_GAPS, quiet_sums
@@ -27,14 +28,14 @@ from kerneldro.solvers.cuts.master import ConicMaster, Master, Proposal
 from kerneldro.solvers.cuts.model import Model
 from kerneldro.solvers.cuts.risks import INNER_TOL, Risk
 from kerneldro.solvers.cuts.rounds import Bounds, Judged, Rounds
-from kerneldro.solvers.dispatch import solve_rising
 from kerneldro.solvers.problem import Problem
 from kerneldro.solvers.result import tol_advice
-from kerneldro.solvers.search import log
+from kerneldro.solvers.solving import log, solve_all
 from kerneldro.solvers.timeout import SoFar
 
 
 def solve_by_cuts(
+    loss: Loss,
     so_far: SoFar,
     region: Region,
     limits: list[RiskLimit],
@@ -43,8 +44,8 @@ def solve_by_cuts(
     tol: float | None,
 ) -> Iterator[Solution]:
     so_far.note(-math.inf, None)
-    risks = [RiskMeasure(so_far.loss), *(each.measure(region.support.shape[1]) for each in limits)]
-    owners = [so_far.loss, *(each.g.without_default_constraints() for each in limits)]
+    risks = [RiskMeasure(loss), *(each.measure(region.support.shape[1]) for each in limits)]
+    owners = [loss, *(each.g.without_default_constraints() for each in limits)]
     return CutProblem(risks, owners, region, backend).solutions(radii, tol, so_far)
 
 
@@ -245,7 +246,7 @@ class CutProblem:
                 if isinstance(first.region, Moving)
                 else FixedTheta(first.loss, best.theta, best.losses[None, None])
             )
-            worst = next(solve_rising(Problem(fixed, first.region, INNER_TOL), [radius], "auto"))
+            (worst,) = solve_all([Problem(fixed, first.region, radius, INNER_TOL)])
             reached = [risk.worst(best.theta, radius).value for risk in limits]
             yield replace(
                 worst,

@@ -9,10 +9,11 @@ from kerneldro.balls.base import ConicRegion
 from kerneldro.balls.box_transport import BoxTransport
 from kerneldro.balls.whole_space import WholeSpace
 from kerneldro.checks import Array, Index
-from kerneldro.losses import expressions
-from kerneldro.losses.base import Loss, Objective
+from kerneldro.losses.base import Loss
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.cvxpy_constraints import CvxpyConstraints
+from kerneldro.losses.objective import Differentiable
+from kerneldro.losses.piecewise import Biaffine
 from kerneldro.numerics.big_m import without_big_m
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
 from kerneldro.numerics.feasible import Limits
@@ -108,7 +109,7 @@ class Model:
         (level, threshold), places = self._track(2)
         losses, of_losses = weighed, of_weighed = self._track(count)
         if tangents_at is None:
-            stated, own = expressions.stated(risk.loss, theta, risk.points)
+            stated, own = _stated(risk.loss, theta, risk.points)
             self.constraints.extend(own)
         else:
             values, gradients = risk.rows_at(tangents_at)
@@ -136,22 +137,25 @@ class Model:
             if loss is not risk.loss:
                 theta = cp.hstack([theta, cp.reshape(threshold, 1, order="C")])
             loss = region.separable(loss)
-        dual = region.conic(_InTheta(loss, risk.points, theta.size), theta, weighed, radius, 1.0)
+        dual = region.conic(_in_theta(loss, risk.points, theta.size), theta, weighed, radius, 1.0)
         self.constraints += dual.constraints
         return dual.value
 
 
-class _InTheta(Objective):
-    """As much of an objective as a ball's dual asks for, with θ itself as the coordinates."""
+def _in_theta(loss: Loss, points: Array, size: int) -> Differentiable:
+    """With θ itself as the coordinates."""
+    if isinstance(loss, Biaffine):
+        loss.coefficients(points.shape[1])
+    return Differentiable(loss, points, Frame(np.zeros(size), np.eye(size)))
 
-    def __init__(self, loss: Loss, points: Array, size: int) -> None:
-        self.loss, self.points, self.frame = loss, points, Frame(np.zeros(size), np.eye(size))
 
-    def values(self, x: Array) -> Array:
-        return self.loss.values(x, self.points)
-
-    def gap_floor(self, x: Array) -> float:
-        return 0.0
-
-    def conic_pieces(self, x: Any) -> list[list[Any]]:
-        return expressions.pieces(self.loss, x, self.points)
+def _stated(loss: Loss, theta: Any, points: Array) -> tuple[Any, list[Any]]:
+    """The rows' losses, and the constraints on their own variables."""
+    if isinstance(loss, ConvexLoss):
+        return loss.stated(theta, points)
+    if not (objective := _in_theta(loss, points, theta.size)).has_cvxpy_form:
+        raise ValueError(
+            f"risk limits and CVXPY constraints need a loss with a CVXPY form, and "
+            f"{type(loss).__name__} has none; write it as a ConvexLoss"
+        )
+    return objective.conic(theta)

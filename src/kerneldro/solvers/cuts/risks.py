@@ -14,15 +14,16 @@ from kerneldro.balls.mixtures import Mixtures
 from kerneldro.balls.whole_space import Moving, WholeSpace
 from kerneldro.checks import Array
 from kerneldro.limits import RiskMeasure
-from kerneldro.losses.base import FixedTheta, Loss
+from kerneldro.losses.base import Loss
 from kerneldro.losses.convex import ConvexLoss
+from kerneldro.losses.objective import FixedTheta, Objective
 from kerneldro.losses.piecewise import Biaffine
 from kerneldro.losses.second_stage import SecondStage, Tangents
 from kerneldro.numerics.tolerances import TOL
 from kerneldro.progress import quietly
-from kerneldro.solvers.judging import Certificate
+from kerneldro.solvers.certifying import Certificate
 from kerneldro.solvers.problem import Problem
-from kerneldro.solvers.search import any_certificate
+from kerneldro.solvers.solving import certificate
 
 #: A worst case is found this much more closely than the default gap, which it is part of.
 INNER_TOL = TOL / 10
@@ -35,6 +36,11 @@ class Worst(NamedTuple):
     #: On a finite support, weights in the ball that come near it.
     weights: Array | None
     rows: Tangents
+
+
+def _certificate(objective: Objective, region: Region, radius: float) -> Certificate:
+    with quietly():
+        return certificate(Problem(objective, region, radius, INNER_TOL))
 
 
 class Risk:
@@ -98,21 +104,17 @@ class Risk:
         found = self._reweighted(own, self.measure.integrand(rows.losses, threshold or 0.0), radius)
         return Worst(found.upper.value, found.lower.move.weights, rows)
 
-    def _certificate(self, problem: Problem, radius: float) -> Certificate:
-        with quietly():
-            return any_certificate(radius, problem)
-
     def _reweighted(self, theta: Array, losses: Array, radius: float) -> Certificate:
         fixed = FixedTheta(self.loss, theta, losses[None, None])
-        return self._certificate(Problem(fixed, self.region, INNER_TOL), radius)
+        return _certificate(fixed, self.region, radius)
 
     def _moved(self, theta: Array, losses: Array, radius: float) -> float:
         loss, region = self.moved_loss, self.region
         if isinstance(loss, Biaffine) and loss is not self.loss:
             region = copy.deepcopy(region)
             in_tau = region.bind(loss.in_last_entry(theta, self.points), radius)
-            return self._certificate(Problem(in_tau, region, INNER_TOL, radius), radius).upper.value
-        value = self._certificate(Problem(region.fix(loss, theta), region, INNER_TOL), radius)
+            return _certificate(in_tau, region, radius).upper.value
+        value = _certificate(region.fix(loss, theta), region, radius)
         if self.tail == 1:
             return value.upper.value
         gain = value.upper.value - region.centre @ losses

@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from kerneldro.checks import Array, Index
-from kerneldro.losses.base import Differentiable
-from kerneldro.numerics.rows import Root, joined
+from kerneldro.losses.pieces import Pieces
+from kerneldro.numerics.stacks import weighted_gram
 
 #: At first the rounded kinks hold this many rows for each entry of θ, or are this share of d wide.
 FIRST_ROWS, FIRST_SHARE = 1.5, 0.1
@@ -19,17 +19,19 @@ SHRINKS = 1e-4, 0.03
 MOST_CROSSINGS = 60
 
 
-class Envelope(Differentiable):
-    def __init__(self, base: Differentiable, shares: Array, width: float, turns: Array) -> None:
+class Envelope(Pieces):
+    def __init__(self, base: Pieces, shares: Array, width: float, turns: Array) -> None:
         self.base, self.shares, self.width = base, shares, width
-        self.loss, self.frame, self.unit = base.loss, base.frame, base.unit
         #: The gradient of d, which is constant.
         self._turns = turns
         self._last: tuple[Array, tuple[Array, Array, Array]] | None = None
 
     @classmethod
-    def around(cls, base: Differentiable, x: Array, shares: Array | None) -> Self:
-        leads, jacobian = np.diff(base.pieces(x)[:, 0], axis=0)[0], base.jacobian(x)[:, 0]
+    def around(cls, base: Pieces, x: Array, shares: Array | None) -> Self:
+        leads, jacobian = (
+            np.diff(base.values(x)[:, 0], axis=0)[0],
+            base.layout.dense(base.jacobian(x))[:, 0],
+        )
         sizes = np.sort(np.abs(leads))
         width = max(
             sizes[min(int(FIRST_ROWS * len(x)) + 3, len(sizes) - 1)], FIRST_SHARE * sizes.mean()
@@ -40,7 +42,7 @@ class Envelope(Differentiable):
 
     def sharpened(self, x: Array, rows: Index) -> Self:
         """With the shares found at x. Any row but these has no weight, and needs no rounding."""
-        shares = 1.0 * self.base.pieces(x)[:, 0].argmax(axis=0)
+        shares = 1.0 * self.base.values(x)[:, 0].argmax(axis=0)
         shares[rows] = self.shares_at(x)[rows]
         shrink = float(np.clip(3 * np.abs(shares - self.shares)[rows].max(), *SHRINKS))
         return type(self)(self.base, shares, shrink * self.width, self._turns)
@@ -71,7 +73,7 @@ class Envelope(Differentiable):
     def _at(self, x: Array) -> tuple[Array, Array, Array]:
         """The shares before they are clipped, the losses, and the shares."""
         if self._last is None or self._last[0] is not x:
-            first, second = self.base.pieces(x)[:, 0]
+            first, second = self.base.values(x)[:, 0]
             leads = second - first
             wanted = self.shares + leads / self.width
             shares = np.minimum(np.maximum(wanted, 0), 1)
@@ -79,23 +81,20 @@ class Envelope(Differentiable):
             self._last = x, (wanted, values, shares)
         return self._last[1]
 
-    def gap_floor(self, x: Array) -> float:
-        return self.base.gap_floor(x)
-
     def values(self, x: Array) -> Array:
-        return self._at(x)[1]
-
-    def pieces(self, x: Array) -> Array:
-        return self.values(x)[None, None]
+        return self._at(x)[1][None, None]
 
     def jacobian(self, x: Array) -> Array:
-        return self.base.jacobian(x)[:1] + self.shares_at(x)[:, None] * self._turns
+        return (
+            self.base.layout.dense(self.base.jacobian(x))[:1]
+            + self.shares_at(x)[:, None] * self._turns
+        )
 
-    def hessian_root(self, x: Array, weights: Array) -> Root:
+    def hessian(self, x: Array, weights: Array) -> Array:
         shares = self.shares_at(x)
         bent = np.flatnonzero((shares > 0) & (shares < 1))
-        rows = np.sqrt(weights[bent] / self.width)[:, None] * self._turns[bent]
-        return joined(len(x), rows, self.base.hessian_root(x, weights))
+        kinks = weighted_gram(self._turns[bent], weights[bent] / self.width)
+        return kinks + self.base.hessian(x, weights)
 
     def restricted(self, rows: Index) -> Self:
         part = self.base.restricted(rows)

@@ -8,7 +8,7 @@ import scipy
 
 from kerneldro.balls.mmd_region import MMDRegion
 from kerneldro.checks import Array, Index
-from kerneldro.losses.base import Differentiable
+from kerneldro.losses.pieces import Pieces, Ridge
 from kerneldro.solvers.mmd.envelope import Envelope
 
 #: A point enters only if this share of its kernel is new to the face.
@@ -65,36 +65,38 @@ class Face:
     def weights(self, point: Array) -> Array:
         return self.base + scipy.linalg.blas.dtrsv(self.factor, point, lower=1, trans=1)
 
-    def worst(self, objective: Differentiable, x: Array, reach: float) -> Worst:
-        values = objective.values(x)
+    def worst(self, pieces: Pieces, ridge: Ridge, x: Array, reach: float) -> Worst:
+        values = pieces.values(x)[0, 0]
         losses = self.solve(values)
         slope = losses - (losses @ self.ones) * self.ones
         steepness = math.sqrt(slope.dot(slope))
         point = self.nearest + reach / steepness * slope
-        value = point @ losses + self.base @ values
+        value = point @ losses + self.base @ values + ridge.value(x)
         return Worst(x, value, self.weights(point), steepness / reach, slope / steepness)
 
-    def descend(self, objective: Differentiable, worst: Worst, reach: float) -> tuple[Worst, float]:
+    def descend(
+        self, pieces: Pieces, ridge: Ridge, worst: Worst, reach: float
+    ) -> tuple[Worst, float]:
         """One Newton step on the face's worst case, and the fall that it promised."""
-        jacobian = objective.jacobian(worst.x)[0, 0]
+        jacobian = pieces.jacobian(worst.x)[0, 0]
         moved = scipy.linalg.blas.dtrsm(1.0, self.factor, jacobian, lower=1)
         axes = np.array([self.ones, worst.direction])
         moved -= axes.T @ (axes @ moved)
-        root = objective.hessian_root(worst.x, np.maximum(worst.weights, 0))
-        gradient = worst.weights @ jacobian
+        hessian = pieces.hessian(worst.x, np.maximum(worst.weights, 0)) + ridge.hessian
+        gradient = worst.weights @ jacobian + ridge.gradient(worst.x)
         *_, step, failed = scipy.linalg.lapack.dposv(
-            root.gram() + moved.T @ moved / worst.multiplier, -gradient
+            hessian + moved.T @ moved / worst.multiplier, -gradient
         )
         if failed:
             raise np.linalg.LinAlgError("the face does not hold theta")
         fall = float(-gradient @ step)
         first = (
-            objective.best_length(worst.x, step, worst.weights, fall)
-            if isinstance(objective, Envelope)
+            pieces.best_length(worst.x, step, worst.weights, fall)
+            if isinstance(pieces, Envelope)
             else 1.0
         )
         for length in first * LENGTHS:
-            tried = self.worst(objective, worst.x + length * step, reach)
+            tried = self.worst(pieces, ridge, worst.x + length * step, reach)
             if tried.value <= worst.value - 0.1 * length * fall + 1e-12 * abs(worst.value):
                 return tried, fall
         return worst, fall

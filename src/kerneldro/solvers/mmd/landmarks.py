@@ -1,37 +1,26 @@
 """Solve around the centre's projection on landmarks, and offer the answer for the true ball."""
 
-import copy
-from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
 
 from kerneldro.balls.mmd_region import Expansion
 from kerneldro.balls.mmd_sketch import SketchedRegion
-from kerneldro.losses.base import Differentiable
-from kerneldro.solvers.mmd.pivoting import Pivoting
-from kerneldro.solvers.mmd.working_set import WorkingSet
-from kerneldro.solvers.problem import Candidate, Problem, Solver
+from kerneldro.solvers.mmd import pivoting, working_set
+from kerneldro.solvers.problem import Candidate, Problem
 
 
-class Landmarks(Solver):
-    name = "landmarks"
-    objective: Differentiable
-    region: SketchedRegion
-
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self.nearby = copy.copy(problem)
-        self.nearby.region, self.nearby.tol = self.region.around_projection(), problem.tol / 10
-        solvers = Pivoting(self.nearby), WorkingSet(self.nearby)
-        self.solvers = [solver for solver in solvers if solver.suits()]
-
-    def candidates(self, radius: float) -> Iterator[Candidate]:
-        for solver in self.solvers:
-            with suppress(np.linalg.LinAlgError):
-                for found in solver.candidates(radius):
-                    alpha = (
-                        found.dual.coefficients
-                        + found.dual.centre_multiple * self.nearby.region.centre
-                    )
-                    yield Candidate(found.x, found.primal, Expansion(alpha))
+def propose(problem: Problem) -> Candidate | None:
+    region, found = problem.region, None
+    assert isinstance(region, SketchedRegion)
+    if "nearby" not in problem.memory:
+        problem.memory["nearby"] = Problem(
+            problem.objective, region.around_projection(), 0.0, problem.tol / 10
+        )
+    nearby = problem.memory["nearby"].at(problem.radius)
+    with suppress(np.linalg.LinAlgError):
+        found = pivoting.propose(nearby, region.centre) if pivoting.suits(nearby) else None
+    if (found := found or working_set.propose(nearby, region.centre)) is None:
+        return None
+    alpha = found.dual.coefficients + found.dual.centre_multiple * nearby.region.centre
+    return Candidate(found.x, found.primal, Expansion(alpha))

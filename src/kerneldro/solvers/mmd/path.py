@@ -4,16 +4,15 @@
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from kerneldro.balls.mmd_region import Expansion, MMDRegion
 from kerneldro.checks import Array, Index
-from kerneldro.losses.base import ShiftedQuadratic
+from kerneldro.losses.quadratic_linear import QuadraticObjective
 from kerneldro.solvers.mmd.faces import LEAST_REUSE, Face, face_of, heaviest
 from kerneldro.solvers.mmd.shortest_mean import MeansOnFace
-from kerneldro.solvers.problem import Candidate, Problem, Solver
+from kerneldro.solvers.problem import Candidate, Problem
 
 MOST_PIVOTS = 40
 PROBED_ROWS = 400
@@ -21,46 +20,50 @@ PROBED_ROWS = 400
 LEAST_PIVOT = (1e-5, 0.15)
 
 
-class PathSolver(Solver):
-    name = "path"
-    objective: ShiftedQuadratic
-    region: MMDRegion
+def propose(problem: Problem) -> Candidate | None:
+    if "path" not in problem.memory:
+        problem.memory["path"] = Path(problem.objective, problem.region)  # type: ignore[arg-type]
+    return problem.memory["path"].at(problem.radius)
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self.points = self.objective.scaled_points
+
+class Path:
+    def __init__(self, objective: QuadraticObjective, region: MMDRegion) -> None:
+        self.objective, self.region, self.points = objective, region, objective.scaled_points
         self.means: MeansOnFace | None = None
-        self.weights = self.region.centre
+        self.weights = region.centre
+        #: A solution that does not use up its radius, and so serves every larger one.
+        self.final: Candidate | None = None
 
-    def suits(self) -> bool:
-        return self.region.is_dense
-
-    def candidates(self, radius: float) -> Iterator[Candidate]:
+    def at(self, radius: float) -> Candidate | None:
         # Any zero-mean weights in the ball settle the matter, and a tilt often finds some. That
         # is worth trying only where pivots are dear, and the last face could reach a zero mean.
         last = self.means
-        if len(self.points) > LEAST_REUSE and (last is None or last.shortest(radius).mean is None):
-            yield from self._zero_mean(self.weights, radius)
-        yield from self._pivot(radius)
+        if (
+            self.final is None
+            and len(self.points) > LEAST_REUSE
+            and (last is None or last.shortest(radius).mean is None)
+        ):
+            self.final = self._zero_mean(self.weights, radius)
+        found = self.final or self._pivot(radius)
+        self.final = found if found and found.dual is None else None
+        return found
 
-    def _zero_mean(self, weights: Array, radius: float) -> Iterator[Candidate]:
+    def _zero_mean(self, weights: Array, radius: float) -> Candidate | None:
         saddle = self.objective.exact_saddle(weights)
-        if saddle is not None and self.region.contains(saddle[1], radius):
-            yield Candidate(*saddle, None, final=True)
+        return Candidate(*saddle) if saddle and self.region.contains(saddle[1], radius) else None
 
-    def _pivot(self, radius: float) -> Iterator[Candidate]:
+    def _pivot(self, radius: float) -> Candidate | None:
         region, centre = self.region, self.region.centre
         means, self.means = self.means or self._first_face(), None
         for _ in range(MOST_PIVOTS):
             if means is None:
-                return
+                break
             face, optimum = means.face, means.shortest(radius)
             weights = np.zeros(len(centre))
             weights[face.rows] = optimum.weights
             feasible = optimum.in_ball and optimum.weights.min() >= 0
             if feasible and optimum.mean is None:
-                yield from self._zero_mean(weights, radius)
-                return
+                return self._zero_mean(weights, radius)
             deviation = weights - centre
             # With no mean to shorten, or no ball in reach, the distance to the centre decides.
             pull, slope = (
@@ -74,11 +77,11 @@ class PathSolver(Solver):
                 self.means, self.weights = means, weights
                 alpha = self.objective.unit * optimum.multiplier * deviation
                 dual = Expansion(alpha) if optimum.multiplier else None
-                yield Candidate(-optimum.mean, weights, dual, final=dual is None)
-                return
+                return Candidate(-optimum.mean, weights, dual)
             means = self._next_face(
                 face, optimum.weights, entering[reduced_costs[entering].argsort()]
             )
+        return None
 
     def _face(self, rows: Index, head: Array | None = None) -> MeansOnFace | None:
         try:

@@ -6,21 +6,24 @@ on which no weight is negative and no other point's loss is above the majorant.
 """
 
 import math
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from kerneldro.balls.base import Move
 from kerneldro.balls.mmd_region import MOST_DENSE_POINTS, Expansion, MMDRegion
 from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.checks import Array, Index
-from kerneldro.losses.base import Differentiable, ShiftedQuadratic
+from kerneldro.losses.objective import Differentiable
+from kerneldro.losses.quadratic_linear import QuadraticObjective
 from kerneldro.progress import report
 from kerneldro.solvers.mmd.envelope import Envelope
 from kerneldro.solvers.mmd.faces import Face, Worst, face_of, first_face, grown_face, heaviest
-from kerneldro.solvers.problem import Candidate, Problem, Solver
+from kerneldro.solvers.problem import Candidate, Problem
+from kerneldro.solvers.weighted import minimise
 
 #: With fewer points, the interior-point method is as fast.
-LEAST_POINTS = 100
+LEAST_POINTS = 200
 #: Newton's steps find the rows at a kink one by one, and there is one for each entry of θ.
 ROWS_PER_KINK = 8
 MOST_PIVOTS = 100
@@ -29,86 +32,96 @@ MOST_NEWTON_STEPS = 20
 PATIENCE = 2
 
 
-class Pivoting(Solver):
-    name = "pivoting"
+def suits(problem: Any) -> bool:
+    objective, count = problem.objective, len(problem.region.centre)
+    if count < LEAST_POINTS or not problem.region.is_exact or objective.is_constrained:
+        return False
+    if isinstance(objective, QuadraticObjective):
+        return False  # Its solution is often the kink where all losses are equal.
+    shape = objective.form.restricted(np.arange(2)).values(np.zeros(objective.size)).shape[:2]
+    return bool(shape == (1, 1) or (shape == (2, 1) and ROWS_PER_KINK * objective.size <= count))
+
+
+def propose(problem: Problem, weights: Array | None = None) -> Candidate | None:
+    """It starts from the fit for these weights, or for the centre."""
+    if "pivoting" not in problem.memory:
+        move = Move(problem.region.support, problem.region.centre if weights is None else weights)
+        problem.memory["pivoting"] = Pivoting(problem, minimise(problem, move, 1e-2).x)
+    return problem.memory["pivoting"].at(problem.radius)
+
+
+class Pivoting:
     objective: Differentiable
     region: MMDRegion
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self.x, self.has_failed = problem.start, False
+    def __init__(self, problem: Any, x: Array) -> None:
+        self.objective, self.region, self.tol = problem.objective, problem.region, problem.tol
+        self.x, self.has_failed = x, False
         self.face: Face | None = None
         self._held: Array | None = None
-        #: The objective, with any kinks rounded.
-        self.smooth: Differentiable = self.objective
+        #: The pieces, with any kinks rounded.
+        self.smooth: Any = self.objective.form
+        self._least_scale = problem.scale(problem.least_value, self.objective.values(x))
 
-    def suits(self) -> bool:
-        objective, region = self.objective, self.region
-        if len(region.centre) < LEAST_POINTS or not region.is_exact or objective.is_constrained:
-            return False
-        if isinstance(objective, ShiftedQuadratic):
-            return False  # Its solution is often the kink where all losses are equal.
-        pieces = objective.restricted(np.arange(2)).pieces(self.x)
-        has_few_kinks = pieces.shape[:2] == (2, 1) and ROWS_PER_KINK * objective.size <= len(
-            region.centre
-        )
-        return not objective.size or pieces.shape[:2] == (1, 1) or has_few_kinks
+    def _scale(self, value: float) -> float:
+        return float(max(abs(value), self._least_scale))
 
-    def candidates(self, radius: float) -> Iterator[Candidate]:
+    def _losses(self, x: Array) -> Array:
+        return self.smooth.values(x)[0, 0] + self.objective.ridge.value(x)
+
+    def at(self, radius: float) -> Candidate | None:
         # Once the ball holds the minimax weights, every larger one does, and faces have no use.
         if self.has_failed or self.region.is_below_resolution(radius / 10):
-            return
+            return None
         self.has_failed, self._held = True, None
         self._fewest_faults, self._patience = math.inf, PATIENCE
-        if self.objective.size and len(self.objective.pieces(self.x)) == 2:
-            self.smooth = Envelope.around(
-                self.objective, self.x, getattr(self.smooth, "shares", None)
-            )
+        if len(self.objective.pieces(self.x)) == 2:
+            shares = self.smooth.shares if isinstance(self.smooth, Envelope) else None
+            self.smooth = Envelope.around(self.objective.form, self.x, shares)
         face = self.face or first_face(self.region, self.objective.values(self.x), radius)
         for _ in range(MOST_PIVOTS):
             face, worst = self._optimum(face, radius)
             weights = np.zeros(len(self.region.centre))
             weights[face.rows] = worst.weights
-            if worst.is_in_ball:
-                yield from self._shortcuts(weights, radius)
+            if worst.is_in_ball and (found := self._shortcut(weights, radius)):
+                return found
             dual = Expansion(worst.multiplier * weights, -worst.multiplier)
             entering, excess = self._above_majorant(face, worst, dual)
             report(f"pivoting: {len(face.rows):,} points, {len(entering):,} above the majorant")
             if not len(entering) and worst.weights.min() >= 0:
                 if not worst.is_in_ball:
-                    return
+                    break
                 if (multipliers := self._multipliers(face)) is None:
                     continue
                 self.face, self.has_failed = face, False
-                yield Candidate(worst.x, weights, dual, multipliers=multipliers)
-                self.has_failed = True
-                return
+                return Candidate(worst.x, weights, dual, multipliers)
             face = self._next_face(face, worst, entering, excess)
             if len(face.rows) > MOST_DENSE_POINTS:
-                return
+                break
+        return None
 
     def _multipliers(self, face: Face) -> Multipliers | None:
         """None if the rounding of the kinks still shows. It is then sharpened."""
         if not isinstance(smooth := self.smooth, Envelope):
             return Multipliers()
         losses, shares = self.objective.values(self.x), smooth.shares_at(self.x)
-        allowed = 0.1 * self.problem.allowed_gap(float(self.region.centre @ losses))
+        allowed = 0.1 * self.tol * self._scale(float(self.region.centre @ losses))
         if (
-            losses - smooth.values(self.x) + smooth.width * np.abs(shares - smooth.shares)
+            losses - self._losses(self.x) + smooth.width * np.abs(shares - smooth.shares)
         ).max() <= allowed:
             return Multipliers(np.array([1 - shares, shares])[:, None])
         self.smooth = smooth.sharpened(self.x, face.rows)
         self._fewest_faults, self._patience = math.inf, PATIENCE
         return None
 
-    def _shortcuts(self, weights: Array, radius: float) -> Iterator[Candidate]:
-        """Candidates from a face that may not be the best one yet."""
-        return iter(())
+    def _shortcut(self, weights: Array, radius: float) -> Candidate | None:
+        """A solution from a face that may not be the best one yet."""
+        return None
 
     def _above_majorant(self, face: Face, worst: Worst, dual: Expansion) -> tuple[Index, Array]:
         """The points that would raise the worst case, or draw the face toward the ball."""
-        losses = worst.is_in_ball * self.smooth.values(worst.x)
-        least = worst.is_in_ball * 0.1 * self.problem.allowed_gap(0.0)
+        losses = worst.is_in_ball * self._losses(worst.x)
+        least = worst.is_in_ball * 0.1 * self.tol * self._scale(0.0)
         excess = losses - self.region.dual_values(dual)[0]
         excess -= excess[face.rows].max()
         entering = np.flatnonzero(excess > least)
@@ -156,16 +169,16 @@ class Pivoting(Solver):
         reach = math.sqrt(radius**2 - face.least_square)
         if len(face.rows) <= self.objective.size + 1:
             raise np.linalg.LinAlgError("the face's losses can all be equal, which is a kink")
-        part = self.smooth.restricted(face.rows)
-        worst = face.worst(part, self.x, reach)
+        part, ridge = self.smooth.restricted(face.rows), self.objective.ridge
+        worst = face.worst(part, ridge, self.x, reach)
         # A walk is faster if x stays, but is then not sure to end, so it does so only at first.
         may_stay = self._held is not None and self._patience > -PATIENCE
         if not self.objective.size or (may_stay and worst.weights.min() < 0):
             return worst
         for _ in range(MOST_NEWTON_STEPS + 2 * len(self.x) * isinstance(part, Envelope)):
-            worst, fall = face.descend(part, worst, reach)
+            worst, fall = face.descend(part, ridge, worst, reach)
             accuracy = 1e-2 if worst.weights.min() < 0 else 1e-10
-            if fall <= accuracy * self.problem.scale_at(worst.value):
+            if fall <= accuracy * self._scale(worst.value):
                 break
         else:
             raise np.linalg.LinAlgError("Newton's method stalls on the face, as it does at a kink")

@@ -3,18 +3,18 @@
 The face of all the data then has no Cholesky factor, but the worst case needs few points.
 """
 
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import scipy
 
 from kerneldro.balls.base import onto_simplex
 from kerneldro.checks import Array, Index
-from kerneldro.losses.base import ShiftedQuadratic
+from kerneldro.losses.quadratic_linear import QuadraticObjective
 from kerneldro.solvers.mmd.faces import Face, Worst, face_of
 from kerneldro.solvers.mmd.pivoting import Pivoting
 from kerneldro.solvers.mmd.shortest_mean import MeansOnFace
-from kerneldro.solvers.problem import Candidate
+from kerneldro.solvers.problem import Candidate, Problem
 
 #: Up to this many points, one call of non-negative least squares is faster than many pivots.
 MOST_FITTED = 100
@@ -23,13 +23,27 @@ HIGHEST, SPREAD = 30, 20
 LEAST_POINTS = 20
 
 
+def suits(problem: Any) -> bool:
+    return bool(problem.region.is_exact and len(problem.region.centre) >= LEAST_POINTS)
+
+
+def propose(problem: Problem) -> Candidate | None:
+    if "sparse path" not in problem.memory:
+        problem.memory["sparse path"] = SparsePath(
+            problem, -problem.region.centre.dot(problem.objective.scaled_points)
+        )  # type: ignore[attr-defined]
+    return problem.memory["sparse path"].at(problem.radius)
+
+
 class SparsePath(Pivoting):
-    objective: ShiftedQuadratic
+    objective: QuadraticObjective
     #: The ball's multiplier λ on the last face. It is 0 where the mean can be zero.
     _multiplier = 0.0
 
-    def suits(self) -> bool:
-        return self.region.is_exact and len(self.region.centre) >= LEAST_POINTS
+    _final: Candidate | None = None
+
+    def at(self, radius: float) -> Candidate | None:
+        return self._final or super().at(radius)
 
     def _saddle(self, face: Face, radius: float) -> Worst:
         means = MeansOnFace(face, self.objective.scaled_points)
@@ -40,11 +54,12 @@ class SparsePath(Pivoting):
         multiple = self._multiplier or 1.0
         return Worst(-multiple * shift, 0.0, weights, self.objective.unit * multiple, face.ones)
 
-    def _shortcuts(self, weights: Array, radius: float) -> Iterator[Candidate]:
+    def _shortcut(self, weights: Array, radius: float) -> Candidate | None:
         if not self._multiplier:
             saddle = self.objective.exact_saddle(onto_simplex(weights))
             if saddle is not None and self.region.contains(saddle[1], radius):
-                yield Candidate(saddle[0], saddle[1], None, final=True)
+                self._final = Candidate(*saddle)
+        return self._final
 
     def _next_face(self, face: Face, worst: Worst, entering: Index, excess: Array) -> Face:
         """The best face among these points, for the present multiplier λ.

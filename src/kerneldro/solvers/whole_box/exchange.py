@@ -19,9 +19,9 @@ from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.numerics.tolerances import RESOLUTION
 from kerneldro.progress import report
 from kerneldro.solution import Solution, SolverError
-from kerneldro.solvers.dispatch import solve_rising
 from kerneldro.solvers.problem import Problem
 from kerneldro.solvers.result import tol_advice
+from kerneldro.solvers.solving import solve_all
 from kerneldro.solvers.timeout import SoFar
 from kerneldro.solvers.whole_box.excess import Domain, Excess
 from kerneldro.solvers.whole_box.peaks import peaks
@@ -43,13 +43,15 @@ class Exchange:
 
     def __init__(
         self,
+        loss: Loss,
+        theta: Array | None,
         so_far: SoFar,
         given: MMDRegion,
         domain: Domain,
         backend: str,
         tol: float,
     ) -> None:
-        self.loss, self.theta, self.given, self.domain = so_far.loss, so_far.theta, given, domain
+        self.loss, self.theta, self.given, self.domain = loss, theta, given, domain
         self.backend, self.tol, self.so_far = backend, tol, so_far
 
     def solve_rising(self, radii: Sequence[float]) -> Iterator[Solution]:
@@ -73,9 +75,15 @@ class Exchange:
             problem, finite = self._finite(radius)
             if finite.lower_bound_proved:
                 self.so_far.least = max(self.so_far.least, finite.lower_bound)
-            excess, rest = self._excess(problem, finite)
+            losses = self.loss.values(finite.theta, problem.region.support)
+            scale = max(
+                problem.scale(finite.lower_bound, losses),
+                problem.floor(np.zeros(problem.objective.size)) / problem.tol,
+                1e-300,
+            )
+            excess, rest = self._excess(problem, finite, losses.max() - 0.1 * self.tol * scale)
             assert finite.weights is not None
-            allowed = problem.scale_at(finite.lower_bound) * self.tol
+            allowed = scale * self.tol
             # The excess at which the gap would be 0.
             base = finite.lower_bound - rest
             points, heights = self._search(excess, finite.weights, allowed, 1)
@@ -126,16 +134,15 @@ class Exchange:
             else region.fix(self.loss, self.theta)
         )
         # A generic solver may miss this a hundredfold, and must still leave room for the proof.
-        problem = Problem(objective, region, max(self.tol / 1000, min(1e-9, self.tol / 10)), radius)
-        return problem, next(solve_rising(problem, [radius], self.backend))
+        problem = Problem(objective, region, radius, max(self.tol / 1000, min(1e-9, self.tol / 10)))
+        return problem, solve_all([problem], self.backend)[0]
 
-    def _excess(self, problem: Problem, finite: Solution) -> tuple[Excess, float]:
+    def _excess(self, problem: Problem, finite: Solution, highest: float) -> tuple[Excess, float]:
         """The excess over the solution's f, and the rest of the upper bound."""
         region = problem.region
         assert isinstance(region, MMDRegion)
         alpha = finite._majorant.alpha  # type: ignore[union-attr]
-        highest = self.loss.values(finite.theta, region.support).max()
-        if highest - finite.lower_bound <= 0.1 * self.tol * problem.scale_at(finite.lower_bound):
+        if highest <= finite.lower_bound:
             alpha = 0 * alpha  # The ball reaches the worst point, and f is only the solver's noise.
         values, norm = region.evaluate(Expansion(alpha))
         excess = Excess(self.loss, finite.theta, region.kernel, region.support, alpha, self.domain)

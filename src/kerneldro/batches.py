@@ -1,0 +1,185 @@
+"""Solve many requests at once. Each gets the same numbers as it would alone."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from kerneldro.balls.base import Region
+from kerneldro.balls.finite_transport import FiniteSupport
+from kerneldro.balls.mmd_region import MMDRegion
+from kerneldro.checks import Array, numbered_as
+from kerneldro.numerics.cvxpy_bridge import require_backend
+from kerneldro.numerics.tolerances import NO_LIMIT, TOL, WHOLE_BOX_TOL
+from kerneldro.progress import report
+from kerneldro.request import Request
+from kerneldro.solution import Solution, SolverError
+from kerneldro.solvers.cuts.decision import solve_by_cuts
+from kerneldro.solvers.cuts.risks import Risk
+from kerneldro.solvers.problem import Problem
+from kerneldro.solvers.solving import solve_all
+from kerneldro.solvers.timeout import SoFar
+from kerneldro.solvers.whole_box.excess import Domain
+from kerneldro.solvers.whole_box.exchange import Exchange
+
+#: A batch is solved once it has this many problems, or their tables have this many entries.
+MOST_PROBLEMS, MOST_ENTRIES = 600, 3_000_000
+
+
+class Path(NamedTuple):
+    """One data set's solves."""
+
+    request: Request
+    radii: Sequence[float]
+    solver: str = "auto"
+    tol: float | None = None
+    #: If only its worst case is asked for.
+    theta: Array | None = None
+
+
+def solve_alone(path: Path, so_far: SoFar) -> list[Solution]:
+    with numbered_as(path.request.used):
+        return _solve_batch([_Prepared(path, so_far)])[0]
+
+
+def solve_each(paths: Iterable[Path]) -> Iterator[list[Solution] | ValueError | SolverError]:
+    """Each path's solutions, or the error that it would raise alone."""
+    batch: list[_Prepared] = []
+    problems = entries = 0
+    for path in paths:
+        try:
+            batch.append(prepared := _Prepared(path, SoFar()))
+        except (ValueError, SolverError):
+            yield from _outcomes(batch)
+            yield _outcome(path)
+            batch, problems, entries = [], 0, 0
+            continue
+        problems, entries = problems + len(path.radii), entries + prepared.entries()
+        if problems >= MOST_PROBLEMS or entries >= MOST_ENTRIES or not prepared.problems:
+            yield from _outcomes(batch)
+            batch, problems, entries = [], 0, 0
+    yield from _outcomes(batch)
+
+
+def _outcome(path: Path) -> list[Solution] | ValueError | SolverError:
+    try:
+        return solve_alone(path, SoFar())
+    except (ValueError, SolverError) as error:
+        return error
+
+
+def _outcomes(batch: list["_Prepared"]) -> list[list[Solution] | ValueError | SolverError]:
+    """A batch that fails is halved until the path to blame is alone."""
+    try:
+        return [*_solve_batch(batch)]
+    except (ValueError, SolverError):
+        paths = [each.path for each in batch]
+    if len(paths) == 1:
+        return [_outcome(paths[0])]
+    return [*solve_each(paths[: len(paths) // 2]), *solve_each(paths[len(paths) // 2 :])]
+
+
+def _solve_batch(batch: list["_Prepared"]) -> list[list[Solution]]:
+    found = {}
+    for backend in dict.fromkeys(each.backend for each in batch):
+        problems = [one for each in batch if each.backend == backend for one in each.problems]
+        report(f"solving {len(problems):,} problems")
+        found[backend] = iter(solve_all(problems, backend))
+    return [each.solutions(found[each.backend]) for each in batch]
+
+
+class _Prepared:
+    """A path's problems. Those for cuts or a whole box are solved one by one, so it has none."""
+
+    def __init__(self, path: Path, so_far: SoFar) -> None:
+        request, self.path, self.so_far = path.request, path, so_far
+        self.loss, self.theta, so_far.back = request.loss.restated(path.theta, request.rows)
+        # An infinite limit is only reported.
+        self.limits = [
+            each for each in request.limits if path.theta is None and each.limit < NO_LIMIT
+        ]
+        self.by_cuts = self.theta is None and (
+            bool(self.limits) or self.loss.needs_cuts(request.rows)
+        )
+        self.backend = _backend(path.solver, self.by_cuts)
+        self.stages = _stages(request, sorted(set(path.radii)))
+        self.problems = [each for stage in self.stages for each in self._problems(*stage)]
+        so_far.problems, so_far.least = self.problems, self.loss.infimum
+        so_far.radius = max(path.radii, default=0.0)
+
+    def entries(self) -> int:
+        by_pairs = (r for r, _ in self.stages if isinstance(r, MMDRegion | FiniteSupport))
+        return len(self.problems) * self.path.request.rows.size + sum(
+            len(each.support) ** 2 for each in by_pairs
+        )
+
+    def _problems(self, region: Region, radii: list[float]) -> list[Problem]:
+        if self.by_cuts or region.sampled_box is not None:
+            return []
+        loss, tol = self.loss, self.path.tol or TOL
+        region.aim_for(tol, radii[0])
+        objective = region.bind(loss) if self.theta is None else region.fix(loss, self.theta)
+        first = Problem(objective, region, radii[0], tol)
+        return [first, *map(first.at, radii[1:])]
+
+    def solutions(self, stacked: Iterator[Solution]) -> list[Solution]:
+        request, so_far, solutions = self.path.request, self.so_far, {}
+        so_far.problems = ()
+        for region, radii in self.stages:
+            if region.is_estimated:
+                so_far.least = -math.inf  # A smaller radius need not bound the user's own set.
+            solved = self._one_by_one(region, radii) or stacked
+            for so_far.radius in radii:
+                found = next(solved)
+                so_far.least = found.lower_bound if found.lower_bound_proved else so_far.least
+                solutions[so_far.radius] = _as_asked(
+                    request.on_all_rows(found), request, region, so_far.back
+                )
+        return [solutions[radius] for radius in self.path.radii]
+
+    def _one_by_one(self, region: Region, radii: list[float]) -> Iterator[Solution] | None:
+        loss, tol, backend = self.loss, self.path.tol, self.backend
+        if self.by_cuts:
+            return solve_by_cuts(loss, self.so_far, region, self.limits, radii, backend, tol)
+        if region.sampled_box is None:
+            return None
+        assert isinstance(region, MMDRegion)
+        domain = Domain(*region.sampled_box.sides(region.support, loss.has_labels), loss.labels)
+        exchange = Exchange(
+            loss, self.theta, self.so_far, region, domain, backend, tol or WHOLE_BOX_TOL
+        )
+        return exchange.solve_rising(radii)
+
+
+def _backend(solver: str, by_cuts: bool) -> str:
+    if not isinstance(solver, str):
+        raise ValueError(f"solver must be 'auto' or the name of a CVXPY solver; got {solver!r}")
+    if solver.lower() not in ("auto", "highs" if by_cuts else "auto"):
+        require_backend(solver.lower())
+    return solver.lower()
+
+
+def _stages(request: Request, rising: list[float]) -> list[tuple[Region, list[float]]]:
+    """Each region, and the radii that it serves."""
+    stages = [[radius] for radius in rising]
+    if request.ball is not None and request.ball.is_nested:
+        stages = [[each for each in rising if not each], [each for each in rising if each]]
+    return [(request.region(stage[0]), stage) for stage in stages if stage]
+
+
+def _as_asked(
+    found: Solution, request: Request, region: Region, back: Callable[[Array], Array]
+) -> Solution:
+    """With the user's own θ, its names, and the worst case of each limit."""
+    theta, columns = back(found.theta), request.columns
+    if theta is found.theta and columns is None and not request.limits:
+        return found
+    reached, known = [], iter(found.limits)
+    for limit in request.limits:
+        if found.limits and limit.limit < NO_LIMIT:
+            reached.append(next(known))
+        else:
+            risk = Risk(limit.measure(request.rows.shape[1]), region)
+            reached.append(risk.worst(theta, found.radius).value)
+    names = None if columns is None else request.loss.theta_names(columns)
+    return replace(found, theta=theta, limits=tuple(reached), _columns=columns, _names=names)

@@ -1,1 +1,0 @@
-"""Interior-point methods: Newton's under a vanishing barrier, and primal-dual."""

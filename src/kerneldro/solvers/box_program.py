@@ -1,0 +1,141 @@
+"""The Wasserstein ball on a box, in the 1- or ∞-norm, as a linear program for HiGHS.
+
+It is written from the adversary's side. The variables are the mass on each piece of each row, the
+flows of those masses up and down each column, and the constraints' multipliers. The gradients must
+balance, and x is the multiplier of that balance.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kerneldro.balls.box_transport import BoxTransport, Flows
+from kerneldro.certificate.multipliers import Multipliers
+from kerneldro.checks import Array
+from kerneldro.numerics.highs import LinearProgram
+from kerneldro.numerics.rows import Rows, stacked
+from kerneldro.solvers.problem import Candidate, Problem
+
+#: In the ∞-norm every entry of the data has flows of its own.
+MOST_ENTRIES = 20_000
+
+
+def suits(problem: Any) -> bool:
+    region = problem.region
+    is_linear = region.norm == 1 or (
+        region.norm == math.inf and region.support.size <= MOST_ENTRIES
+    )
+    return bool(is_linear and not problem.objective.ridge.matrix.any())
+
+
+def propose(problem: Problem) -> Candidate | None:
+    """Masses are in units of one over the number of rows. Piece 0 takes what the others leave."""
+    from scipy import sparse
+
+    objective: Any = problem.objective
+    region, form, unit, polyhedron = (
+        problem.region,
+        objective.form,
+        objective.unit,
+        objective.frame.polyhedron,
+    )
+    assert isinstance(region, BoxTransport)
+    offsets, jacobian = (
+        each(np.zeros(objective.size)) / unit for each in (form.values, form.jacobian)
+    )
+    (pieces, terms, rows), slopes = offsets.shape, region.slopes(objective).with_offset()
+    totals, length = np.tile(rows * region.centre, terms), unit / (np.abs(slopes).max() or unit)
+    gains, on_flows, on_masses = _flows(region, offsets.shape, slopes * (length / unit), length)
+    on_first, leads = on_masses[:, : len(totals)], form.layout.all_rows(jacobian[1:] - jacobian[:1])
+    shared = sparse.hstack([sparse.eye_array(len(totals))] * pieces, format="csr")[:, len(totals) :]
+    limits = -on_first @ totals
+    limits[0] = rows * problem.radius / length
+    balance = -form.layout.total(totals.reshape(1, terms, rows), jacobian[:1])
+    sums = shared if pieces > 2 else shared[:0]
+    others = sparse.vstack([on_masses[:, len(totals) :] - on_first @ shared, sums])
+    on_limits = sparse.csr_array((others.shape[0], len(polyhedron.limits)))
+    ball = sparse.hstack(
+        [
+            sparse.vstack([on_flows, sparse.csr_array((sums.shape[0], len(gains)))]),
+            others,
+            on_limits,
+        ]
+    )
+    gradients = sparse.csr_array(stacked([Rows(gains[:, :-1]), leads, polyhedron.rows]).T)
+    highest = np.concatenate([limits, totals[: sums.shape[0]], balance])
+    vertex = LinearProgram(
+        np.concatenate([-gains[:, -1], (offsets[:1] - offsets[1:]).ravel(), polyhedron.limits]),
+        sparse.vstack([ball, gradients]),
+        (np.append(np.full(ball.shape[0], -np.inf), balance), highest),
+        (
+            0.0,
+            np.concatenate(
+                [
+                    np.full(len(gains), np.inf),
+                    np.tile(totals, pieces - 1),
+                    np.full(len(polyhedron.limits), np.inf),
+                ]
+            ),
+        ),
+    ).solve()
+    if vertex is None:
+        return None
+    flows, masses, multipliers = np.split(
+        np.maximum(vertex.columns, 0), np.cumsum([len(gains), len(leads)])
+    )
+    masses = np.append(np.maximum(totals - shared @ masses, 0) + 1e-300, masses).reshape(
+        offsets.shape
+    )
+    shares, shape = (
+        masses / masses.sum(axis=0),
+        (2, pieces, 1 if region.norm == 1 else rows, slopes.shape[1]),
+    )
+    up, down = flows[: math.prod(shape)].reshape(shape) * (length / rows)
+    moves = (
+        region.spread_over_rows(shares, (up - down)[:, 0])
+        if region.norm == 1
+        else Flows(shares, up - down)
+    )
+    duals = Multipliers(shares, multipliers * (unit / rows) if len(multipliers) else None)
+    return Candidate(
+        vertex.row_duals[ball.shape[0] :], moves, -unit * vertex.row_duals[0] / length, duals
+    )
+
+
+def _flows(
+    region: BoxTransport, shape: tuple[int, ...], slopes: Array, length: float
+) -> tuple[Array, Any, Any]:
+    """What each flow gains, and the rows that limit the flows and masses. The first is the budget.
+
+    In the 1-norm all rows pay alike, so one flow serves them all. In the ∞-norm each row has its own,
+    and then the length of its move.
+    """
+    from scipy import sparse
+
+    pieces, _, points = shape
+    groups, columns = 1 if region.norm == 1 else points, region.support.shape[1]
+    gains = np.repeat(slopes[:, None], groups, axis=1).reshape(-1, slopes.shape[-1])
+    flows = len(gains)
+    piece, row, column = np.indices((pieces, points, columns)).reshape(3, -1)
+    flow = np.ravel_multi_index((piece, row % groups, column), (pieces, groups, columns))
+    mass = np.ravel_multi_index((piece, region.owners[column], row), shape)
+    rooms = np.concatenate([room[row, column] for room in (region.up, region.down)]) / length
+    flow, mass = np.append(flow, flows + flow), np.tile(mass, 2)
+    limited = np.bincount(flow, np.isinf(rooms)) == 0
+    kept = limited[flow]
+    capacity = sparse.csr_array(
+        (-rooms[kept], (flow[kept], mass[kept])), (2 * flows, math.prod(shape))
+    )
+    capacity, own = capacity[limited], sparse.eye_array(2 * flows, format="csr")[limited]
+    gains = np.vstack([gains, -gains])
+    if region.norm == 1:
+        rows = sparse.vstack([sparse.csr_array(np.ones((1, 2 * flows))), own])
+    else:
+        both, moves = sparse.hstack([sparse.eye_array(flows)] * 2), pieces * points
+        lengths = sparse.kron(sparse.eye_array(moves), np.ones((columns, 1)))
+        rows = sparse.block_array([[None, np.ones((1, moves))], [own, None], [both, -lengths]])
+        gains = np.vstack([gains, np.zeros((moves, gains.shape[1]))])
+    heights = 1, rows.shape[0] - 1 - capacity.shape[0]
+    before, after = (sparse.csr_array((height, capacity.shape[1])) for height in heights)
+    return gains, rows, sparse.vstack([before, capacity, after], format="csc")

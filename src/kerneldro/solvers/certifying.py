@@ -1,0 +1,239 @@
+"""Take the solvers' candidates out of their coordinates, and ask the certificate for both bounds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from kerneldro.balls.base import Move
+from kerneldro.certificate import bounds
+from kerneldro.certificate.bounds import Upper
+from kerneldro.certificate.minorants import Proposal
+from kerneldro.certificate.multipliers import Multipliers
+from kerneldro.checks import Array
+from kerneldro.losses.convex import ConvexLoss
+from kerneldro.losses.smooth import SmoothLoss
+from kerneldro.numerics.stacks import in_stacks
+from kerneldro.numerics.tolerances import (
+    CONIC_ALLOWANCE,
+    DEPENDENT_ANGLE,
+    DOUBTFUL_ANGLE,
+    ROUNDED_ANGLE,
+)
+from kerneldro.solvers.problem import Candidate, Problem
+from kerneldro.solvers.weighted import minimise
+
+
+class Lower(NamedTuple):
+    """The least expected loss under the move is at least `value`, if that is proved."""
+
+    value: float
+    move: Move
+    is_proved: bool = True
+
+
+@dataclass
+class Certificate:
+    problem: Problem
+    candidate: Candidate
+    solver: str
+    upper: Upper
+    lower: Lower
+    #: What the upper bound would be if θ were not rounded. It only tells a search when to stop.
+    unrounded: float = math.inf
+
+    @property
+    def gap(self) -> float:
+        return _distance(self.upper.value, self.lower.value)
+
+    @cached_property
+    def scale(self) -> float:
+        """What the tolerance is relative to."""
+        return self.problem.scale(self.lower.value, self.upper.fixed and self.upper.fixed.losses)
+
+    @cached_property
+    def allowed_gap(self) -> float:
+        return max(self.problem.tol * self.scale, self.problem.floor(self.candidate.x))
+
+    def is_tight(self, allowance: float = 1) -> bool:
+        return self._allows(self.upper.value, allowance)
+
+    def ends_search(self, allowance: float = 1) -> bool:
+        """True if it is tight, or only the rounding of θ keeps it from that."""
+        return self.is_tight(allowance) or self._allows(self.unrounded, allowance)
+
+    def _allows(self, upper: float, allowance: float) -> bool:
+        if (gap := _distance(upper, self.lower.value)) == math.inf:
+            return False
+        is_surely = gap <= allowance * self.problem.tol * abs(self.lower.value)  # This is quick.
+        return is_surely or gap <= allowance * self.allowed_gap < math.inf
+
+    def joined(self, other: "Certificate | None") -> "Certificate":
+        """Keep the better of each bound: they hold independently."""
+        if other is None or self.ends_search():
+            return self
+        above = min(self, other, key=lambda each: min(each.unrounded, each.upper.value))
+        lower = max(self.lower, other.lower, key=lambda each: each.value)
+        return replace(above, lower=lower, solver=self.solver)
+
+
+def _distance(upper: float, lower: float) -> float:
+    """Never NaN. Bounds that cross are as wrong as bounds that are far apart."""
+    gap = abs(upper - lower)
+    return math.inf if math.isnan(gap) else gap
+
+
+def same_loss(problems: Sequence[Problem]) -> list[list[int]]:
+    """The places of problems whose losses can be evaluated together."""
+    keys = ((id(each.loss), type(each.region), each.region.support.shape) for each in problems)
+    return list(in_stacks(keys, lambda place: 4 * problems[place].region.support.size))
+
+
+def certify(
+    problems: Sequence[Problem],
+    candidates: Sequence[Candidate],
+    solver: str,
+    may_search: bool = True,
+) -> list[Certificate]:
+    """From the solver's own multipliers. With `may_search`, a gap that stays open is looked into."""
+    found: dict[int, Certificate] = {}
+    # Overflow in a failing solver is no news: the certificate rejects what comes of it.
+    with np.errstate(all="ignore"):
+        for places in same_loss(problems):
+            some = [problems[place] for place in places], [candidates[place] for place in places]
+            found.update(zip(places, _from_multipliers(*some, solver), strict=True))
+        ordered = (found[place] for place in range(len(problems)))
+        return [_searched(each) if may_search and not each.is_tight() else each for each in ordered]
+
+
+def _from_multipliers(
+    problems: list[Problem], candidates: list[Candidate], solver: str
+) -> list[Certificate]:
+    loss, found, proposals = problems[0].loss, [], {}
+    candidates = list(map(_inside, problems, candidates))
+    pairs = list(zip(problems, candidates, strict=True))
+    claims = [problem.claim(each.dual) for problem, each in pairs]
+    thetas = np.array([problem.objective.theta(each.x) for problem, each in pairs])
+    is_open = [problem.given is None for problem in problems]
+    uppers = iter(
+        bounds.upper_bounds(loss, thetas[is_open], [*compress(claims, is_open)])
+        if any(is_open)
+        else ()
+    )
+    for (problem, candidate), claim, theta in zip(pairs, claims, thetas, strict=True):
+        objective, move = (
+            problem.objective,
+            problem.region.move(loss, candidate.primal, problem.radius),
+        )
+        if problem.given is not None:
+            upper, least = (
+                bounds.upper_bound_of(problem.given, claim),
+                bounds.reached(problem.given, move),
+            )
+        else:
+            upper, least = next(uppers), objective.infimum
+            upper = (
+                upper if objective.admits(candidate.x) else Upper(math.inf, None, candidate.dual)
+            )
+        found.append(each := Certificate(problem, candidate, solver, upper, Lower(least, move)))
+        has_multipliers = candidate.multipliers is not None and _can_prove(problem)
+        if problem.given is None and (has_multipliers or bounds.has_closed_form(loss, move)):
+            proposals[len(found) - 1] = _proposal(
+                each, theta, candidate.x, candidate.multipliers, move.shares
+            )
+    if proposals:
+        angles = [_angle(problems[place]) for place in proposals]
+        for place, least in zip(
+            proposals, bounds.lower_bounds(loss, [*proposals.values()], angles), strict=True
+        ):
+            found[place].lower = found[place].lower._replace(value=least)
+    return found
+
+
+def _inside(problem: Problem, candidate: Candidate) -> Candidate:
+    if not problem.objective.is_constrained:
+        return candidate
+    return candidate._replace(x=problem.objective.frame.polyhedron.pulled_inside(candidate.x, 0.0))
+
+
+def _proposal(
+    found: Certificate,
+    theta: Array,
+    x: Array,
+    multipliers: Multipliers | None,
+    shares: Array | None = None,
+) -> Proposal:
+    """The multipliers in the user's terms. A box's move has `shares` of its own."""
+    objective, given = found.problem.objective, multipliers or Multipliers()
+    constraints = (
+        None if given.constraints is None else objective.frame.given_multipliers(given.constraints)
+    )
+    scores, shares = objective.tangent_points(x, given.shares if shares is None else shares)
+    own = given.replaced(shares=shares, constraints=constraints, scores=scores)
+    size = found.problem.scale(found.upper.value) if found.upper.fixed else objective.unit
+    size = np.array(max(size, 1e-20 * objective.unit))
+    return Proposal(theta, own, found.lower.move, size)
+
+
+def _can_prove(problem: Problem) -> bool:
+    loss = problem.loss
+    return not isinstance(loss, SmoothLoss) or bool(
+        loss.strong_convexity or problem.objective.is_constrained
+    )
+
+
+def _angle(problem: Problem) -> float:
+    dropped = problem.objective.dropped
+    if dropped is None or dropped.is_penalised:
+        return DEPENDENT_ANGLE
+    return DOUBTFUL_ANGLE if dropped.is_doubtful else ROUNDED_ANGLE
+
+
+def _searched(found: Certificate) -> Certificate:
+    """Try the multipliers of a minimum under the candidate's move. An estimate is the last choice."""
+    problem, (x, _, dual, multipliers), (least, move, _) = (
+        found.problem,
+        found.candidate,
+        found.lower,
+    )
+    objective, fixed = problem.objective, found.upper.fixed
+    if fixed is None or problem.given is not None:
+        return found
+    unrounded = problem.region.upper_bound(objective, x, dual, problem.radius)
+    found = replace(found, unrounded=unrounded if math.isfinite(unrounded) else math.inf)
+    if found.ends_search() or bounds.has_closed_form(problem.loss, move):
+        return found
+    proposals, estimate = [], -math.inf
+    if multipliers is not None:
+        proposals.append(_proposal(found, objective.theta(x), x, multipliers, move.shares))
+    # No search can raise the lower bound above the value at θ.
+    at_theta = replace(found, lower=Lower(bounds.reached(fixed, move), move))
+    if not proposals or at_theta.ends_search(CONIC_ALLOWANCE):
+        x, multipliers, _, estimate = minimise(problem, move, problem.tol, x)
+        proposals.append(_proposal(found, objective.theta(x), x, multipliers))
+        if _can_prove(problem):
+            least = max(
+                least, *bounds.lower_bounds(problem.loss, proposals[-1:], [_angle(problem)])
+            )
+            found = replace(found, lower=Lower(least, move))
+    if found.ends_search():
+        return found
+    estimate = max(estimate, *(_estimated(problem, each) for each in proposals))
+    return replace(found, lower=Lower(estimate, move, False)) if estimate > least else found
+
+
+def _estimated(problem: Problem, at: Proposal) -> float:
+    """For the user's smooth loss, or for columns that the coordinates could not use."""
+    loss, dropped = problem.loss, problem.objective.dropped
+    if dropped and dropped.is_penalised and at.move.shifts is None:
+        dropped = None  # Only a box's move has no multipliers of its own to hold such a direction.
+    by_curvature = isinstance(loss, SmoothLoss) and not loss.strong_convexity
+    if isinstance(loss, ConvexLoss) or not (dropped or by_curvature):
+        return -math.inf
+    return bounds.lower_bound(
+        loss, at, held=dropped.entries if dropped else [], by_curvature=by_curvature
+    )

@@ -1,1 +1,0 @@
-"""Linear programs, for piecewise-linear losses."""

@@ -1,0 +1,126 @@
+"""Put a piecewise-linear decision exactly on its kinks and bounds, and break its ties.
+
+An interior-point method ends just beside a vertex, and in the middle of any tie. An order of
+3.999999999 is one too few once it is cut to a whole number. All of this works on stacks.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from kerneldro.checks import Array, Index
+from kerneldro.losses.piecewise import Biaffine
+from kerneldro.numerics.rows import Rows
+from kerneldro.numerics.stacks import Cholesky, diagonal
+from kerneldro.numerics.tolerances import NEAR_VERTEX
+from kerneldro.numerics.vertices import ROUND_OFF, shortened
+
+#: A tie is looked for this share of the way to the next kink.
+PROBE = 1e-3
+MOST_SECANTS = 12
+
+
+class Vertices(NamedTuple):
+    loss: Biaffine
+    points: Array
+    #: About how much a unit of the solver's coordinates changes each entry of θ, and the losses.
+    units: Array
+    loss_units: Array
+
+    def part(self, chosen: Index) -> "Vertices":
+        return Vertices(self.loss, *(each[chosen] for each in self[1:]))
+
+    def _leads(self, thetas: Array) -> tuple[Array, Array]:
+        """Each piece less the largest of its term, and the gradient of that difference."""
+        pieces, gradients = (
+            self.loss.pieces_at(thetas, self.points),
+            self.loss.last_coefficients.gradients(self.points),
+        )
+        if pieces.shape[1] == 2:
+            leads, turns = pieces[:, 1:] - pieces[:, :1], gradients[:, 1:] - gradients[:, :1]
+            return -np.abs(leads), np.where(leads > 0, -1.0, 1.0)[..., None] * turns
+        largest = np.take_along_axis(gradients, pieces.argmax(axis=1, keepdims=True)[..., None], 1)
+        return pieces - pieces.max(axis=1, keepdims=True), gradients - largest
+
+    def nearest(self, thetas: Array) -> tuple[Array, Array]:
+        """Meet the bounds, constraints and kinks that each θ all but meets, as exactly as doubles can.
+
+        Also returns the entries that none of them holds.
+        """
+        count, size = thetas.shape
+        feasible, reach, is_free = (
+            self.loss.feasible(size),
+            NEAR_VERTEX * self.units,
+            np.full(thetas.shape, True),
+        )
+        equations: list[tuple[Rows, Array, Array]] = []
+        if feasible is not None:
+            for side in (feasible.low, feasible.high):
+                is_near = np.abs(thetas - side) <= reach
+                thetas, is_free = np.where(is_near, side, thetas), is_free & ~is_near
+            excess = feasible.given.rows.times(thetas) - feasible.given.ceilings
+            equations.append(
+                (feasible.given.rows, excess, -excess <= feasible.given.sizes.times(reach))
+            )
+        leads, turns = self._leads(thetas)
+        leads, most = leads.reshape(count, -1), NEAR_VERTEX * self.loss_units / leads.shape[2]
+        equations.append(
+            (self.loss.last_coefficients.layout.all_rows(turns), leads, -leads <= most[:, None])
+        )
+        units, gram, pull = (
+            self.units * is_free,
+            np.zeros((count, size, size)),
+            np.zeros(thetas.shape),
+        )
+        for rows, excess, is_near in equations:
+            lengths = rows.absolute().times(units)
+            weights = np.where(is_near & (lengths > 0), 1 / lengths**2, 0.0)
+            gram += rows.gram(weights)
+            pull += rows.total(np.where(weights, weights * excess, 0.0))
+        gram *= units[:, None] * units[..., None]
+        is_loose, is_coupled = is_free & (diagonal(gram) == 0), np.count_nonzero(gram, axis=2) > 1
+        diagonal(gram)[:] += 1e-12 * diagonal(gram).max(axis=1, keepdims=True, initial=1.0)
+        steps = Cholesky(gram).solve(units * pull)
+        ends = thetas - units * steps
+        # The step's round-off in place of 0 would break a row that has no other term.
+        is_cancelled = (steps != 0) & (np.abs(ends) <= ROUND_OFF * units)
+        # An entry that is solved for with others keeps their round-off.
+        return np.where(is_cancelled, 0.0, np.where(is_coupled, shortened(ends), ends)), is_loose
+
+    def room_below(self, thetas: Array, weights: Array) -> Array:
+        """How far each entry can fall before it meets a bound, or a kink of a point with weight."""
+        (leads, turns), layout = self._leads(thetas), self.loss.last_coefficients.layout
+        is_met = (turns < 0) & (weights > 0)[:, None, None, :, None]
+        rooms = np.where(is_met, leads[..., None] / turns, np.inf).min(axis=(1, 3))
+        if layout.entries is None:
+            rooms = rooms.min(axis=1)
+        else:
+            by_term, rooms = rooms[..., 0], np.full(thetas.shape, np.inf)
+            np.minimum.at(rooms, (slice(None), layout.entries), by_term)
+        if (feasible := self.loss.feasible(thetas.shape[1])) is not None:
+            rooms = np.minimum(rooms, thetas - feasible.low)
+        return np.where(np.isfinite(rooms), rooms, 0.0)
+
+
+def flat_shares(rise: Callable[[Index, Array], Array], count: int) -> Array:
+    """For convex functions of a share in [0, 1] that start at 0: how far each stays there.
+
+    `rise` evaluates some of them, and gives 0 for round-off. Secants from the right close in on the
+    end of a flat part, and reach it if the function is piecewise linear.
+    """
+    shares, open_places = np.zeros(count), np.arange(count)
+    open_places = open_places[rise(open_places, np.full(count, PROBE)) <= 0]
+    now = np.ones(len(open_places))
+    before = last = now
+    for step in range(MOST_SECANTS):
+        if not len(open_places):
+            break
+        rises = rise(open_places, now)
+        shares[open_places[rises <= 0]] = now[rises <= 0]
+        ahead = now - rises * (before - now) / (last - rises) if step else now * (1 - 1e-6)
+        is_open = (rises > 0) & (ahead > 0) & (ahead < now)
+        open_places, before, last, now = (
+            each[is_open] for each in (open_places, now, rises, ahead)
+        )
+    return shares
