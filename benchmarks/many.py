@@ -1,6 +1,6 @@
 """Many small solves, against a release: `python benchmarks/many.py ITS_SRC_FOLDER [WORD ...]`.
 
-`git worktree add` gives such a folder, here for 0c5c73c, which calls `solve_path` once for each data
+`git worktree add` gives such a folder, here for 0c5c73c, which calls `solve_path` for each data
 set. Words choose the pairs of loss and ball whose names contain them all.
 """
 

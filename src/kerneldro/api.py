@@ -176,10 +176,9 @@ def solve_many(
     if sample_weight is not None:
         weights = _listed("sample_weight", sample_weight, "a vector of weights for each data set")
     if len(weights) != len(tables):
-        raise ValueError(
-            f"there are {len(tables):,} data sets, but sample_weight has weights for {len(weights):,}"
-        )
-    ball, options, matched = checked_ball(ball), (_radii(radii), solver, _tol(tol)), {}
+        raise ValueError(f"sample_weight has {len(weights)} entries, for {len(tables)} data sets")
+    ball, options = checked_ball(ball), (_radii(radii), solver, _tol(tol))
+    matched: dict[tuple[Any, ...], Loss] = {}
 
     def paths() -> Iterator[Path]:
         for place, table in enumerate(tables):
@@ -199,9 +198,8 @@ def solve_many(
                     raise _about_data_set(len(found), outcome) from outcome
                 found.append(outcome)
     except OutOfTimeError:
-        raise TimeLimitError(
-            f"time_limit={time_limit:g} seconds ran out after {len(found):,} of {len(tables):,} data sets"
-        ) from None
+        done = f"{len(found):,} of {len(tables):,} data sets"
+        raise TimeLimitError(f"time_limit={time_limit:g} seconds ran out after {done}") from None
     return found
 
 
@@ -316,17 +314,10 @@ def _seconds(time_limit: float | None) -> float | None:
 
 def _listed(name: str, given: Any, wanted: str) -> list[Any]:
     """One table would pass for a sequence of rows, and so give an answer to another question."""
-    is_one_table = (
-        name == "datasets"
-        and getattr(given, "ndim", 3) != 3
-        and getattr(given, "dtype", float) != object
+    is_one_table = hasattr(given, "columns") or (
+        name == "datasets" and getattr(given, "ndim", 3) != 3 and given.dtype.kind != "O"
     )
-    if (
-        is_one_table
-        or not isinstance(given, Iterable)
-        or isinstance(given, str | Mapping)
-        or hasattr(given, "columns")
-    ):
+    if is_one_table or not isinstance(given, Iterable) or isinstance(given, str | Mapping):
         shape = f" of shape {given.shape}" if hasattr(given, "shape") else ""
         raise ValueError(f"{name} must be {wanted}; got {type(given).__name__}{shape}")
     return list(given)

@@ -178,7 +178,7 @@ class BoxTransport(Moving):
         points = move.points.copy() if move.shifts is None else moved_by(move.points, move.shifts)
         low, high = self.box.sides(self.support, fixed.loss.has_labels)
         points[:, : len(low)] = points[:, : len(low)].clip(low, high)
-        if not is_worst(move.weights @ fixed.loss.values(fixed.theta(NO_CHOICE), points)):
+        if not is_worst(move.weights.dot(fixed.loss.values(fixed.theta(NO_CHOICE), points))):
             return None, None
         moved = (points != self.support[rows]).any(axis=1)
         kept = np.bincount(rows, move.weights * ~moved, len(self.centre))

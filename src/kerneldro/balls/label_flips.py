@@ -83,7 +83,7 @@ class LabelFlips(Moving):
         own, others = np.split(move.weights, [len(self.p)])
         rows = self.with_moves(own, self.support[len(self.p) :][others > 0], others[others > 0])
         theta = fixed.theta(np.zeros(0))
-        if is_worst(rows[1] @ fixed.loss.values(theta, rows[0])):
+        if is_worst(rows[1].dot(fixed.loss.values(theta, rows[0]))):
             return rows
         rest = WholeSpace(*rows, self.norm, self.rates)
         moved = Move(rest.support, rest.centre)

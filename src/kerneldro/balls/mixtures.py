@@ -11,7 +11,7 @@ from kerneldro.losses.objective import FixedTheta, Objective
 
 
 class Mixtures(ConicRegion):
-    """`members` is sparse, with one distribution in each row. `primal` is their shares; there is no `dual`."""
+    """`members` is sparse, with one distribution in each row. `primal` is their shares."""
 
     def __init__(self, support: Array, centre: Array, members: Any, shares: Array) -> None:
         super().__init__(support, centre)

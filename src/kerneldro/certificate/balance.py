@@ -54,7 +54,7 @@ def balanced_at_once(parts: list[Part], free: Array) -> Array:
     images = [each @ axes for each in rows]
     second = Cholesky(gram_of(images))
     half = second.forward(
-        sum(np.vecmat(part.slopes, each) for part, each in zip(parts, images, strict=True))
+        np.sum([np.vecmat(a.slopes, b) for a, b in zip(parts, images, strict=True)], axis=0)
     )
     sizes = (
         (np.abs(part.slopes) + part.room(), np.abs(each))

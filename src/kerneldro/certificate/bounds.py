@@ -49,8 +49,8 @@ def upper_bounds(loss: Loss, thetas: Array, claims: Sequence[Claim]) -> list[Upp
     is_valid = np.isfinite(thetas).all(axis=1)
     if (feasible := loss.feasible(thetas.shape[1])) is not None:
         is_valid &= feasible.given.holds(thetas)
-    uppers, valid = [Upper(math.inf, None, each.dual) for each in claims], is_valid.nonzero()[0]
-    if not len(valid):
+    uppers = [Upper(math.inf, None, each.dual) for each in claims]
+    if not (valid := np.flatnonzero(is_valid).tolist()):
         return uppers
     supports = stack([claims[place].region.support for place in valid])
     try:

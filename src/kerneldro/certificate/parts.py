@@ -160,7 +160,7 @@ class Tangents(Part):
         shares: Array,
         size: Array,
     ) -> None:
-        """`shares` has the pieces on its first axis. All the problems' rows are kept in one vector."""
+        """`shares` has the pieces on its first axis. All problems' rows are in one vector."""
         super().__init__(rows)
         self._loss, self._weights = loss, weights
         self._scores, self._near = scores.ravel(), near.ravel()

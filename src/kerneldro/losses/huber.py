@@ -79,7 +79,6 @@ class _HuberPieces(ScorePieces):
     def with_kinks(self) -> Pieces:
         if (delta := self.loss.delta) > NARROW * self.unit:
             return self
-        lines = (
-            np.multiply.outer([[-delta], [delta]], each) for each in (self.matrix, self.offset)
-        )
-        return RoundedKink(*lines, 4 * delta**2)
+        slopes = np.array([[-delta], [delta]])
+        matrix, offset = (np.multiply.outer(slopes, each) for each in (self.matrix, self.offset))
+        return RoundedKink(matrix, offset, 4 * delta**2)

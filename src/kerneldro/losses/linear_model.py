@@ -193,7 +193,7 @@ class LinearLoss(Constrained, Lipschitz):
 
 
 class ScorePieces(Pieces):
-    """The pieces of φ at the scores matrix·x + offset, which a unit of x changes by about `unit`."""
+    """The pieces of φ at the scores matrix·x + offset, which move by about `unit` with x."""
 
     def __init__(self, loss: LinearLoss, matrix: Array, offset: Array, unit: float) -> None:
         self.loss, self.matrix, self.offset, self.unit = loss, matrix, offset, float(unit)

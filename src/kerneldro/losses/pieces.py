@@ -40,7 +40,7 @@ class Pieces(Stackable, ABC):
         """One problem's pieces on these points, which may repeat."""
 
     def with_kinks(self) -> "Pieces":
-        """The same, with any sharp bend stated as a kink, which an interior-point method takes well."""
+        """The same, with any sharp bend stated as a kink, which suits an interior-point method."""
         return self
 
     def conic(self, x: Any, unit: float) -> list[list[Any]]:
@@ -81,11 +81,11 @@ class LinearPieces(Pieces):
 
 
 class RoundedKink(LinearPieces):
-    """In place of the larger of two pieces, the largest (1 − t)·f_0 + t·f_1 − softness·(t − ½)²/2."""
+    """Of two pieces, the largest (1 − t)·f_0 + t·f_1 − softness·(t − ½)²/2."""
 
     def __init__(self, matrix: Array, offset: Array, softness: float) -> None:
         super().__init__(matrix, offset)
-        self.softness = softness
+        self.softness: Any = softness
 
 
 class Ridge:

@@ -79,7 +79,7 @@ def shape_of(item: Any) -> Hashable:
 
 
 def in_stacks(keys: Iterable[Hashable], entries: Callable[[int], int]) -> Iterator[list[int]]:
-    """The places of equal keys, cut into stacks. `entries` gives the size of the item at a place."""
+    """The places of equal keys, cut into stacks. `entries` gives the size of an item."""
     groups: dict[Hashable, list[int]] = {}
     for place, key in enumerate(keys):
         groups.setdefault(key, []).append(place)
@@ -124,13 +124,13 @@ class Cholesky:
     def __init__(
         self, matrices: Array, jitter: float = 0.0, root: Callable[[int], Array] | None = None
     ) -> None:
-        """`root` gives rows whose Gram matrix is one of these, for those that are ill-conditioned."""
+        """`root` gives rows whose Gram matrix is one of these, for the ill-conditioned ones."""
         lapack, self.size = scipy.linalg.lapack, matrices.shape[-1]
         self._factors, self._is_inverted = (
             np.ascontiguousarray(matrices),
             self.size <= MOST_INVERTED,
         )
-        pivots, uppers = diagonal(self._factors), self._factors.mT if self.size else []
+        pivots, uppers = diagonal(self._factors), self._factors.mT[: None if self.size else 0]
         sizes = pivots.copy()
         pivots *= 1 + jitter
         for upper in uppers:
@@ -140,7 +140,7 @@ class Cholesky:
             # Forming the product is faster, but squares the condition number.
             for place in np.flatnonzero(~(pivots**2 >= LEAST_PIVOT * sizes).all(axis=1)):
                 uppers[place][:] = np.triu(
-                    lapack.dgeqrf(root(place), overwrite_a=1)[0][: self.size]
+                    lapack.dgeqrf(root(int(place)), overwrite_a=1)[0][: self.size]
                 )
         for upper in uppers if self._is_inverted else ():
             lapack.dtrtri(upper, 0, 0, 1)

@@ -108,7 +108,7 @@ def _flows(
 ) -> tuple[Array, Any, Any]:
     """What each flow gains, and the rows that limit the flows and masses. The first is the budget.
 
-    In the 1-norm all rows pay alike, so one flow serves them all. In the ∞-norm each row has its own,
+    In the 1-norm all rows pay alike, so one flow serves all. In the ∞-norm each row has its own,
     and then the length of its move.
     """
     from scipy import sparse

@@ -1,4 +1,4 @@
-"""Take the solvers' candidates out of their coordinates, and ask the certificate for both bounds."""
+"""Take candidates out of their coordinates, and ask the certificate for both bounds."""
 
 import math
 from collections.abc import Sequence
@@ -53,7 +53,8 @@ class Certificate:
     @cached_property
     def scale(self) -> float:
         """What the tolerance is relative to."""
-        return self.problem.scale(self.lower.value, self.upper.fixed and self.upper.fixed.losses)
+        fixed = self.upper.fixed
+        return self.problem.scale(self.lower.value, None if fixed is None else fixed.losses)
 
     @cached_property
     def allowed_gap(self) -> float:
@@ -99,7 +100,7 @@ def certify(
     solver: str,
     may_search: bool = True,
 ) -> list[Certificate]:
-    """From the solver's own multipliers. With `may_search`, a gap that stays open is looked into."""
+    """From the solver's own multipliers. With `may_search`, an open gap is looked into."""
     found: dict[int, Certificate] = {}
     # Overflow in a failing solver is no news: the certificate rejects what comes of it.
     with np.errstate(all="ignore"):
@@ -175,8 +176,7 @@ def _proposal(
     scores, shares = objective.tangent_points(x, given.shares if shares is None else shares)
     own = given.replaced(shares=shares, constraints=constraints, scores=scores)
     size = found.problem.scale(found.upper.value) if found.upper.fixed else objective.unit
-    size = np.array(max(size, 1e-20 * objective.unit))
-    return Proposal(theta, own, found.lower.move, size)
+    return Proposal(theta, own, found.lower.move, np.array(max(size, 1e-20 * objective.unit)))
 
 
 def _can_prove(problem: Problem) -> bool:
@@ -194,7 +194,7 @@ def _angle(problem: Problem) -> float:
 
 
 def _searched(found: Certificate) -> Certificate:
-    """Try the multipliers of a minimum under the candidate's move. An estimate is the last choice."""
+    """Try the multipliers of a minimum under the candidate's move, and last an estimate."""
     problem, (x, _, dual, multipliers), (least, move, _) = (
         found.problem,
         found.candidate,

@@ -1,4 +1,4 @@
-"""Choose new coordinates for a problem. A poor choice can cost time or an error, never a wrong answer."""
+"""Choose new coordinates. A poor choice can cost time or an error, but never a wrong answer."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -32,10 +32,11 @@ def in_new_coordinates(
         return
     yield from _refits(first, solve)
     whitened = problem.region.bind(problem.loss, problem.radius, whitened=True)
-    if not np.array_equal(whitened.frame.basis, problem.objective.frame.basis):
-        if (found := solve(problem.in_coordinates(whitened))) is not None:
-            yield found
-            yield from _refits(found, solve)
+    if np.array_equal(whitened.frame.basis, problem.objective.frame.basis):
+        return
+    if (found := solve(problem.in_coordinates(whitened))) is not None:
+        yield found
+        yield from _refits(found, solve)
 
 
 def _refits(

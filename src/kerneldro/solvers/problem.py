@@ -39,7 +39,7 @@ class Problem:
         return Claim(self.region, self.radius, dual)
 
     def scale(self, value: float, losses: Array | None = None) -> float:
-        """What the tolerance is relative to. With losses of both signs, the value may be 0 by chance."""
+        """What the tolerance is relative to. Losses of both signs may cancel in the value."""
         size = 0.0
         if losses is not None and self.objective.infimum < 0:
             size = min(float(self.region.centre @ np.abs(losses)), MOST_SKEW * typical(losses))

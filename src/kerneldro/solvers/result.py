@@ -140,7 +140,7 @@ def _at_vertices(found: list[Certificate], allowance: float, search: Search) -> 
                 found[place] = moved
 
     def thetas_of(places: Index) -> Array:
-        return np.array([found[place].upper.fixed.theta(NO_CHOICE) for place in places])  # type: ignore[union-attr]
+        return np.array([found[place].upper.fixed.theta(NO_CHOICE) for place in places])
 
     thetas, is_loose = vertices.nearest(thetas_of(every := np.arange(len(found))))
     adopt(every, thetas)
@@ -168,7 +168,7 @@ def _at_vertices(found: list[Certificate], allowance: float, search: Search) -> 
 
 
 def _weighted(found: Certificate) -> Array:
-    """The points that the worst case uses, beyond the little that an interior point leaves on all."""
+    """The points that the worst case uses, beyond the little that a solver leaves on all."""
     move, region = found.lower.move, found.problem.region
     return region.centre > 0 if move.rows is not None else move.weights > 1e-5 * region.reach()
 
@@ -232,7 +232,8 @@ def _rounded_with_care(found: Certificate, allowance: float, search: Search) -> 
 def _lost_in_rounding(found: Certificate) -> str:
     return (
         f"rounding theta to double precision widens the gap to {found.gap:.1e} of a value of "
-        f"{found.upper.value:.1e}, past tol={found.problem.tol:g}.{hard_columns(found.problem.region.support)}"
+        f"{found.upper.value:.1e}, past tol={found.problem.tol:g}."
+        f"{hard_columns(found.problem.region.support)}"
     )
 
 

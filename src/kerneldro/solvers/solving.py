@@ -59,7 +59,7 @@ def _allowance(problem: Problem, backend: str) -> float:
 def _by_routes(problems: Sequence[Problem]) -> list[Certificate | None]:
     """The best bounds of each, from the routes that take it."""
     best: list[Certificate | None] = [None] * len(problems)
-    open_places = range(len(problems))
+    open_places = list(range(len(problems)))
     for route in routes.ROUTES:
         if not (places := [place for place in open_places if route.takes(problems[place])]):
             continue
@@ -73,12 +73,14 @@ def _by_routes(problems: Sequence[Problem]) -> list[Certificate | None]:
         )
         for place, each in zip(candidates, found, strict=True):
             best[place] = _noted(each.joined(best[place]))
-        open_places = [
-            place for place in open_places if not ((each := best[place]) and each.ends_search())
-        ]  # type: ignore[assignment]
+        open_places = [place for place in open_places if _is_open(best[place])]
         if not open_places:
             break
     return best
+
+
+def _is_open(found: Certificate | None) -> bool:
+    return found is None or not found.ends_search()
 
 
 def _noted(found: Certificate) -> Certificate:
@@ -132,7 +134,7 @@ class _Rescue:
             return
 
         def solve(moved: Problem) -> Certificate | None:
-            # Where the bounds are only estimates, a second solve for more digits would prove nothing.
+            # Where the bounds are only estimates, more digits would prove nothing.
             best, aim = None, self.allowance if problem.region.is_estimated else 1
             for candidate in conic.candidates(moved, name):
                 if (
@@ -190,7 +192,8 @@ class _Rescue:
             self.backend != "auto" or not isinstance(problem.objective, Differentiable)
         ):
             return ValueError(
-                f"CVXPY takes {obstacle}. For more, use solver='auto' with a built-in loss or a SmoothLoss."
+                f"CVXPY takes {obstacle}. For more, use solver='auto' "
+                "with a built-in loss or a SmoothLoss."
             )
         gaps = [each.gap / each.scale for each in attempts if 0 < each.gap < 0.03 * each.scale]
         advice = f" The closest was {min(gaps):.1e}.{tol_advice(min(gaps))}" if gaps else ""

@@ -58,8 +58,8 @@ class SoFar:
         # Constraints in CVXPY are checked only on a solver's last answer.
         if isinstance(problem.objective, Differentiable):
             (found,) = certify([problem], [candidate], "", may_search=False)
-            fixed = found.upper.fixed
-            self.note(found.lower.value, fixed and (found.upper.value, fixed.theta(candidate.x)))
+            value, fixed, *_ = found.upper
+            self.note(found.lower.value, (value, fixed.theta(candidate.x)) if fixed else None)
 
 
 @contextmanager

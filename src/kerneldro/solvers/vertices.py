@@ -44,7 +44,7 @@ class Vertices(NamedTuple):
         return pieces - pieces.max(axis=1, keepdims=True), gradients - largest
 
     def nearest(self, thetas: Array) -> tuple[Array, Array]:
-        """Meet the bounds, constraints and kinks that each θ all but meets, as exactly as doubles can.
+        """Meet the bounds, constraints and kinks that each θ all but meets, up to round-off.
 
         Also returns the entries that none of them holds.
         """
@@ -64,7 +64,7 @@ class Vertices(NamedTuple):
                 (feasible.given.rows, excess, -excess <= feasible.given.sizes.times(reach))
             )
         leads, turns = self._leads(thetas)
-        leads, most = leads.reshape(count, -1), NEAR_VERTEX * self.loss_units / leads.shape[2]
+        most, leads = NEAR_VERTEX * self.loss_units / np.size(leads, 2), leads.reshape(count, -1)
         equations.append(
             (self.loss.last_coefficients.layout.all_rows(turns), leads, -leads <= most[:, None])
         )
@@ -97,7 +97,7 @@ class Vertices(NamedTuple):
             rooms = rooms.min(axis=1)
         else:
             by_term, rooms = rooms[..., 0], np.full(thetas.shape, np.inf)
-            np.minimum.at(rooms, (slice(None), layout.entries), by_term)
+            np.minimum.at(rooms.T, layout.entries, by_term.T)
         if (feasible := self.loss.feasible(thetas.shape[1])) is not None:
             rooms = np.minimum(rooms, thetas - feasible.low)
         return np.where(np.isfinite(rooms), rooms, 0.0)
@@ -121,6 +121,7 @@ def flat_shares(rise: Callable[[Index, Array], Array], count: int) -> Array:
         ahead = now - rises * (before - now) / (last - rises) if step else now * (1 - 1e-6)
         is_open = (rises > 0) & (ahead > 0) & (ahead < now)
         open_places, before, last, now = (
-            each[is_open] for each in (open_places, now, rises, ahead)
+            open_places[is_open],
+            *np.array([now, rises, ahead])[:, is_open],
         )
     return shares

@@ -87,7 +87,7 @@ class Capped(Weights):
 
     def __init__(self, centre: Array, caps: Array, free: float) -> None:
         super().__init__(centre)
-        self.caps, self.free, self.has_extras = caps, float(free), bool(free)
+        self.caps, self.free, self.has_extras = caps, np.array(free, dtype=float), bool(free)
 
     def start(self, losses: Array, x: Array, spread: Array, deviation: Array) -> Start:
         rooms, extras = rooms_above(losses, spread), self.free[:, None] * self.centre

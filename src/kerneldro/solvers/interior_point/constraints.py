@@ -67,7 +67,7 @@ def norm_bound(vectors: Slopes, place: int) -> NormBound:
 
 
 class AbsoluteSums(NormBound):
-    """Each v is a number. It has the pieces v and −v, whose masses add up to its sum's multiplier."""
+    """Each v is a number. Its pieces v and −v have masses that add up to its sum's multiplier."""
 
     def _sides(self, values: Array) -> tuple[Array, Array]:
         both = values[:, self.pairs].reshape(len(values), 2, *self.vectors.offset.shape[1:3])

@@ -23,6 +23,7 @@ class KernelCone(Weights, Cone):
     """`first` is the weights to start from, and the masses' tail is the dual function's a."""
 
     varies = True
+    _shrinkage: Array
 
     @abstractmethod
     def _tail(self, weights: Array) -> tuple[Array, Array]:

@@ -85,7 +85,7 @@ class TwoPieces(OnePiece):
 
 
 class RoundedPieces(TwoPieces):
-    """A rounded kink resists a change in the pieces' present shares, with the compliance `rounding`."""
+    """A rounded kink resists a change in the pieces' shares, with the compliance `rounding`."""
 
     _now: Array
     _rounding: Array

@@ -35,6 +35,8 @@ JITTER = 2e-15
 
 
 class Losses(Block):
+    _half: Array
+
     def __init__(self, pieces: Pieces, ball: Weights) -> None:
         self.pieces, self.ball, self.size_of_x = pieces, ball, pieces.layout.size
         self.is_curved = pieces.is_curved or ball.is_curved
@@ -257,4 +259,4 @@ class RoundedLosses(Losses):
 
 
 def losses_block(pieces: Pieces, ball: Weights) -> Losses:
-    return (RoundedLosses if isinstance(pieces, RoundedKink) else Losses)(pieces, ball)
+    return RoundedLosses(pieces, ball) if isinstance(pieces, RoundedKink) else Losses(pieces, ball)

@@ -5,9 +5,9 @@
 subject to linear inequalities and bounds on norms. Each inequality has a multiplier y, called its
 mass, and a slack s. The method follows the path on which the products y·s shrink to 0 together.
 
-Each kind of inequality is a `Block`, which eliminates its own unknowns from Newton's equations. What
-is left is one positive definite system in x and a few multipliers of the ball. The method is that of
-Nocedal and Wright, "Numerical Optimization", chapters 14 and 19.
+Each kind of inequality is a `Block`, which eliminates its own unknowns from Newton's equations.
+What is left is one positive definite system in x and a few multipliers of the ball. The method is
+that of Nocedal and Wright, "Numerical Optimization", chapters 14 and 19.
 """
 
 from collections.abc import Callable
@@ -87,7 +87,7 @@ def minimise(program: Program, on_step: Callable[[int, Callable[[], Found]], Non
 
 class _Iterates(Stackable):
     def __init__(self, program: Program) -> None:
-        self.blocks, self.unit = program.blocks, program.unit
+        self.blocks, self.unit = program.blocks, np.asarray(program.unit)
         self.aim, self.least_size = program.aim, program.least_size
         self._set_quadratic(program)
         self._start(program.x)
@@ -232,24 +232,24 @@ class _NewtonSystem:
     def direction(self, products: Any = None, predictor: Any = None, reach: Any = None) -> Point:
         """Newton's step toward these products, or toward 0.
 
-        `predictor` is the step toward 0, and `reach` its length. They foretell the second-order terms.
+        `predictor` is the step toward 0, and `reach` its length. They give the second-order terms.
         """
-        run = self.run
+        run, width = self.run, np.size(self.run.x, 1)
         if products is None:
-            aims = np.zeros(run.masses.shape)
+            aims: Array = np.zeros(run.masses.shape)
         else:
             aims = (products - reach * predictor.masses * predictor.slacks) / run.masses
         for cone in run.cones:
             cone.aim(products, reach)
-        right_side = np.zeros((len(aims), self.factor.size))
-        right_side[:, : run.x.shape[1]] = -run.gradient
+        right_side: Array = np.zeros((len(aims), self.factor.size))
+        right_side[:, :width] = -run.gradient
         for block in run.blocks:
             block.add_right_side(right_side, aims)
         solution = run.losses.solve(self.factor, right_side, refined=products is not None)
-        masses = np.empty(aims.shape)
+        masses: Array = np.empty(aims.shape)
         for block in run.blocks:
             block.fill_step(solution, masses)
         slacks = aims - run.slacks - self.compliance * masses
         for cone in run.cones:
             slacks[:, cone.pairs] = cone.slack_step
-        return Point(solution[:, : run.x.shape[1]], masses, slacks)
+        return Point(solution[:, :width], masses, slacks)

@@ -51,7 +51,7 @@ class Iterate(NamedTuple):
     def gathered(self, points: Index, count: int) -> Multipliers:
         """For the problem's own points, if the method saw these of them."""
         masses = np.zeros((*self.masses.shape[:2], count))
-        np.add.at(masses, (slice(None), slice(None), points), self.masses)
+        np.add.at(masses, (..., points), self.masses)  # type: ignore[arg-type]
         return self.multipliers.replaced(shares=masses)
 
 
@@ -120,9 +120,11 @@ def _report(first: Statement, program: Program, step: int, so_far: Callable[[], 
 
 def _split(program: Program, found: Found) -> Iterator[Iterate]:
     blocks: list[Any] = program.blocks
-    (losses, *others), size, nothing = blocks, program.x.shape[1], [None] * len(found.x)
+    nothing: Any = [None] * len(found.x)
+    (losses, *others), size = blocks, program.x.shape[1]
     masses, own = losses.piece_masses(found.masses), found.masses[:, losses.ball.pairs]
-    constraints, mix, directions, error_share = nothing, nothing, nothing, [1.0] * len(found.x)
+    constraints = mix = directions = nothing
+    error_share = [1.0] * len(found.x)
     for block in others:
         if isinstance(block, Inequalities):
             constraints = found.masses[:, block.pairs]
@@ -138,7 +140,7 @@ def _split(program: Program, found: Found) -> Iterator[Iterate]:
 
 
 def under_move(problem: Problem, move: Move | None = None) -> Statement:
-    """The least expected loss under one move. That is all there is to ERM, and to the whole space."""
+    """The least expected loss under one move. That covers ERM, and the whole space."""
     objective: Any = problem.objective
     move = move or problem.region.move(problem.loss, None, problem.radius)
     pieces, weights, used, norms = objective.form, move.weights, None, []

@@ -29,9 +29,9 @@ def suits(problem: Any) -> bool:
 
 def propose(problem: Problem) -> Candidate | None:
     if "sparse path" not in problem.memory:
-        problem.memory["sparse path"] = SparsePath(
-            problem, -problem.region.centre.dot(problem.objective.scaled_points)
-        )  # type: ignore[attr-defined]
+        assert isinstance(problem.objective, QuadraticObjective)
+        mean = problem.region.centre.dot(problem.objective.scaled_points)
+        problem.memory["sparse path"] = SparsePath(problem, -mean)
     return problem.memory["sparse path"].at(problem.radius)
 
 

@@ -43,7 +43,7 @@ def propose(problem: Problem, weights: Array | None = None) -> Candidate | None:
         problem, Move(region.support, region.centre if weights is None else weights), 1e-2
     )
     batch, tol = max(100, 4 * objective.size), max(ROUGH_TOL, problem.tol)
-    # The herded points keep the ball within reach. Others may leave, but only once, so nothing cycles.
+    # The herded points keep the ball within reach. Others may leave only once, so nothing cycles.
     settled = inside > 0
     rows = np.union1d(np.flatnonzero(settled), objective.values(fit.x).argsort()[-batch:])
     # A round costs the cube of its size. It is not worth more than half a solve on all points.
