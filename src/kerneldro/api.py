@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from kerneldro import given_losses
 from kerneldro.balls.base import Ball
-from kerneldro.batches import Path, solve_alone, solve_each
+from kerneldro.batches import Path, Queue, solve_alone
 from kerneldro.checks import Array, as_vector, fraction, non_negative, positive
 from kerneldro.labels import columns_of
 from kerneldro.limits import RiskLimit
@@ -177,26 +178,25 @@ def solve_many(
         weights = _listed("sample_weight", sample_weight, "a vector of weights for each data set")
     if len(weights) != len(tables):
         raise ValueError(f"sample_weight has {len(weights)} entries, for {len(tables)} data sets")
-    ball, options = checked_ball(ball), (_radii(radii), solver, _tol(tol))
+    ball, seconds = checked_ball(ball), _seconds(time_limit)
+    options = _radii(radii), solver, _tol(tol)
     matched: dict[tuple[Any, ...], Loss] = {}
 
-    def paths() -> Iterator[Path]:
-        for place, table in enumerate(tables):
-            try:
-                request = Request.of(loss, table, ball, weights[place], subject_to)
-            except ValueError as error:
-                raise _about_data_set(place, error) from error
-            # Only problems that have the very same loss are stacked.
-            shared = matched.setdefault(tuple(columns_of(table) or ()), request.loss)
-            yield Path(request._replace(loss=shared), *options)
+    def path(table: ArrayLike, weights: ArrayLike | None) -> Path:
+        request = Request.of(loss, table, ball, weights, subject_to)
+        # Only problems that have the very same loss are certified together.
+        shared = matched.setdefault(tuple(columns_of(table) or ()), request.loss)
+        return Path(request._replace(loss=shared), *options)
 
-    found: list[list[Solution]] = []
+    queue, found = Queue(), list[list[Solution]]()
+    asked = [queue.add(partial(path, *each)) for each in zip(tables, weights, strict=True)]
     try:
-        with timing(progress, _seconds(time_limit)):
-            for outcome in solve_each(paths()):
-                if isinstance(outcome, Exception):
-                    raise _about_data_set(len(found), outcome) from outcome
-                found.append(outcome)
+        with timing(progress, seconds):
+            for read in asked:
+                found.append(read())
+    except (ValueError, SolverError) as error:
+        kind = SolverError if isinstance(error, SolverError) else ValueError
+        raise kind(f"data set {len(found)} (counting from 0): {error}") from error
     except OutOfTimeError:
         done = f"{len(found):,} of {len(tables):,} data sets"
         raise TimeLimitError(f"time_limit={time_limit:g} seconds ran out after {done}") from None
@@ -321,11 +321,6 @@ def _listed(name: str, given: Any, wanted: str) -> list[Any]:
         shape = f" of shape {given.shape}" if hasattr(given, "shape") else ""
         raise ValueError(f"{name} must be {wanted}; got {type(given).__name__}{shape}")
     return list(given)
-
-
-def _about_data_set(place: int, error: Exception) -> Exception:
-    kind = SolverError if isinstance(error, SolverError) else ValueError
-    return kind(f"data set {place} (counting from 0): {error}")
 
 
 def _solve(

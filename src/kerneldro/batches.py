@@ -1,14 +1,22 @@
 """Solve many requests at once. Each gets the same numbers as it would alone."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from kerneldro.balls.base import Region
 from kerneldro.balls.finite_transport import FiniteSupport
 from kerneldro.balls.mmd_region import MMDRegion
 from kerneldro.checks import Array, numbered_as
+from kerneldro.limits import RiskLimit
+from kerneldro.losses.base import Loss
+from kerneldro.losses.convex import ConvexLoss
+from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.numerics.cvxpy_bridge import require_backend
 from kerneldro.numerics.tolerances import NO_LIMIT, TOL, WHOLE_BOX_TOL
 from kerneldro.progress import report
@@ -42,41 +50,65 @@ def solve_alone(path: Path, so_far: SoFar) -> list[Solution]:
         return _solve_batch([_Prepared(path, so_far)])[0]
 
 
-def solve_each(paths: Iterable[Path]) -> Iterator[list[Solution] | ValueError | SolverError]:
-    """Each path's solutions, or the error that it would raise alone."""
-    batch: list[_Prepared] = []
-    problems = entries = 0
-    for path in paths:
-        try:
-            batch.append(prepared := _Prepared(path, SoFar()))
-        except (ValueError, SolverError):
-            yield from _outcomes(batch)
-            yield _outcome(path)
-            batch, problems, entries = [], 0, 0
-            continue
-        problems, entries = problems + len(path.radii), entries + prepared.entries()
-        if problems >= MOST_PROBLEMS or entries >= MOST_ENTRIES or not prepared.problems:
-            yield from _outcomes(batch)
-            batch, problems, entries = [], 0, 0
-    yield from _outcomes(batch)
+Outcome = list[Solution] | ValueError | SolverError
 
 
-def _outcome(path: Path) -> list[Solution] | ValueError | SolverError:
-    try:
-        return solve_alone(path, SoFar())
-    except (ValueError, SolverError) as error:
-        return error
+def can_wait(loss: Loss, limits: Sequence[RiskLimit]) -> bool:
+    """The user's functions may read state that changes meanwhile, and stacks do little for them."""
+    return not (limits or isinstance(loss, ConvexLoss | SmoothLoss) or callable(loss.constraints))
 
 
-def _outcomes(batch: list["_Prepared"]) -> list[list[Solution] | ValueError | SolverError]:
+class Queue:
+    """Paths that are asked for before any is read are solved together, a batch at a time."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[Callable[[], Path], list[Outcome]]] = deque()
+        #: The mean time of a solve in the last batch.
+        self.seconds = 0.0
+
+    def add(self, make: Callable[[], Path]) -> Callable[[], list[Solution]]:
+        """Call the result once. It gives the solutions, or raises what that path alone would."""
+        self._waiting.append((make, slot := list[Outcome]()))
+        return partial(self._read, slot)
+
+    def _read(self, slot: list[Outcome]) -> list[Solution]:
+        while not slot:
+            self._solve_next()
+        if isinstance(outcome := slot.pop(), Exception):
+            raise outcome
+        return outcome
+
+    def _solve_next(self) -> None:
+        batch, slots, problems, entries, start = [], [], 0, 0, time.perf_counter()
+        while self._waiting and problems < MOST_PROBLEMS and entries < MOST_ENTRIES:
+            make, slot = self._waiting.popleft()
+            try:
+                path = make()
+                with numbered_as(path.request.used):
+                    batch.append(prepared := _Prepared(path, SoFar()))
+            except (ValueError, SolverError) as error:
+                slot.append(error)
+                break
+            slots.append(slot)
+            problems, entries = problems + len(path.radii), entries + prepared.entries()
+            if not prepared.problems:
+                break
+        for slot, outcome in zip(slots, _outcomes(batch), strict=True):
+            slot.append(outcome)
+        self.seconds = (time.perf_counter() - start) / max(problems, 1)
+
+
+def _outcomes(batch: list["_Prepared"]) -> Sequence[Outcome]:
     """A batch that fails is halved until the path to blame is alone."""
     try:
-        return [*_solve_batch(batch)]
-    except (ValueError, SolverError):
-        paths = [each.path for each in batch]
-    if len(paths) == 1:
-        return [_outcome(paths[0])]
-    return [*solve_each(paths[: len(paths) // 2]), *solve_each(paths[len(paths) // 2 :])]
+        with numbered_as(batch[0].path.request.used) if len(batch) == 1 else nullcontext():
+            return _solve_batch(batch)
+    except (ValueError, SolverError) as error:
+        if len(batch) == 1:
+            return [error]
+    # A solver may have left a warm start behind, which would change the last digits.
+    fresh, half = [_Prepared(each.path, SoFar()) for each in batch], len(batch) // 2
+    return [*_outcomes(fresh[:half]), *_outcomes(fresh[half:])]
 
 
 def _solve_batch(batch: list["_Prepared"]) -> list[list[Solution]]:

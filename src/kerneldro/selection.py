@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kerneldro import splitting
-from kerneldro.api import solve_path
 from kerneldro.balls.base import Ball
+from kerneldro.batches import Path, Queue, can_wait, solve_alone
 from kerneldro.checks import (
     Array,
     Index,
     as_vector,
     count,
     fraction,
+    non_negative,
     numbered_as,
     one_of,
     positive,
@@ -30,11 +30,16 @@ from kerneldro.losses.base import Loss
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.numerics.tolerances import SAME_ROW
+from kerneldro.progress import OutOfTimeError, timing
 from kerneldro.request import Request, checked_ball
 from kerneldro.solution import Solution, TimeLimitError
+from kerneldro.solvers.timeout import SoFar
 from kerneldro.splitting import Split
 
 METHODS = ("cv", "holdout", "bootstrap")
+
+#: Takes radii and the rows to fit. Its result gives a `theta` and a `value` for each radius.
+Ask = Callable[[Array, Index], Callable[[], Sequence[Any]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +86,10 @@ def choose_radius(
     random_state: Any = None,
     splits: Any = None,
     subject_to: Sequence[RiskLimit] = (),
-    **options: Any,
+    solver: str = "auto",
+    tol: float | None = None,
+    progress: bool = True,
+    time_limit: float | None = None,
 ) -> RadiusChoice:
     """Pick one of `radii` by how its decisions fare on rows that they were not fitted to.
 
@@ -107,9 +115,8 @@ def choose_radius(
         As in `solve`. A radius competes only if its decisions meet the limits on all the rows left
         out together, or for the bootstrap, on each resample's. If none does, the nearest is chosen,
         with a warning.
-    options
-        `solver`, `tol` and `progress`, for `solve_path`; and `time_limit`, for all the solves
-        together.
+    solver, tol, progress, time_limit
+        As in `solve`. The time limit is for all the solves together.
 
     Returns
     -------
@@ -133,8 +140,9 @@ def choose_radius(
     candidates, rng = as_vector("radii", radii), np.random.default_rng(random_state)
     rule = Rule(method, folds, holdout, reliability, resamples)
     request = Request.of(loss, data, checked_ball(ball), sample_weight, subject_to)
-    rows, weights = request.rows, request.weights
-    used, solve = request.used, _within(options.pop("time_limit", None))
+    rows, weights, used, queue = request.rows, request.weights, request.used, Queue()
+    tol = None if tol is None else fraction("tol", tol)
+    limit = None if time_limit is None else positive("time_limit", time_limit)
     if splits is None:
         own = rule.splits(rows[used, -1] * loss.has_labels, rng)
         pairs: Iterable[Split] = ((used[a], used[b]) for a, b in own)
@@ -142,18 +150,33 @@ def choose_radius(
         pairs = _given(splits, rows, weights)
     if not len(candidates):
         raise ValueError("radii needs a radius")
+    non_negative("each radius in radii", candidates.min())
 
-    def decide(radii: Array, fitted: Index) -> list[Solution]:
+    def path(radii: Array, fitted: Index) -> Path:
         assert request.ball is not None
-        given: dict[str, Any] = options | {
-            "sample_weight": weights[fitted],
-            "subject_to": request.limits,
-        }
         with numbered_as(fitted):
-            return solve(request.loss, rows[fitted], request.ball.on_rows(fitted), radii, **given)
+            own = request.ball.on_rows(fitted), weights[fitted], request.limits
+            return Path(Request.of(request.loss, rows[fitted], *own), radii.tolist(), solver, tol)
 
-    scores = rule.scores(decide, candidates, request.loss, request.limits, rows, weights, pairs)
-    radius = rule.best(candidates, scores)
+    def alone(radii: Array, fitted: Index) -> list[Solution]:
+        own = path(radii, fitted)
+        with numbered_as(fitted):
+            return solve_alone(own, SoFar())
+
+    def ask(radii: Array, fitted: Index) -> Callable[[], list[Solution]]:
+        if can_wait(loss, request.limits):
+            return queue.add(partial(path, radii, fitted))
+        return partial(alone, radii, fitted)
+
+    try:
+        with timing(progress, limit):
+            read = rule.scores(ask, candidates, request.loss, request.limits, rows, weights, pairs)
+            radius = rule.best(candidates, scores := read())
+            (solution,) = solve_alone(Path(request, [radius], solver, tol), SoFar())
+    except OutOfTimeError:
+        # The bounds of a solve on some of the rows say nothing of the whole problem.
+        message = f"time_limit={time_limit:g} seconds ran out while choosing the radius"
+        raise TimeLimitError(message) from None
     if rule.method == "bootstrap" and scores.main.max() < reliability:
         warnings.warn(
             f"no radius reached a reliability of {reliability:g} (the best was "
@@ -166,25 +189,7 @@ def choose_radius(
             "radii",
             stacklevel=2,
         )
-    given: dict[str, Any] = options | {"sample_weight": sample_weight, "subject_to": subject_to}
-    (solution,) = solve(loss, data, ball, [radius], **given)
     return RadiusChoice(radius, solution, candidates, scores.main)
-
-
-def _within(time_limit: float | None) -> Callable[..., list[Solution]]:
-    """`solve_path`, with one time limit for all its calls from now on."""
-    if time_limit is None:
-        return solve_path
-    deadline = time.monotonic() + positive("time_limit", time_limit)
-
-    def solve(*arguments: Any, **options: Any) -> list[Solution]:
-        # The bounds of a solve on some of the rows say nothing of the whole problem.
-        with suppress(TimeLimitError):
-            if (left := deadline - time.monotonic()) > 0:
-                return solve_path(*arguments, time_limit=left, **options)
-        raise TimeLimitError(f"time_limit={time_limit:g} seconds ran out while choosing the radius")
-
-    return solve
 
 
 def _given(splits: Any, rows: Array, weights: Array) -> list[Split]:
@@ -231,16 +236,16 @@ class _Test(NamedTuple):
 
 
 def _possible_path(
-    decide: Callable[[Array, Index], Sequence[Any]], radii: Array, is_possible: Array, fitted: Index
+    ask: Ask, first: Callable[[], Sequence[Any]], radii: Array, is_possible: Array, fitted: Index
 ) -> Sequence[Any]:
     """Strikes out the radii that are too large for a limit, unless that leaves none."""
     try:
-        return decide(radii[is_possible], fitted)
+        return first() if is_possible.all() else ask(radii[is_possible], fitted)()
     except ImpossibleLimitError as error:
         is_possible &= radii < error.radius
         if not is_possible.any():
             raise
-        return decide(radii[is_possible], fitted)
+        return ask(radii[is_possible], fitted)()
 
 
 def require_rowwise(loss: Loss, limits: Sequence[RiskLimit], theta: Array, rows: Array) -> None:
@@ -282,36 +287,42 @@ class Rule:
 
     def scores(
         self,
-        decide: Callable[[Array, Index], Sequence[Any]],
+        ask: Ask,
         radii: Array,
         loss: Loss,
         limits: Sequence[RiskLimit],
         rows: Array,
         weights: Array,
         splits: Iterable[Split],
-    ) -> Scores:
-        """`decide` fits some of the rows, and gives a `theta` and a `value` for each radius."""
-        is_possible, is_bootstrap = np.full(len(radii), True), self.method == "bootstrap"
-        tests: list[_Test] = []
+    ) -> Callable[[], Scores]:
+        """All the fits are asked for now, so that they are stacked. The result reads them."""
+        asked = [(ask(radii, fitted), fitted, held) for fitted, held in splits]
         measures = [limit.measure(rows.shape[1]) for limit in limits]
-        for fitted, held in splits:
-            path = _possible_path(decide, radii, is_possible, fitted)
-            if not tests:
-                require_rowwise(loss, limits, path[0].theta, rows[fitted])
-            test = _Test(
-                np.full(len(radii), np.nan),
-                np.full((1 + len(limits), len(radii), len(held)), np.nan),
-                weights[held],
-            )
-            test.values[is_possible], on_held = [each.value for each in path], loss.on(rows[held])
-            with numbered_as(held):
-                test.losses[0, is_possible] = [on_held(each.theta) for each in path]
-                for place, each in enumerate(measures, start=1):
-                    test.losses[place, is_possible] = [
-                        each.losses(s.theta, rows[held]) for s in path
-                    ]
-            tests.append(test)
-        if is_bootstrap:
+
+        def read() -> Scores:
+            is_possible, tests = np.full(len(radii), True), list[_Test]()
+            for first, fitted, held in asked:
+                path = _possible_path(ask, first, radii, is_possible, fitted)
+                if not tests:
+                    require_rowwise(loss, limits, path[0].theta, rows[fitted])
+                values = np.full(len(radii), np.nan)
+                losses = np.full((1 + len(limits), len(radii), len(held)), np.nan)
+                values[is_possible], on_held = [each.value for each in path], loss.on(rows[held])
+                with numbered_as(held):
+                    losses[0, is_possible] = [on_held(each.theta) for each in path]
+                    for place, each in enumerate(measures, start=1):
+                        losses[place, is_possible] = [
+                            each.losses(s.theta, rows[held]) for s in path
+                        ]
+                tests.append(_Test(values, losses, weights[held]))
+            return self._pooled(tests, measures, is_possible)
+
+        return read
+
+    def _pooled(
+        self, tests: list[_Test], measures: list[RiskMeasure], is_possible: Array
+    ) -> Scores:
+        if self.method == "bootstrap":
             shares = np.mean(
                 [(t.values >= t.means()) & (t.excess(measures) <= 0) for t in tests], axis=0
             )

@@ -265,7 +265,7 @@ def test_wasserstein_on_a_box(name, norm, radius, is_open):
     solution = model.check(
         ball, textbook_wasserstein(model, radius, norm, low, high), is_linear_program
     )
-    assert not is_linear_program or solution.solver in ("highs", "lipschitz")
+    assert not is_linear_program or solution.solver in ("highs", "interior_point")
     if not is_open:
         assert (low <= solution.support).all()
         assert (solution.support <= high).all()

@@ -33,7 +33,7 @@ def test_with_a_group_for_each_row_it_is_total_variation(loss):
     assert values[0] == pytest.approx(values[1], rel=1e-7)
 
 
-def test_a_path_of_kinked_losses_is_one_linear_program():
+def test_a_path_of_kinked_losses_agrees_with_a_linear_program():
     radii, t = [0.05, 0.4, 1], cp.Variable(3)
     path = kd.solve_path(kd.AbsoluteError(), DATA, kd.GroupBall(groups=GROUPS), radii)
     errors = cp.abs(DATA[:, :2] @ t[:2] + t[2] - DATA[:, 2])
@@ -42,7 +42,7 @@ def test_a_path_of_kinked_losses_is_one_linear_program():
         level = cp.Variable()
         kept = (1 - radius) * level + shares @ cp.pos(means - level) / 8
         assert found.value == pytest.approx(stated.least(kept + radius * cp.max(means)), rel=1e-7)
-        assert (found.solver, found.lower_bound_proved) == ("highs", True)
+        assert (found.solver, found.lower_bound_proved) == ("interior_point", True)
 
 
 def test_groups_follow_their_rows():

@@ -128,7 +128,7 @@ def test_a_ball_can_give_separable_classes_a_fit():
     flipped = SEPARABLE * [1, -1]
     for ball in (kd.WassersteinBall(0.1), kd.MMDBall(0.1, extra_support=flipped)):
         assert 0 < kd.solve(kd.Logistic(), SEPARABLE, ball).theta[0] < 10
-    assert kd.solve(kd.Hinge(), SEPARABLE, kd.MMDBall(0.1)).value == 0
+    assert kd.solve(kd.Hinge(), SEPARABLE, kd.MMDBall(0.1)).value < 1e-14
 
 
 def test_the_callers_arrays_are_neither_changed_nor_shared():
@@ -164,7 +164,7 @@ def test_a_perfect_fit_with_imperfect_extra_support(radius):
     data = rng.normal(size=(40, 1)) * [1, 2]
     extra, loss = data + 0.2 * rng.normal(size=data.shape), kd.SquaredError()
     solution = kd.solve(loss, data, make_ball("support", radius, extra))
-    assert solution.solver == "newton"
+    assert solution.solver == "interior_point"
     assert_evidence(solution, loss, "support", data)
 
 

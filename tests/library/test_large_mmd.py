@@ -19,7 +19,7 @@ def sample(n, d, labelled=False, seed=0):
 def test_pivoting_matches_clarabel(loss, d):
     solvers = []
     for seed in range(2):
-        data = sample(150, d, loss.has_labels, seed)
+        data = sample(200, d, loss.has_labels, seed)
         data[100:110] = data[:10]
         for ours, theirs in zip(
             kd.solve_path(loss, data, kd.MMDBall(), [0.01, 0.05], tol=1e-8),

@@ -3,7 +3,7 @@ import pytest
 from oracles import PAIRS, make_ball, make_data, make_loss
 
 import kerneldro as kd
-from kerneldro import api
+from kerneldro import batches
 from kerneldro.numerics.cvxpy_bridge import attempts, require_backend
 
 mosek = pytest.importorskip("mosek")
@@ -41,7 +41,7 @@ def test_only_asking_for_mosek_notices_a_missing_licence(no_licence):
 
 
 def test_the_dual_program_and_its_settings_reach_mosek(no_licence, monkeypatch):
-    monkeypatch.setattr(api, "require_backend", lambda backend: None)
+    monkeypatch.setattr(batches, "require_backend", lambda backend: None)
     with pytest.raises(kd.SolverError, match=r"MOSEK stopped.*License"):
         kd.solve(make_loss("quadratic"), make_data("", 30), kd.MMDBall(0.1), solver="mosek")
     assert min(no_licence[0]) > 30

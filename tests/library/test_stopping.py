@@ -55,8 +55,8 @@ def test_the_bounds_so_far_hold_whenever_the_time_runs_out(loss, ball, ticking):
 
 
 def test_a_path_and_a_worst_case_take_a_time_limit(ticking):
-    with pytest.raises(kd.SolverError, match=r"ran out at radius 0\.[2-9]"):
-        kd.solve_path(kd.SquaredError(), DATA, kd.KLBall(), np.arange(10) / 10, time_limit=40)
+    with pytest.raises(kd.SolverError, match=r"ran out at radius 0\.[1-9]"):
+        kd.solve_path(kd.SquaredError(), DATA, kd.KLBall(), np.arange(10) / 10, time_limit=8)
     with pytest.raises(kd.TimeLimitError) as caught:
         kd.worst_case(kd.SquaredError(), [0, 0, 0], DATA, kd.KLBall(0.1), time_limit=0.5)
     assert caught.value.value == pytest.approx(

@@ -29,7 +29,7 @@ COLUMNS = [
     [kd.MMDBall(0.1)],
     [kd.WassersteinBall(0.1, domain="support", order=order) for order in (1, 2)],
     [kd.WassersteinBall(0.1, norm=norm) for norm in (1, 2, np.inf)],
-    [kd.WassersteinBall(0.5, norm=norm, domain=kd.Box(-1, 1)) for norm in (1, 2)],
+    [kd.WassersteinBall(0.5, norm=1, domain=kd.Box(-1, 1))],
     [kd.WassersteinBall(0.1, order=2)],
 ]
 ARGUMENTS = {

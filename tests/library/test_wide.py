@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
 import kerneldro as kd
+from kerneldro.solvers.interior_point import transport
 from kerneldro import checks
 from kerneldro.balls import finite_transport
 from kerneldro.certificate.class_pairs import ClassPairs
@@ -145,7 +146,7 @@ def test_ten_classes_of_digits():
 @pytest.mark.parametrize("loss", [kd.AbsoluteError(), kd.Hinge(l2=0.01)], ids=str)
 @pytest.mark.parametrize("ties", [False, True])
 def test_pivoting_with_a_kink_agrees_with_clarabel(loss, ties):
-    data = np.random.default_rng(0).normal(size=(110, 5))
+    data = np.random.default_rng(0).normal(size=(200, 5))
     data[:, -1] += data[:, 0]
     data = np.round(2 * data) if ties else data
     data[:, -1] = np.where(data[:, -1] > 0, 1, -1) if loss.has_labels else data[:, -1]
@@ -162,6 +163,7 @@ def test_transport_costs_need_not_be_stored(norm, order, monkeypatch):
     ball = kd.WassersteinBall(0.3, norm=norm, order=order, domain="support", extra_support=data + 1)
     expected = kd.solve(kd.SquaredError(), data, ball, sample_weight=weights, solver="clarabel")
     monkeypatch.setattr(finite_transport, "MOST_STORED_PAIRS", 1000)
+    monkeypatch.setattr(transport, "MOST_PAIRS_AT_ONCE", 1000)
     agrees(kd.solve(kd.SquaredError(), data, ball, sample_weight=weights), expected.value)
 
 

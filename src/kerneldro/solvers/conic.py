@@ -15,6 +15,8 @@ def candidates(problem: Problem, backend: str) -> Iterator[Candidate]:
 
     objective, region = problem.objective, problem.region
     assert isinstance(region, ConicRegion)
+    if (fit := problem.memory.get("perfect fit")) is not None:
+        yield Candidate(fit)
     x, scale = cp.Variable(max(objective.size, 1)), problem.memory.get("size", objective.unit)
     with quiet_sums():
         losses, constraints = conic_losses(objective, x)

@@ -102,7 +102,7 @@ def refitted(objective: Objective, x: Array, move: Move) -> Objective:
 def fitted(problem: Problem) -> Problem:
     """In units that suit a rough fit, since the tolerances of CVXPY's solvers are absolute.
 
-    Its `memory` says how large the losses are there, and whether that fit settled.
+    Its `memory` says how large the losses are there, whether that fit settled, and any perfect fit.
     """
     if "fitted" not in problem.memory:
         with np.errstate(all="ignore"):
@@ -136,6 +136,8 @@ def _fitted(problem: Problem) -> Problem:
     if math.isnan(size):
         raise SolverError("the losses overflow in the solver's coordinates; rescale the data")
     problem.memory |= {"size": max(size, 1e-4 * unit), "is_bounded": fit.has_settled}
+    if size <= problem.objective.infimum + problem.floor(fit.x):
+        problem.memory["perfect fit"] = fit.x
     return problem
 
 

@@ -13,6 +13,7 @@ from kerneldro.balls.base import NO_CHOICE
 from kerneldro.certificate import bounds
 from kerneldro.certificate.precision import hard_columns
 from kerneldro.checks import Array, Index
+from kerneldro.losses.base import Slopes
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.piecewise import Biaffine
 from kerneldro.losses.quadratic_linear import QuadraticObjective
@@ -130,6 +131,7 @@ def _at_vertices(found: list[Certificate], allowance: float, search: Search) -> 
         stack([each.problem.region.support for each in found]),
         np.array([each.frame.entry_units for each in objectives]),
         np.array([each.unit for each in objectives]),
+        np.array([_polyhedral(each.lower.move.penalty) for each in found]),
     )
 
     def adopt(places: Index, thetas: Array) -> None:
@@ -165,6 +167,12 @@ def _at_vertices(found: list[Certificate], allowance: float, search: Search) -> 
     if len(tied := np.flatnonzero(falls.any(axis=1))):
         adopt(places[tied], vertices.part(tied).nearest(thetas[tied] - falls[tied])[0])
     return found
+
+
+def _polyhedral(penalty: Slopes | None) -> Array:
+    if penalty is None or penalty.offset.shape[2] > 1:
+        return np.zeros(0)
+    return penalty.with_offset()[:, :, 0]
 
 
 def _weighted(found: Certificate) -> Array:

@@ -27,6 +27,8 @@ class Vertices(NamedTuple):
     #: About how much a unit of the solver's coordinates changes each entry of θ, and the losses.
     units: Array
     loss_units: Array
+    #: The ball's penalty, if it is the largest of some sums of |coefficients·(θ, 1)|.
+    penalty: Array
 
     def part(self, chosen: Index) -> "Vertices":
         return Vertices(self.loss, *(each[chosen] for each in self[1:]))
@@ -68,6 +70,8 @@ class Vertices(NamedTuple):
         equations.append(
             (self.loss.last_coefficients.layout.all_rows(turns), leads, -leads <= most[:, None])
         )
+        if self.penalty.size:
+            equations += self._penalty_kinks(thetas, reach)
         units, gram, pull = (
             self.units * is_free,
             np.zeros((count, size, size)),
@@ -87,6 +91,21 @@ class Vertices(NamedTuple):
         is_cancelled = (steps != 0) & (np.abs(ends) <= ROUND_OFF * units)
         # An entry that is solved for with others keeps their round-off.
         return np.where(is_cancelled, 0.0, np.where(is_coupled, shortened(ends), ends)), is_loose
+
+    def _penalty_kinks(self, thetas: Array, reach: Array) -> list[tuple[Rows, Array, Array]]:
+        """A term of a largest sum is 0, or two sums are the largest."""
+        slopes, count = self.penalty[..., :-1], len(thetas)
+        terms = np.matvec(slopes, thetas[:, None]) + self.penalty[..., -1]
+        margins, sums = np.matvec(np.abs(slopes), reach[:, None]), np.abs(terms).sum(axis=2)
+        leads, turns = sums - sums.max(axis=1, keepdims=True), np.vecmat(np.sign(terms), slopes)
+        turns -= turns[np.arange(count), sums.argmax(axis=1), None]
+        is_largest = -leads <= margins.sum(axis=2)
+        is_zero = (np.abs(terms) <= margins) & is_largest[..., None]
+        flat = Rows(slopes.reshape(count, -1, thetas.shape[1]))
+        return [
+            (Rows(turns), leads, is_largest),
+            (flat, terms.reshape(count, -1), is_zero.reshape(count, -1)),
+        ]
 
     def room_below(self, thetas: Array, weights: Array) -> Array:
         """How far each entry can fall before it meets a bound, or a kink of a point with weight."""

@@ -13,11 +13,13 @@ import numpy as np
 
 from kerneldro.api import solve, solve_path
 from kerneldro.balls.base import Ball
+from kerneldro.batches import Path, can_wait
 from kerneldro.catalogue import BALLS, KERNELS
 from kerneldro.checks import Array, as_vector
 from kerneldro.losses.base import Loss
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.decisions import MeanCVaR
+from kerneldro.request import Request
 from kerneldro.solution import Solution
 from kerneldro.studies.base import Study
 from kerneldro.studies.loading import anywhere, blaming, load_callable
@@ -83,6 +85,16 @@ class Method:
             else:
                 own = (self._path(task, data, each, [each.radius])[0] for each in balls)
             return [next(own) if radius else erm(task, data) for radius in radii]
+
+    def stacks(self, task: Task) -> bool:
+        """Whether `path` can stand in for `decide`."""
+        return not (self.function or self.ball) and can_wait(task.loss, task.limits)
+
+    def path(
+        self, study: Study, task: Task, data: Array, extra: Array | None, radii: Sequence[float]
+    ) -> Path:
+        ball = task.suited(self.built_in_ball(study, extra))
+        return Path(Request.of(task.loss, data, ball, None, ()), radii, self.solver)
 
     def _path(self, task: Task, data: Array, ball: Ball, radii: Any) -> Any:
         return solve_path(

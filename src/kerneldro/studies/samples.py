@@ -44,9 +44,12 @@ def _by_labels(loss: Loss, data: Array) -> Callable[[Rule, np.random.Generator],
 
 
 class Simulation:
+    """`entries` is about the size of one trial's rows and of their splits."""
+
     def __init__(self, study: Study, n: int, seed: int, trials: int, test_size: int) -> None:
         self.study, self.n, self.seed, self.trials = study, n, seed, trials
-        self._test, self._columns = None, columns_of(study.sample(generator(seed, n, 0), n))
+        first = study.sample(generator(seed, n, 0), n)
+        self._test, self._columns, self.entries = None, columns_of(first), np.size(first) + 100 * n
         if has_metrics(type(study)) or not overrides(type(study), "risk"):
             # One sample for every method, size and seed.
             what = "test_" * overrides(type(study), "test_sample") + "sample(rng, n)"
@@ -94,6 +97,7 @@ class Splitter(ABC):
                     f"{self.table[name].dtype}. Make dates or group names the index."
                 )
         self.rows = study._read(self.table)
+        self.entries = self.rows.size + 100 * n
         if not isinstance(self.table, pd.DataFrame):
             self.table = self.rows
 

@@ -2,15 +2,17 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from kerneldro.batches import Path, Queue, can_wait
 from kerneldro.checks import Array, Index
 from kerneldro.limits import ImpossibleLimitError
+from kerneldro.request import Request
 from kerneldro.selection import METHODS, Rule
 from kerneldro.solution import Solution, SolverError
 from kerneldro.studies.backtest import Backtest
@@ -20,6 +22,7 @@ from kerneldro.studies.loop import Row, run_trials
 from kerneldro.studies.methods import Decision, Method, erm
 from kerneldro.studies.samples import Forward, Sample, Simulation, Splitter, sampler
 from kerneldro.studies.scoring import Score, details, number, scored
+from kerneldro.studies.task import Task
 
 #: These fail one trial. Any other error stops the run.
 FAILURES = SolverError, ImpossibleLimitError
@@ -32,8 +35,24 @@ def _evidence(found: Solution | Decision) -> Row:
     return {"value": found.value, "bound": bound, "gap": found.gap, "solver": found.solver}
 
 
+Fits = Sequence[Solution | Decision]
+
+
 class Trial:
-    def __init__(self, study: Study, sample: Sample, method: Method, best: float | None) -> None:
+    """Its steps ask for their solves at once, and return a function that reads them.
+
+    Trials that share `queues`, which are ERM's and the method's, are solved in the same stacks.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        sample: Sample,
+        method: Method,
+        best: float | None,
+        queues: tuple[Queue, Queue] | None = None,
+    ) -> None:
+        self._erm_queue, self._queue = queues or (Queue(), Queue())
         self.study, self.sample, self.method, self.best = study, sample, method, best
         self.everything = np.arange(len(sample.data))
         # Each rule has a stream of its own, so asking for another changes none.
@@ -44,47 +63,82 @@ class Trial:
         #: In a ball, radius 0 is ERM, and competes with the others.
         self.candidates = method.radii if method.function else [0.0, *method.radii]
 
-    def decide(self, radii: Any, rows: Index) -> Sequence[Solution | Decision]:
+    def _arguments(self, radii: Any, rows: Index) -> tuple[Study, Task, Array, Any, list[float]]:
         sample, extra = self.sample, self.sample.focus(rows)
-        radii, task = (
-            [float(each) for each in radii],
-            sample.task._replace(groups=lambda: sample.groups()[rows]),
-        )
-        return self.method.decide(self.study, task, sample.data[rows], extra, radii, self._seed)
+        task = sample.task._replace(groups=lambda: sample.groups()[rows])
+        return self.study, task, sample.data[rows], extra, [float(each) for each in radii]
 
-    def rows(self, rules: list[Rule]) -> Iterator[Row]:
+    def ask(self, radii: Any, rows: Index) -> Callable[[], Fits]:
+        if self.method.stacks(self.sample.task):
+            return self._queue.add(lambda: self.method.path(*self._arguments(radii, rows)))
+        return lambda: self.method.decide(*self._arguments(radii, rows), self._seed)
+
+    def rows(self, rules: list[Rule]) -> Callable[[], Iterator[Row]]:
         """ERM's, and then one for each radius."""
-        first, of_erm = self.of_erm()
-        own, chosen = self.at(self.method.radii, of_erm, rules)
-        places = range(len(self.candidates) - len(own) - 1, len(self.candidates))
-        for place, row in zip(places, [first, *own], strict=True):
-            yield row | {f"chosen_{rule}": place == each for rule, each in chosen.items()}
+        read_erm, read_own = self.of_erm(), self.at(self.method.radii, rules)
 
-    def of_erm(self) -> tuple[Row, Score]:
-        method, start = self.method, time.perf_counter()
-        try:
-            found = erm(self.sample.task, self.sample.data)
-            row, score = self._row(found, None, time.perf_counter() - start)
-        except FAILURES as error:
-            row, score = {"failure_reason": f"ERM: {error}"}, Score({}, None)
-        return self._labelled(row, "erm" if method.function else method.name, 0.0, True), score
+        def read() -> Iterator[Row]:
+            first, of_erm = read_erm()
+            own, chosen = read_own(of_erm)
+            places = range(len(self.candidates) - len(own) - 1, len(self.candidates))
+            for place, row in zip(places, [first, *own], strict=True):
+                yield row | {f"chosen_{rule}": place == each for rule, each in chosen.items()}
+
+        return read
+
+    def of_erm(self) -> Callable[[], tuple[Row, Score]]:
+        task, data, queue = self.sample.task, self.sample.data, self._erm_queue
+        fit: Callable[[], Fits] = lambda: [erm(task, data)]  # noqa: E731
+        if is_stacked := can_wait(task.loss, task.limits):
+            fit = queue.add(lambda: Path(Request.of(task.loss, data, None, None, ()), [0.0]))
+
+        def read() -> tuple[Row, Score]:
+            try:
+                ((row, score),) = self._scored(fit, queue if is_stacked else None, None)[1]
+            except FAILURES as error:
+                row, score = {"failure_reason": f"ERM: {error}"}, Score({}, None)
+            name = "erm" if self.method.function else self.method.name
+            return self._labelled(row, name, 0.0, True), score
+
+        return read
 
     def at(
-        self, radii: list[float], of_erm: Score, rules: list[Rule]
-    ) -> tuple[list[Row], dict[str, int | None]]:
+        self, radii: list[float], rules: list[Rule]
+    ) -> Callable[[Score], tuple[list[Row], dict[str, int | None]]]:
         """A row for each radius, and each rule's choice. A failure leaves its reason there."""
-        try:
-            start = time.perf_counter()
-            path = self.decide(radii, self.everything)
-            seconds = (time.perf_counter() - start) / len(path)
-            rows = [self._row(each, of_erm, seconds)[0] for each in path]
-            chosen = {rule.method: self._chosen(rule, path) for rule in rules}
-        except FAILURES as error:
-            rows = [{"failure_reason": str(error)}] * len(radii)
-            chosen = {rule.method: len(self.candidates) - 1 for rule in rules}
-        name, is_ball = self.method.name, not self.method.function
-        pairs = zip(rows, radii, strict=True)
-        return [self._labelled(row, name, radius, is_ball) for row, radius in pairs], chosen
+        fit, choices = self.ask(radii, self.everything), {r.method: self.choice(r) for r in rules}
+        queue = self._queue if self.method.stacks(self.sample.task) else None
+
+        def read(of_erm: Score) -> tuple[list[Row], dict[str, int | None]]:
+            try:
+                path, scores = self._scored(fit, queue, of_erm)
+                rows, has_value = (
+                    [row for row, _ in scores],
+                    not np.isnan([each.value for each in path]).any(),
+                )
+                # The bootstrap has no choice for a method with no value.
+                chosen = {
+                    rule: choose() if has_value or rule != "bootstrap" else None
+                    for rule, choose in choices.items()
+                }
+            except FAILURES as error:
+                rows = [{"failure_reason": str(error)}] * len(radii)
+                chosen = dict.fromkeys(choices, len(self.candidates) - 1)
+            name, is_ball = self.method.name, not self.method.function
+            pairs = zip(rows, radii, strict=True)
+            return [self._labelled(row, name, radius, is_ball) for row, radius in pairs], chosen
+
+        return read
+
+    def _scored(
+        self, fit: Callable[[], Fits], queue: Queue | None, erm: Score | None
+    ) -> tuple[Fits, list[tuple[Row, Score]]]:
+        # Other trials and folds move the study's focus, both before the fit and during it.
+        self.sample.focus(self.everything)
+        start, path = time.perf_counter(), fit()
+        seconds = queue.seconds if queue else (time.perf_counter() - start) / len(path)
+        self.sample.focus(self.everything)
+        return path, [self._row(each, erm, seconds) for each in path]
 
     def _labelled(self, row: Row, name: str, radius: float, is_ball: bool) -> Row:
         label = {"method": name, "radius": radius, "risk": math.nan}
@@ -99,25 +153,15 @@ class Trial:
         self.last_theta = found.theta
         return row | details(self.study, self.sample, found.theta, score), score
 
-    def _chosen(self, rule: Rule, path: Sequence[Solution | Decision]) -> int | None:
-        """A place among the candidates. The bootstrap has none for a method with no value."""
-        if rule.method == "bootstrap" and any(math.isnan(each.value) for each in path):
-            return None
-        return self.choice(rule)
-
-    def choice(self, rule: Rule) -> int:
+    def choice(self, rule: Rule) -> Callable[[], int]:
+        """A place among the candidates."""
         if len(self.candidates) == 1:
-            return 0
-        (loss, limits, *_), data, radii = (
-            self.sample.task,
-            self.sample.data,
-            np.array(self.candidates),
-        )
+            return lambda: 0
+        (loss, limits, *_), data = self.sample.task, self.sample.data
+        radii, weights = np.array(self.candidates), np.full(len(data), 1 / len(data))
         splits = self.sample.splits(rule, self._streams[rule.method])
-        scores = rule.scores(
-            self.decide, radii, loss, limits, data, np.full(len(data), 1 / len(data)), splits
-        )
-        return self.candidates.index(rule.best(radii, scores))
+        scores = rule.scores(self.ask, radii, loss, limits, data, weights, splits)
+        return lambda: self.candidates.index(rule.best(radii, scores()))
 
 
 class Rebalancing:
@@ -130,16 +174,16 @@ class Rebalancing:
 
     def __call__(self, index: int) -> list[Row]:
         with self._trial("erm", index) as trial:
-            first, of_erm = trial.of_erm()
+            first, of_erm = trial.of_erm()()
         rows = [first]
         for radius in self.method.radii:
             with self._trial(f"radius {radius}", index) as trial:
-                rows += trial.at([radius], of_erm, [])[0]
+                rows += trial.at([radius], [])(of_erm)[0]
         for rule in self.rules:
             with self._trial(rule.method, index) as trial:
-                place = trial.at(self.method.radii[:1], of_erm, [rule])[1][rule.method]
+                place = trial.at(self.method.radii[:1], [rule])(of_erm)[1][rule.method]
                 if place is not None:
-                    (row,) = trial.at([trial.candidates[place]], of_erm, [])[0]
+                    (row,) = trial.at([trial.candidates[place]], [])(of_erm)[0]
                     rows.append(row | {"is_rule": True, f"chosen_{rule.method}": True})
         flags = dict.fromkeys(["is_rule", *(f"chosen_{each.method}" for each in self.rules)], False)
         return [row | {name: row.get(name, False) for name in flags} for row in rows]
@@ -182,12 +226,18 @@ def run(
     if isinstance(samples, Forward) and isinstance(samples.study, Backtest) and samples.study.cost:
         in_turn = Rebalancing(samples, fitter, choosers)
 
-    def trial(index: int) -> list[Row]:
+    queues = Queue(), Queue()
+
+    def blamed(rows: Callable[[], Iterator[Row]]) -> Iterator[Row]:
+        with blaming(source):
+            yield from rows()
+
+    def trial(index: int) -> Iterable[Row]:
         with blaming(source):
             if in_turn is not None:
                 return in_turn(index)
-            return list(Trial(samples.study, samples(index), fitter, best).rows(choosers))
+            return blamed(Trial(samples.study, samples(index), fitter, best, queues).rows(choosers))
 
     size = min(n, len(samples.rows)) if isinstance(samples, Splitter) else n
     shown = {**labels, "n": size, **options, "seed": seed}
-    return run_trials(trial, samples.trials, shown, threads, in_turn is not None)
+    return run_trials(trial, samples.trials, shown, threads, in_turn is not None, samples.entries)

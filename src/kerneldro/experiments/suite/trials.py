@@ -74,8 +74,8 @@ class Runner:
         start = time.perf_counter()
         plain = erm(sample.task, sample.data), 0.0, time.perf_counter() - start
         start, trial = time.perf_counter(), Trial(self._laws[0][0], sample, self.method, None)
-        radius = trial.candidates[trial.choice(self.rule)]
-        (found,) = trial.decide([radius], trial.everything)
+        radius = trial.candidates[trial.choice(self.rule)()]
+        (found,) = trial.ask([radius], trial.everything)()
         seconds = time.perf_counter() - start
         return [plain, (found, radius, seconds)]
 
@@ -84,7 +84,7 @@ class Runner:
         sample = self.sample(self.problem.sizes[0], 0)
         trial = Trial(self._laws[0][0], sample, self.method, None)
         try:
-            trial.decide(self.method.radii[-1:], trial.everything)
+            trial.ask(self.method.radii[-1:], trial.everything)()
         except FAILURES:
             return None
         except ValueError as error:

@@ -93,17 +93,20 @@ class Losses(Block):
         ball = self.ball
         self.masses, self.weights = self.piece_masses(point.masses), ball.centre
         self.values = self._values(point)
-        self.losses = over_terms(over_pieces(np.maximum, self.values))
+        self.losses = over_terms(tops := over_pieces(np.maximum, self.values))
+        if not self.count:
+            return
+        least = over_pieces(np.minimum, slacks := self._of_pieces(point.slacks))
+        if self.shape[0] > 1:
+            # Otherwise the round-off of a large first slack would stay to the end.
+            np.add(tops[:, None] - self.values, least[:, None], out=slacks)
         if not ball.varies:
             return
-        self.weights = over_pieces(np.add, self.masses)[:, 0]
-        slacks = self._of_pieces(point.slacks)
-        self._rooms = over_terms(over_pieces(np.minimum, slacks))
+        self.weights, self._rooms = over_pieces(np.add, self.masses)[:, 0], over_terms(least)
         own = self._of_ball(point.masses), self._of_ball(point.slacks)
         ball.move_to(self.weights, *own, point.x)
         self._excess = ball.excess(self.losses + self._rooms)
         if self.is_curved:
-            least = over_pieces(np.minimum, slacks)
             paid = np.minimum(np.maximum(self._excess, 0) / self._rooms, 0.5)
             slacks -= (paid[:, None] * least)[:, None]
             paid *= self._rooms

@@ -200,6 +200,9 @@ class _Iterates(Stackable):
             # The products must not run ahead of what curvature leaves unsolved.
             unsolved = losses.residual + 0.1 * losses.curvature_along(predictor.x)
             target = np.maximum(target, np.minimum(self.gap / 2, 0.1 * unsolved))
+        if losses.ball.is_curved:
+            # Weights grow by a factor at a time, and some must grow by that of the number of rows.
+            target = np.maximum(target, 0.3 * self.gap * (self.gap > 0.01 * self.scale))
         # Aiming no lower than is needed makes the last step a full one, which leaves no residual.
         return np.maximum(target, np.minimum(self.gap, 0.3 * self.aim * self.scale))
 
