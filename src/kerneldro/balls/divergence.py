@@ -120,12 +120,11 @@ class DivergenceBall(Ball):
 
     def suited_to(self, loss: Loss) -> Self:
         one, step = np.ones(1), np.array([0.5, 1.5])
+        slope, rise = self.slope(step), self.phi(step + 1e-5) - self.phi(step - 1e-5)
         if not (
             abs(self.phi(one)[0]) + abs(self.slope(one)[0]) < 1e-12
-            and np.allclose(self.ratio(self.slope(step)), step, rtol=1e-9)
-            and np.allclose(
-                (self.phi(step + 1e-5) - self.phi(step - 1e-5)) / 2e-5, self.slope(step)
-            )
+            and np.abs(self.ratio(slope) - step).max() <= 1e-8
+            and (np.abs(rise / 2e-5 - slope) <= 1e-5 * np.abs(slope)).all()
         ):
             raise ValueError(
                 f"{type(self).__name__} needs phi(1) = slope(1) = 0, with slope the derivative of "

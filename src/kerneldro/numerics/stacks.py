@@ -61,21 +61,23 @@ def take(item: Any, chosen: Index | int) -> Any:
 
 def shape_of(item: Any) -> Hashable:
     """Items can be stacked if this is equal."""
-    if isinstance(item, np.ndarray):
-        return item.shape
-    if isinstance(item, float):
-        return ()
-    if isinstance(item, Stackable):
-        own = (shape_of(part) for name, part in vars(item).items() if name not in item.shared)
-        common = (getattr(item, name) for name in item.shared)
-        return (
-            type(item),
-            *own,
-            *(each.tobytes() for each in common if isinstance(each, np.ndarray)),
-        )
-    if isinstance(item, list):
-        return tuple(map(shape_of, item))
-    return item if isinstance(item, int | tuple | None) else id(item)
+    key: list[Hashable] = []
+    for part in (parts := [item]):  # It grows as the items' parts are found.
+        if (kind := type(part)) is np.ndarray:
+            key.append(part.shape)
+        elif kind is list:
+            key.append(len(part))
+            parts += part
+        elif isinstance(part, Stackable):
+            key.append(kind)
+            own = vars(part).copy() if part.shared else vars(part)
+            for name in part.shared:
+                if isinstance(common := own.pop(name, None), np.ndarray):
+                    key.append(common.tobytes())
+            parts += own.values()
+        elif not isinstance(part, float):
+            key.append(part if isinstance(part, (int, tuple)) else id(part))
+    return tuple(key)
 
 
 def in_stacks(keys: Iterable[Hashable], entries: Callable[[int], int]) -> Iterator[list[int]]:
