@@ -9,6 +9,7 @@ import numpy as np
 
 from kerneldro.balls.base import Centre, ConicRegion, Region
 from kerneldro.balls.capped import CappedRegion
+from kerneldro.balls.divergence import DivergenceRegion
 from kerneldro.balls.mixtures import Mixtures
 from kerneldro.balls.whole_space import Moving
 from kerneldro.certificate.precision import hard_columns
@@ -16,7 +17,7 @@ from kerneldro.checks import Array, RowError
 from kerneldro.limits import ImpossibleLimitError, RiskLimit, RiskMeasure
 from kerneldro.losses.base import Loss
 from kerneldro.losses.objective import FixedTheta
-from kerneldro.losses.piecewise import PiecewiseLinear
+from kerneldro.losses.piecewise import Biaffine, PiecewiseLinear
 from kerneldro.losses.second_stage import NoSecondStageError, first_failure, named_row
 from kerneldro.numerics.cvxpy_bridge import SEARCH_GAPS, quiet_sums
 from kerneldro.numerics.endings import Ending
@@ -32,6 +33,9 @@ from kerneldro.solvers.problem import Problem
 from kerneldro.solvers.result import tol_advice
 from kerneldro.solvers.solving import log, solve_all
 from kerneldro.solvers.timeout import SoFar
+
+#: With so many rows, a master with no variable for each is the faster, for all its extra rounds.
+ROWS_PER_SQUARED_ENTRY = 20
 
 
 def solve_by_cuts(
@@ -84,6 +88,8 @@ class CutProblem:
             is_whole and isinstance(region, CappedRegion | Mixtures)
         )
         if self._is_linear and not has_dual:
+            if self._warm is None and self._suits_means():
+                yield LinearMaster(Model(self.risks, self.owners, self.size, by_means=True))
             if self._warm is None and (model := self._by_tangents()) is not None:
                 yield LinearMaster(model)
             yield LinearMaster(self._plain)
@@ -96,6 +102,13 @@ class CutProblem:
                 yield ConicMaster(model, self._conic_backend)
         if not isinstance(region, Moving | Centre):
             yield self._plain_master()
+
+    def _suits_means(self) -> bool:
+        """A round then takes linear time. Polyhedral balls keep their rows, for an exact vertex."""
+        is_plain = all(isinstance(each.loss, Biaffine) for each in self.risks)
+        is_tall = len(self.region.support) >= ROWS_PER_SQUARED_ENTRY * self.size**2
+        is_curved = isinstance(self.region, DivergenceRegion)
+        return is_plain and is_tall and is_curved and not self.has_whole_numbers
 
     def _plain_master(self) -> Master:
         if self._is_linear:

@@ -12,15 +12,12 @@ from kerneldro.checks import Array, Index
 from kerneldro.losses.base import Loss
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.cvxpy_constraints import CvxpyConstraints
-from kerneldro.losses.objective import Differentiable
-from kerneldro.losses.piecewise import Biaffine
 from kerneldro.numerics.big_m import without_big_m
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
 from kerneldro.numerics.feasible import Limits
-from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.standard_form import StandardForm, standard_form
 from kerneldro.numerics.vertices import repaired
-from kerneldro.solvers.cuts.risks import Risk
+from kerneldro.solvers.cuts.risks import Risk, in_theta
 
 
 class Places(NamedTuple):
@@ -39,7 +36,8 @@ class Model:
 
     With a `radius`, the levels are the ball's worst cases. With none, they lie above the centre's
     means, and cuts must raise them. With `by_tangents`, the same holds for second stages' losses,
-    which start from their tangents at that θ.
+    which start from their tangents at that θ. With `by_means`, no row has a variable, and the cuts
+    are tangents of whole means.
     """
 
     @quiet_sums()
@@ -50,10 +48,11 @@ class Model:
         size: int,
         radius: float | None = None,
         by_tangents: Array | None = None,
+        by_means: bool = False,
     ) -> None:
         import cvxpy as cp
 
-        self.theta, self.radius = cp.Variable(size), radius
+        self.theta, self.radius, self.by_means = cp.Variable(size), radius, by_means
         self.tracked = [self.theta]
         self.places: list[Places] = []
         self.constraints: list[Any] = []
@@ -105,8 +104,16 @@ class Model:
         return self.tracked[-1], start + np.arange(size)
 
     def _add_risk(self, risk: Risk, tangents_at: Array | None) -> None:
+        import cvxpy as cp
+
         theta, count = risk.entries(self.theta, risk.points), len(risk.points)
         (level, threshold), places = self._track(2)
+        if self.by_means:
+            self.places.append(Places(int(places[0]), int(places[1]), places[:0], places[:0]))
+            for in_tail in np.zeros(count), np.ones(count):
+                tangent = risk.mean_tangent(np.zeros(self.theta.size), risk.region.centre, in_tail)
+                self.constraints.append(tangent @ cp.hstack([self.theta, threshold, 1.0]) <= level)
+            return
         losses, of_losses = weighed, of_weighed = self._track(count)
         if tangents_at is None:
             stated, own = _stated(risk.loss, theta, risk.points)
@@ -137,23 +144,16 @@ class Model:
             if loss is not risk.loss:
                 theta = cp.hstack([theta, cp.reshape(threshold, 1, order="C")])
             loss = region.separable(loss)
-        dual = region.conic(_in_theta(loss, risk.points, theta.size), theta, weighed, radius, 1.0)
+        dual = region.conic(in_theta(loss, risk.points, theta.size), theta, weighed, radius, 1.0)
         self.constraints += dual.constraints
         return dual.value
-
-
-def _in_theta(loss: Loss, points: Array, size: int) -> Differentiable:
-    """With θ itself as the coordinates."""
-    if isinstance(loss, Biaffine):
-        loss.coefficients(points.shape[1])
-    return Differentiable(loss, points, Frame(np.zeros(size), np.eye(size)))
 
 
 def _stated(loss: Loss, theta: Any, points: Array) -> tuple[Any, list[Any]]:
     """The rows' losses, and the constraints on their own variables."""
     if isinstance(loss, ConvexLoss):
         return loss.stated(theta, points)
-    if not (objective := _in_theta(loss, points, theta.size)).has_cvxpy_form:
+    if not (objective := in_theta(loss, points, theta.size)).has_cvxpy_form:
         raise ValueError(
             f"risk limits and CVXPY constraints need a loss with a CVXPY form, and "
             f"{type(loss).__name__} has none; write it as a ConvexLoss"

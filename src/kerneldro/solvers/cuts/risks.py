@@ -16,9 +16,11 @@ from kerneldro.checks import Array
 from kerneldro.limits import RiskMeasure
 from kerneldro.losses.base import Loss
 from kerneldro.losses.convex import ConvexLoss
-from kerneldro.losses.objective import FixedTheta, Objective
+from kerneldro.losses.objective import Differentiable, FixedTheta, Objective
+from kerneldro.losses.pieces import Pieces
 from kerneldro.losses.piecewise import Biaffine
 from kerneldro.losses.second_stage import SecondStage, Tangents
+from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.tolerances import TOL
 from kerneldro.progress import quietly
 from kerneldro.solvers.certifying import Certificate
@@ -41,6 +43,13 @@ class Worst(NamedTuple):
 def _certificate(objective: Objective, region: Region, radius: float) -> Certificate:
     with quietly():
         return certificate(Problem(objective, region, radius, INNER_TOL))
+
+
+def in_theta(loss: Loss, points: Array, size: int) -> Differentiable:
+    """With θ itself as the coordinates."""
+    if isinstance(loss, Biaffine):
+        loss.coefficients(points.shape[1])
+    return Differentiable(loss, points, Frame(np.zeros(size), np.eye(size)))
 
 
 class Risk:
@@ -93,6 +102,25 @@ class Risk:
         if self.second_stage is None:
             return Tangents(self.loss.values(own, self.points))
         return self.second_stage.at(own)
+
+    @cached_property
+    def _pieces(self) -> Pieces:
+        return in_theta(self.loss, self.points, self.loss.theta_size(self.points.shape[1])).form
+
+    def mean_tangent(self, theta: Array, weights: Array, in_tail: Array) -> Array:
+        """An affine function of θ and τ below the weighted integrand, as slopes and a constant.
+
+        It touches at this θ, if `in_tail` marks the rows above τ. The loss is piecewise linear.
+        """
+        own, form, (mean, tail) = self.entries(theta, self.points), self._pieces, (1.0, 0.0)
+        if self.tail < 1:
+            mean, tail = self.measure.mean_weight, self.measure.tail_weight
+        values, beyond = form.values(own), tail / self.tail * weights * in_tail
+        leads = values.argmax(axis=0) == np.arange(len(values))[:, None, None]
+        masses, tangent = leads * (mean * weights + beyond), np.zeros(len(theta) + 2)
+        tangent[: len(own)] = form.layout.total(masses, form.jacobian(own))
+        tangent[-2:] = tail * weights.sum() - beyond.sum(), np.vdot(masses, form.values(0 * own))
+        return tangent
 
     def worst(self, theta: Array, radius: float, threshold: float | None = None) -> Worst:
         """A tail's mean is the least over τ of τ + E (g − τ)₊/tail. A given τ gives a bound."""

@@ -245,7 +245,12 @@ class Rounds:
                 limits = terms.sum(axis=1) - losses[rows] + 4 * EPS * np.abs(terms).sum(axis=1)
                 self.master.add_cuts(matrix - sparse.csr_array(own, matrix.shape), limits)
         is_above = worst.value > point[places.level]
-        if self.model.radius is None and worst.weights is not None and is_above and self.radius:
+        if self.model.by_means and worst.weights is not None:
+            in_tail, cut = losses > point[places.threshold], np.zeros((1, width))
+            *slopes, constant = self.risks[place].mean_tangent(theta, worst.weights, in_tail)
+            cut[0, [*range(len(theta)), places.threshold, places.level]] = *slopes, -1.0
+            self.master.add_cuts(sparse.csr_array(cut), np.array([-constant]))
+        elif self.model.radius is None and worst.weights is not None and is_above and self.radius:
             cut = np.zeros((1, width))
             cut[0, places.weighed], cut[0, places.level] = worst.weights, -1.0
             self.master.add_cuts(sparse.csr_array(cut), np.zeros(1))
