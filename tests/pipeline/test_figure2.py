@@ -70,7 +70,7 @@ def test_a_failed_solve_names_its_trial(monkeypatch):
     def fail(*_, **__):
         raise kd.SolverError("no luck")
 
-    monkeypatch.setattr("kerneldro.studies.methods.solve_path", fail)
+    monkeypatch.setattr("kerneldro.batches.solve_all", fail)
     with pytest.raises(kd.SolverError, match=r"trial 0 of B=1\.0, d=5, n=10, seed=0: no luck"):
         tables(**TINY)
 

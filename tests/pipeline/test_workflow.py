@@ -39,7 +39,7 @@ def test_a_change_of_settings_reruns_just_what_it_touches(finished, change, solv
 
 
 @pytest.mark.parametrize(
-    ("module", "solved"), [("experiments/figure2/plots.py", 0), ("numerics/cone.py", 2)]
+    ("module", "solved"), [("experiments/figure2/plots.py", 0), ("numerics/stacks.py", 2)]
 )
 def test_a_change_of_code_reruns_just_what_it_touches(finished, module, solved):
     path = finished.root / "src" / "kerneldro" / module
@@ -51,7 +51,7 @@ def test_a_change_of_code_reruns_just_what_it_touches(finished, module, solved):
 
 
 def test_a_comment_or_a_docstring_reruns_nothing(finished):
-    path = finished.root / "src" / "kerneldro" / "numerics" / "cone.py"
+    path = finished.root / "src" / "kerneldro" / "numerics" / "stacks.py"
     original = path.read_text()
     path.write_text("# A comment.\n" + original.replace('"""', '"""Reworded. ', 1))
     planned = finished.planned(figure2=TINY)

@@ -15,11 +15,12 @@ class Point(NamedTuple):
     slacks: Array
 
     def moved(self, step: "Point", lengths: Array) -> "Point":
-        lengths = lengths[:, None]
+        """`lengths` has one row for x and the slacks, and one for the masses."""
+        primal, dual = lengths[..., None]
         return Point(
-            self.x + lengths * step.x,
-            self.masses + lengths * step.masses,
-            self.slacks + lengths * step.slacks,
+            self.x + primal * step.x,
+            self.masses + dual * step.masses,
+            self.slacks + primal * step.slacks,
         )
 
 

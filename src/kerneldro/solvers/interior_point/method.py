@@ -20,7 +20,7 @@ from kerneldro.numerics.stacks import Stackable, diagonal, take
 from kerneldro.solvers.interior_point.blocks import Block, Point
 from kerneldro.solvers.interior_point.cones import Cone
 from kerneldro.solvers.interior_point.constraints import NormBound
-from kerneldro.solvers.interior_point.losses import Losses
+from kerneldro.solvers.interior_point.losses import Losses, RoundedLosses
 
 MOST_STEPS = 200
 #: A problem is given up after this many steps in which its error does not fall by a tenth.
@@ -94,6 +94,9 @@ class _Iterates(Stackable):
         count = len(self.unit)
         self.places, self.is_active = np.arange(count), np.full(count, True)
         self.best = [self.x, self.masses, np.full(count, np.inf)]
+        is_linear = not (self.losses.ball.varies or self.losses.pieces.is_curved or self.cones)
+        is_linear = is_linear and not isinstance(self.losses, RoundedLosses)
+        self._is_linear_program = is_linear & ~self.hessian.any(axis=(1, 2))
         self._least, self._mark = np.full((2, count), np.inf)
         self._idle, self._balancing = np.zeros((2, count), dtype=int)
 
@@ -117,7 +120,7 @@ class _Iterates(Stackable):
             self.hessian[:, size:, size:] = 2 * self.unit[:, None, None]
 
     def _start(self, first: Array) -> None:
-        """The start is on the path, since each product is held in proportion to its first value."""
+        """The start is near the path, which holds the products in about their first proportions."""
         self.x = x = np.zeros(self.slope.shape)
         x[:, : self.size], spread = first, self.losses.spread(first, self.unit)
         for block in self.blocks:
@@ -129,6 +132,10 @@ class _Iterates(Stackable):
             parts.append(block.start(x, spread, prices))
             block.pairs = slice(top, top := top + parts[-1][0].shape[1])
         self.masses, self.slacks, products = (np.hstack(each) for each in zip(*parts, strict=True))
+        for block in self.blocks[1:]:
+            if self.losses.count and not isinstance(block, Cone):
+                # A few large products would hold x far from a bound, and take many steps to fall.
+                products[:, block.pairs] = np.minimum(products[:, block.pairs], 3 * products[:, :1])
         self.shares = products / products.sum(axis=1, keepdims=True)
         self.count = top
         self.losses.move_to(self.point)
@@ -174,7 +181,7 @@ class _Iterates(Stackable):
             target = self._target(step, reach)
             # A predictor that is soon blocked says little of the second-order terms.
             step = system.direction(
-                target[:, None] * self.shares, step, np.minimum(5 * reach, 1)[:, None]
+                target[:, None] * self.shares, step, np.minimum(5 * reach.min(axis=0), 1)[:, None]
             )
             share = np.clip(1 - target / self.gap, 0.95, 0.9995)
         length = self._longest(step, share)
@@ -186,8 +193,8 @@ class _Iterates(Stackable):
         noise = self.gap / 2 + 1e-14 * self.scale
         for _ in range(MOST_BACKTRACKS):
             losses.move_to(point := self.point.moved(step, length))
-            is_near = losses.departure(before, step, length) <= noise + length * allowed
-            if (is_near := is_near | ~self.is_active | np.isnan(length + allowed)).all():
+            is_near = losses.departure(before, step, length[0]) <= noise + length[0] * allowed
+            if (is_near := is_near | ~self.is_active | np.isnan(length[0] + allowed)).all():
                 break
             length = np.where(is_near, length, 0.4 * length)
         self.x, self.masses, self.slacks = point
@@ -207,11 +214,15 @@ class _Iterates(Stackable):
         return np.maximum(target, np.minimum(self.gap, 0.3 * self.aim * self.scale))
 
     def _longest(self, step: Point, share: Array | float) -> Array:
-        """This share of the way to the boundary, and at most 1."""
-        rates = np.minimum(step.masses / self.masses, step.slacks / self.slacks)
+        """This share of the way to the boundary, and at most 1, as `Point.moved` takes it.
+
+        In a linear program the masses' equations do not involve x, so each side goes its own way.
+        """
+        rates = step.slacks / self.slacks, step.masses / self.masses
         for cone in self.cones:
-            rates[:, cone.pairs] = -cone.steepest()[:, None]
-        return share / np.maximum(-rates.min(axis=1, initial=0.0), share)
+            rates[0][:, cone.pairs] = rates[1][:, cone.pairs] = -cone.steepest()[:, None]
+        lengths = share / np.maximum([-each.min(axis=1, initial=0.0) for each in rates], share)
+        return np.where(self._is_linear_program, lengths, lengths.min(axis=0))
 
 
 class _NewtonSystem:
