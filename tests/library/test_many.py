@@ -10,6 +10,7 @@ from oracles import PAIRS, make_ball, make_data, make_loss
 import kerneldro as kd
 from kerneldro import batches
 from kerneldro.solvers.cuts import decision
+from kerneldro.solvers.interior_point import screening
 
 RADII = [0.0, 0.02, 0.3]
 GROUPS = lambda rows: rows[:, 0] > 0  # noqa: E731
@@ -137,3 +138,18 @@ def test_cuts_on_means_agree_with_cuts_on_rows(tail, monkeypatch):
         assert ours.value == pytest.approx(theirs.value, rel=2e-6)
         assert ours.lower_bound <= theirs.value and theirs.lower_bound <= ours.value
         assert ours.limits[0] <= 0
+
+
+@pytest.mark.parametrize("ball", [None, kd.WassersteinBall(0.01, norm=1)], ids=repr)
+@pytest.mark.parametrize("loss", [kd.Pinball(0.8), kd.Hinge(l2=0.01), kd.MeanCVaR()], ids=repr)
+def test_screening_rows_changes_no_value(loss, ball, monkeypatch):
+    rng = np.random.default_rng(0)
+    data, weights = rng.standard_t(3, (2500, 3)), rng.integers(1, 4, 2500)
+    data[:, -1] = np.sign(data.sum(axis=1)) if loss.has_labels else data.sum(axis=1)
+    data, settled = data[data[:, -1].argsort()], []
+    read = screening._Screen.candidate
+    monkeypatch.setattr(screening._Screen, "candidate", lambda *a: settled.append(1) or read(*a))
+    found = kd.solve(loss, data, ball, sample_weight=weights)
+    assert settled == [1]
+    expected = kd.solve(loss, data, ball, sample_weight=weights, solver="clarabel")
+    assert found.value == pytest.approx(expected.value, rel=1e-6)

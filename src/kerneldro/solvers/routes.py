@@ -19,7 +19,7 @@ from kerneldro.balls.whole_space import Penalised, WholeSpace
 from kerneldro.losses.objective import Differentiable, FixedTheta
 from kerneldro.losses.quadratic_linear import QuadraticObjective
 from kerneldro.solvers import box_program, closed_form
-from kerneldro.solvers.interior_point import programs, transport
+from kerneldro.solvers.interior_point import programs, screening, transport
 from kerneldro.solvers.mmd import landmarks, path, pivoting, sparse_path, working_set
 from kerneldro.solvers.problem import Candidate, Problem
 
@@ -84,6 +84,7 @@ ROUTES: tuple[Route, ...] = (
     Route("landmarks", ANY, SketchedRegion, _in_turn(landmarks.propose)),
     Route("pivoting", ANY, MMDRegion, _in_turn(pivoting.propose), pivoting.suits),
     Route("working_set", ANY, MMDRegion, _in_turn(working_set.propose), working_set.suits),
+    Route(INTERIOR, ANY, Centre | WholeSpace, screening.propose, screening.suits),
     Route(INTERIOR, ANY, Centre | Penalised, _stacked(programs.under_move)),
     Route(INTERIOR, ANY, CappedRegion, _stacked(programs.capped)),
     Route(INTERIOR, ANY, Mixtures, _stacked(programs.grouped)),

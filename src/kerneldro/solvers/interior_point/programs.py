@@ -139,11 +139,11 @@ def _split(program: Program, found: Found) -> Iterator[Iterate]:
     return map(Iterate, x, prices, masses, own, multipliers, found.error.tolist())
 
 
-def under_move(problem: Problem, move: Move | None = None) -> Statement:
+def under_move(problem: Problem, move: Move | None = None, pieces: Any = None) -> Statement:
     """The least expected loss under one move. That covers ERM, and the whole space."""
     objective: Any = problem.objective
     move = move or problem.region.move(problem.loss, None, problem.radius)
-    pieces, weights, used, norms = objective.form, move.weights, None, []
+    pieces, weights, used, norms = pieces or objective.form, move.weights, None, []
     if move.shifts is not None:
         pieces = _shifted(objective, move)
     if not weights.all():
