@@ -136,7 +136,7 @@ def test_cuts_on_means_agree_with_cuts_on_rows(tail, monkeypatch):
         found.append(kd.solve_path(loss, demands, ball, [0.01, 0.1], subject_to=limits))
     for ours, theirs in zip(*found, strict=True):
         assert ours.value == pytest.approx(theirs.value, rel=2e-6)
-        assert ours.lower_bound <= theirs.value and theirs.lower_bound <= ours.value
+        assert max(ours.lower_bound, theirs.lower_bound) <= min(ours.value, theirs.value)
         assert ours.limits[0] <= 0
 
 

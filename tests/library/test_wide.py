@@ -13,12 +13,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
 import kerneldro as kd
-from kerneldro.solvers.interior_point import transport
 from kerneldro import checks
 from kerneldro.balls import finite_transport
 from kerneldro.certificate.class_pairs import ClassPairs
 from kerneldro.numerics import accurate
 from kerneldro.numerics.rows import Rows, product
+from kerneldro.solvers.interior_point import transport
 
 DUAL = {1: "inf", 2: 2, np.inf: 1}
 

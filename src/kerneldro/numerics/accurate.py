@@ -1,5 +1,7 @@
 """Sums and products without cancellation error, for data with offsets or near-collinear columns."""
 
+import math
+
 import numpy as np
 import scipy
 
@@ -43,7 +45,11 @@ def row_sums(terms: Array, errors: Array) -> tuple[Array, Array]:
 
 def _dots(left: Array, right: Array, constants: Array) -> Array:
     products, errors = two_product(left, right)
-    return row_sums(np.column_stack([products, constants]), errors)[0]
+    sums = row_sums(terms := np.column_stack([products, constants]), errors)[0]
+    # Twice the precision is not enough for what cancels far beyond the last bit of its terms.
+    for row in np.flatnonzero((np.abs(sums) < 1e-18 * np.abs(terms).sum(axis=1)) & errors.any(1)):
+        sums[row] = math.fsum([*terms[row], *errors[row]])
+    return sums
 
 
 def triangle(rows: Array) -> Array:

@@ -61,7 +61,7 @@ def take(item: Any, chosen: Index | int) -> Any:
 
 def shape_of(item: Any) -> Hashable:
     """Items can be stacked if this is equal."""
-    key: list[Hashable] = []
+    key: list[Any] = []
     for part in (parts := [item]):  # It grows as the items' parts are found.
         if (kind := type(part)) is np.ndarray:
             key.append(part.shape)

@@ -10,6 +10,7 @@ import numpy as np
 
 from kerneldro.balls.base import ConicRegion, Reweighting
 from kerneldro.balls.convex import ConvexRegion
+from kerneldro.balls.finite_transport import FiniteSupport
 from kerneldro.balls.mixtures import Hull
 from kerneldro.balls.mmd_region import MMDRegion
 from kerneldro.certificate.precision import hard_columns
@@ -208,4 +209,4 @@ class _Rescue:
 def _has_hull(region: Any) -> bool:
     """Whether it is a set of weights, whose worst case needs no CVXPY."""
     is_small = not isinstance(region, ConicRegion) or region.conic_obstacle() is None
-    return is_small and isinstance(region, Reweighting | ConvexRegion | MMDRegion)
+    return is_small and isinstance(region, Reweighting | ConvexRegion | MMDRegion | FiniteSupport)

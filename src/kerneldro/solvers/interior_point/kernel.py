@@ -122,7 +122,8 @@ class FactorCone(KernelCone):
 
     def __init__(self, first: Array, factor: Array, centre: Array, radius: float) -> None:
         super().__init__(first)
-        self.factor, self.true_centre = factor / radius, centre
+        # The weights keep their sum, so a common row adds only round-off.
+        self.factor, self.true_centre = (factor - centre @ factor) / radius, centre
 
     def _tail(self, weights: Array) -> tuple[Array, Array]:
         tail = np.vecmat(weights - self.true_centre, self.factor)
@@ -132,9 +133,8 @@ class FactorCone(KernelCone):
         self.weights, self.ceilings = weights, -np.matvec(self.factor, masses[:, 1:])
         self._slack, self._mass, self._shrinkage = slacks, masses, slacks[:, :1] - 1
         self._drift = self._tail(weights)[0] - slacks[:, 1:]
-        self.residual = np.abs(self._shrinkage[:, 0] * masses[:, 0]) + np.abs(
-            np.vecdot(self._drift, masses[:, 1:])
-        )
+        misses = self._shrinkage[:, 0] * masses[:, 0], np.vecdot(self._drift, masses[:, 1:])
+        self.residual = np.abs(misses).sum(axis=0)
 
     def factorise(self, give: Array, compliance: Array) -> tuple[list[Array], Array]:
         self._scale(self._slack, self._mass)

@@ -260,9 +260,11 @@ def kernel(problem: Problem) -> Statement:
     assert isinstance(region, MMDRegion)
 
     def read(found: Iterate) -> Candidate:
-        return Candidate(
-            found.x, found.weights, Expansion(found.own[1:] / -(radius**2)), found.multipliers
-        )
+        dual: Any = Expansion(found.own[1:] / -(radius**2))
+        if region.is_below_resolution(radius / 10) and region.factor is not None:
+            # In these coordinates its norm needs no margin for the round-off of K.
+            dual = Coordinates(dual.coefficients @ region.factor.rows)
+        return Candidate(found.x, found.weights, dual, found.multipliers)
 
     return stated(
         problem, GramCone(_on_every_point(region), region.gram, region.centre, radius), read
