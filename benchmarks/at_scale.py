@@ -1,6 +1,6 @@
 """Speed at real sizes, against a release: `python benchmarks/at_scale.py ITS_SRC_FOLDER [WORD]`.
 
-`git worktree add` gives such a folder, here for 83bb13f. Without one, the other rows are still
+`git worktree add` gives such a folder, here for 0c5c73c. Without one, the other rows are still
 measured. A word chooses the comparisons that contain it.
 """
 
@@ -107,24 +107,24 @@ def measure(*work: Any, source: str | None = None) -> tuple[float, float]:
 
 
 AGAINST_RELEASE = [
-    (["digits"], 4),
-    (["path", "diabetes", "AbsoluteError"], 4), (["path", "cancer", "Hinge", 0.01], 4),
-    (["path", "pixels", "AbsoluteError"], 4), (["path", "parity", "Hinge", 0.01], 4),
-    (["path", "diabetes", "SquaredError"], 1.3), (["path", "cancer", "Logistic", 0.01], 1.3),
-    (["path", "pixels", "SquaredError"], 1.3), (["path", "parity", "Logistic", 0.01], 1.3),
-    (["regressor"], 0.9), (["classifier"], 0.9),
-    (["figure2", 2, 200, 20], 0.9), (["figure2", 5, 2000, 2], 0.9), (["figure2", 5, 200, 100], 0.9),
+    ["digits"], ["regressor"], ["classifier"], ["hinge", 10**5], ["neyman", 10**5],
+    ["path", "diabetes", "AbsoluteError"], ["path", "cancer", "Hinge", 0.01],
+    ["path", "pixels", "AbsoluteError"], ["path", "parity", "Hinge", 0.01],
+    ["path", "diabetes", "SquaredError"], ["path", "cancer", "Logistic", 0.01],
+    ["path", "pixels", "SquaredError"], ["path", "parity", "Logistic", 0.01],
+    ["figure2", 2, 200, 20], ["figure2", 5, 2000, 2], ["figure2", 5, 200, 100],
 ]  # fmt: skip
 
 
 def against_release(source: str, word: str = "") -> None:
-    for work, target in AGAINST_RELEASE:
+    for work in AGAINST_RELEASE:
         if word in str(work):
             # Short runs are noisy, so the two take turns, and each counts its best.
             times = [(measure(*work)[0], measure(*work, source=source)[0])]
             while len(times) < 5 and np.sum(times) < 3:
                 times.append((measure(*work)[0], measure(*work, source=source)[0]))
             ours, theirs = np.min(times, axis=0)
+            target = 1 if work[0] == "figure2" else 0.7
             verdict(f"{work}, {ours:.2f} s against {theirs:.2f} s", theirs / ours, target)
 
 

@@ -57,6 +57,15 @@ print(f"Lot-sizing, KL: {large:.1f} s at 2,000 rows, and {small:.2f} s at 200")
 verdict("  time ratio", large / small, 50, at_most=True)
 verdict("  peak megabytes", peak_megabytes(), 2000, at_most=True)
 
+shortage = kd.PiecewiseLinear(lambda theta, demands: list((demands - theta).T), 5)
+loss, ball, limits = kd.Newsvendor(1, 0), kd.KLBall(0.05), [kd.RiskLimit(shortage, 0, tail=0.1)]
+small, large = (
+    timed(lambda z=z: kd.solve(loss, z, ball, subject_to=limits, progress=False))[0]
+    for z in np.split(np.random.default_rng(0).exponential(1, (11_000, 5)), [1000])
+)
+print(f"A risk limit, KL: {large:.1f} s at 10,000 rows, and {small:.2f} s at 1,000")
+verdict("  time ratio", large / small, 20, at_most=True)
+
 few, ball = kd.MeanCVaR(0.2, 1, constraints=at_most_five), kd.KLBall(0.1)
 for table in range(5):
     returns = RNG.normal(0, 0.02, (100, 1)) + RNG.normal(np.linspace(0, 0.01, 20), 0.03, (100, 20))

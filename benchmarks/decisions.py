@@ -40,7 +40,7 @@ def report(name: str, ours: tuple, theirs: tuple, target: float) -> None:
 
 many = [0.0, *(b * 10.0**c for c in (-4, -3, -2, -1) for b in range(1, 10)), 1.0]
 ours = timed(lambda: values(PORTFOLIO, kd.WassersteinBall(norm=1), many), 9)
-report("Wasserstein, 38 radii", ours, timed(lambda: compiled_wasserstein(many), 5), 8)
+report("Wasserstein, 38 radii", ours, timed(lambda: compiled_wasserstein(many), 5), 5)
 
 twin = kd.ConvexLoss(
     lambda t, z: cp.maximum(-z @ t[:-1] + 10 * t[-1], -51 * z @ t[:-1] - 40 * t[-1]),

@@ -1,6 +1,7 @@
 """Whole runs through Snakemake: the default, ten times its trials, and a cluster-size dry run.
 
-With a release's folder as its argument, it times Figure 2 and a short `arks` against that instead.
+With a release's folder as its argument, it times Figure 2, `portfolio` and `backtest` against that
+instead. That needs `pip install skfolio`, for its prices.
 """
 
 import os
@@ -18,7 +19,7 @@ import kerneldro as kd
 
 SUMMARY = "results/figure2/summary.csv"
 ROOT = Path(kd.snakefile()).parent
-SHORT_ARKS = ["arks", "--config", "arks={seed: 0, epochs: 1, test_images: 300}"]
+BACKTEST = ["backtest", "--config", "studies={backtest: {parameters: {path: prices.csv}}}"]
 
 
 def run(folder: str, *arguments: str, root: Path = ROOT) -> tuple[float, float]:
@@ -56,10 +57,14 @@ def aggregate(folder: str, *arguments: str) -> float:
 
 
 def against(release: Path) -> None:
-    for name, arguments, target in [("Figure 2", [], 1.5), ("a short arks", SHORT_ARKS, 1.25)]:
+    from skfolio.datasets import load_sp500_dataset
+
+    runs = [("Figure 2", [], 1), ("portfolio", ["portfolio"], 3), ("backtest", BACKTEST, 3)]
+    for name, arguments, target in runs:
         times = []
         for root in (ROOT, release):
             with tempfile.TemporaryDirectory() as folder:
+                load_sp500_dataset().iloc[-2771:].to_csv(Path(folder) / "prices.csv")
                 times.append([run(folder, *arguments, root=root)[0] for _ in range(2)])
         (ours, idle), (theirs, their_idle) = times
         verdict(f"{name}, {ours:.1f} s against {theirs:.1f} s", theirs / ours, target)

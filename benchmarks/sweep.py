@@ -5,8 +5,12 @@ only a lower bound. Words choose the cells whose names contain them all.
 """
 
 import argparse
+import json
 import math
 import multiprocessing
+import os
+import subprocess
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -178,13 +182,37 @@ def warm_up() -> None:
         cell.ours(), cell.peer("CLARABEL"), cell.peer("HIGHS")
 
 
+def against(source: str, words: list[str]) -> None:
+    """Our times, beside those of a release that runs on another core. Each stops at 10 s."""
+    command = [sys.executable, __file__, "--seconds", *words]
+    both = [
+        subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.PIPE)
+        for settings in [{}, {"PYTHONPATH": source}]
+    ]
+    table = pd.DataFrame(cells(*words))
+    table["ours"], table["release"] = (json.loads(each.communicate()[0]) for each in both)
+    table["ratio"] = table.release / table.ours
+    print(table.nsmallest(15, "ratio").round(3).to_string(index=False))
+    print(
+        f"median {table.ratio.median():.2f}; under 0.7: {(table.ratio < 0.7).sum()} of {len(table)}"
+    )
+    verdict("the worst cell", table.ratio.min(), 0.7)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--table", help="write every cell to this CSV file")
     parser.add_argument("--picture", help="draw every cell in this PNG file")
+    parser.add_argument("--against", help="compare with the release in this src folder instead")
+    parser.add_argument("--seconds", action="store_true", help="print only our own times")
     options = parser.parse_args()
+    if options.against:
+        return against(options.against, options.words)
+    if options.seconds:
+        warm_up()
+        return print([measured(cell.ours, 10)[0] for cell in cells(*options.words)])
     with ProcessPoolExecutor(options.cores, initializer=warm_up) as pool:
         table = pd.DataFrame(pool.map(compare, cells(*options.words)))
     table["ratio"] = table.peer / table.ours

@@ -56,6 +56,8 @@ def decisions(rng: np.random.Generator) -> Iterator[Line]:
     yield against_clarabel("box 250 × 50", portfolio, returns(rng, 250, 50), ball)
     data, ball = rng.normal(0.0005, 0.02, (40, 150)), kd.WassersteinBall(1e-4, domain=box)
     yield against_clarabel("box 40 × 150", partial(kd.MeanCVaR, 0.05, 1), data, ball)
+    data, ball = rng.normal(0.0005, 0.02, (300, 400)), kd.WassersteinBall(1e-3)
+    yield against_clarabel("portfolio 300 × 400", partial(kd.MeanCVaR, 0.1, 2), data, ball)
 
 
 def linear_models(rng: np.random.Generator) -> Iterator[Line]:

@@ -60,14 +60,6 @@ class LinearProgram:
     def is_small(height: int, entries: int) -> bool:
         return height * entries <= MOST_UNATTENDED
 
-    def limit_row(self, row: int, high: float) -> None:
-        self._highs.changeRowBounds(row, -np.inf, high)
-
-    def limit_columns(self, high: Array) -> None:
-        """Keep the first columns between 0 and `high`."""
-        first = np.arange(len(high), dtype=np.int32)
-        self._highs.changeColsBounds(len(high), first, np.zeros(len(high)), high)
-
     def set_costs(self, costs: Array) -> None:
         self._highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
 
