@@ -12,7 +12,7 @@ from kerneldro.solvers.interior_point import screening
 from kerneldro.solvers.mmd import pivoting, working_set
 
 rows = sample(1000, 10)
-box = kd.WassersteinBall(1.0, norm=1, domain=kd.Box(rows.min(axis=0), rows.max(axis=0)))
+box = kd.WassersteinBall(4.0, norm=1, domain=kd.Box(rows.min(axis=0), rows.max(axis=0)))
 for name, suits, work in [
     ("pivoting, breast cancer", pivoting.suits, path("cancer", "Logistic", 0.01)),
     ("pivoting, diabetes", pivoting.suits, path("diabetes", "SquaredError")),

@@ -31,7 +31,7 @@ from kerneldro.solvers.whole_box.excess import Domain
 from kerneldro.solvers.whole_box.exchange import Exchange
 
 #: A batch is solved once it has this many problems, or their tables have this many entries.
-MOST_PROBLEMS, MOST_ENTRIES = 600, 3_000_000
+MOST_PROBLEMS, MOST_ENTRIES = 600, 1_000_000
 
 
 class Path(NamedTuple):

@@ -106,11 +106,8 @@ class MMDRegion(ConicRegion):
         return radius <= RESOLUTION * math.sqrt(self.kernel_bound)
 
     def caveat(self, radius: float) -> str | None:
-        if (
-            isinstance(self.kernel, RadialKernel)
-            or not vars(self).get("factor")
-            or not self.is_below_resolution(radius)
-        ):
+        is_factored = vars(self).get("factor") and self.is_below_resolution(radius)
+        if not is_factored or isinstance(self.kernel, RadialKernel):
             return None
         return (
             f"A radius of {radius:g} is lost in the round-off of your kernel's matrix. The bounds "

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class Certificate:
         return self.is_tight(allowance) or self._allows(self.unrounded, allowance)
 
     def _allows(self, upper: float, allowance: float) -> bool:
-        if (gap := _distance(upper, self.lower.value)) == math.inf:
+        if not (gap := abs(upper - self.lower.value)) < math.inf:
             return False
         is_surely = gap <= allowance * self.problem.tol * abs(self.lower.value)  # This is quick.
         return is_surely or gap <= allowance * self.allowed_gap < math.inf
@@ -101,14 +101,27 @@ def certify(
     may_search: bool = True,
 ) -> list[Certificate]:
     """From the solver's own multipliers. With `may_search`, an open gap is looked into."""
-    found: dict[int, Certificate] = {}
+    # A path gives its last candidate again once a larger radius changes nothing.
+    new = [k for k, each in enumerate(candidates) if not k or each is not candidates[k - 1]]
+    found: list[Any] = [None] * len(problems)
     # Overflow in a failing solver is no news: the certificate rejects what comes of it.
     with np.errstate(all="ignore"):
-        for places in same_loss(problems):
+        for chosen in same_loss([problems[place] for place in new]):
+            places = [new[each] for each in chosen]
             some = [problems[place] for place in places], [candidates[place] for place in places]
-            found.update(zip(places, _from_multipliers(*some, solver), strict=True))
-        ordered = (found[place] for place in range(len(problems)))
-        return [_searched(each) if may_search and not each.is_tight() else each for each in ordered]
+            for place, each in zip(places, _from_multipliers(*some, solver), strict=True):
+                found[place] = _searched(each) if may_search and not each.is_tight() else each
+        for place, problem in enumerate(problems):
+            found[place] = found[place] or _in_larger_ball(found[place - 1], problem)
+    return found
+
+
+def _in_larger_ball(found: Certificate, problem: Problem) -> Certificate:
+    assert problem.region is found.problem.region
+    assert problem.radius >= found.problem.radius
+    _, fixed, dual = upper = found.upper
+    upper = upper if fixed is None else bounds.upper_bound_of(fixed, problem.claim(dual))
+    return Certificate(problem, found.candidate, found.solver, upper, found.lower)
 
 
 def _from_multipliers(

@@ -78,16 +78,18 @@ class _Screen:
     def is_settled_by(self, x: Array) -> bool:
         """Whether every merged row is still on its piece. Notes how near each came to its kink."""
         distances = self.distances @ np.append(x, 1.0)
-        before, self.sides = self.sides, distances > 0
-        self.nearest = np.fmin(self.nearest, np.abs(distances))
-        if not len(before):
+        if not len(self.kept):
+            self.sides, self.nearest = distances > 0, np.abs(distances)
             return False
-        has_crossed = before != self.sides
-        self.nearest[has_crossed], has_crossed[self.kept] = 0.0, False
+        has_crossed = self.sides != (distances > 0)
+        has_crossed[self.kept] = False
+        # With too few rows kept, x runs far off, and says nothing of which to add.
+        if np.count_nonzero(has_crossed) < len(self.kept) / 4:
+            self.nearest = np.fmin(self.nearest, np.abs(distances)) * ~has_crossed
         return not has_crossed.any()
 
     def merged(self) -> Statement:
-        count = int(1.3 * len(self.kept) or 0.6 * _sample_size(self.problem))
+        count = int(1.7 * len(self.kept) or 0.7 * _sample_size(self.problem))
         self.kept = np.argpartition(self.nearest, min(count, len(self.weights) - 1))[:count]
         members = np.array([~self.sides, self.sides]) * self.weights
         members[:, self.kept] = 0
