@@ -315,3 +315,9 @@ def test_huge_rows_do_not_make_classes_seem_separable(code):
 def test_what_double_precision_cannot_resolve_is_named(data, cause):
     with pytest.raises((kd.SolverError, kd.PrecisionWarning), match=cause):
         kd.solve(kd.AbsoluteError(), data, KL, tol=1e-12)
+
+
+def test_a_residual_that_cancels_beyond_twice_the_precision_is_exact():
+    theta, row = [1 + 2.0**-30, 1.0, 1.0, 1.0, 0.0], [2.0**60 + 2**30, 0, 0, 0, 0]
+    row[1:4] = 2.0**-70, -(2.0**60 + 2**31), -1.0
+    assert kd.AbsoluteError()(theta, [row])[0] == 2.0**-70
