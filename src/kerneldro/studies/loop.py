@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from kerneldro.batches import Queue
+from kerneldro.batches import Queue, can_wait
 from kerneldro.checks import Array, as_points
 from kerneldro.labels import Labels, columns_of, rows_in_order
 from kerneldro.losses.base import Loss
@@ -100,7 +100,7 @@ def run_study(
         data, extra = draw(study, n, generator(int(key[0]), *key[1:], index))
         given = study, Task(losses[0]), data, extra, radii
         read: Callable[[], Any] = partial(method.decide, *given)
-        if method.stacks(given[1]):
+        if method.is_built_in and can_wait(losses[0], ()):
             read = queue.add(partial(method.path, *given))
         return later(lambda: describe(Solved(losses[0], data, read())))
 

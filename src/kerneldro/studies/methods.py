@@ -13,7 +13,7 @@ import numpy as np
 
 from kerneldro.api import solve, solve_path
 from kerneldro.balls.base import Ball
-from kerneldro.batches import Path, can_wait
+from kerneldro.batches import Path
 from kerneldro.catalogue import BALLS, KERNELS
 from kerneldro.checks import Array, as_vector
 from kerneldro.losses.base import Loss
@@ -86,9 +86,10 @@ class Method:
                 own = (self._path(task, data, each, [each.radius])[0] for each in balls)
             return [next(own) if radius else erm(task, data) for radius in radii]
 
-    def stacks(self, task: Task) -> bool:
-        """Whether `path` can stand in for `decide`."""
-        return not (self.function or self.ball) and can_wait(task.loss, task.limits)
+    @property
+    def is_built_in(self) -> bool:
+        """Then `path` can stand in for `decide`."""
+        return not (self.function or self.ball)
 
     def path(
         self, study: Study, task: Task, data: Array, extra: Array | None, radii: Sequence[float]

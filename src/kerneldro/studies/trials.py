@@ -12,6 +12,7 @@ import pandas as pd
 from kerneldro.batches import Path, Queue, can_wait
 from kerneldro.checks import Array, Index
 from kerneldro.limits import ImpossibleLimitError
+from kerneldro.losses.piecewise import PiecewiseLinear
 from kerneldro.request import Request
 from kerneldro.selection import METHODS, Rule
 from kerneldro.solution import Solution, SolverError
@@ -54,6 +55,10 @@ class Trial:
     ) -> None:
         self._erm_queue, self._queue = queues or (Queue(), Queue())
         self.study, self.sample, self.method, self.best = study, sample, method, best
+        # A table's study shows only the rows in focus, and the user's pieces may read them.
+        reads_study = bool(sample.about) and isinstance(sample.task.loss, PiecewiseLinear)
+        self._can_wait = can_wait(sample.task.loss, sample.task.limits) and not reads_study
+        self._is_stacked = self._can_wait and method.is_built_in
         self.everything = np.arange(len(sample.data))
         # Each rule has a stream of its own, so asking for another changes none.
         *streams, own = sample.rng.spawn(len(METHODS) + 1)
@@ -69,7 +74,7 @@ class Trial:
         return self.study, task, sample.data[rows], extra, [float(each) for each in radii]
 
     def ask(self, radii: Any, rows: Index) -> Callable[[], Fits]:
-        if self.method.stacks(self.sample.task):
+        if self._is_stacked:
             return self._queue.add(lambda: self.method.path(*self._arguments(radii, rows)))
         return lambda: self.method.decide(*self._arguments(radii, rows), self._seed)
 
@@ -89,12 +94,12 @@ class Trial:
     def of_erm(self) -> Callable[[], tuple[Row, Score]]:
         task, data, queue = self.sample.task, self.sample.data, self._erm_queue
         fit: Callable[[], Fits] = lambda: [erm(task, data)]  # noqa: E731
-        if is_stacked := can_wait(task.loss, task.limits):
+        if self._can_wait:
             fit = queue.add(lambda: Path(Request.of(task.loss, data, None, None, ()), [0.0]))
 
         def read() -> tuple[Row, Score]:
             try:
-                ((row, score),) = self._scored(fit, queue if is_stacked else None, None)[1]
+                ((row, score),) = self._scored(fit, queue if self._can_wait else None, None)[1]
             except FAILURES as error:
                 row, score = {"failure_reason": f"ERM: {error}"}, Score({}, None)
             name = "erm" if self.method.function else self.method.name
@@ -107,7 +112,7 @@ class Trial:
     ) -> Callable[[Score], tuple[list[Row], dict[str, int | None]]]:
         """A row for each radius, and each rule's choice. A failure leaves its reason there."""
         fit, choices = self.ask(radii, self.everything), {r.method: self.choice(r) for r in rules}
-        queue = self._queue if self.method.stacks(self.sample.task) else None
+        queue = self._queue if self._is_stacked else None
 
         def read(of_erm: Score) -> tuple[list[Row], dict[str, int | None]]:
             try:
@@ -228,15 +233,18 @@ def run(
 
     queues = Queue(), Queue()
 
-    def blamed(rows: Callable[[], Iterator[Row]]) -> Iterator[Row]:
+    def read(index: int, rows: Callable[[], Iterator[Row]]) -> Iterator[Row]:
         with blaming(source):
+            samples(index)  # Later trials have begun, and a study may remember its last sample.
             yield from rows()
 
     def trial(index: int) -> Iterable[Row]:
         with blaming(source):
             if in_turn is not None:
                 return in_turn(index)
-            return blamed(Trial(samples.study, samples(index), fitter, best, queues).rows(choosers))
+            return read(
+                index, Trial(samples.study, samples(index), fitter, best, queues).rows(choosers)
+            )
 
     size = min(n, len(samples.rows)) if isinstance(samples, Splitter) else n
     shown = {**labels, "n": size, **options, "seed": seed}
