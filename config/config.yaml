@@ -24,9 +24,9 @@ study_defaults:
 suite:
   balls: {}              # yours too, as in a study: {mine: {ball: mine.py:Hellinger}}
   methods: {}            # {shrunk: {method: mine.py:shrunk, radius: [0.1, 0.5]}}
-  problems: [quadratic, newsvendor, portfolio, logistic, lot_sizing, service_level]
+  problems: [quadratic, newsvendor, portfolio, logistic, contextual, lot_sizing, service_level]
   seed: [0]
-  trials: 36             # per seed; the last two problems are slow, and get a third of them
+  trials: 300            # per seed; the last two problems are slow, and get 12% of them
 
 # How figures look. Changing it solves nothing again.
 style:
@@ -100,6 +100,7 @@ own_data:
   delta: 1.0             # for huber, in standard deviations of the target
   l2: null               # on standardised coefficients; null is 0, or 0.01 in classification
   balls: [mmd, wasserstein, chi2, kl]  # also pearson, cvar, tv; and group, of group_column
+  methods: {}            # yours, as in a study: {forest: {method: mine.py:forest}}
   radius: [0.003, 0.01, 0.03, 0.1, 0.3, 1.0]  # to choose among, with 0
   choose_by: mean        # or the loss of the worst_tenth of rows, or of the worst_group
   kernel: gaussian       # for mmd; or laplace, matern

@@ -17,7 +17,6 @@ from kerneldro.assembly.targets import targets
 from kerneldro.experiments.figure2 import target as figure2
 from kerneldro.runner.settings import load_schema, resolve
 from kerneldro.runner.tables import read_table
-from kerneldro.runner.target import Kind
 
 ROOT = Path(__file__).parent.parent
 SMOKE = ROOT / "config" / "smoke.yaml"
@@ -56,17 +55,28 @@ def run_jobs(jobs, threads=1, **inputs):
     return pd.concat(tables, ignore_index=True)
 
 
+def performed(steps, threads=1):
+    """The tables of these steps by their paths, without Snakemake."""
+    found = {}
+    for step in steps:
+        inputs = {
+            name: pd.concat([found[path] for path in paths], ignore_index=True)
+            for name, paths in step.inputs.items()
+        }
+        result = step.job.run(**inputs, **({"threads": threads} if step.job.parallel else {}))
+        for name, path in step.outputs.items():
+            found[path] = result[name] if isinstance(result, dict) else result
+    return found
+
+
 def study_tables(name, threads=1, **study):
-    """A study's tables without Snakemake. Under `jobs` are its jobs' own, as one."""
+    """A study's tables without Snakemake. Under `jobs` are its methods' own, as one."""
     target = targets(configured({"studies": {name: study}}, ROOT))[name]
     target.preflight()
-    jobs = run_jobs([s.job for s in target.computed if s.rule.kind is Kind.TRIALS], threads)
-    found = {"jobs": jobs}
-    for step in target.computed:
-        if "jobs" in step.inputs:
-            result = step.job.run(jobs=jobs)
-            found |= result if isinstance(result, dict) else dict.fromkeys(step.outputs, result)
-    return found
+    found = performed(target.computed, threads)
+    pooled = next(step.inputs["jobs"] for step in target.computed if "jobs" in step.inputs)
+    jobs = pd.concat(map(found.get, pooled), ignore_index=True)
+    return {Path(path).stem: table for path, table in found.items()} | {"jobs": jobs}
 
 
 def require(found, what):

@@ -71,7 +71,9 @@ __all__ = [
     "WassersteinBall",
     "bounds",
     "choose_radius",
+    "load_results",
     "mmd",
+    "run_study",
     "snakefile",
     "solve",
     "solve_many",
@@ -99,8 +101,16 @@ def snakefile() -> str:
     return str(in_wheel if in_wheel.is_file() else package.parents[1] / "Snakefile")
 
 
+#: Every job imports kerneldro, so scikit-learn, pandas and Matplotlib are loaded only on demand.
+_LATER = {
+    "DRORegressor": "estimators",
+    "DROClassifier": "estimators",
+    "load_results": "assembly.results",
+    "run_study": "assembly.running",
+}
+
+
 def __getattr__(name: str) -> Any:
-    # Every job imports kerneldro, so scikit-learn is loaded only on demand.
-    if name in ("DRORegressor", "DROClassifier"):
-        return getattr(importlib.import_module("kerneldro.estimators"), name)
+    if name in _LATER:
+        return getattr(importlib.import_module(f"kerneldro.{_LATER[name]}"), name)
     raise AttributeError(f"module 'kerneldro' has no attribute {name!r}")

@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -70,6 +70,21 @@ class Queue:
         """Call the result once. It gives the solutions, or raises what that path alone would."""
         self._waiting.append((make, slot := list[Outcome]()))
         return partial(self._read, slot)
+
+    def alone(self, make: Callable[[], Path]) -> Callable[[], list[Solution]]:
+        """As `add`, for a path that must be solved just when it is read."""
+
+        def read() -> list[Solution]:
+            with self.timing(len((path := make()).radii)):
+                return solve_alone(path, SoFar())
+
+        return read
+
+    @contextmanager
+    def timing(self, solves: int) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds = (time.perf_counter() - start) / max(solves, 1)
 
     def _read(self, slot: list[Outcome]) -> list[Solution]:
         while not slot:

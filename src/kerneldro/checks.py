@@ -99,6 +99,15 @@ def as_vector(name: str, values: ArrayLike, length: int | None = None) -> Array:
     return vector
 
 
+def as_number(what: str, value: Any) -> float:
+    """Check the result of the user's function `what`."""
+    is_single = np.size(value) == 1
+    if not (is_single and isinstance(np.ravel(value)[0], Real | np.bool_) and np.isfinite(value)):
+        shown = repr(value) if is_single else f"shape {np.shape(value)}"
+        raise ValueError(f"{what} must return one finite number; got {shown}")
+    return float(np.ravel(value)[0])
+
+
 def as_limits(name: str, values: Any) -> Array:
     """A number or a vector, in which infinities are allowed."""
     try:

@@ -38,8 +38,11 @@ from kerneldro.splitting import Split
 
 METHODS = ("cv", "holdout", "bootstrap")
 
-#: Takes radii and the rows to fit. Its result gives a `theta` and a `value` for each radius.
-Ask = Callable[[Array, Index], Callable[[], Sequence[Any]]]
+#: Takes some candidates' places and the rows to fit. Its result gives a fit for each of them.
+Ask = Callable[[Index, Index], Callable[[], Sequence[Any]]]
+#: Takes fits, their rows and the rows left out. For each fit it gives the value, and a list of its
+#: losses and of each limit's on the rows left out.
+Evaluate = Callable[[Sequence[Any], Index, Index], Iterable[tuple[float, Any]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,15 +166,23 @@ def choose_radius(
         with numbered_as(fitted):
             return solve_alone(own, SoFar())
 
-    def ask(radii: Array, fitted: Index) -> Callable[[], list[Solution]]:
+    def ask(places: Index, fitted: Index) -> Callable[[], list[Solution]]:
         if can_wait(loss, request.limits):
-            return queue.add(partial(path, radii, fitted))
-        return partial(alone, radii, fitted)
+            return queue.add(partial(path, candidates[places], fitted))
+        return partial(alone, candidates[places], fitted)
 
+    def evaluate(fits: Sequence[Solution], fitted: Index, held: Index) -> list[tuple[float, Any]]:
+        require_rowwise(request.loss, request.limits, fits[0].theta, rows[fitted])
+        functions = [request.loss.on(rows[held])]
+        functions += [partial(each.losses, points=rows[held]) for each in measures]
+        with numbered_as(held):
+            return [(fit.value, [each(fit.theta) for each in functions]) for fit in fits]
+
+    measures = [each.measure(rows.shape[1]) for each in request.limits]
     try:
         with timing(progress, limit):
-            read = rule.scores(ask, candidates, request.loss, request.limits, rows, weights, pairs)
-            radius = rule.best(candidates, scores := read())
+            scores = rule.scores(ask, evaluate, candidates, measures, weights, pairs)()
+            radius = float(candidates[rule.best(candidates, scores)])
             (solution,) = solve_alone(Path(request, [radius], solver, tol), SoFar())
     except OutOfTimeError:
         # The bounds of a solve on some of the rows say nothing of the whole problem.
@@ -240,12 +251,12 @@ def _possible_path(
 ) -> Sequence[Any]:
     """Strikes out the radii that are too large for a limit, unless that leaves none."""
     try:
-        return first() if is_possible.all() else ask(radii[is_possible], fitted)()
+        return first() if is_possible.all() else ask(is_possible.nonzero()[0], fitted)()
     except ImpossibleLimitError as error:
         is_possible &= radii < error.radius
         if not is_possible.any():
             raise
-        return ask(radii[is_possible], fitted)()
+        return ask(is_possible.nonzero()[0], fitted)()
 
 
 def require_rowwise(loss: Loss, limits: Sequence[RiskLimit], theta: Array, rows: Array) -> None:
@@ -264,9 +275,9 @@ def require_rowwise(loss: Loss, limits: Sequence[RiskLimit], theta: Array, rows:
 class Rule:
     method: str
     folds: int
-    holdout: float
-    reliability: float
-    resamples: int
+    holdout: float = 0.2
+    reliability: float = 0.9
+    resamples: int = 50
 
     def __post_init__(self) -> None:
         self.method = one_of("method", self.method, METHODS)
@@ -276,63 +287,57 @@ class Rule:
     def least_rows(self) -> int:
         return self.folds if self.method == "cv" else 2
 
-    def best(self, radii: Array, scores: Scores) -> float:
+    def best(self, radii: Array, scores: Scores) -> int:
+        """The place of the choice. Of equals it takes the smallest radius, and then the first."""
         main, excess = scores
-        is_allowed = excess <= excess.min()
+        rising, is_allowed = radii.argsort(kind="stable"), excess <= excess.min()
         if self.method == "bootstrap":
-            return float(radii[main >= self.reliability].min(initial=radii[is_allowed].max()))
+            enough = rising[main[rising] >= self.reliability]
+            return int(enough[0] if len(enough) else rising[is_allowed[rising]][-1])
         # Radii with the same decision differ by the solver's tolerance only.
         least = main[is_allowed].min()
-        return float(radii[is_allowed & (main <= least + 1e-9 * abs(least))].min())
+        return int(rising[(is_allowed & (main <= least + 1e-9 * abs(least)))[rising]][0])
 
     def scores(
         self,
         ask: Ask,
+        evaluate: Evaluate,
         radii: Array,
-        loss: Loss,
-        limits: Sequence[RiskLimit],
-        rows: Array,
+        limits: Sequence[RiskMeasure],
         weights: Array,
         splits: Iterable[Split],
+        criterion: Callable[[Array, Index], float] | None = None,
     ) -> Callable[[], Scores]:
-        """All the fits are asked for now, so that they are stacked. The result reads them."""
-        asked = [(ask(radii, fitted), fitted, held) for fitted, held in splits]
-        measures = [limit.measure(rows.shape[1]) for limit in limits]
+        """All the fits are asked for now, so that they are stacked. The result reads them.
+
+        `radii` has each candidate's. A `criterion` of the losses and their rows replaces the mean.
+        """
+        asked = [(ask(np.arange(len(radii)), fitted), fitted, held) for fitted, held in splits]
 
         def read() -> Scores:
             is_possible, tests = np.full(len(radii), True), list[_Test]()
             for first, fitted, held in asked:
-                path = _possible_path(ask, first, radii, is_possible, fitted)
-                if not tests:
-                    require_rowwise(loss, limits, path[0].theta, rows[fitted])
+                fits = _possible_path(ask, first, radii, is_possible, fitted)
                 values = np.full(len(radii), np.nan)
-                losses = np.full((1 + len(limits), len(radii), len(held)), np.nan)
-                values[is_possible], on_held = [each.value for each in path], loss.on(rows[held])
-                with numbered_as(held):
-                    losses[0, is_possible] = [on_held(each.theta) for each in path]
-                    for place, each in enumerate(measures, start=1):
-                        losses[place, is_possible] = [
-                            each.losses(s.theta, rows[held]) for s in path
-                        ]
-                tests.append(_Test(values, losses, weights[held]))
-            return self._pooled(tests, measures, is_possible)
+                losses = np.full((len(radii), 1 + len(limits), len(held)), np.nan)
+                values[is_possible], losses[is_possible] = zip(
+                    *evaluate(fits, fitted, held), strict=True
+                )
+                tests.append(_Test(values, losses.swapaxes(0, 1), weights[held]))
+            if self.method == "bootstrap":
+                holds = [(t.values >= t.means()) & (t.excess(limits) <= 0) for t in tests]
+                return Scores(
+                    np.mean(holds, axis=0) * is_possible, np.where(is_possible, 0, np.inf)
+                )
+            losses = np.concatenate([each.losses for each in tests], axis=2)
+            rows = np.concatenate([held for _, _, held in asked])
+            pooled = _Test(tests[0].values, losses, weights[rows])
+            main: Any = (
+                [criterion(each, rows) for each in losses[0]] if criterion else pooled.means()
+            )
+            return Scores(*np.where(is_possible, [main, pooled.excess(limits)], np.inf))
 
         return read
-
-    def _pooled(
-        self, tests: list[_Test], measures: list[RiskMeasure], is_possible: Array
-    ) -> Scores:
-        if self.method == "bootstrap":
-            shares = np.mean(
-                [(t.values >= t.means()) & (t.excess(measures) <= 0) for t in tests], axis=0
-            )
-            return Scores(shares * is_possible, np.where(is_possible, 0.0, np.inf))
-        pooled = _Test(
-            tests[0].values,
-            np.concatenate([t.losses for t in tests], axis=2),
-            np.concatenate([t.weights for t in tests]),
-        )
-        return Scores(*np.where(is_possible, [pooled.means(), pooled.excess(measures)], np.inf))
 
     def splits(self, labels: Array, rng: np.random.Generator) -> Iterable[Split]:
         if len(labels) < self.least_rows():

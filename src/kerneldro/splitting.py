@@ -25,6 +25,13 @@ def folds(labels: Array, count: int, rng: np.random.Generator) -> Iterator[Split
         yield np.setdiff1d(np.arange(len(labels)), order[fold::count]), order[fold::count]
 
 
+def sorted_folds(targets: Array, count: int) -> list[Split]:
+    """Dealing the rows out in the targets' order gives every fold the same mix."""
+    order = targets.argsort(kind="stable")
+    parts = (order[fold::count] for fold in range(min(count, len(order))))
+    return [(np.delete(np.arange(len(order)), held), held) for held in parts]
+
+
 def holdout(labels: Array, share: float, rng: np.random.Generator) -> Split:
     order = np.concatenate([rng.permutation(members) for members in _by_class(labels)[0]])
     held = _some(share, len(order))

@@ -10,7 +10,7 @@ import pytest
 from running import RIVALS, Workflow, study_tables, write_rivals
 
 import kerneldro as kd
-from kerneldro.studies.methods import _require_feasible
+from kerneldro.studies.decisions import require_feasible
 
 MORE = """
 
@@ -167,12 +167,16 @@ def test_a_metric_has_a_mean_an_error_and_a_paired_difference(here):
         "\nLine.metrics = lambda self, theta, rows: "
         "{'twice': 2 * self.loss().values(theta, rows).mean()}\n",
     )
-    found = tables()
+    found = tables(trials=40, test_size=100)
     fixed, summary = found["metrics"].query("choose == 'fixed'"), found["summary"]
     np.testing.assert_allclose(
-        fixed[["mean_metric", "se", "minus_erm", "minus_erm_se"]],
-        2 * summary[["mean_risk", "se", "minus_erm", "minus_erm_se"]],
+        fixed[["mean_metric", "minus_erm"]], 2 * summary[["mean_risk", "minus_erm"]]
     )
+    # The metric's error counts the test sample, which the summary keeps in columns of its own.
+    by_fit = found["trials"].groupby(["method", "radius"], sort=False)
+    of_test = by_fit[["test_se", "minus_erm_test_se"]].agg(lambda each: (each**2).mean())
+    whole = np.sqrt(summary[["se", "minus_erm_se"]].to_numpy() ** 2 + of_test.to_numpy())
+    np.testing.assert_allclose(fixed[["se", "minus_erm_se"]], 2 * whole, rtol=0.25)
 
 
 @pytest.fixture(scope="module")
@@ -222,6 +226,6 @@ def test_ctrl_c_says_how_to_go_on(here):
 )
 def test_a_function_must_keep_the_constraints(keys, good, bad):
     loss = kd.Newsvendor(1, 4, **keys)
-    _require_feasible(loss, np.array(good, float))
+    require_feasible(loss, np.array([good], float), "it")
     with pytest.raises(ValueError, match="breaks the problem's constraints"):
-        _require_feasible(loss, np.array(bad, float))
+        require_feasible(loss, np.array([good, bad], float), "it")

@@ -378,3 +378,43 @@ def test_the_group_ball_lifts_the_rare_group_of_the_group_column():
         "worst_group"
     ]
     assert worst["group"] < 0.6 * worst["erm"]
+
+
+MINE = """
+from sklearn.linear_model import LinearRegression
+from sklearn.tree import DecisionTreeRegressor
+
+def tree(loss, data, depth):
+    return DecisionTreeRegressor(max_depth=depth).fit(data[:, :-1], data[:, -1])
+
+def line(loss, data):
+    return LinearRegression().fit(data[:, :-1], data[:, -1])
+
+def wrong(loss, data):
+    return lambda features: features
+"""
+
+
+def test_the_users_models_join_on_the_same_splits(workflow):
+    (workflow.folder / "mine.py").write_text(MINE)
+    x = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "wage": 1.0 * (np.abs(x[:, 0]) > 0.5)})
+    table.to_csv(workflow.folder / "w.csv", index=False)
+    given = QUICK | {"path": "w.csv", "target": "wage", "task": "regression", "balls": "kl"}
+    said = workflow.run(
+        "own_data", ok=False, own_data=given | {"methods": {"bad": {"method": "mine.py:wrong"}}}
+    )
+    assert "must return shape" in said
+    assert not (workflow.folder / "results").exists()
+    tree = {"method": "mine.py:tree", "depth": [1, 2], "tune": "depth", "label": "A tree"}
+    workflow.run(
+        "own_data", own_data=given | {"methods": {"tree": tree, "line": {"method": "mine.py:line"}}}
+    )
+    found = workflow.table("results/own_data/summary.csv").set_index("method")
+    assert found.loc["line", "minus_erm"] == pytest.approx(0, abs=1e-9)
+    assert found.loc["A tree", "mean_test_loss"] < 0.1 * found.loc["erm", "mean_test_loss"]
+    assert set(
+        workflow.table("results/own_data/trials.csv").query("method == 'A tree' and chosen")[
+            "depth"
+        ]
+    ) == {2}

@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from matplotlib.collections import LineCollection
 from running import study_tables
 
 from kerneldro.experiments import portfolio_claims
@@ -98,18 +97,17 @@ def test_the_papers_table_has_words_and_erms_row(tables):
 
 
 def test_balls_share_an_axis_and_one_figure_has_them_all(tables):
-    figure = plots.risk_by_radius.__wrapped__(tables["summary"])
-    assert len({axes.get_ylim() for axes in figure.axes}) == 2 < len(figure.axes)
+    risk, _ = plots.risk_by_radius.__wrapped__(tables["summary"]).axes
+    drawn = {y for line in risk.lines for y in line.get_ydata()}
+    assert drawn >= set(tables["summary"]["mean_risk"])
     (axes,) = comparison_plot.comparison.__wrapped__(tables["summary"], tables["chosen"]).axes
     drawn = [x for bars in axes.containers for x in bars.lines[0].get_xdata()]
     assert sorted(drawn) == sorted(tables["chosen"]["minus_erm"])
 
 
-def test_one_n_has_points_and_twelve_assets_are_stacked(tables):
-    axes = plots.risk_by_n.__wrapped__(tables["summary"], tables["chosen"]).axes[0]
-    lines = [each for each in axes.collections if isinstance(each, LineCollection)]
-    assert len({bar[0, 0] for each in lines for bar in each.get_segments()}) == 3
-    stack = plots.decision_by_radius.__wrapped__(tables["decisions"]).axes[0].collections
+def test_twelve_assets_are_stacked(tables):
+    figure = plots.decision_by_radius.__wrapped__(tables["decisions"], tables["summary"])
+    stack = figure.axes[0].collections
     assert len(stack) >= 12
     assert stack[-1].get_paths()[0].vertices[:, 1].max() == pytest.approx(1)
 

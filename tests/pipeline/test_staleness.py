@@ -172,9 +172,10 @@ def test_each_fit_is_one_row_of_the_trials(here):
 
 def test_a_band_is_the_interval_that_the_headline_judges_by(here):
     found = study_tables("shop", **SHOP | {"trials": 5, "methods": {}}, balls=KL, choose="holdout")
-    axes = plots.risk_by_n.__wrapped__(found["summary"], found["chosen"]).axes[0]
+    figure = plots.risk_by_n.__wrapped__(found["summary"], found["chosen"])
     bars = [
         bar
+        for axes in figure.axes
         for each in axes.collections
         if isinstance(each, LineCollection)
         for bar in each.get_segments()

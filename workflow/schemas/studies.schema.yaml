@@ -8,6 +8,7 @@ additionalProperties:
     study: {type: string, minLength: 1}
     inputs: {type: array, items: {type: string}}
     parameters: {type: object, partial: true}
+    test_parameters: {type: object, partial: true}
     balls:
       type: object
       partial: true
@@ -29,6 +30,8 @@ additionalProperties:
               type: array
               minItems: 1
               items: {type: integer, minimum: 1, maximum: 1000000}
+            tune: &tune {type: array, items: {type: string}}
+            neighbours: *n
         else:
           type: object
           partial: true
@@ -37,6 +40,8 @@ additionalProperties:
             label: *label
             radius: *radius
             n: *n
+            tune: *tune
+            neighbours: *n
             kernel:
               type: array
               ordered: true
@@ -92,8 +97,9 @@ additionalProperties:
         properties:
           method:
             type: string
-            pattern: '^equal_shares$|\.py:\w+$'
+            pattern: '^(erm|equal_shares|linear_rule|boosted_quantiles)$|\.py:\w+$'
             expected: a file and a function in it, as in mine.py:shrunk
           label: *label
           radius: *radius
           n: *n
+          tune: *tune

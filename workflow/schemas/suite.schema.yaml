@@ -6,5 +6,5 @@ properties:
     type: array
     ordered: true
     minItems: 1
-    items: {enum: [quadratic, newsvendor, portfolio, logistic, lot_sizing, service_level]}
-  trials: {type: integer, minimum: 2, maximum: 10000}
+    items: {enum: [quadratic, newsvendor, portfolio, logistic, contextual, lot_sizing, service_level]}
+  trials: {type: integer, minimum: 2, maximum: 100000}

@@ -4,10 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from kerneldro.experiments.own_data import target as own_data
 from kerneldro.experiments.suite import target as suite
 from kerneldro.runner import studies
 from kerneldro.runner.provenance import file_digest
 from kerneldro.runner.settings import Settings, load_schema, resolve
+
+#: The other targets that can run the user's methods.
+INSPECTED = {"own_data": own_data.inspected, "suite": suite.inspected}
 
 
 def resolved(config: Mapping[str, Any], root: Path) -> Settings:
@@ -24,12 +28,12 @@ def inspected(settings: Settings, name: str) -> Settings | None:
     """What a target's plan needs to know of the user's code, which this runs."""
     if name in settings["studies"]:
         return studies.inspected(name, settings["studies"][name])
-    return suite.variants(settings["suite"]) if name == "suite" else None
+    return INSPECTED[name](settings[name]) if name in INSPECTED else None
 
 
 def configured(config: Mapping[str, Any], root: Path) -> Settings:
     settings = resolved(config, root)
-    names = dict.fromkeys([*settings["studies"], "suite"])
+    names = dict.fromkeys([*settings["studies"], *INSPECTED])
     settings["inspected"] = {name: inspected(settings, name) for name in names}
     if settings["style"]["font"] or settings["style"]["matplotlib"]:
         from kerneldro.reporting.style import check

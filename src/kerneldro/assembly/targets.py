@@ -17,8 +17,15 @@ EXPERIMENTS = {
     "figure2": figure2.target,
     "theory": theory.target,
     "least_squares": least_squares.target,
-    "own_data": own_data.target,
     "arks": arks.target,
+}
+PLOTS = {
+    "figure2": figure2.PLOTS,
+    "theory": theory.PLOTS,
+    "least_squares": least_squares.PLOTS,
+    "own_data": [own_data.PLOT],
+    "arks": arks.PLOTS,
+    "suite": suite.PLOTS,
 }
 
 
@@ -26,6 +33,8 @@ def target(name: str, settings: Settings, inspection: Settings | None) -> Target
     """A study named `suite` takes the suite's place."""
     if name in EXPERIMENTS:
         found = EXPERIMENTS[name](settings[name])
+    elif name == "own_data":
+        found = own_data.target(settings[name], inspection or {})
     elif inspection is None:
         raise ValueError(f"there is no target {name!r}")
     elif name in settings["studies"]:
@@ -49,6 +58,7 @@ def require_free_names(sources: dict[str, str], known: dict[str, Target]) -> Non
     figures = (plot.name for each in known.values() for plot in each.plots)
     taken = {
         *EXPERIMENTS,
+        "own_data",
         *(step.rule.name for step in steps),
         *figures,
         SHARED_NAME,

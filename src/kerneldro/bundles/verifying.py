@@ -63,6 +63,8 @@ class Check:
         self.differing: list[str] = []
         #: The steps that this release does in another way, with why.
         self._superseded: dict[str, str] = {}
+        #: The files that it cannot make at all.
+        self._set_aside: list[str] = []
 
     def verdict(self) -> str:
         left = f" Not checked: {'; '.join(dict.fromkeys(self.unchecked))}." * bool(self.unchecked)
@@ -89,23 +91,32 @@ class Check:
         manifest, found, top = self.manifest, [], Path(contents.CONFIG)
         with self._failing_as("the bundle's settings cannot be read"):
             if manifest.steps is not None:
-                format_1.add_styles(manifest.steps, self.root, top)
+                format_1.add_settings(manifest.steps, self.root, top)
+                self._set_aside = format_1.suite_files(manifest.steps)
             stated = yaml.safe_load(top.read_bytes())
-        for name in manifest.targets:
+        if self._set_aside:
+            self.unchecked.append(f"of suite, {format_1.OTHER_SUITE}")
+            self.differing.append("results/suite/")
+        for name in (
+            each for each in manifest.targets if not (self._set_aside and each == "suite")
+        ):
             with self._failing_as(f"the settings of {name} cannot be run"):
                 config = contents.stored_config(self.root, name) or {}
                 with contents.leaving_no_files(self.root):
                     target = contents.planned(name, config, None if may_run else manifest.targets)
-                found.append(target)
-                if manifest.steps is not None:
-                    self._superseded |= format_1.upgrade(target, manifest.steps[name], self.root)
                 self._check_inspection(target)
+                if manifest.steps is not None:
+                    target, superseded = format_1.upgrade(target, manifest.steps[name], self.root)
+                    self._superseded |= superseded
+                found.append(target)
         self._check_files(found)
-        if stated != contents.merged_config(found):
+        merged = contents.merged_config(found)
+        if stated != (stated | merged if self._set_aside else merged):
             raise BundleError(f"{top} does not have the settings of the results")
-        (self.scratch / contents.INDEX).parent.mkdir(parents=True)
-        (self.scratch / contents.INDEX).write_text(contents.index(found), "utf-8")
-        self._compare_text(contents.INDEX)
+        if not self._set_aside:
+            (self.scratch / contents.INDEX).parent.mkdir(parents=True)
+            (self.scratch / contents.INDEX).write_text(contents.index(found), "utf-8")
+            self._compare_text(contents.INDEX)
         return found
 
     def _check_inspection(self, target: Target) -> None:
@@ -131,7 +142,7 @@ class Check:
         held = set(archive.names_in(self.root))
         if missing := sorted(wanted - held):
             raise BundleError(f"{missing[0]} is missing, and the settings ask for it")
-        if stray := sorted(held - wanted):
+        if stray := sorted(held - wanted - set(self._set_aside)):
             raise BundleError(f"no step of the bundle made {stray[0]}")
 
     def _make_again(self, step: Step) -> None:
@@ -236,6 +247,8 @@ class Check:
 
     def _compare_table(self, name: str, is_solved: bool, some_trials: bool = False) -> None:
         stored, again = self._table(name), read_table(self.scratch / name)
+        if self.manifest.steps is not None:
+            again = again.drop(columns=list(filter(format_1.LATER_COLUMNS.fullmatch, again)))
         if some_trials:
             stored = stored[stored["trial"].isin(again["trial"])]
         if is_solved and any(map(differences.TIMES.fullmatch, stored)):

@@ -130,6 +130,14 @@ class LinearLoss(Constrained, Lipschitz):
         losses = self.pieces(scores.ravel()).max(axis=0).reshape(scores.shape)
         return losses + self.penalty(theta)[..., None]
 
+    def of_predictions(self, predictions: Array, points: Array) -> Array:
+        """The losses of any model that makes these predictions, with no penalty."""
+        targets = points[:, -1]
+        scores = (
+            predictions - targets if self.margin is None else self.margin - targets * predictions
+        )
+        return self.pieces(scores).max(axis=0)
+
     def size_of(self, score: float) -> float:
         """How much φ rises over a score of this size."""
         if self.has_labels:

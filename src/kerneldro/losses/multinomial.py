@@ -123,6 +123,11 @@ class Multinomial(Constrained, Lipschitz):
         margins = np.ascontiguousarray(self.scores(theta, points).mT)
         return cross_entropy(margins)[0] + self.penalty(theta)[..., None]
 
+    def of_predictions(self, predictions: Array, points: Array) -> Array:
+        """The losses of any model that gives these scores to the classes, with no penalty."""
+        own = predictions[np.arange(len(points)), points[:, -1].astype(int)]
+        return cross_entropy(predictions.T - own)[0]
+
     def round_off(self, theta: Array, points: Array) -> Array:
         blocks = theta.reshape(self.classes, -1)
         return 2 * np.max([design.prediction_round_off(points[:, :-1], b) for b in blocks], axis=0)

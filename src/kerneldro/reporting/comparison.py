@@ -41,8 +41,15 @@ def of_study(summary: pd.DataFrame, chosen: pd.DataFrame) -> pd.DataFrame:
 
 def margins(summary: pd.DataFrame, table: pd.DataFrame) -> pd.Series:
     """Half the 95% interval of each row's difference from ERM. `table` has whole errors."""
-    tried = summary["radius"].groupby(method_labels(summary)).nunique()
-    # Hindsight picks the luckiest of the radii, so its interval must cover them all.
+    tried = (
+        pd.Series(
+            zip(method_labels(summary, True), summary["radius"].fillna(0), strict=True),
+            summary.index,
+        )
+        .groupby(method_labels(summary))
+        .nunique()
+    )
+    # Hindsight picks the luckiest of the candidates, so its interval must cover them all.
     picks = method_labels(table).map(tried).clip(lower=1).where(table["choose"] == "hindsight", 1)
     is_widened = table.get("test_split", pd.Series(index=table.index)).notna()
     freedom = (table["trials"] - 1).where(~is_widened, np.inf)
@@ -54,9 +61,9 @@ def of_own_data(summary: pd.DataFrame) -> pd.DataFrame:
     is_short = summary["train_rows"] < summary["train_rows"].max()
     fewer = summary["train_rows"].map(", {:,} rows".format).where(is_short, "")
     table = summary.rename(columns={"mean_test_loss": "mean_risk"}).assign(
-        setting="", choose="cv", test_split="", label=summary["method"].map(names) + fewer
+        setting="", choose="cv", test_split="", label=summary["method"].replace(names) + fewer
     )
-    table["median_radius"] = table["median_radius"].where(table["method"].isin(BALL_NAMES))
+    table["median_radius"] = table["median_radius"].where(~table["method"].isin(["erm", "ridge"]))
     return _judged(table.assign(margin=Z_95 * table["minus_erm_se"]))
 
 
@@ -83,10 +90,14 @@ def at_leading_rule(table: pd.DataFrame) -> pd.DataFrame:
     served = table["choose"] == rule
     unserved = ~table["label"].isin(table["label"][served]) & (table["choose"] == "hindsight")
     others = table[unserved].assign(is_best=False, choose=rule)
-    others["label"] += np.where(others["median_radius"].notna(), ", in hindsight", "")
+    others["label"] += np.where(is_tuned(others), ", in hindsight", "")
     rows = pd.concat([table[served], others])
     rows["is_best"] &= ~rows["setting"].isin(others["setting"])
     return rows.iloc[pd.factorize(rows["setting"])[0].argsort(kind="stable")]
+
+
+def is_tuned(table: pd.DataFrame) -> pd.Series:
+    return table.filter(["median_radius", "tune"]).notna().any(axis=1)
 
 
 def leading_rule(table: pd.DataFrame) -> str:

@@ -112,7 +112,9 @@ def _by_setting_and_rule(table: pd.DataFrame) -> pd.Series:
 
 
 def _labelled(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(setting=setting_labels(table, with_n=True), label=method_labels(table))
+    return table.assign(
+        setting=setting_labels(table, with_n=True), label=method_labels(table, True)
+    )
 
 
 def _in_blocks(table: pd.DataFrame) -> pd.DataFrame:
@@ -124,6 +126,7 @@ def _at_rule(table: pd.DataFrame) -> pd.DataFrame:
     table = _labelled(table)
     rule = comparison.leading_rule(table[table["choose"] != "fixed"])
     rows = table[(table["method"] == "erm") | (table["choose"] == rule)].assign(choose=rule)
+    rows["label"] = method_labels(table)
     return rows.assign(heading=_by_setting_and_rule(rows))
 
 
@@ -140,7 +143,7 @@ def of_study(tables: dict[str, pd.DataFrame]) -> dict[str, Table]:
         "summary": _risks("Each radius", summary.assign(heading=summary["setting"]), "radius", []),
     }
     if "metrics" in tables:
-        rows = _at_rule(tables["metrics"])
+        rows = _at_rule(tables["metrics"]).dropna(subset="mean_metric")
         rows = _in_blocks(rows.assign(heading=rows["metric"].astype(str) + ": " + rows["heading"]))
         columns = {
             "Mean": lambda row: with_error(row["mean_metric"], row["se"]),
@@ -175,33 +178,28 @@ def of_own_data(tables: dict[str, pd.DataFrame]) -> dict[str, Table]:
 
 
 def of_suite(tables: dict[str, pd.DataFrame]) -> dict[str, Table]:
-    def tally(row: Row) -> str:
-        return (
-            "{wins:.0f}–{losses:.0f}".format(**row)
-            if row["cases"] and row["method"] != "erm"
-            else ""
-        )
+    def tally(prefix: str) -> Callable[[Row], str]:
+        def cell(row: Row) -> str:
+            counts = [row[prefix + name] for name in ("wins", "ties", "losses")]
+            return "–".join(f"{each:.0f}" for each in counts) * any(counts)
+
+        return cell
 
     rows = tables["summary"]
-    headings = rows["is_shifted"].map({False: "No shift", True: "With a shift"})
     columns = {
-        "Cases": lambda row: f"{row['cases']:.0f}",
         "Removed": lambda row: "" if row["method"] == "erm" else percent(row["median_removed"]),
-        "Won–lost": tally,
+        "ERM": tally(""),
+        "Rival": tally("rival_"),
         "Reliable": lambda row: percent(row["reliability"]),
-        "ms": lambda row: plain(1000 * row["median_seconds"], 2),
     }
     notes = [
-        "A case is a problem at one n, to which the method applies. Removed is the median share of "
-        "ERM's excess risk that it removes. It wins or loses a case if its difference from ERM is "
-        "real at the 95% level. Reliable is the share of trials whose value is at least their "
-        "risk, or whose limit holds. The time is a median for one fit, with its choice of radius."
+        "Removed is the median share of ERM's excess risk that a method removes, over the problems "
+        "and sizes. The next two columns count its wins, ties and losses against ERM and against "
+        "plain regularisation, at a false discovery rate of 5%. Reliable is the share of trials "
+        "whose value is at least their risk, or whose limit holds."
     ]
-    return {
-        "summary": _laid_out(
-            "Each method over all the problems", rows.assign(heading=headings), columns, notes
-        )
-    }
+    rows = rows.assign(heading="Shift: " + rows["shift"])
+    return {"summary": _laid_out("Each method over all the problems", rows, columns, notes)}
 
 
 def as_stored(title: str, table: pd.DataFrame) -> Table:

@@ -33,6 +33,14 @@ def of_random_splits(
     return math.sqrt(between**2 + row_variance)
 
 
+def of_fixed_test_rows(tested: ArrayLike, row_variance: float) -> float:
+    """Each trial draws new training rows, and all are tested on the same rows."""
+    if (trials := np.size(tested)) < 2:
+        return math.nan
+    between = _widened(np.var(np.asarray(tested), ddof=1) / trials, trials - 1)
+    return math.sqrt(between**2 + row_variance)
+
+
 def of_groups(tested: ArrayLike) -> float:
     """Each split leaves one group out. Nadeau and Bengio's (2003) term counts what they share."""
     if (groups := np.size(tested)) < 2:

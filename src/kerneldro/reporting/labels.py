@@ -1,5 +1,6 @@
 """Name the settings and the balls of a study's table, whose parameters come before `n`."""
 
+import json
 from typing import Any
 
 import pandas as pd
@@ -40,9 +41,7 @@ def _label(row: dict[Any, Any]) -> str:
 
 def how_chosen(rule: str) -> str:
     return (
-        "the best radius in hindsight"
-        if rule == "hindsight"
-        else f"the radius by {RULE_NAMES[rule]}"
+        "the best tuning in hindsight" if rule == "hindsight" else f"tuning by {RULE_NAMES[rule]}"
     )
 
 
@@ -50,14 +49,32 @@ def risk_name(table: pd.DataFrame) -> str:
     return "test loss" if "test_split" in table else "true risk"
 
 
-def method_labels(table: pd.DataFrame) -> pd.Series:
+def listed_in(row: Any, column: str) -> list[str]:
+    """The names in a cell of `tune` or `test_parameters`."""
+    return list(json.loads(row[column])) if pd.notna(row.get(column)) else []
+
+
+def times_chosen(row: dict[Any, Any]) -> dict[str, dict[str, int]]:
+    """From a row of chosen.csv: for each tuned key, how many trials chose each value."""
+    cells = ((name, cell) for name, cell in row.items() if name.startswith("chosen_"))
+    return {
+        name.removeprefix("chosen_"): json.loads(cell) for name, cell in cells if pd.notna(cell)
+    }
+
+
+def method_labels(table: pd.DataFrame, with_tuned: bool = False) -> pd.Series:
     """The method's label, with those of its keywords that vary."""
     columns = list(table)
     options = columns[
         columns.index("method") + 1 : columns.index("choose" if "choose" in table else "radius")
     ]
     varying = {
-        method: [name for name in options if rows[name].nunique() > 1]
+        method: [
+            name
+            for name in options
+            if rows[name].nunique() > 1
+            and (with_tuned or name not in listed_in(rows.iloc[0], "tune"))
+        ]
         for method, rows in table.groupby("method")
     }
     labels = []

@@ -29,7 +29,7 @@ def plain(value: float, digits: int = 3) -> str:
 def with_error(value: float, error: float, sign: str = "", shown: bool = True) -> str:
     """`4,580 ± 680`: the error has two digits, and the value ends where it does."""
     if not (math.isfinite(value) and 1e-7 * abs(value) < error < math.inf):
-        return sign * (value > 0) + plain(value, 4)
+        return sign * bool(value > 0) + plain(value, 4)
     error = float(f"{error:.1e}")
     power = _power(max(abs(value), error))
     power *= not SMALLEST < power < LARGEST

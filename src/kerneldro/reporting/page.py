@@ -96,6 +96,18 @@ def _link(file: File) -> str:
     return f'<li><a href="{where}" download="{name}">{name}</a>: {file.rows:,} rows{place}</li>'
 
 
+def sentences(headline: list[str]) -> list[str]:
+    """Without the details, which a table shows better."""
+    return [line for line in headline if not (line.startswith(" ") or line.endswith(":"))]
+
+
+def brief(lines: list[str], tables: list[Table]) -> str:
+    """A finding and its tables, for a notebook."""
+    return "".join(
+        [*(f"<p>{escape(line)}</p>" for line in lines), *(_table(each, True) for each in tables)]
+    )
+
+
 def start(title: str) -> str:
     return (
         '<!doctype html><html lang=en><meta charset=utf-8><meta name=viewport content="width='

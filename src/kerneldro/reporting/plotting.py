@@ -16,7 +16,7 @@ from kerneldro.reporting.labels import BALL_NAMES
 from kerneldro.reporting.statistics import Z_95, wilson_interval
 from kerneldro.reporting.style import caption, rendered
 
-__all__ = ["BALL_NAMES", "caption", "rendered"]
+__all__ = ["BALL_NAMES", "caption", "rendered", "wilson_interval"]
 
 # Okabe and Ito's colour-blind-safe palette.
 BLUE, VERMILLION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (
@@ -95,8 +95,10 @@ def log_x(axes: Axes, values: ArrayLike) -> None:
         ticks = np.concatenate([ticks[ticks == 0], decades])
     places = axes.xaxis.get_transform().transform(np.concatenate([axes.get_xlim(), ticks]))
     spaced, free = [], np.inf
+    inches = axes.get_position().width * axes.get_figure().get_figwidth()  # type: ignore[union-attr]
+    per_letter = max(0.021, 0.005 * mpl.rcParams["font.size"] / inches)
     for tick, place in zip(ticks[::-1], places[:1:-1], strict=True):
-        half_label = 0.021 * (len(f"{tick:g}") + 0.5) * (places[1] - places[0])
+        half_label = per_letter * (len(f"{tick:g}") + 0.5) * (places[1] - places[0])
         if place + half_label < free:
             spaced.append(tick)
             free = place - half_label

@@ -3,13 +3,16 @@
 import math
 import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import wraps
 from io import BytesIO
 from typing import Any
 
 import matplotlib as mpl
 import matplotlib.style
+import numpy as np
 from matplotlib.figure import Figure
 
 #: In inches: what most two-column papers give a figure.
@@ -30,6 +33,22 @@ BASE: Any = {
     "lines.markersize": 4.5,
     "savefig.dpi": 200,
 }
+
+
+_page_width: ContextVar[float | None] = ContextVar("page_width", default=None)
+
+
+def page_width() -> float | None:
+    """In inches, for the figure that is being drawn; None if it may choose."""
+    return _page_width.get()
+
+
+def text_scale() -> float:
+    return float(mpl.rcParams["font.size"]) / 9
+
+
+def wrapped(text: str, inches: float) -> str:
+    return textwrap.fill(text, max(int(inches * 15 / text_scale()), 10), break_long_words=False)
 
 
 def caption(figure: Figure, text: str) -> None:
@@ -77,39 +96,45 @@ def _parameters(style: dict[str, Any], shrink: float) -> list[Any]:
     return ["default", BASE | small, style["matplotlib"] or {}, own]
 
 
+@contextmanager
+def drawn(draw: Callable[..., Figure], style: dict[str, Any], **tables: Any) -> Iterator[Figure]:
+    """The figure in this style, which holds until the block ends."""
+    width: Any = WIDTHS.get(style["width"], style["width"])
+    shrink, token = 1.0, _page_width.set(None if width == "auto" else width)
+    try:
+        if width != "auto":
+            # Panels that would not fit keep their proportions, with smaller text.
+            with matplotlib.style.context(_parameters(style, 1.0)):
+                natural = draw(**tables).get_figwidth()
+            needed = max((natural - 2.5) / 3.2, 1) * PANEL_WIDTH * style["font_size"] / 9 + 0.6
+            shrink = 1.0 if natural == width else min(1.0, width / needed)
+        with matplotlib.style.context(_parameters(style, shrink)):
+            figure = draw(**tables)
+            if width != "auto":
+                _fit(figure, width)
+            if style["caption"]:
+                _write_under(figure, str(figure.get_label()))
+            yield figure
+    finally:
+        _page_width.reset(token)
+
+
 def rendered(draw: Callable[..., Figure]) -> Callable[..., dict[str, bytes]]:
     """Make a step of a function that draws. It gives the PDF, the PNG and the caption."""
 
     @wraps(draw)
     def render(style: dict[str, Any], **tables: Any) -> dict[str, bytes]:
-        width: Any = WIDTHS.get(style["width"], style["width"])
-        shrink = 1.0
-        if width != "auto":
-            # Panels that would not fit keep their proportions, with smaller text.
-            with matplotlib.style.context(_parameters(style, 1.0)):
-                natural = draw(**tables).get_figwidth() - 2.5
-            shrink = min(
-                1.0, width / (max(natural / 3.2, 1) * PANEL_WIDTH * style["font_size"] / 9 + 0.6)
-            )
         pdf, png = BytesIO(), BytesIO()
-        with (
-            matplotlib.style.context(_parameters(style, shrink)),
-            warnings.catch_warnings(record=True) as caught,
-        ):
+        with warnings.catch_warnings(record=True) as caught, drawn(draw, style, **tables) as figure:
             warnings.filterwarnings("always", "Glyph")
-            figure = draw(**tables)
-            text = str(figure.get_label())
-            if width != "auto":
-                _fit(figure, width)
-            if style["caption"]:
-                _write_under(figure, text)
             # With no date in it, the same results give the same file.
             figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
             figure.set_layout_engine("none")  # The PNG keeps the PDF's layout.
             figure.savefig(png, format="png")
         for message in {_in_brief(str(each.message)) for each in caught}:
             warnings.warn(message, stacklevel=2)
-        return {"pdf": pdf.getvalue(), "png": png.getvalue(), "caption": f"{text}\n".encode()}
+        caption = f"{figure.get_label()}\n".encode()
+        return {"pdf": pdf.getvalue(), "png": png.getvalue(), "caption": caption}
 
     return render
 
@@ -123,16 +148,28 @@ def _in_brief(message: str) -> str:
 def _fit(figure: Figure, width: float) -> None:
     """Set the width. A narrow figure has no room beside it, so its legend goes above."""
     natural, height = figure.get_size_inches()
-    size, extra = mpl.rcParams["font.size"] / 72, 0.0
-    if figure.legends and width < 0.9 * natural:
-        (old,), natural = figure.legends, natural - 1.3
-        labels = [text.get_text().replace("\n", " ") for text in old.get_texts()]
-        columns = max(1, int(width / (size * (4 + 0.48 * max(map(len, labels))))))
+    is_narrow = bool(figure.legends) and width < 0.9 * natural
+    scale = max(width / (natural - 1.3 * is_narrow), 0.675 * text_scale())
+    figure.set_size_inches(width, height if natural == width else height * scale)
+    if is_narrow:
+        (old,) = figure.legends
         old.remove()
-        handles: Any = old.legend_handles
-        figure.legend(handles, labels, loc="outside upper center", ncols=columns, columnspacing=1)
-        extra = 1.4 * size * math.ceil(len(labels) / columns)
-    figure.set_size_inches(width, height * max(width / natural, 7.2 * size * 0.75) + extra)
+        labels = [text.get_text().replace("\n", " ") for text in old.get_texts()]
+        legend_above(figure, old.legend_handles, labels)
+
+
+def legend_above(figure: Figure, handles: Any, labels: list[str]) -> None:
+    """In as many columns as fit. The figure grows by its height."""
+    size, width = mpl.rcParams["font.size"] / 72, figure.get_figwidth()
+    labels = [wrapped(each, width - 0.3) if "$" not in each else each for each in labels]
+
+    def needed(columns: int) -> float:
+        longest = (max(part, default=0) for part in np.array_split(list(map(len, labels)), columns))
+        return float(size * sum(3.4 + 0.46 * each for each in longest))
+
+    columns = max((each for each in range(2, len(labels) + 1) if needed(each) <= width), default=1)
+    figure.legend(handles, labels, loc="outside upper center", ncols=columns, columnspacing=1)
+    figure.set_figheight(figure.get_figheight() + 1.4 * size * math.ceil(len(labels) / columns))
 
 
 def _write_under(figure: Figure, text: str) -> None:

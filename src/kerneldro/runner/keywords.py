@@ -18,7 +18,7 @@ COST_OPTIONS = ("cost", "label_cost")
 COLUMNS = re.compile(
     rf"(mean_|median_|best_|best_mean_|max_)?({'|'.join(OPTIONS)}|n|seed|trials?|method|radius|risk|value|bound|gap|solver"
     r"|reliability|choose|entry|se|(risk|value|test|minus_erm|chosen|excess|is|table|format)_\w+|minus_erm)"
-    r"|failed|failure_reason|method_label|(fit|mean)_seconds"
+    r"|failed|failure_reason|tune|method_label|(fit|mean)_seconds"
 )
 
 
@@ -28,16 +28,22 @@ def grid(axes: dict[str, list[Any]]) -> list[Settings]:
 
 def shown(keywords: Settings) -> Settings:
     """As cells of a table."""
-    return {
-        k: v if isinstance(v, int | float | str) else json.dumps(v) for k, v in keywords.items()
-    }
+    named = {k: getattr(v, "__name__", repr(v)) if callable(v) else v for k, v in keywords.items()}
+    return {k: v if isinstance(v, int | float | str) else json.dumps(v) for k, v in named.items()}
 
 
-def values_of(given: Any, default: Any) -> list[Any]:
-    """A list is a grid, unless the parameter is itself a list of that depth."""
+def values_of(given: Any, default: Any, keeps_floats: bool = False) -> list[Any]:
+    """A list is a grid, unless the parameter is itself a list of that depth.
+
+    With `keeps_floats`, 1.0 stays a float unless the default is an integer.
+    """
     is_grid = isinstance(given, list) and _depth(given) > _depth(default)
     listed = given if is_grid else [given]
-    values = {json.dumps(value := _like(each, default)): value for each in listed}
+    values: dict[str, Any] = {}
+    for each in listed:
+        value = _like(each, default)
+        is_float = keeps_floats and type(value) is int and default is None and "." in str(each)
+        values.setdefault(json.dumps(value), float(value) if is_float else value)
     # With no default to give the type, texts such as "1.1" and "1.10" can only be meant as text.
     if (
         default is None

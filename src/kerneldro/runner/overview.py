@@ -68,7 +68,7 @@ def record(
     tables = readable(layout, {name: read_table(folder / f"{name}.csv") for name in summaries})
     code = {name: decode_source(Path(name).read_bytes()) for name in files if name.endswith(".py")}
     sections = {"Settings": {"config.yaml": settings, "versions.yaml": used}, "Code": code}
-    finding = [line for line in lines if not (line.startswith(" ") or line.endswith(":"))]
+    finding = page.sentences(lines)
     texts = {
         "config": settings,
         "versions": used,

@@ -61,6 +61,7 @@ def load_schema(root: Path) -> Settings:
     schemas["suite"]["properties"] |= {
         name: of_study[name] for name in ("balls", "methods", "seed")
     }
+    schemas["own_data"]["properties"]["methods"] = of_study["methods"]
     _spell_out_names(top)
     return top | {"default": _read(root / "config" / "config.yaml")}
 

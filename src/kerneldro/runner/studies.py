@@ -1,28 +1,38 @@
 """Check the `studies` section against the studies' classes."""
 
+import inspect
 import math
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from kerneldro.runner import methods
 from kerneldro.runner.keywords import COLUMNS, grid, shown, values_of
 from kerneldro.runner.planning import MOST_JOBS, refuse_past
-from kerneldro.runner.provenance import file_of, users_files
+from kerneldro.runner.provenance import users_files
 from kerneldro.runner.settings import Settings, resolve
 from kerneldro.studies.base import Study, check_parameters, has_metrics, overrides, parameters_of
 from kerneldro.studies.bundled import BUNDLED
-from kerneldro.studies.loading import blaming, file_and_class, forgetting_imports, load_class
+from kerneldro.studies.loading import (
+    blaming,
+    file_and_class,
+    forgetting_imports,
+    load_class,
+    own_parameters,
+)
 
 #: The largest n. With `split: groups`, it stands for all the other rows.
 MOST_ROWS = 1_000_000
-HOOKS = ("sample", "data", "test_sample", "risk", "best_risk")
+HOOKS = ("sample", "data", "test_sample", "test_data", "risk", "best_risk", "carry")
 EQUAL_SHARES = {"equal": {"method": "equal_shares", "label": "Equal shares"}}
 
 
-def completed(settings: Settings, schema: Settings) -> dict[str, Settings]:
+def completed(
+    settings: Settings, schema: Settings, bundled: Iterable[str] = BUNDLED
+) -> dict[str, Settings]:
     """Every study with all its keys: the user's, and the bundled ones that they did not replace."""
     studies: dict[str, Settings] = {}
-    for name, given in ({name: {} for name in BUNDLED} | settings["studies"]).items():
+    for name, given in ({name: {} for name in bundled} | settings["studies"]).items():
         source = given.get("study", name if name in BUNDLED else None)
         if source is None:
             raise ValueError(
@@ -77,59 +87,92 @@ def inspected(name: str, study: Settings) -> Settings:
     source, inputs = study["study"], [Path(path).expanduser() for path in study["inputs"]]
     with forgetting_imports(), blaming(source):
         kind = load_class(source)
-        check_parameters(kind, study["parameters"])
-        defaults = parameters_of(kind)
+        defaults = parameters_of(kind) | own_parameters(source)
         is_measured = has_metrics(kind)
         later = methods.LATER_COLUMNS if is_measured or study["split"] == "forward" else ()
         taken = {key for key in defaults if COLUMNS.fullmatch(key) or key in later}
-        for key in study["parameters"]:
-            if key in taken:
-                raise ValueError(
-                    f"the parameter {key!r} has the name of a column of the results; rename it"
-                )
-        axes = {
-            key: values_of(value, defaults[key])
-            for key, value in sorted(study["parameters"].items())
-        }
+        axes, test_axes = (
+            _axes(kind, study.get(key, {}), defaults, taken)
+            for key in ("parameters", "test_parameters")
+        )
         if source == "backtest":
             inputs += [Path(str(path)).expanduser() for path in axes.get("path", []) if path]
-        code, root = (None, "") if source in BUNDLED else file_and_class(source)
+        is_file = isinstance(source, str) and source not in BUNDLED
+        code, root = file_and_class(source) if is_file else (None, "")
         files = users_files(code, root or kind.__name__, inputs)
-        is_real = _check_hooks(kind, study["split"], list(map(file_of, files)))
-    refuse_past(f"studies.{name}", "settings", math.prod(map(len, axes.values())), MOST_JOBS)
+        is_real = _check_hooks(kind, study["split"], bool(test_axes))
+    settings = math.prod(map(len, [*axes.values(), *test_axes.values()]))
+    refuse_past(f"studies.{name}", "settings", settings, MOST_JOBS)
     plain = {
         k: v
         for k, v in defaults.items()
-        if k in axes or (type(v) in (int, float, str, bool) and k not in taken)
+        if k in axes or (type(v) in (int, float, str, bool) and k not in {*taken, *test_axes})
     }
+    shifts = [
+        {
+            "parameters": each,
+            "labels": {f"test_{k}" if k in axes else k: v for k, v in shown(each).items()},
+        }
+        for each in (grid(test_axes) if test_axes else [])
+    ]
     return {
         "grid": grid(axes),
         "labels": [shown(plain | each) for each in grid(axes)],
+        "shifts": shifts,
         "files": files,
-        "variants": methods.variants(study, plain),
+        "variants": methods.variants(study, {*plain, *test_axes}),
         "split": study["split"] if is_real else None,
         "has_metrics": is_measured,
+        "has_test_data": overrides(kind, "test_data"),
     }
 
 
-def _check_hooks(kind: type[Study], split: str, files: list[str]) -> bool:
+def _axes(kind: type[Study], given: Settings, defaults: Settings, taken: set[str]) -> Settings:
+    check_parameters(kind, given)
+    for key in taken.intersection(given):
+        raise ValueError(
+            f"the parameter {key!r} has the name of a column of the results; rename it"
+        )
+    return {key: values_of(value, defaults[key]) for key, value in sorted(given.items())}
+
+
+def _check_hooks(kind: type[Study], split: str, has_shifts: bool) -> bool:
     """Whether it has a table. Raises ValueError for a method of the class that would go unused."""
     own = {name for name in HOOKS if overrides(kind, name)}
     if not own & {"sample", "data"}:
         raise ValueError("a study needs a method sample(rng, n), or data()")
-    unused = dict.fromkeys(
-        ["test_sample", "risk", "best_risk"], "a study with data() is tested on its table's rows"
-    )
+    if split != "random" and "sample" in own:
+        raise ValueError(f"`split: {split}` needs data() in place of sample(rng, n)")
+    if split != "random" and "test_data" in own:
+        raise ValueError(f"`split: {split}` chooses the test rows itself, so remove test_data()")
+    if "carry" in own and (split != "forward" or has_shifts):
+        raise ValueError(
+            "a study with carry(theta, rows) needs `split: forward`, and takes no test_parameters"
+        )
+    unused = {}
+    if "sample" not in own or "test_data" in own:
+        rows = "test_data()" if "test_data" in own else "its table's rows"
+        unused = dict.fromkeys(
+            ["test_sample", "risk", "best_risk"], f"the study is tested on {rows}"
+        )
+    elif "risk" in own and not has_metrics(kind):
+        unused["test_sample"] = "risk(theta) gives the risk, and there are no metrics to test"
     if "sample" in own:
-        if split != "random":
-            raise ValueError(f"`split: {split}` needs data() in place of sample(rng, n)")
-        unused = {"data": "a study with sample(rng, n) draws its rows from that"}
-        if "risk" in own and not has_metrics(kind):
-            unused["test_sample"] = "risk(theta) gives the risk, and there are no metrics to test"
-    code = b"".join(Path(file).read_bytes() for file in files if file.endswith(".py"))
+        unused["data"] = "a study with sample(rng, n) draws its rows from that"
     for name, why in unused.items():
         # The study's other methods may call it, and a bundled base class's are not the user's.
         is_users = name in own and not getattr(kind, name).__module__.startswith("kerneldro.")
-        if is_users and f"self.{name}(".encode() not in code:
+        if is_users and name not in _names_used(kind):
             raise ValueError(f"its method {name} would never be called, since {why}")
     return "sample" not in own
+
+
+def _names_used(kind: type[Study]) -> set[str]:
+    """Those that the code of the user's classes reads, such as `data` in `self.data()`."""
+    bases = (base for base in kind.__mro__ if not base.__module__.startswith("kerneldro."))
+    members = (each for base in bases for each in vars(base).values())
+    functions = (getattr(each, "func", getattr(each, "fget", each)) for each in members)
+    codes = [each.__code__ for each in map(inspect.unwrap, functions) if hasattr(each, "__code__")]
+    for code in codes:
+        codes += filter(inspect.iscode, code.co_consts)
+    return {name for code in codes for name in code.co_names}

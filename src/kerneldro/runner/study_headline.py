@@ -1,5 +1,6 @@
 """A study's main result in a few lines."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import pandas as pd
 
 from kerneldro.reporting import comparison
-from kerneldro.reporting.findings import finding, gain
+from kerneldro.reporting.findings import finding, gain, listed
 from kerneldro.reporting.labels import (
     RULE_NAMES,
     how_chosen,
+    listed_in,
     method_labels,
     risk_name,
     setting_labels,
+    times_chosen,
 )
 from kerneldro.reporting.numbers import percent, with_error
 from kerneldro.runner.tables import read_table
@@ -22,8 +25,11 @@ MOST_LINES = 12
 
 
 def lines(folder: Path) -> Iterator[str]:
+    return of_tables(*(read_table(folder / f"{name}.csv") for name in ("summary", "chosen")))
+
+
+def of_tables(summary: pd.DataFrame, chosen: pd.DataFrame) -> Iterator[str]:
     """A rule that a learner could use comes before hindsight."""
-    summary, chosen = (read_table(folder / f"{name}.csv") for name in ("summary", "chosen"))
     every = comparison.of_study(summary, chosen)
     table, rule, risk = (
         comparison.at_leading_rule(every),
@@ -36,17 +42,50 @@ def lines(folder: Path) -> Iterator[str]:
         sentences = [finding(rows[~rows["label"].isin(lost)], risk), *lost.values()]
         findings.append(f"At {name}: {' '.join(sentences)}")
     yield from _limited(findings)
-    if rule == "hindsight":
-        yield "Each radius is the best in hindsight, which no learner can know."
-    elif table["median_radius"].notna().any():
-        yield f"Each radius was chosen by {RULE_NAMES[rule]}."
+    what = "method's tuning" if "tune" in table else "radius"
+    if comparison.is_tuned(table).any():
+        how = "is the best in hindsight, which no learner can know"
+        yield f"Each {what} {how if rule == 'hindsight' else f'was chosen by {RULE_NAMES[rule]}'}."
+    yield from _limited(list(_at_ends_of_grids(table, rule)))
     methods = every.query("choose == 'hindsight' and method != 'erm'")
-    if failed := methods.get("failed", pd.Series(0)).sum():
+    # A fit is tested under every shift, and fails under them all.
+    shifted = listed_in(every.iloc[0], "test_parameters")
+    shifts = len(every[shifted].drop_duplicates()) if shifted else 1
+    if failed := methods.get("failed", pd.Series(0)).sum() // shifts:
         yield f"Failed trials: {failed:,}. Their reasons are in trials.csv."
-    how = how_chosen(rule) if rule == "hindsight" else f"the radius chosen by {rule}"
-    yield f"{risk.capitalize()} (less ERM's ± s.e.) at {how}:"
+    yield f"{risk.capitalize()} (less ERM's ± s.e.), with {how_chosen(rule)}:"
     lines = [_study_line(row, rule) for row in table.query("method != 'erm'").to_dict("records")]
     yield from (f"  {line}" for line in _limited(lines))
+
+
+def _at_ends_of_grids(table: pd.DataFrame, rule: str) -> Iterator[str]:
+    """A sentence for each numeric key whose choice is one end of its grid in most trials."""
+    shifted = listed_in(table.iloc[0], "test_parameters") * (rule != "hindsight")
+    # A rule makes one choice for all the shifts.
+    settings = setting_labels(table.drop(columns=shifted), with_n=True)
+    found: dict[tuple[str, ...], dict[str, None]] = {}
+    for row, setting in zip(table.to_dict("records"), settings, strict=True):
+        for key, counts in times_chosen(row).items():
+            values = pd.to_numeric(pd.Series(list(counts), list(counts)), errors="coerce").dropna()
+            ends = (
+                {"smallest": values.idxmin(), "largest": values.idxmax()} if len(values) > 1 else {}
+            )
+            for end, value in ends.items():
+                # No grid can go past 0 or infinity.
+                if (
+                    2 * counts[str(value)] > sum(counts.values())
+                    and 0 < abs(values[value]) < math.inf
+                ):
+                    found.setdefault((row["label"], end, key, f"{values[value]:g}"), {})[
+                        setting
+                    ] = None
+    for (label, end, key, value), places in found.items():
+        where = f" at {listed(places)}" * (len(places) < settings.nunique())
+        when = "is best in hindsight" if rule == "hindsight" else "was chosen in most trials"
+        yield (
+            f"For {label}, the {end} value of {key} in the grid, {value}, {when}{where}. A wider "
+            "grid may do better."
+        )
 
 
 def _lost_at_every_radius(rows: pd.DataFrame, summary: pd.DataFrame) -> dict[str, str]:
@@ -75,6 +114,11 @@ def _study_line(row: dict[Any, Any], rule: str) -> str:
     parts = [f"{with_error(row['mean_risk'], row['se'], shown=False)} {less}"]
     if pd.notna(row["median_radius"]):
         parts.append(f"{'median ' * (rule != 'hindsight')}radius {row['median_radius']:g}")
+    for key, counts in times_chosen(row).items():
+        if key != "radius" and any(counts.values()):
+            parts.append(
+                f"{key} {'mostly ' * (rule != 'hindsight')}{max(counts, key=counts.__getitem__)}"
+            )
     if "test_broken" in row:
         parts.append(f"a limit broken in {percent(row['test_broken'])}")
     elif pd.notna(row["reliability"]):

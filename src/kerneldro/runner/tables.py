@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,19 @@ SEAL = ["table_rows", "format_version"]
 
 
 def write_table(table: pd.DataFrame, path: str | Path) -> None:
-    sealed = _in_text(table, _guarded).assign(table_rows=len(table), format_version=FORMAT_VERSION)
     with atomic(path) as temporary:
-        sealed.to_csv(temporary, index=False, lineterminator="\n")
+        _write(table, temporary)
+
+
+def _write(table: pd.DataFrame, file: Any) -> None:
+    sealed = _in_text(table, _guarded).assign(table_rows=len(table), format_version=FORMAT_VERSION)
+    sealed.to_csv(file, index=False, lineterminator="\n")
+
+
+def read_back(table: pd.DataFrame) -> pd.DataFrame:
+    """With the types that it would have if it were written and read again."""
+    _write(table, text := StringIO())
+    return _unsealed(_parsed(StringIO(text.getvalue())))
 
 
 def check_version(path: str | Path, version: float) -> None:
@@ -42,7 +53,7 @@ def count_rows(path: str | Path) -> int:
     return len(seal)
 
 
-def _parsed(path: str | Path, **options: Any) -> pd.DataFrame:
+def _parsed(path: Any, **options: Any) -> pd.DataFrame:
     try:
         # Only an empty cell is missing: a user's column may well be called "NA".
         # Read in pieces, a column of labels that starts empty would have two types.

@@ -38,20 +38,23 @@ class Backtest(Study):
     encoding = "utf-8"
     skip_rows = 0
 
-    _held: dict[str, float] | None = None
+    @property
+    def _has_state(self) -> bool:
+        """With no cost, no window depends on the one before, so they can run in parallel."""
+        return bool(self.cost)
 
-    def hold(self, shares: dict[str, float] | None, horizon: int) -> None:
-        """Start the next window, of this many rows, from these shares."""
-        self._held, self._horizon = shares, horizon
+    def carry(self, theta: Array, rows: Array) -> tuple[dict[str, float], int]:
+        return self._drifted(theta, rows), len(rows)
 
     def loss(self) -> MeanCVaR:
         positive("periods", self.periods), non_negative("cost", self.cost)
         alpha = fraction("alpha", self.alpha)
-        if self._held is None:
+        if self.carried is None:
             return MeanCVaR(alpha, self.weight)
         # The loss is that of one row, and a trade serves the whole window.
-        previous = [self._held.get(asset, 0.0) for asset in self.data().columns]
-        return MeanCVaR(alpha, self.weight, previous=previous, cost=self.cost / self._horizon)
+        held, horizon = self.carried
+        previous = [held.get(asset, 0.0) for asset in self.data().columns]
+        return MeanCVaR(alpha, self.weight, previous=previous, cost=self.cost / horizon)
 
     def data(self) -> Any:
         from kerneldro.tabular.returns import HOLDS, read_returns
@@ -89,11 +92,11 @@ class Backtest(Study):
     def _outcomes(self, theta: Array, rows: Array) -> dict[str, Array]:
         """The assets are bought once, so their weights drift with their returns."""
         wealth = np.cumprod(1 + rows, axis=0) @ theta[:-1]
-        if self._held is not None:
-            wealth *= 1 - self.cost * turnover(self._held, self.decision(theta))
+        if self.carried is not None:
+            wealth *= 1 - self.cost * turnover(self.carried[0], self.decision(theta))
         before = np.append(1.0, wealth[:-1])
         return {"return": np.divide(wealth, before, np.ones(len(rows)), where=before != 0) - 1}
 
-    def _carried(self, theta: Array, rows: Array) -> dict[str, float]:
+    def _drifted(self, theta: Array, rows: Array) -> dict[str, float]:
         holdings = theta[:-1] * np.prod(1 + rows, axis=0)
         return self.decision(np.append(holdings / (holdings.sum() or 1.0), theta[-1]))

@@ -17,7 +17,7 @@ from kerneldro.losses.base import Loss
 
 
 class Study(ABC):
-    """A loss, and a law or a table to take data from. Class attributes are its parameters.
+    """A loss, and a distribution or a table to take data from. Class attributes are its parameters.
 
     A subclass gives `loss`, and either `sample` or `data`. The other methods are optional.
 
@@ -46,15 +46,11 @@ class Study(ABC):
     (3, 1)
     """
 
-    #: How another process can make this study again, if its class cannot be imported.
-    _recipe: Any = None
+    _carried: Any = None
 
     def __init__(self, **parameters: Any) -> None:
         check_parameters(type(self), parameters)
         vars(self).update(parameters)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return self._recipe or super().__reduce_ex__(protocol)
 
     @abstractmethod
     def loss(self) -> Loss:
@@ -71,12 +67,27 @@ class Study(ABC):
         """
         raise NotImplementedError("a study needs a method sample(rng, n), or data()")
 
+    def test_data(self) -> Any:
+        """Fixed rows to test every decision on, with the columns of `data` or `sample`."""
+        raise NotImplementedError("this study has no fixed test rows")
+
+    def covariates(self) -> Sequence[Any]:
+        """The names or positions of the columns that are known before deciding.
+
+        The loss sees the other columns, and a method may return a policy.
+        """
+        return []
+
     def groups(self, rows: Any) -> ArrayLike:
         """For the group ball or `split: groups`, a label for each row of `sample` or `data`."""
         raise NotImplementedError("the group ball and `split: groups` need a method groups(rows)")
 
     def metrics(self, theta: Array, rows: Array) -> dict[str, float]:
-        """Named numbers to report beside the loss, from θ and the test rows."""
+        """Named numbers to report beside the loss, from θ and the test rows.
+
+        With covariates, `theta` has a row for each test row. If the method has a third parameter
+        called `predictions`, it gets a linear θ's or a model's; for a model, `theta` is None.
+        """
         return {}
 
     def subject_to(self) -> Sequence[RiskLimit]:
@@ -92,7 +103,7 @@ class Study(ABC):
         return None
 
     def test_sample(self, rng: np.random.Generator, n: int) -> ArrayLike:
-        """n rows from the law that the risk is measured on; by default, the training law."""
+        """n rows from the distribution that the risk is measured on, if that is not `sample`'s."""
         return self.sample(rng, n)
 
     def extra_support(self, rng: np.random.Generator, n: int) -> ArrayLike | None:
@@ -107,6 +118,22 @@ class Study(ABC):
         """The named numbers that tables and figures show of θ; by default, its first 50 entries."""
         return {f"theta[{place}]": float(entry) for place, entry in enumerate(theta[:50])}
 
+    def carry(self, theta: Array, rows: Array) -> Any:
+        """With `split: forward`, what a decision leaves for the next window, after its test rows.
+
+        In that window, the study's other methods find it in `self.carried`.
+        """
+        return None
+
+    @property
+    def carried(self) -> Any:
+        """What `carry` returned for the same method in the last window, or None in the first."""
+        return self._carried
+
+    @property
+    def _has_state(self) -> bool:
+        return overrides(type(self), "carry")
+
     def _read(self, table: Any) -> Array:
         """The table's numbers."""
         return as_points("what data() returns", table)
@@ -114,12 +141,12 @@ class Study(ABC):
     def _usable_columns(self, fitted: Array) -> Array | slice:
         return slice(None)
 
-    def _outcomes(self, theta: Array, rows: Array) -> dict[str, Array]:
+    def _outcomes(self, theta: Any, rows: Array) -> dict[str, Array]:
         """What a forward study records for each test row, besides its loss."""
         return {}
 
-    def _carried(self, theta: Array, rows: Array) -> dict[str, float]:
-        """What the decision has become after a forward study's test rows, if they change it."""
+    def _drifted(self, theta: Any, rows: Array) -> dict[str, float]:
+        """A portfolio's weights after a forward study's test rows."""
         return {}
 
 
@@ -139,7 +166,9 @@ def parameters_of(kind: type[Study]) -> dict[str, Any]:
     return {
         n: v
         for n, v in values.items()
-        if not callable(v) and not inspect.isdatadescriptor(v) and not inspect.ismethoddescriptor(v)
+        if not (callable(v) or (v is None and hasattr(Study, n)))
+        and not inspect.isdatadescriptor(v)
+        and not inspect.ismethoddescriptor(v)
     }
 
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from kerneldro.studies.backtest import Backtest, equal_shares
 from kerneldro.studies.base import Study
+from kerneldro.studies.contextual import Contextual, boosted_quantiles, linear_rule
 from kerneldro.studies.logistic import LogisticModel
 from kerneldro.studies.lot_sizing import LotSizing
 from kerneldro.studies.newsvendor import ExponentialNewsvendor
@@ -23,6 +24,7 @@ class Bundled(NamedTuple):
 _SMALL = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0]
 #: The paper's grid, with one more decade below it, and 1.
 _PAPERS = [float(f"{digit}e{power}") for power in range(-4, 0) for digit in range(1, 10)] + [1.0]
+_NEIGHBOURS = [5, 10, 20, 40]
 
 BUNDLED = {
     "quadratic": Bundled(
@@ -87,6 +89,41 @@ BUNDLED = {
         },
         ("rockafellar2000",),
     ),
+    "contextual": Bundled(
+        Contextual,
+        {
+            "n": [50, 200],
+            "trials": 30,
+            "test_size": 500,
+            "choose": ["cv"],
+            "folds": 3,
+            "test_parameters": {"growth": [0.8, 1.0, 1.2, 1.5]},
+            "balls": {
+                "kl": {
+                    "radius": [0.01, 0.05, 0.25],
+                    "neighbours": _NEIGHBOURS,
+                    "tune": ["radius", "neighbours"],
+                    "label": "Neighbours with KL",
+                }
+            },
+            "methods": {
+                "nearest": {
+                    "method": "erm",
+                    "neighbours": _NEIGHBOURS,
+                    "tune": ["neighbours"],
+                    "label": "Neighbours",
+                },
+                "linear": {"method": "linear_rule", "label": "Linear rule"},
+                "boosting": {
+                    "method": "boosted_quantiles",
+                    "depth": [1, 2, 4],
+                    "trees": [25, 50, 100],
+                    "tune": ["depth", "trees"],
+                    "label": "Boosted quantiles",
+                },
+            },
+        },
+    ),
     "backtest": Bundled(
         Backtest,
         {
@@ -104,4 +141,6 @@ BUNDLED = {
     ),
 }
 #: What `method` may name in place of a function of the user's.
-METHODS = {"equal_shares": equal_shares}
+METHODS: dict[str, Any] = {
+    each.__name__: each for each in (equal_shares, linear_rule, boosted_quantiles)
+}

@@ -1,5 +1,6 @@
 """The paper's figure: every method's paired difference from ERM."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,22 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from kerneldro.reporting import comparison as compared
-from kerneldro.reporting import plotting
+from kerneldro.reporting import plotting, style
 from kerneldro.reporting.labels import how_chosen, risk_name
 from kerneldro.reporting.numbers import percent
 from kerneldro.reporting.plotting import ERM_LINE, key, literal
-from kerneldro.studies.plots import MOST_ROWS, basis, rule_styles
+from kerneldro.studies.plots import basis
+
+MOST_ROWS = 8
+
+
+def rule_styles(rules: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """Hindsight is hollow, since no learner has it."""
+    usable = (rule for rule in rules if rule != "hindsight")
+    return {"hindsight": {"color": plotting.PURPLE, "marker": "o", "markerfacecolor": "white"}} | {
+        rule: {"color": colour, "marker": marker}
+        for rule, colour, marker in zip(usable, plotting.PALETTE, "o^D", strict=False)
+    }
 
 
 @plotting.rendered
@@ -21,7 +33,9 @@ def comparison(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
     settings, rules = table["setting"].unique()[:MOST_ROWS], table["choose"].unique()
     blocks = [table[table["setting"] == each] for each in settings]
     heights = [rows["label"].nunique() * (0.14 + 0.07 * len(rules)) + 0.1 for rows in blocks]
-    figure = Figure(figsize=(6.4, 1.2 + sum(heights) + 0.5 * len(blocks)))
+    width = style.page_width() or 5.6
+    squeeze = 1.0 if width > 4 else 0.65
+    figure = Figure(figsize=(width, 0.9 + squeeze * sum(heights) + 0.5 * len(blocks)))
     styles = rule_styles(rules)
     panels = figure.subplots(len(blocks), squeeze=False, height_ratios=heights)[:, 0]
     first: dict[str, Any] = {}
@@ -43,30 +57,23 @@ def comparison(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
                     words = {"color": styles[rule]["color"], "va": "center", "size": "small"}
                     axes.text(1.01, height, f"{percent(share)} broken", transform=beside, **words)
         axes.axvline(0, linewidth=1, **ERM_LINE)
-        axes.set_yticks(range(len(labels)), map(literal, labels))
+        axes.set_yticks(
+            range(len(labels)), [literal(style.wrapped(each, 0.55 * width)) for each in labels]
+        )
         axes.set_ylim(len(labels) - 0.5, -0.5)
-        axes.set_title(literal(setting := rows["setting"].iloc[0]), loc="left")
+        setting = rows["setting"].iloc[0]
+        axes.set_title(literal(style.wrapped(setting, 0.6 * width)), loc="left")
         if has_limits:
             share = every["test_broken"][every["setting"] == setting].iloc[0]
             axes.set_title(f"ERM: {percent(share)} broken", loc="right")
         axes.grid(False, axis="y")
-        axes.locator_params(axis="x", nbins=5)
+        axes.locator_params(axis="x", nbins=5 if width > 4 else 3)
         if (shared := first.setdefault(rows["problem"].iloc[0], axes)) is not axes:
             axes.sharex(shared)
             axes.autoscale(axis="x")
     panels[-1].set_xlabel(f"{risk_name(summary).capitalize()} less ERM's")
-    keys = [
-        key(
-            how_chosen(rule)
-            .removeprefix("the ")
-            .capitalize()
-            .replace(" by ", " by\n")
-            .replace(" in ", "\nin "),
-            **styles[rule],
-        )
-        for rule in rules
-    ]
-    figure.legend(handles=keys, loc="outside right center")
+    names = [how_chosen(rule).removeprefix("the ").capitalize() for rule in rules]
+    style.legend_above(figure, [key("", **styles[rule]) for rule in rules], names)
     cut = " Only the first settings have room; the table has all." * (
         table["setting"].nunique() > MOST_ROWS
     )
@@ -74,8 +81,8 @@ def comparison(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
         "A limit's safety costs risk, so each says in what share of trials it broke one. Hindsight "
         "picks among the radii that break it least."
         if has_limits
-        else "Left of the line, the method wins. Hindsight picks a radius by this very measure, so "
-        "its interval is widened for the radii that it tried."
+        else "Left of the line, the method wins. Hindsight picks by this very measure, so "
+        "its interval is widened for the values that it tried."
     )
     plotting.caption(
         figure,

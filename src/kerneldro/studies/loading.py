@@ -1,9 +1,10 @@
 """Load a study or a method from the user's file, and turn any mistake in it into one message."""
 
+import copy
 import inspect
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -12,10 +13,12 @@ from typing import Any
 from kerneldro.limits import ImpossibleLimitError
 from kerneldro.solution import SolverError
 from kerneldro.studies import opened_files
-from kerneldro.studies.base import Study, check_parameters
+from kerneldro.studies.base import Study, check_parameters, parameters_of
 from kerneldro.studies.bundled import BUNDLED, METHODS
 
 MODULE = "kerneldro_users_study"
+#: `file.py:name` or a bundled name; or from Python, the function, class or study itself.
+Source = str | Callable[..., Any] | Study
 
 
 def file_and_class(source: str) -> tuple[Path, str]:
@@ -28,35 +31,38 @@ class BlamedError(ValueError):
     """It names its place already."""
 
 
+def name_of(source: Source) -> str:
+    return source if isinstance(source, str) else getattr(source, "__name__", type(source).__name__)
+
+
 @contextmanager
-def blaming(source: str) -> Iterator[None]:
+def blaming(source: Source) -> Iterator[None]:
     """Raise ValueError with the cause, and with the last line of the user's that was running."""
     try:
         yield
     except (SolverError, ImpossibleLimitError, BlamedError):
         raise
     except (Exception, SystemExit) as error:
-        folder = file_and_class(source)[0].resolve().parent
-        cause = error.__cause__ if isinstance(error, ValueError) and error.__cause__ else error
-        frames = [
-            *traceback.extract_tb(error.__traceback__),
-            *traceback.extract_tb(cause.__traceback__),
-        ]
-        places = [(frame.filename, frame.lineno) for frame in frames]
-        if isinstance(error, SyntaxError):
-            places.append((error.filename or "", error.lineno))
-        own = [
-            (path.relative_to(folder), line)
-            for name, line in places
-            if _is_users(path := Path(name), folder)
-        ]
-        where = source
-        if own and source not in BUNDLED | METHODS:
-            file, line = own[-1]
-            where = f"{file_and_class(source)[0].parent / file}, line {line}"
+        # From Python, the traceback shows the line.
+        is_file = isinstance(source, str) and source not in BUNDLED | METHODS
+        where = (_last_line(str(source), error) if is_file else None) or name_of(source)
         text = error.msg if isinstance(error, SyntaxError) else str(error)
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
         raise BlamedError(f"{where}: {kind}{text}") from error
+
+
+def _last_line(source: str, error: BaseException) -> str | None:
+    given = file_and_class(source)[0]
+    folder = given.resolve().parent
+    cause = error.__cause__ if isinstance(error, ValueError) and error.__cause__ else error
+    frames = (f for each in (error, cause) for f in traceback.extract_tb(each.__traceback__))
+    places = [(frame.filename, frame.lineno) for frame in frames]
+    if isinstance(error, SyntaxError):
+        places.append((error.filename or "", error.lineno))
+    for name, line in reversed(places):
+        if _is_users(Path(name), folder):
+            return f"{given.parent / Path(name).relative_to(folder)}, line {line}"
+    return None
 
 
 def _is_users(path: Path, folder: Path) -> bool:
@@ -93,8 +99,9 @@ def _run_file(path: Path) -> ModuleType:
     return module
 
 
-def load_callable(source: str) -> Any:
-    """For `mine.py:name`, or a bundled method's name."""
+def load_callable(source: Source) -> Any:
+    if not isinstance(source, str):
+        return source
     if source in METHODS:
         return METHODS[source]
     path, name = file_and_class(source)
@@ -106,12 +113,9 @@ def load_callable(source: str) -> Any:
     return found
 
 
-def anywhere(source: str) -> str:
-    """A worker may have been started in another folder."""
-    return source if source in BUNDLED | METHODS else str(Path(source).expanduser().absolute())
-
-
-def load_class(source: str) -> type[Study]:
+def load_class(source: Source) -> type[Study]:
+    if not isinstance(source, str):
+        return source if isinstance(source, type) else type(source)
     if source in BUNDLED:
         return BUNDLED[source].kind
     path, name = file_and_class(source)
@@ -150,7 +154,15 @@ def build(kind: type[Study], parameters: dict[str, Any]) -> Study:
     return study
 
 
-def load_study(source: str, parameters: dict[str, Any]) -> Study:
-    study = build(load_class(source), parameters)
-    vars(study)["_recipe"] = load_study, (anywhere(source), parameters)
-    return study
+def own_parameters(source: Source) -> dict[str, Any]:
+    """Those that were set on a study that came from Python."""
+    if not isinstance(source, Study):
+        return {}
+    return {key: value for key, value in vars(source).items() if key in parameters_of(type(source))}
+
+
+def load_study(source: Source, parameters: dict[str, Any]) -> Study:
+    """Always a new one, since trials change it."""
+    if isinstance(source, Study) and not parameters:
+        return copy.copy(source)
+    return build(load_class(source), own_parameters(source) | parameters)

@@ -21,23 +21,26 @@ class LogisticModel(Study):
     signal = 10.0
     #: Small samples are separable, and ERM has no fit without it.
     l2 = 0.001
+    #: The deviation of the other features.
+    _spread = 1.0
 
     def loss(self) -> Logistic:
         return Logistic(l2=positive("l2", self.l2))
 
     def sample(self, rng: np.random.Generator, n: int) -> Array:
         features = rng.normal(size=(n, count("d", self.d)))
+        features[:, 1:] *= self._spread
         chances = scipy.special.expit(self.signal * features[:, 0])
         return np.column_stack([features, np.where(rng.random(n) < chances, 1.0, -1.0)])
 
     def risk(self, theta: Array) -> float:
-        """With the penalty, as the value has it. The other features add up to one Gaussian."""
-        others = np.linalg.norm(theta[1:-1]) * NODES[::2]
-        scores = theta[0] * NODES[:, None] + others + theta[-1]
-        chances = scipy.special.expit(self.signal * NODES)[:, None]
-        losses = np.logaddexp(0, scores) - chances * scores
-        mean = MASSES @ losses @ MASSES[::2] / MASSES[::2].sum()
-        return float(mean) + self.loss().penalty(theta)
+        """With the penalty, as the value has it. The score is Gaussian, so one integral does."""
+        deviation = math.hypot(theta[0], *(self._spread * theta[1:-1]))
+        chances = scipy.special.expit(self.signal * NODES)
+        losses = np.logaddexp(0, deviation * NODES + theta[-1]) - chances * (
+            theta[0] * NODES + theta[-1]
+        )
+        return float(MASSES @ losses) + self.l2 * float(theta[:-1] @ theta[:-1]) / 2
 
     def best_risk(self) -> float:
         first, reach = np.eye(self.d + 1)[0], abs(self.signal) + 1

@@ -1,191 +1,273 @@
-"""A method turns a loss and some rows into a decision for each radius: a ball, or any function."""
+"""A method fits some rows at each of its candidates: the settings that a trial chooses among."""
 
 import inspect
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from numbers import Real
-from types import SimpleNamespace
+import random
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
+from itertools import groupby, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.api import solve, solve_path
 from kerneldro.balls.base import Ball
-from kerneldro.batches import Path
+from kerneldro.batches import Path, Queue, can_wait
 from kerneldro.catalogue import BALLS, KERNELS
-from kerneldro.checks import Array, as_vector
-from kerneldro.losses.base import Loss
-from kerneldro.losses.convex import ConvexLoss
-from kerneldro.losses.decisions import MeanCVaR
+from kerneldro.checks import Array, Index
+from kerneldro.losses.piecewise import PiecewiseLinear
 from kerneldro.request import Request
-from kerneldro.solution import Solution
-from kerneldro.studies.base import Study
-from kerneldro.studies.loading import anywhere, blaming, load_callable
-from kerneldro.studies.task import Task
+from kerneldro.studies.base import Study, overrides
+from kerneldro.studies.decisions import Decision, Fit, as_fit
+from kerneldro.studies.loading import Source, blaming, load_callable
+from kerneldro.studies.neighbours import Neighbours
+from kerneldro.studies.task import Rows
 
-#: A function's θ may miss a constraint by this share of its sides or of θ, as any solver's does.
-LEEWAY = 1e-6
-
-
-class Decision(NamedTuple):
-    """What a function returned. Nothing checks its value, which is NaN if it gave none."""
-
-    theta: Array
-    value: float
+#: The values of a method's tuned keys. Its radius is NaN if the method has none.
+Candidate = dict[str, Any]
+#: Gives a fit for each candidate that was asked for. The solves wait until it is called.
+Pending = Callable[[], Sequence[Fit]]
+ERM: Candidate = {"radius": 0.0}
 
 
-@dataclass
-class Method:
-    """A built-in ball by its name; or the user's `ball` or `function`, each as `file.py:name`."""
+class Training(NamedTuple):
+    """All that a method may know of the rows that it fits."""
 
-    name: str
-    #: A function with no radius has the one radius NaN.
-    radii: list[float]
-    options: dict[str, Any] = field(default_factory=dict)
-    solver: str = "auto"
-    ball: str | None = None
-    function: str | None = None
+    study: Study
+    rows: Rows
+    extra_support: Array | None
+    #: Gives the study's label for each row.
+    groups: Callable[[], Any]
+    #: Gives the seed of a function's random numbers.
+    seed: Callable[[], list[int]]
+    #: The trial's own stream. What it gives depends on the order in which fits are asked for.
+    rng: np.random.Generator
 
-    def __post_init__(self) -> None:
-        self.radii = self.radii or [math.nan]
-        kernel = "" if self.ball or self.function else self.options.get("kernel", "")
-        self._source = self.function or self.ball or (kernel if ".py:" in kernel else None)
-        self._anywhere = self._source and anywhere(self._source)
+    def of(self, rows: Index) -> "Training":
+        return self._replace(rows=self.rows[rows], groups=lambda: self.groups()[rows])
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The user's code cannot travel between processes, so each loads it."""
-        return {name: value for name, value in vars(self).items() if name != "_own"}
 
-    @cached_property
-    def _own(self) -> Any:
-        assert self._anywhere is not None
-        return load_callable(self._anywhere)
+class Method(ABC):
+    """`options` are its fixed keywords, and `tuned` has the values of its other tuned keys."""
 
-    def decide(
+    #: Whether its first candidate is ERM.
+    has_erm = False
+
+    def __init__(
         self,
-        study: Study,
-        task: Task,
-        data: Array,
-        extra: Array | None,
-        radii: Sequence[float],
-        seed: Sequence[int] = (0,),
-    ) -> Sequence[Solution | Decision]:
-        """`extra` is the study's extra support. A function's randomness comes from `seed`."""
-        if self.function:
-            with blaming(self.function):
-                return [self._call(task, data, radius, seed) for radius in radii]
-        if not self.ball:
-            return self._path(task, data, task.suited(self.built_in_ball(study, extra)), radii)
-        with blaming(self.ball):
-            balls = [task.suited(self._own_ball(extra, each)) for each in radii if each]
-            if all(_differs_in_radius_only(each, balls[0]) for each in balls[1:]) and balls:
-                own = iter(self._path(task, data, balls[0], [each.radius for each in balls]))
+        name: str,
+        radii: Sequence[float] = (),
+        options: dict[str, Any] | None = None,
+        tuned: dict[str, list[Any]] | None = None,
+    ) -> None:
+        self.name, self.options, self.tuned = name, options or {}, tuned or {}
+        self.candidates: list[Candidate] = [
+            {**dict(zip(self.tuned, values, strict=True)), "radius": radius}
+            for *values, radius in product(*self.tuned.values(), radii or [math.nan])
+        ]
+        #: The fits that are asked for before any is read are solved together.
+        self.queue = Queue()
+
+    def tuned_cells(self, candidate: Candidate, columns: dict[str, list[Any]]) -> dict[str, Any]:
+        """`columns` has the name in the tables of each tuned key, and the texts of its values."""
+        pairs = zip(columns.items(), self.tuned.items(), strict=True)
+        return {
+            column: texts[values.index(candidate[key])] if key in candidate else math.nan
+            for (column, texts), (key, values) in pairs
+        }
+
+    @abstractmethod
+    def ask(self, training: Training, candidates: Sequence[Candidate]) -> Pending: ...
+
+
+class Robust(Method):
+    """DRO in a built-in ball or in the user's own `ball`. With no radii it is ERM."""
+
+    def __init__(
+        self,
+        name: str,
+        radii: Sequence[float] = (),
+        options: dict[str, Any] | None = None,
+        tuned: dict[str, list[Any]] | None = None,
+        ball: Source | None = None,
+        solver: str = "auto",
+        is_radius_fixed: bool = False,
+    ) -> None:
+        self.ball, self.solver, self._loaded = ball, solver, cache(load_callable)
+        keys = {*(options or ()), *(tuned or ())} - set(self._named())
+        self.is_local = "neighbours" in keys
+        # Radius 0 competes with the others. On all the rows it is ERM, whatever the other keys.
+        with_zero = [0.0] * (self.is_local and bool(radii) and not is_radius_fixed)
+        super().__init__(name, [*with_zero, *radii], options, tuned)
+        self.has_erm = bool(radii) and not (self.is_local or is_radius_fixed)
+        self.candidates = [ERM] * self.has_erm + self.candidates
+
+    def ask(self, training: Training, candidates: Sequence[Candidate]) -> Pending:
+        paths: list[Pending] = []
+        for tuned, alike in groupby(candidates, lambda each: each | {"radius": None}):
+            options: dict[str, Any] = {
+                key: value for key, value in (self.options | tuned).items() if key != "radius"
+            }
+            radii = [0.0 if math.isnan(each["radius"]) else each["radius"] for each in alike]
+            if self.is_local:
+                count = options.pop("neighbours")
+                ask = partial(self._ask_some, training, options, radii)
+                paths.append(Neighbours(training.rows, count, ask, len(radii)).policies)
             else:
-                own = (self._path(task, data, each, [each.radius])[0] for each in balls)
-            return [next(own) if radius else erm(task, data) for radius in radii]
+                paths.append(self._ask_path(training, options, radii))
+        return lambda: [fit for read in paths for fit in read()]
 
-    @property
-    def is_built_in(self) -> bool:
-        """Then `path` can stand in for `decide`."""
-        return not (self.function or self.ball)
+    def _ask_some(
+        self, training: Training, options: dict[str, Any], radii: list[float], rows: Index
+    ) -> Callable[[], list[Decision]]:
+        return self._ask_path(training.of(rows), options, radii)
 
-    def path(
-        self, study: Study, task: Task, data: Array, extra: Array | None, radii: Sequence[float]
-    ) -> Path:
-        ball = task.suited(self.built_in_ball(study, extra))
-        return Path(Request.of(task.loss, data, ball, None, ()), radii, self.solver)
-
-    def _path(self, task: Task, data: Array, ball: Ball, radii: Any) -> Any:
-        return solve_path(
-            task.loss, data, ball, radii, solver=self.solver, progress=False, subject_to=task.limits
+    def _ask_path(
+        self, training: Training, options: dict[str, Any], radii: list[float]
+    ) -> Callable[[], list[Decision]]:
+        task = training.rows.task
+        # A table's study shows only the rows that are being fitted, and its pieces may read them.
+        reads_study = isinstance(task.loss, PiecewiseLinear) and not overrides(
+            type(training.study), "sample"
         )
+        waits = can_wait(task.loss, task.limits) and not reads_study and self.ball is None
+        pending = []
+        for ball, own_radii in self._paths(training, options, radii):
+            make = partial(self._path, training, ball, own_radii)
+            pending.append(self.queue.add(make) if waits else self.queue.alone(make))
 
-    def built_in_ball(self, study: Study, extra: Array | None) -> Ball:
-        options = dict(self.options)
+        def read() -> list[Decision]:
+            with blaming(self.ball) if self.ball else nullcontext():
+                return [Decision.of(found, task) for path in pending for found in path()]
+
+        return read
+
+    def _path(self, training: Training, ball: Ball | None, radii: list[float]) -> Path:
+        task, points = training.rows.task, training.rows.points
+        return Path(Request.of(task.loss, points, ball, None, task.limits), radii, self.solver)
+
+    def _paths(
+        self, training: Training, options: dict[str, Any], radii: list[float]
+    ) -> list[tuple[Ball | None, list[float]]]:
+        """Each ball with the radii that it serves. One path for many radii is far faster."""
+        positive, zeros = [each for each in radii if each], [each for each in radii if not each]
+        if not positive:
+            return [(None, zeros)]
+        if self.ball is None:
+            return [(self.built_in_ball(training, options), radii)]
+        with blaming(self.ball):
+            balls = [self._own_ball(training, options, each) for each in positive]
+        paths: list[tuple[Ball | None, list[Any]]] = [(each, [each.radius]) for each in balls]
+        if all(_differs_in_radius_only(each, balls[0]) for each in balls[1:]):
+            paths = [(balls[0], [each.radius for each in balls])]
+        return [(None, zeros)] * bool(zeros) + paths
+
+    def built_in_ball(self, training: Training, given: dict[str, Any]) -> Ball:
+        options = dict(given)
         if options.get("domain") == "box":
-            options["domain"] = study.domain()
+            options["domain"] = training.study.domain()
             if options["domain"] is None:
                 raise ValueError(
                     f"the {self.name} ball has `domain: box`, so domain() must return a kd.Box"
                 )
         for key in {"norm", "cost", "label_cost"} & set(options):  # Infinity comes as text.
             options[key] = np.array(options[key], dtype=float)[()]
-        if self._source:
-            with blaming(self._source):
-                given = {key: options[key] for key in ("bandwidth", "nu") if key in options}
-                is_class = inspect.isclass(self._own)
-                options["kernel"] = self._own(**given) if is_class else partial(self._own, **given)
+        if (kernel := options.get("kernel", "gaussian")) not in KERNELS:
+            with blaming(kernel):
+                own = self._loaded(kernel)
+                keywords = {key: options[key] for key in ("bandwidth", "nu") if key in options}
+                is_class = inspect.isclass(own)
+                options["kernel"] = own(**keywords) if is_class else partial(own, **keywords)
         elif "kernel" in BALLS[self.name].keywords:
-            options["kernel"] = KERNELS[options.get("kernel", "gaussian")].with_options(**options)
+            options["kernel"] = KERNELS[kernel].with_options(**options)
         is_finite = options.get("domain", "support" if self.name == "mmd" else None) == "support"
-        options["extra_support"] = extra if is_finite else None
-        return BALLS[self.name].with_options(**options)
+        options["extra_support"] = training.extra_support if is_finite else None
+        return _suited(BALLS[self.name].with_options(**options), training)
 
-    def _if_named(self, **offered: Any) -> dict[str, Any]:
-        named = inspect.signature(self._own).parameters
-        return {name: value for name, value in offered.items() if name in named}
+    def _named(self) -> Any:
+        return inspect.signature(self._loaded(self.ball)).parameters if self.ball else ()
 
-    def _own_ball(self, extra: Array | None, radius: float) -> Ball:
-        ball = self._own(radius=radius, **self.options, **self._if_named(extra_support=extra))
+    def _own_ball(self, training: Training, options: dict[str, Any], radius: float) -> Ball:
+        if "extra_support" in self._named():
+            options = options | {"extra_support": training.extra_support}
+        ball = self._loaded(self.ball)(radius=radius, **options)
         if not isinstance(ball, Ball) or ball.radius is None:
             raise ValueError(f"it must return a ball with its radius; got {ball!r}")
-        return ball
-
-    def _call(self, task: Task, data: Array, radius: float, seed: Sequence[int]) -> Decision:
-        loss, offered = (
-            task.loss,
-            self._if_named(rng=np.random.default_rng(seed), subject_to=task.limits),
-        )
-        keywords = self.options | offered
-        if self._if_named(groups=None) and "groups" not in keywords:
-            keywords["groups"] = task.groups()
-        # Many packages draw from NumPy's global stream.
-        np.random.seed(seed)  # noqa: NPY002
-        given = {} if math.isnan(radius) else {"radius": radius}
-        returned = self._own(loss, data.copy(), **given, **keywords)
-        if isinstance(returned, dict):
-            returned = SimpleNamespace(**returned)
-        theta, value = getattr(returned, "theta", returned), getattr(returned, "value", None)
-        if theta is None:
-            raise ValueError("it must return theta, or something with `theta`; got None")
-        theta = loss.by_entry("theta", theta, task.columns)
-        theta, size = as_vector("the theta that it returns", theta), loss.theta_size(data.shape[1])
-        if isinstance(loss, MeanCVaR) and len(theta) == size - 1:
-            theta = loss.with_best_tau(theta, data)
-        if value is not None and not (isinstance(value, Real) and math.isfinite(value)):
-            raise ValueError(f"the value that it returns must be a finite number; got {value!r}")
-        theta = as_vector("the theta that it returns", theta, size)
-        _require_feasible(loss, theta)
-        return Decision(theta, math.nan if value is None else float(value))
+        return _suited(ball, training)
 
 
-def _require_feasible(loss: Loss, theta: Array) -> None:
-    """A θ that ignores the constraints would seem to beat every method that keeps them."""
-    size, whole = np.abs(theta).max(), theta[loss.whole_entries(len(theta))]
-    misses = [(np.abs(whole - whole.round()) > LEEWAY * max(size, 1)).any()]
-    if not isinstance(loss, ConvexLoss) and (feasible := loss.feasible(len(theta))) is not None:
-        slacks, _ = feasible.given.slacks(theta)
-        misses.append((-slacks > feasible.given.sizes @ np.full(len(theta), LEEWAY * size)).any())
-    if callable(loss.constraints):
-        import cvxpy as cp
-
-        (variable := cp.Variable(len(theta))).value = theta
-        for each in loss.stated_constraints(variable):
-            if [own.id for own in each.variables()] == [variable.id]:
-                smaller_side = min(np.abs(side.value).max() for side in each.args)
-                misses.append(np.max(each.violation()) > LEEWAY * max(size, smaller_side))
-    if any(misses):
-        raise ValueError("the theta that it returns breaks the problem's constraints")
-
-
-def erm(task: Task, data: Array) -> Solution:
-    return solve(task.loss, data, progress=False, subject_to=task.limits)
+def _suited(ball: Ball, training: Training) -> Ball:
+    return ball.matched(training.rows.task.columns).given(training.groups)
 
 
 def _differs_in_radius_only(ball: Ball, other: Ball) -> bool:
-    """Then one path serves both, which is far faster."""
     own, others = ({**vars(each), "radius": 0} for each in (ball, other))
     is_same = (np.array_equal(value, others.get(name)) for name, value in own.items())  # type: ignore[arg-type]
     return type(ball) is type(other) and all(is_same)
+
+
+class Function(Method):
+    """The user's `function` of a loss and data."""
+
+    def __init__(self, function: Source, **keys: Any) -> None:
+        super().__init__(**keys)
+        with blaming(function):
+            self.source, self._function = function, load_callable(function)
+            self._named = inspect.signature(self._function).parameters
+
+    def ask(self, training: Training, candidates: Sequence[Candidate]) -> Pending:
+        def read() -> list[Fit]:
+            with blaming(self.source), self.queue.timing(len(candidates)):
+                return [self._fit(training, each) for each in candidates]
+
+        return read
+
+    def _fit(self, training: Training, candidate: Candidate) -> Fit:
+        rows, keywords, seed = training.rows, self.options | candidate, training.seed()
+        if math.isnan(keywords["radius"]):
+            del keywords["radius"]
+        offered: dict[str, Callable[[], Any]] = {
+            "rng": lambda: np.random.default_rng(seed),
+            "subject_to": lambda: rows.task.limits,
+            "groups": training.groups,
+            "covariates": lambda: _covariates(rows),
+        }
+        for name, give in offered.items():
+            if name in self._named and name not in keywords:
+                keywords[name] = give()
+        had_torch = "torch" in sys.modules
+        with _global_seed(seed):
+            returned = self._function(rows.task.loss, rows.points.copy(), **keywords)
+        if "torch" in sys.modules and not had_torch:  # It was imported too late to be seeded.
+            return self._fit(training, candidate)
+        return as_fit(self.source, returned, rows)
+
+
+def _covariates(rows: Rows) -> Array:
+    if not rows.task.covariates:
+        raise ValueError("it takes `covariates`, so the study needs a method covariates()")
+    return rows.covariates.copy()
+
+
+@contextmanager
+def _global_seed(seed: list[int]) -> Iterator[None]:
+    """Many packages draw from a global stream. The caller's own streams are put back afterwards."""
+    torch = sys.modules.get("torch")
+    of_numpy, of_python = np.random.get_state(), random.getstate()  # noqa: NPY002
+    with torch.random.fork_rng(devices=[]) if torch else nullcontext():
+        np.random.seed(seed)  # noqa: NPY002
+        random.seed(seed[0])
+        if torch:
+            torch.manual_seed(seed[0])
+        try:
+            yield
+        finally:
+            np.random.set_state(of_numpy)  # noqa: NPY002
+            random.setstate(of_python)
+
+
+def method_of(function: Source | None = None, **keys: Any) -> Method:
+    """From a job's settings."""
+    return Robust(**keys) if function in (None, "erm") else Function(function, **keys)

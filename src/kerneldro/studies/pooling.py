@@ -1,6 +1,7 @@
 """Group a study's trials: by method and radius, or by the radius that each rule chose."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,25 +9,38 @@ import pandas as pd
 
 from kerneldro.reporting import errors
 from kerneldro.reporting.comparison import MOST_BROKEN
-from kerneldro.studies.scoring import BROKEN, ON_TABLE
+from kerneldro.studies.scoring import BROKEN, HAS_ERM, ON_TABLE, PLACE, ROW_SE
 
 #: The `choose` of rows that have one radius in every trial.
 FIXED = "fixed"
+#: Starts the name of a column with the value that a rule chose for a tuned key.
+TUNED = "tuned key: "
 
 
 class Pool:
-    """`options` are the columns of the methods' keywords, and `labels` the methods' own names."""
+    """The rows of a study's jobs, with the names of their columns.
+
+    `options` are the methods' keywords, and `labels` the methods' own names. `tuned` has the values
+    of each method's tuned keys but the radius. `shifted` are the parameters that only tests see.
+    """
 
     def __init__(
-        self, jobs: pd.DataFrame, parameters: list[str], options: list[str], labels: dict[str, str]
+        self,
+        jobs: pd.DataFrame,
+        parameters: list[str],
+        options: list[str],
+        labels: dict[str, str],
+        tuned: dict[str, dict[str, list[Any]]] | None = None,
+        shifted: Sequence[str] = (),
     ) -> None:
         self.cell, self.options, self._labels = [*parameters, "n"], options, labels
+        self.tuned, self._shifted = tuned or {}, list(shifted)
         self.variant = [*self.cell, "method", *options]
         first = [*self.variant, "radius"]
         self.jobs = jobs = jobs[[*first, *(name for name in jobs if name not in first)]]
-        #: With trading costs, a rule has rows of its own, since it holds its own shares.
+        #: In a study with a state, a rule has rows of its own.
         self._is_rule = _marked(jobs, "is_rule", False)
-        self._is_erm = (jobs["radius"] == 0) & _marked(jobs, "is_ball", True) & ~self._is_rule
+        self._is_erm = (jobs["radius"] == 0) & _marked(jobs, HAS_ERM, True) & ~self._is_rule
 
     def grouped(self, rows: pd.DataFrame, *more: str) -> Any:
         return rows.groupby([*self.variant, *more], sort=False, dropna=False)
@@ -36,7 +50,7 @@ class Pool:
         return pd.Series(values.groupby(self.grouped(rows, *more).ngroup()).transform(how))
 
     def by_radius(self) -> pd.DataFrame:
-        """Every method sees the same samples, and so solves the same ERM, which comes once."""
+        """Every method's job has ERM's rows, which come once here."""
         erm = self.jobs[self._is_erm].drop_duplicates([*self.cell, "seed", "trial"])
         erm = erm.assign(method="erm", **dict.fromkeys(self.options, np.nan))
         rows = pd.concat([erm, self.jobs[~self._is_erm & ~self._is_rule]], ignore_index=True)
@@ -46,25 +60,36 @@ class Pool:
     def fits(self) -> pd.DataFrame:
         """Each fit once. If a rule chose none of a ball's rows in a trial, it chose ERM."""
         rows = pd.concat([self.by_radius(), self.jobs[self._is_rule]], ignore_index=True)
-        is_erm = rows["method"] == "erm"
+        rows, is_erm = rows.drop(columns=PLACE, errors="ignore"), rows["method"] == "erm"
         return rows.assign(**{flag: _marked(rows, flag, False) & ~is_erm for flag in _flags(rows)})
 
+    def candidates(self) -> pd.DataFrame:
+        """The methods' rows, with each tuned value moved out of the columns that name a method."""
+        jobs = self.jobs[self.jobs["method"] != "erm"].copy()
+        jobs[PLACE] = jobs.get(PLACE, jobs["radius"]).fillna(jobs["radius"]).fillna(0)
+        for column in {column for columns in self.tuned.values() for column in columns}:
+            is_tuned = jobs["method"].isin([m for m, own in self.tuned.items() if column in own])
+            jobs[TUNED + column] = jobs[column].where(is_tuned)
+            jobs[column] = jobs[column].where(~is_tuned)
+        return jobs
+
     def by_rule(self) -> pd.DataFrame:
-        """Each rule's choices, and the radius with the least mean risk, which no rule can know."""
-        jobs = self.jobs[self.jobs["method"] != "erm"]
-        # A trial counts at all its radii or at none, so that their means can be compared.
+        """Each rule's choices, and the candidate with the least mean risk, which none can know."""
+        jobs = self.candidates()
+        # A trial counts at all its candidates or at none, so that their means can be compared.
         is_whole = self._over(jobs, jobs["risk"].notna(), "all", "seed", "trial")
-        jobs = jobs.where(is_whole, jobs[[*self.variant, "radius", "seed", "trial", *_flags(jobs)]])
+        names = [*self.variant, "radius", PLACE, "seed", "trial", *_flags(jobs)]
+        jobs = jobs.where(is_whole, jobs[names])
         is_fixed = ~self._is_rule[jobs.index]
         fixed = jobs[is_fixed]
-        mean = self._over(fixed, fixed["risk"], "mean", "radius")
+        mean = self._over(fixed, fixed["risk"], "mean", PLACE)
         if BROKEN in jobs:
-            often = self._over(fixed, fixed[BROKEN], "mean", "radius").clip(lower=MOST_BROKEN)
+            often = self._over(fixed, fixed[BROKEN], "mean", PLACE).clip(lower=MOST_BROKEN)
             mean = mean.where(often <= self._over(fixed, often, "min"))
         least = self._over(fixed, mean, "min")
-        good = fixed["radius"].where(mean <= least + 1e-9 * least.abs())
-        is_best = jobs["radius"] == self._over(fixed, good, "min").reindex(jobs.index)
-        picks = {"hindsight": (is_best | jobs["radius"].isna()) & is_fixed}
+        good = fixed[PLACE].where(mean <= least + 1e-9 * least.abs())
+        is_best = jobs[PLACE] == self._over(fixed, good, "min").reindex(jobs.index)
+        picks = {"hindsight": is_best & is_fixed}
         picks |= {name.removeprefix("chosen_"): jobs[name].astype(bool) for name in _flags(jobs)}
         return pd.concat([jobs[rows].assign(choose=rule) for rule, rows in picks.items()])
 
@@ -78,9 +103,13 @@ class Pool:
             yield dict(zip(names, (*keys, np.nan), strict=True)), rows
 
     def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
-        if not self._labels:
-            return table
-        return table.assign(method_label=table["method"].map(self._labels))
+        """With the columns that say how to name its methods and its settings."""
+        if self._labels:
+            table = table.assign(method_label=table["method"].map(self._labels))
+        if self.tuned:
+            keys = {method: json.dumps(list(own)) for method, own in self.tuned.items()}
+            table = table.assign(tune=table["method"].map(keys))
+        return table.assign(test_parameters=json.dumps(self._shifted)) if self._shifted else table
 
 
 def _marked(jobs: pd.DataFrame, column: str, default: bool) -> pd.Series:
@@ -94,14 +123,17 @@ def _flags(jobs: pd.DataFrame) -> list[str]:
 def standard_error(rows: pd.DataFrame, column: str) -> float:
     """Of the column's mean over the trials that have it."""
     rows = rows.dropna(subset=column)
+    known = rows.get(f"{column}_row_se", rows.get(ROW_SE + column))
+    # Jobs that an earlier release stored have no such column for a metric.
+    row_variance = 0.0 if known is None else (known**2).mean()
     if "test_split" not in rows or rows.empty:
-        return float(rows[column].sem())
-    split, n, pool = rows[["test_split", "n", "table_size"]].iloc[0]
+        return float(np.sqrt(rows[column].sem() ** 2 + row_variance))
+    split, n = rows[["test_split", "n"]].iloc[0]
+    if split == "fixed":
+        return errors.of_fixed_test_rows(rows[column], row_variance)
     if split == "random":
-        fixed = rows.get(ON_TABLE + column, rows[column])
-        if (known := rows.get(f"{column}_row_se")) is not None:
-            row_variance = (known**2).mean()
-        else:
+        fixed, pool = rows.get(ON_TABLE + column, rows[column]), rows["table_size"].iloc[0]
+        if known is None:
             # The test rows are all but n of the table's, and stray from it as a sample does.
             row_variance = (rows[column] - fixed).var() * (pool - n) / n
         return errors.of_random_splits(rows[column], fixed, row_variance, n, pool)

@@ -1,11 +1,12 @@
 """Summarise a study's trials: at each radius, and at the radius that each rule chose."""
 
+import json
 from typing import Any
 
 import pandas as pd
 
 from kerneldro.numerics.tolerances import FLOOR
-from kerneldro.studies.pooling import Pool, standard_error
+from kerneldro.studies.pooling import TUNED, Pool, standard_error
 from kerneldro.studies.scoring import BROKEN, BY_ROW, CARRIED, DECISION, METRIC, difference
 
 ERRORS = {"se": "risk", "minus_erm_se": "minus_erm", "value_se": "value"}
@@ -55,6 +56,8 @@ def summarise(jobs: pd.DataFrame, **names: Any) -> dict[str, pd.DataFrame]:
     means = pool.grouped(rows, "radius")[entries].mean()
     means = means.rename(columns=lambda name: name.removeprefix(DECISION))
     decisions = means.rename_axis(columns="entry").stack().rename("mean_entry").reset_index()
+    # A model has no θ.
+    decisions = decisions[pool.grouped(decisions, "radius")["mean_entry"].transform("count") > 0]
     return {
         "trials": pool.fits().drop(columns=[BY_ROW, CARRIED], errors="ignore"),
         "summary": pool.labelled(_pooled(pool, rows, "radius")),
@@ -65,7 +68,9 @@ def summarise(jobs: pd.DataFrame, **names: Any) -> dict[str, pd.DataFrame]:
 
 def _chosen(pool: Pool) -> pd.DataFrame:
     radii = {f"{name}_radius": ("chosen_radius", name) for name in ("mean", "median")}
-    table = _pooled(pool, pool.by_rule(), "choose", **radii)
+    table = _pooled(pool, rows := pool.by_rule(), "choose", **radii)
+    tried = pool.candidates().groupby("method")["radius"].unique()
+    counts = [_times_chosen(pool, each, tried) for _, each in pool.grouped(rows, "choose")]
     groups = pool.grouped(table)
     beside = {
         "best_radius": "median_radius",
@@ -75,7 +80,22 @@ def _chosen(pool: Pool) -> pd.DataFrame:
     table = table.assign(
         **{name: groups[column].transform("first") for name, column in beside.items()}
     )
-    return table.iloc[groups.ngroup().argsort(kind="stable")]
+    return table.join(pd.DataFrame(counts)).iloc[groups.ngroup().argsort(kind="stable")]
+
+
+def _times_chosen(pool: Pool, rows: pd.DataFrame, radii: pd.Series) -> dict[str, str]:
+    """For each tuned key, the number of trials that chose each of its values, as JSON."""
+    method, done = rows["method"].iloc[0], rows.dropna(subset="risk")
+    grids = {key: (TUNED + key, values) for key, values in pool.tuned.get(method, {}).items()}
+    if len(radii[method]) > 1:
+        grids = {"radius": ("radius", sorted(radii[method].tolist()))} | grids
+    # A column of numbers and texts is read back as texts.
+    return {
+        f"chosen_{key}": json.dumps(
+            {str(v): int(done[column].isin([v, str(v)]).sum()) for v in values}, ensure_ascii=False
+        )
+        for key, (column, values) in grids.items()
+    }
 
 
 def metrics(jobs: pd.DataFrame, **names: Any) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """l(θ, ξ) = ‖(A + ξB)θ − b‖², trained on a narrow range of ξ and tested on wider ones."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -9,10 +10,13 @@ import pandas as pd
 
 import kerneldro as kd
 from kerneldro.checks import Array
-from kerneldro.losses.base import Loss
-from kerneldro.studies.loop import Row, Solved, draw, generator, run_study
-from kerneldro.studies.methods import Method
-from kerneldro.studies.task import Task
+from kerneldro.studies.decisions import Decision
+from kerneldro.studies.fitting import Comparison, Fitted
+from kerneldro.studies.loop import Row, Trials, generator, run_trials
+from kerneldro.studies.methods import Robust
+from kerneldro.studies.samples import Simulation
+
+NAMES = {"support": "kernel_dro", "box": "kernel_dro_box"}
 
 
 class UncertainLeastSquares(kd.Study):
@@ -43,60 +47,56 @@ class UncertainLeastSquares(kd.Study):
         return kd.Box(-1, 1)
 
 
-def shifted_losses(loss: Loss, theta: Array, shifts: list[float]) -> Array:
+def shifted_losses(loss: kd.ConvexLoss, theta: Any, shifts: list[float]) -> Array:
     """The exact mean over ξ ~ (1 + Δ)·U[−½, ½]: two Gauss nodes integrate a quadratic."""
     nodes = (1 + np.array(shifts)) / np.sqrt(12)
     return loss(theta, np.concatenate([-nodes, nodes])).reshape(2, -1).mean(axis=0)
 
 
-def run(
-    *,
-    instance: int,
-    n: int,
-    extra_points: int,
-    eta: list[float],
-    shifts: list[float],
-    seed: int,
-    trials: int,
-    threads: int,
-) -> pd.DataFrame:
+def _samples(instance: int, n: int, extra_points: int, seed: int, trials: int = 1) -> Simulation:
     study = UncertainLeastSquares(instance=instance, extra_points=extra_points)
-    # The loss is convex in ξ, so its worst case is at an end, and this ball reaches both.
-    robust = kd.solve(study.loss(), [-1.0, 1.0], kd.WassersteinBall(2, domain="support"))
-    boxed = Method("mmd", eta, {"domain": "box"})
+    return Simulation(study, n, (seed, n), shifts=[], trials=trials)
 
-    def describe(solved: Solved) -> Iterator[Row]:
-        erm, *path = solved.path
-        methods = [("erm", 0.0, erm), ("worst_case", np.inf, robust)]
-        methods += [("kernel_dro", s.radius, s) for s in path]
-        on_box: Any = boxed.decide(study, Task(solved.loss), solved.data, None, eta)
-        for method, radius, solution in methods + [("kernel_dro_box", s.radius, s) for s in on_box]:
-            evidence = {"gap": solution.gap, "solver": solution.solver}
+
+def _trials(eta: list[float], shifts: list[float], **keys: int) -> Trials:
+    samples = _samples(**keys)
+    loss: Any = samples.study.loss()
+    # The loss is convex in ξ, so its worst case is at an end, and this ball reaches both.
+    robust = kd.solve(loss, [-1.0, 1.0], kd.WassersteinBall(2, domain="support"))
+
+    def describe(fitted: Fitted) -> Iterator[Row]:
+        rows = fitted.trial.sample.rows
+        names = [("erm", 0.0), ("worst_case", np.inf)]
+        names += [(NAMES[each["domain"]], each["radius"]) for each in fitted.candidates]
+        fits = [*fitted.erm().fits, Decision.of(robust, rows.task), *fitted.fits().fits]
+        for (method, radius), fit in zip(names, fits, strict=True):
+            decision = fit.on(rows)
+            evidence = {"gap": decision.gap, "solver": decision.solver}
             for shift, value in zip(
-                shifts, shifted_losses(solved.loss, solution.theta, shifts), strict=True
+                shifts, shifted_losses(loss, decision.theta, shifts), strict=True
             ):
                 yield {"method": method, "eta": radius, "shift": shift, "loss": value, **evidence}
 
-    labels = {"instance": instance, "n": n, "seed": seed}
-    return run_study(
-        study,
-        n,
-        Method("mmd", eta),
-        describe,
-        key=(seed, n),
-        labels=labels,
-        trials=trials,
-        threads=threads,
-    )
+    method = Robust("mmd", eta, tuned={"domain": list(NAMES)})
+    labels = {name: keys[name] for name in ("instance", "n", "seed")}
+    return Comparison(samples, method, describe).trials(labels)
+
+
+def run(*, threads: int, **keys: Any) -> pd.DataFrame:
+    return run_trials(partial(_trials, **keys), threads)
 
 
 def picture(
     *, instance: int, n: int, extra_points: int, eta: list[float], seed: int
 ) -> pd.DataFrame:
     """The first trial's loss, majorant and worst-case weights, on its support and on a grid."""
-    study = UncertainLeastSquares(instance=instance, extra_points=extra_points)
+    sample = _samples(instance, n, extra_points, seed)(0)
+    study, data, extra = (
+        UncertainLeastSquares(instance=instance),
+        sample.rows.points,
+        sample.focus(np.arange(n)),
+    )
     loss, grid, tables = study.loss(), np.linspace(-1.15, 1.15, 231), []
-    data, extra = draw(study, n, generator(seed, n, 0))
     sampled = kd.MMDBall(extra_support=extra)
     for domain, ball in {"support": sampled, "box": kd.MMDBall(domain=study.domain())}.items():
         for solution in kd.solve_path(loss, data, ball, eta):

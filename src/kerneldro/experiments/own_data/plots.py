@@ -38,7 +38,10 @@ def against_radius(summary: pd.DataFrame, by_radius: pd.DataFrame, notes: pd.Dat
     level.axhspan(mean - half, mean + half, color="black", alpha=0.05, linewidth=0)
     for place, (method, marker) in enumerate(zip(methods.to_dict("records"), cycle("*os^DvPX"))):
         name, fewer = method["method"], bool(method["train_rows"] < erm["train_rows"])
-        labels.append(BALL_NAMES.get(name, "Ridge") + f", {method['train_rows']:,} rows" * fewer)
+        labels.append(
+            plotting.literal((BALL_NAMES | {"ridge": "Ridge"}).get(name, name))
+            + f", {method['train_rows']:,} rows" * fewer
+        )
         rows = by_radius[by_radius["method"] == name]
         style: dict[str, Any] = {"color": BALL_COLOURS.get(name, GREY), "marker": marker}
         if len(rows):
@@ -62,6 +65,7 @@ def against_radius(summary: pd.DataFrame, by_radius: pd.DataFrame, notes: pd.Dat
     plotting.caption(
         figure,
         f"{about} Means of {erm['splits']} splits that train on {erm['train_rows']:,} rows. The "
-        "95% bands count the luck of both the training rows and the test rows. Below 0, DRO wins.",
+        "95% bands count the luck of both the training rows and the test rows. Below 0, the "
+        "method wins.",
     )
     return figure

@@ -2,8 +2,9 @@
 
 import pandas as pd
 
+from kerneldro.catalogue import BALLS
 from kerneldro.experiments.own_data.fitting import GROUP
-from kerneldro.reporting import errors
+from kerneldro.studies.pooling import standard_error
 
 MEASURES = {"test_loss": ("mean_test_loss", "se"), "minus_erm": ("minus_erm", "minus_erm_se")}
 MEASURES |= {
@@ -12,19 +13,13 @@ MEASURES |= {
 
 
 def _error(splits: pd.DataFrame, measure: str) -> float:
-    first, by_split = splits.iloc[0], splits.groupby("trial")[measure].mean()
-    if first.get("test_split") == "groups":
-        return errors.of_groups(by_split)
-    if first.get("test_split") == "forward":
-        return errors.of_windows(by_split, first["train_rows"] / first["test_size"])
-    fitted, row_variance = first["train_rows"], (splits[f"{measure}_row_se"] ** 2).mean()
-    if pd.isna(first.get("table_size")):
-        # Older jobs record no more than this. It assumes the default share, and errs high.
-        return errors.of_random_splits(splits[measure], splits[measure], row_variance, 4, 5)
-    fixed = splits[f"table_{measure}"]
-    return errors.of_random_splits(
-        splits[measure], fixed, row_variance, fitted, first["table_size"]
-    )
+    rows = splits.assign(n=splits["train_rows"], test_horizon=splits.get("test_size"))
+    if pd.isna(splits.iloc[0].get("table_size")):
+        # The first release's jobs record less. This assumes the default share, and errs high.
+        rows = rows.filter([measure, f"{measure}_row_se"]).assign(
+            test_split="random", n=4, table_size=5
+        )
+    return standard_error(rows, measure)
 
 
 def _pooled(splits: pd.DataFrame) -> pd.Series:
@@ -47,10 +42,10 @@ def summarise(jobs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     chosen = pd.concat([erm, trials[trials["chosen"]]]).groupby(["method", "loss"], sort=False)
     summary = chosen[list(trials)].apply(_pooled).infer_objects()
     summary["median_radius"] = chosen["radius"].quantile(0.5, interpolation="lower")
-    summary["share_radius_0"] = chosen["radius"].agg(lambda radii: (radii == 0).mean())
+    summary["share_radius_0"] = chosen["radius"].agg(lambda radii: (radii.dropna() == 0).mean())
     summary["median_l2"] = chosen["l2"].quantile(0.5, interpolation="lower")
     by_radius = (
-        trials[trials["method"] != "ridge"]
+        trials[trials["method"].isin(BALLS)]
         .groupby(["method", "radius"])[list(trials)]
         .apply(_pooled)
     )

@@ -3,11 +3,13 @@
 from itertools import product
 from pathlib import Path
 
-from kerneldro.catalogue import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
+from kerneldro.catalogue import BALLS, CLASSIFICATION_LOSSES, REGRESSION_LOSSES
+from kerneldro.runner import methods
 from kerneldro.runner.planning import Job
 from kerneldro.runner.provenance import users_files
 from kerneldro.runner.settings import Settings
 from kerneldro.runner.target import Kind, Plot, Rule, Target, cited, pooled, tables
+from kerneldro.studies.loading import forgetting_imports
 from kerneldro.tabular import MOST_BYTES
 
 SOURCE = (
@@ -15,6 +17,17 @@ SOURCE = (
     "missing", "separator", "decimal", "encoding", "skip_rows", "group_column", "most_train_rows",
 )  # fmt: skip
 NAME = "own_data"
+#: Columns of trials.csv, which a tuned key of the same name gives way to.
+TAKEN = (
+    "ball",
+    "l2",
+    "chosen",
+    "train_rows",
+    "validation_loss",
+    "error_rate",
+    "worst_tenth",
+    "worst_group",
+)
 READ = Rule("own_data_read", Kind.DATA, tables("data", "features", "notes"), "read", is_local=True)
 TRIALS = Rule.of_trials("own_data_trials", "{ball}_seed{seed}")
 FIT = Rule("own_data_fit", Kind.FIT, tables("coefficients", "worst_rows"), "fit")
@@ -33,12 +46,12 @@ PLOT = Plot(
 )
 
 
-def target(settings: Settings) -> Target:
-    read = READ.step(NAME, reading(settings))
-    trials = [
-        TRIALS.step(NAME, job(settings, ball, seed), read.passing("data"), ball=ball, seed=seed)
-        for ball, seed in product(["ridge", *settings["balls"]], settings["seed"])
-    ]
+def target(settings: Settings, variants: Settings) -> Target:
+    """`variants` is what `inspected` gave."""
+    read, trials = READ.step(NAME, reading(settings)), []
+    for name, seed in product(["ridge", *settings["balls"], *variants], settings["seed"]):
+        own = job(settings, name, seed, variants.get(name))
+        trials.append(TRIALS.step(NAME, own, read.passing("data"), ball=name, seed=seed))
     fit = FIT.step(NAME, final_fit(settings), read.passing("data", "features"))
     summary = SUMMARY.step(NAME, Job("experiments.own_data.summary.summarise", {}), pooled(trials))
     return Target(
@@ -52,7 +65,40 @@ def target(settings: Settings) -> Target:
         references=cited(settings["balls"]) + ["efron2004"] * (settings["path"] is None),
         layout="reporting.display.of_own_data",
         row_tables=["data", "worst_rows"],
+        preflight=lambda: _rehearse(settings, variants),
+        inspection=variants,
     )
+
+
+def inspected(settings: Settings) -> Settings:
+    """The user's methods, each with the label that it has in the tables."""
+    study = {"balls": {}, "methods": settings["methods"], "choose": [], "n": [1]}
+    if not study["methods"]:
+        return {}
+    methods.check(NAME, study)
+    found = methods.labelled(study, methods.variants(study, TAKEN))
+    taken = {"erm", "ridge", *BALLS}
+    for name, keys in settings["methods"].items():
+        if (
+            "n" in keys
+            or keys["method"] == "erm"
+            or taken & {name.lower(), keys.get("label", "").lower()}
+        ):
+            raise ValueError(
+                f"own_data.methods.{name} needs a function of yours, takes no `n`, and cannot be "
+                "named or labelled as ridge or a ball is."
+            )
+    return found
+
+
+def _rehearse(settings: Settings, variants: Settings) -> None:
+    if variants:
+        from kerneldro.experiments.own_data.trials import rehearse
+
+        own = [each["method"] for each in variants.values()]
+        splits = {name: settings[name] for name in ("splits", "test_share")}
+        with forgetting_imports():
+            rehearse(reading(settings).run()["data"], model(settings), own, **splits)
 
 
 def model(settings: Settings) -> Settings:
@@ -117,12 +163,23 @@ def _megabytes(settings: Settings) -> float:
     return float(1500 + 6e-5 * (settings["most_train_rows"] + 1000) ** 2)
 
 
-def job(settings: Settings, ball: str, seed: int) -> Job:
+def job(settings: Settings, ball: str, seed: int, variant: Settings | None = None) -> Job:
     arguments = {name: settings[name] for name in ("splits", "test_share")}
     arguments |= {"model": model(settings), "ball": ball, "seed": seed}
+    if variant:
+        arguments |= {
+            "ball": variant["label"],
+            "method": variant["method"],
+            "tuned_columns": variant.get("tuned_columns"),
+        }
     seconds = (settings["splits"] or 10) * _seconds_a_split(settings)
     return Job(
-        "experiments.own_data.trials.run", arguments, seconds, _megabytes(settings), parallel=True
+        "experiments.own_data.trials.run",
+        arguments,
+        seconds,
+        _megabytes(settings),
+        True,
+        variant and variant["files"],
     )
 
 

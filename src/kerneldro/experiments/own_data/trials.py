@@ -1,119 +1,127 @@
-"""Repeated splits, and the final fit."""
+"""The rows that `own_data` writes of each split, and the final fit."""
 
 import logging
+import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kerneldro import splitting
 from kerneldro.checks import Array
-from kerneldro.experiments.own_data.fitting import GROUP, Model, group_means, measures
+from kerneldro.experiments.own_data.fitting import (
+    GROUP,
+    Model,
+    OnStandardised,
+    OwnData,
+    Splits,
+    StandardisedFit,
+    group_means,
+    measures,
+)
 from kerneldro.runner.settings import Settings
-from kerneldro.splitting import Split
-from kerneldro.studies.loop import Row, generator, run_trials
+from kerneldro.studies.decisions import Decision, Fit
+from kerneldro.studies.fitting import Comparison, Fitted, Trial
+from kerneldro.studies.loop import Row, Trials, generator, run_trials
+from kerneldro.studies.methods import Method, method_of
+from kerneldro.studies.rehearsal import try_method
+from kerneldro.studies.task import Rows
 
 LOG = logging.getLogger(__name__)
+WORST = ("worst_tenth", "worst_group")
 
 
-def _rows(data: pd.DataFrame) -> Array:
-    return np.column_stack([data.filter(regex="^x"), data["y"]])
+def run(*, threads: int, **keys: Any) -> pd.DataFrame:
+    return run_trials(partial(_trials, **keys), threads)
 
 
-def _groups(data: pd.DataFrame) -> Any:
-    return data["group"].to_numpy() if "group" in data else None
-
-
-def splits_for(rows: int) -> int:
-    """With many rows, splits differ little."""
-    return 20 if rows <= 500 else 10 if rows <= 2000 else 5
-
-
-def run(
-    *,
+def _trials(
     data: pd.DataFrame,
     model: Settings,
     ball: str,
-    splits: int | None,
-    test_share: float,
     seed: int,
-    threads: int,
-) -> pd.DataFrame:
-    """Each split holds out `test_share`, and tests on that unless test rows are set apart."""
-    training, shifted = data[~data["test"]], data[data["test"]]
-    fitter, count = Model(training["y"].to_numpy(), **model), splits or splits_for(len(training))
-    rows, groups = _rows(training), _groups(training)
-    held = max(2, round(test_share * len(training)))
-    if fitter.split == "groups":
-        count = len(names := np.unique(groups))
-        if count < 3:
-            raise ValueError(f"own_data.split is groups, which needs three groups; got {count}")
-    windows = list(splitting.forward_folds(len(rows), count))
-    count = len(windows) if fitter.split == "forward" else count
+    method: Settings | None = None,
+    tuned_columns: Settings | None = None,
+    **keys: Any,
+) -> Trials:
+    """With the settings of a `method` of the user's, `ball` is its label."""
+    study = OwnData(data, Model(**model))
+    fitter: Method = method_of(**method) if method else OnStandardised(ball, study)
+    splits = Splits(study, None if method else study.model.most_rows(ball), seed=seed, **keys)
+    describe = partial(_rows_of_split, study, tuned_columns or {})
+    comparison = Comparison(
+        splits, fitter, describe, [study.model.rule], OnStandardised("erm", study)
+    )
+    return comparison.trials({"ball": ball, "loss": study.name, "seed": seed})
 
-    def split(index: int, rng: np.random.Generator) -> Split:
-        if fitter.split == "forward":
-            # Every window fits as many rows: the latest.
-            earlier, later = windows[index]
-            return earlier[-min(len(windows[0][0]), fitter.most_rows(ball) or len(rows)) :], later
-        order = fitter.shuffled(rows, rng)
-        is_held = (
-            groups[order] == names[index]
-            if fitter.split == "groups"
-            else np.arange(len(rows)) < held
-        )
-        return order[~is_held][: fitter.most_rows(ball)], order[is_held]
 
-    def trial(index: int) -> Iterator[Row]:
-        fitted, left_out = split(index, rng := generator(seed, index))
-        train = training.iloc[fitted]
-        tested, pool = (
-            (shifted, len(shifted)) if len(shifted) else (training.iloc[left_out], len(training))
+def rehearse(data: pd.DataFrame, model: Settings, methods: list[Settings], **keys: Any) -> None:
+    sample = Splits(OwnData(data, Model(**model)), None, seed=0, **keys)(0)
+    for each in methods:
+        try_method(sample, method_of(**each))
+
+
+def _rows_of_split(study: OwnData, tuned_columns: Settings, fitted: Fitted) -> Iterator[Row]:
+    method, sample = fitted.trial.method, fitted.trial.sample
+    test, fixed = sample.tests
+    assert test.rows is not None and fixed.rows is not None  # noqa: PT018
+    groups, pool, choice = test.labels["groups"], len(fixed.rows), fitted.choices["cv"]()
+
+    def measured(
+        fit: Fit, test: Rows = test.rows, whole: Rows = fixed.rows
+    ) -> tuple[Decision, Array, Row]:
+        decision = fit.on(test)
+        return (
+            decision,
+            decision.losses(test),
+            measures(fit.on(whole).losses(whole), fixed.labels["groups"]),
         )
-        test, groups = _rows(tested), _groups(tested)
-        scores = fitter.validation_losses(ball, _rows(train), _groups(train), rng)
-        path = fitter.path(ball, _rows(train), _groups(train), rng)
-        erm = fitter.losses(path[0], test)
-        baseline = measures(erm, groups)
-        # On rows that are the same in every split, only the training rows move a measure.
-        fixed = shifted if len(shifted) else training
-        fixed_baseline = measures(fitter.losses(path[0], _rows(fixed)), _groups(fixed))
-        erm_influence = {
-            name: _influence(name, erm, groups) for name in ("worst_tenth", "worst_group")
+
+    of_erm = _, erm, erm_on_fixed = measured(fitted.erm().fits[0])
+    results, baseline = (
+        [of_erm] * method.has_erm + list(map(measured, fitted.fits().fits)),
+        measures(erm, groups),
+    )
+    LOG.info(f"{method.name}: split {fitted.index + 1} is fitted")
+    for place, (decision, losses, on_fixed) in enumerate(results):
+        found, candidate = measures(losses, groups), method.candidates[place]
+        row = {
+            "radius": candidate["radius"],
+            "l2": study.model.l2 + candidate.get("more_l2", 0.0) if method.has_erm else math.nan,
+            **method.tuned_cells(candidate, tuned_columns),
+            "chosen": place == choice.place,
+            "train_rows": len(sample.rows),
+            "validation_loss": math.nan if choice.scores is None else choice.scores[place],
+            "test_loss": losses.mean(),
+            "minus_erm": (losses - erm).mean(),
+            "error_rate": _error_rate(decision, test.rows),
+            # What more splits cannot average away: all draw on the same few rows.
+            "test_loss_row_se": losses.std(ddof=1) / np.sqrt(pool),
+            "minus_erm_row_se": (losses - erm).std(ddof=1) / np.sqrt(pool),
+            "gap": decision.gap,
+            "solver": decision.solver,
+            "test_split": study.model.split,
+            "table_size": len(study.training),
+            "test_size": len(losses),
+            "table_test_loss": on_fixed["mean"],
+            "table_minus_erm": on_fixed["mean"] - erm_on_fixed["mean"],
         }
-        LOG.info(f"{ball}, seed {seed}: split {index + 1} of {count}")
-        for place, fit in enumerate(path):
-            losses = fitter.losses(fit, test)
-            found = measures(losses, groups)
-            row = {
-                "radius": fit.solution.radius,
-                "l2": fit.l2,
-                "chosen": place == scores.argmin(),
-                "train_rows": len(train),
-                "validation_loss": scores[place],
-                "test_loss": losses.mean(),
-                "minus_erm": (losses - erm).mean(),
-                "error_rate": fitter.error_rate(fit, test),
-                # What more splits cannot average away: all draw on the same few rows.
-                "test_loss_row_se": losses.std(ddof=1) / np.sqrt(pool),
-                "minus_erm_row_se": (losses - erm).std(ddof=1) / np.sqrt(pool),
-                "gap": fit.solution.gap,
-                "solver": fit.solution.solver,
-            }
-            on_fixed = measures(fitter.losses(fit, _rows(fixed)), _groups(fixed))
-            row |= {"test_split": fitter.split, "table_size": len(training), "test_size": len(test)}
-            row |= {"table_test_loss": on_fixed["mean"]}
-            row |= {"table_minus_erm": on_fixed["mean"] - fixed_baseline["mean"]}
-            for name, of_erm in erm_influence.items():
-                row[f"table_{name}_minus_erm"] = on_fixed[name] - fixed_baseline[name]
-                change = _influence(name, losses, groups) - of_erm
-                row[name], row[f"{name}_minus_erm"] = found[name], found[name] - baseline[name]
-                row[f"{name}_minus_erm_row_se"] = change.std(ddof=1) / np.sqrt(pool)
-            by_group = {} if groups is None else group_means(losses, groups)
-            yield row | {f"{GROUP}{name}": mean for name, mean in by_group.items()}
+        for name in WORST:
+            row[f"table_{name}_minus_erm"] = on_fixed[name] - erm_on_fixed[name]
+            change = _influence(name, losses, groups) - _influence(name, erm, groups)
+            row[name], row[f"{name}_minus_erm"] = found[name], found[name] - baseline[name]
+            row[f"{name}_minus_erm_row_se"] = change.std(ddof=1) / np.sqrt(pool)
+        by_group = {} if groups is None else group_means(losses, groups)
+        yield row | {f"{GROUP}{name}": mean for name, mean in by_group.items()}
 
-    return run_trials(trial, count, {"ball": ball, "loss": fitter.loss, "seed": seed}, threads)
+
+def _error_rate(decision: Decision, rows: Rows) -> float:
+    if not rows.task.loss.has_labels:
+        return math.nan
+    scores = decision.predicted(rows)
+    guesses = scores.argmax(axis=1) if scores.ndim > 1 else np.where(scores > 0, 1, -1)
+    return float((guesses != rows.points[:, -1]).mean())
 
 
 def _influence(measure: str, losses: Array, groups: Any) -> Array:
@@ -129,38 +137,42 @@ def _influence(measure: str, losses: Array, groups: Any) -> Array:
 def final_fit(
     *, data: pd.DataFrame, features: pd.DataFrame, model: Settings, balls: list[str], seed: int
 ) -> dict[str, pd.DataFrame]:
-    """Each method's model with nothing held out, and the rows that its worst case leans on."""
-    training = data[~data["test"]]
-    fitter, coefficients, leaning = Model(training["y"].to_numpy(), **model), [], []
-    if fitter.split != "forward":
-        training = training.iloc[fitter.shuffled(_rows(training), generator(seed))]
-    names = features.filter(["class", "feature"])
+    """Each linear model with nothing held out, and the rows that its worst case leans on."""
+    study, coefficients, leaning = OwnData(data, Model(**model)), [], []
+    is_forward, names = study.model.split == "forward", features.filter(["class", "feature"])
+    training = (
+        study.training if is_forward else study.training.iloc[study.shuffled(generator(seed))]
+    )
     for ball in ["ridge", *balls]:
-        rng, most = generator(seed), fitter.most_rows(ball) or len(training)
-        used = training.tail(most) if fitter.split == "forward" else training.head(most)
-        rows = _rows(used)
-        scores, path = (
-            fitter.validation_losses(ball, rows, _groups(used), rng),
-            fitter.path(ball, rows, _groups(used), rng),
+        most = study.model.most_rows(ball) or len(training)
+        used = training.tail(most) if is_forward else training.head(most)
+        trial = Trial(
+            study.sample_of(used, [], generator(seed)), method := OnStandardised(ball, study)
         )
-        for method, fit in [("erm", path[0])] * (ball == "ridge") + [(ball, path[scores.argmin()])]:
+        choose, read = trial.ask_choice(study.model.rule), trial.ask_fits(method.candidates)
+        (best, scores), rows, fits = choose(), trial.sample.rows, read().fits
+        for name, place in [("erm", 0)] * (ball == "ridge") + [(ball, best)]:
+            decision, candidate = fits[place].on(rows), method.candidates[place]
+            l2 = study.model.l2 + candidate.get("more_l2", 0.0)
             evidence = {
-                "radius": fit.solution.radius,
-                "l2": fit.l2,
+                "radius": candidate["radius"],
+                "l2": l2,
                 "train_rows": len(rows),
-                "gap": fit.solution.gap,
+                "gap": decision.gap,
             }
             coefficients.append(
-                pd.DataFrame({"method": method, **names, "coefficient": fit.theta} | evidence)
+                pd.DataFrame({"method": name, **names, "coefficient": decision.theta} | evidence)
             )
         if ball == "ridge":
             continue
         # Radius 0 leans on no row, so this is the best of the others.
-        fit = path[1 + scores[1:].argmin()]
+        fit = fits[1 + int(np.asarray(scores)[1:].argmin())]
+        assert isinstance(fit, StandardisedFit)
+        weights = fit.table.row_weights(fit.solution)
         table = pd.DataFrame({"method": ball, "radius": fit.solution.radius, "row": used["row"]})
-        table["weight"] = np.nan if fit.row_weights is None else fit.row_weights
+        table["weight"] = np.nan if weights is None else weights
         table["times_uniform"] = table["weight"] * len(rows)
-        table["loss"] = fitter.losses(fit, rows)
+        table["loss"] = fit.on(rows).losses(rows)
         # MMD puts weight on well-fitted rows too, to stand in for their neighbours.
         table["added"] = table["weight"] * (table["loss"] - table["loss"].mean())
         leaning.append(table.sort_values(["added", "loss"], ascending=False))

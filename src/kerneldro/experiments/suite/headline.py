@@ -1,32 +1,50 @@
-"""How often a method beats ERM, and where it does not apply."""
+"""How often a ball beats ERM and the plain rival, and where a method does not apply."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
+import pandas as pd
+
+from kerneldro.experiments.suite import rival
 from kerneldro.reporting.findings import listed
 from kerneldro.reporting.numbers import percent
 from kerneldro.runner.tables import read_table
 
+KINDS = {
+    "With no shift": ["none"],
+    "If the test is easier than training": ["much easier", "easier"],
+    "If it is harder": ["harder", "much harder"],
+    "If only its spread grows": ["wider"],
+}
+
+
+def _tally(verdicts: pd.Series) -> str:
+    wins, losses, ties = ((verdicts == each).sum() for each in ("win", "loss", "tie"))
+    return f"{wins} wins, {losses} losses and {ties} ties"
+
 
 def lines(folder: Path) -> Iterator[str]:
     cases = read_table(folder / "cases.csv").query("method != 'erm'")
-    for is_shifted, rows in cases.dropna(subset="removed").groupby("is_shifted"):
-        real = rows["removed"][rows["is_real"]]
+    others = cases[cases["method"] != rival.NAME]
+    for start, shifts in KINDS.items():
+        rows = others[others["shift"].isin(shifts)]
         yield (
-            f"{'With a' if is_shifted else 'With no'} shift, a method beats ERM in "
-            f"{(real > 0).sum()} of {len(rows)} cases and loses in {(real < 0).sum()}; the others "
-            "are within the noise."
+            f"{start}, the methods have {_tally(rows['verdict'])} against ERM, and "
+            f"{_tally(rows['rival_verdict'])} against plain regularisation."
         )
-    real = cases[cases["is_real"]].sort_values("removed")
-    for row in [
-        *real.query("removed > 0").tail(1).itertuples(),
-        *real.query("removed < 0").head(1).itertuples(),
-    ]:
+    yield "The false discovery rate over all these comparisons is held to 5%."
+    if len(ties := others[others["verdict"] == "tie"]):
         yield (
-            f"The largest real {'gain' if row.removed > 0 else 'loss'} is that of {row.label} on "
-            f"{row.problem} at n = {row.n}{', shifted' * row.is_shifted}: "
-            f"{percent(abs(row.removed))} of ERM's excess risk."
+            "In the median tie with ERM, the trials would probably have found a difference of "
+            f"{percent(ties['detectable'].median())} of ERM's excess risk."
         )
+    for label, rows in cases[cases["is_grid_too_narrow"]].groupby("label", sort=False):
+        yield (
+            f"{label} still gains at its largest radius on {listed(rows['problem'].unique())}, "
+            "under some shift. A wider grid may do better."
+        )
+    if failed := cases.query("shift == 'none'")["failed"].sum():
+        yield f"Failed trials: {failed:,}. Their reasons are in trials.csv."
     for label, rows in cases.dropna(subset="refusal").groupby("label", sort=False):
         yield (
             f"{label} does not apply to {listed(rows['problem'].unique())}: "

@@ -1,95 +1,96 @@
-"""The target `suite`: one job for each problem, method and seed."""
+"""The target `suite`: for each problem and seed, ERM's job and then one for each method."""
 
 import math
+from itertools import product
 
 from kerneldro.catalogue import BALLS
+from kerneldro.experiments.suite import rival
 from kerneldro.experiments.suite.problems import PROBLEMS
 from kerneldro.runner import methods
-from kerneldro.runner.planning import MOST_JOBS, Job, refuse_past
+from kerneldro.runner.planning import MOST_JOBS, Job, pooling, refuse_past
 from kerneldro.runner.settings import Settings
 from kerneldro.runner.target import Kind, Plot, Rule, Target, cited, pooled, tables
 
 #: Those of any ball that has none in `RADII`, and is given none.
-USUAL_RADII = [0.01, 0.03, 0.1, 0.3]
+USUAL_RADII = [0.004, 0.016, 0.06, 0.25, 1.0]
 RADII = {
-    "chi2": [0.03, 0.1, 0.3, 1.0],
-    "pearson": [0.03, 0.1, 0.3, 1.0],
-    "cvar": [0.1, 0.3, 1.0, 3.0],
+    "kl": [0.01, 0.04, 0.16, 0.6, 2.5],
+    "chi2": [0.02, 0.1, 0.5, 2.5, 12.0],
+    "pearson": [0.02, 0.1, 0.5, 2.5, 12.0],
+    "cvar": [0.1, 0.3, 1.0, 3.0, 10.0],
+    "tv": [0.02, 0.05, 0.12, 0.3, 0.75],
+    "group": [0.02, 0.05, 0.12, 0.3, 0.75],
 }
-FOLDS = 3
+#: A problem that needs cuts gets this share of the trials.
+SLOW_SHARE = 0.12
 # No study has a dot in its name, so these rules leave every name free.
+ERM = Rule.of_trials("suite.erm_trials", "{problem}/erm_seed{seed}")
 TRIALS = Rule.of_trials("suite.all_trials", "{problem}/{method}_seed{seed}")
-SUMMARY = Rule(
-    "suite.summary", Kind.SUMMARY, tables("summary", "cases", "trials"), "summary", is_local=True
-)
-PLOT = Plot(
-    "suite/suite",
-    "experiments.suite.plots.overview",
-    ["cases"],
-    "The share of ERM's excess risk that each method removes, its reliability and its time.",
-)
+SUMMARY = Rule("suite.summary", Kind.SUMMARY, tables("summary", "cases", "trials"), "summary")
+PLOTS = [
+    Plot(f"suite/{name}", f"experiments.suite.plots.{function}", ["cases"], caption)
+    for name, function, caption in [
+        ("suite", "by_shift", "The share of ERM's excess risk that each method removes."),
+        ("reliability", "reliability", "How often each method's value held, and its time."),
+    ]
+]
 
 
 def target(suite: Settings, found: Settings) -> Target:
-    """`found` is what `variants` gave."""
-    trials = [
-        TRIALS.step(
-            "suite", job, priority=round(job.seconds), problem=problem, method=name, seed=seed
+    """`found` is what `inspected` gave."""
+    cells = list(product(suite["problems"], suite["seed"]))
+    refuse_past("suite", "jobs", len(cells) * len(found), MOST_JOBS)
+    steps = []
+    for problem, seed in cells:
+        is_slow, where = PROBLEMS[problem].is_slow, {"problem": problem, "seed": seed}
+        trials = max(math.ceil(SLOW_SHARE * suite["trials"]), 2) if is_slow else suite["trials"]
+        seconds = trials * (1.0 if is_slow else 0.08)
+        job = Job(
+            "experiments.suite.trials.fit_erm",
+            where | {"trials": trials},
+            seconds / 10,
+            200,
+            True,
+            trials=trials,
         )
-        for (problem, name, seed), job in jobs(suite, found).items()
-    ]
-    summary = SUMMARY.step("suite", Job("experiments.suite.summary.summarise", {}), pooled(trials))
+        steps.append(erm := ERM.step("suite", job, None, round(seconds) + 1, **where))
+        for name, each in found.items():
+            own = job._replace(
+                function="experiments.suite.trials.run",
+                settings=job.settings | {"method": each["method"], "label": each["label"]},
+                seconds=seconds,
+                files=each["files"],
+                trials=None,  # A method that does not apply has one.
+            )
+            steps.append(
+                TRIALS.step("suite", own, {"erm": [erm.path]}, round(seconds), method=name, **where)
+            )
+    compared = [step for step in steps if step.rule is TRIALS]
+    summary = pooling("experiments.suite.summary.summarise", 24 * suite["trials"] * len(compared))
     return Target(
         "suite",
         {"suite": suite},
-        [*trials, summary],
+        [*steps, SUMMARY.step("suite", summary, pooled(compared))],
         summaries=["summary"],
         other_tables=["cases", "trials"],
-        plots=[PLOT],
+        plots=PLOTS,
         headline="experiments.suite.headline.lines",
-        references=cited([each["method"]["name"] for each in found.values()]),
+        references=[*cited([each["method"]["name"] for each in found.values()]), "benjamini1995"],
         layout="reporting.display.of_suite",
         inspection=found,
     )
 
 
-def variants(suite: Settings) -> Settings:
+def inspected(suite: Settings) -> Settings:
+    """Every method's variants: the balls, the rival, and the user's functions."""
     given = {name: {} for name in BALLS} | suite["balls"]
     balls = {name: {"radius": RADII.get(name, USUAL_RADII)} | keys for name, keys in given.items()}
-    study = {"balls": balls, "methods": suite["methods"], "choose": [], "n": [FOLDS]}
+    study = {"balls": balls, "methods": suite["methods"], "choose": [], "n": [1]}
     methods.check("suite", study)
-    labels = methods.labels(study)
     for name, keys in methods.entries(study).items():
         if "n" in keys:
             raise ValueError(f"suite: {name} takes no `n`, since each problem has its own two.")
-    found = methods.variants(study, ())
-    for each in found.values():
-        name, keywords = each["method"]["name"], each["columns"].items()
-        label = labels.get(name, BALLS[name].label if name in BALLS else name)
-        each["label"] = ", ".join([label, *(f"{key} = {value}" for key, value in keywords)])
-    return found
-
-
-def jobs(suite: Settings, found: Settings) -> dict[tuple[str, str, str], Job]:
-    refuse_past(
-        "suite", "jobs", len(suite["problems"]) * len(found) * len(suite["seed"]), MOST_JOBS
-    )
-    plan = {}
-    for problem in suite["problems"]:
-        is_slow = PROBLEMS[problem].is_slow
-        trials = max(math.ceil(suite["trials"] / 3), 2) if is_slow else suite["trials"]
-        for name, each in found.items():
-            for seed in suite["seed"]:
-                arguments = {"problem": problem, "method": each["method"], "label": each["label"]}
-                arguments |= {"folds": FOLDS, "seed": seed, "trials": trials}
-                seconds = trials * (2.0 if is_slow else 0.4)
-                plan[problem, name, str(seed)] = Job(
-                    "experiments.suite.trials.run",
-                    arguments,
-                    seconds,
-                    200,
-                    True,
-                    each["files"],
-                    trials=trials,
-                )
-    return plan
+        if rival.NAME in (name.lower(), keys.get("label", "").lower()):
+            raise ValueError(f"suite: {rival.NAME} is the name of its own rival. Choose another.")
+    own = {"method": {"name": rival.NAME}, "label": rival.NAME.capitalize(), "files": {}}
+    return methods.labelled(study, methods.variants(study, ())) | {rival.NAME: own}

@@ -1,107 +1,129 @@
-"""One method on one problem: at both sizes, each decision is scored with and without the shift."""
+"""One method on one problem, at both sizes. Each decision is fitted once, and tested six times."""
 
-import time
+import json
+import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kerneldro.checks import Array
-from kerneldro.experiments.suite.problems import PROBLEMS
+from kerneldro.experiments.suite import rival
+from kerneldro.experiments.suite.problems import PROBLEMS, SHIFTS, TEST_SIZE
 from kerneldro.selection import Rule
-from kerneldro.studies.base import Study
-from kerneldro.studies.loop import Row, run_trials
-from kerneldro.studies.methods import Method, erm
+from kerneldro.studies.fitting import FAILURES, Comparison, Fitted, Trial, erm_row
+from kerneldro.studies.loop import Row, Trials, run_trials
+from kerneldro.studies.methods import ERM, Method, Robust, method_of
 from kerneldro.studies.samples import Sample, Simulation
-from kerneldro.studies.trials import FAILURES, Trial
+from kerneldro.studies.scoring import risk_of
 
-GROUPS = 4
-
-
-def quartiles(rows: Array) -> Array:
-    """No bundled problem has groups of its own, so the first column gives them."""
-    return rows[:, 0].argsort().argsort() * GROUPS // len(rows)
+GROUPS, FOLDS = 4, 3
+#: A column of the jobs' tables: each candidate's radius and excess risk, as JSON.
+BY_RADIUS = "by_radius"
 
 
-class Runner:
-    def __init__(self, problem: str, method: Row, folds: int, seed: int) -> None:
-        self.problem, self.seed = PROBLEMS[problem], seed
-        unit = self.problem.length if method["name"] == "wasserstein" else 1.0
-        self.method = Method(**method)
-        self.method.radii = [unit * each for each in self.method.radii]
-        self.rule = Rule("cv", folds, 0.2, 0.9, 1)
+class Samples(Simulation):
+    def __init__(self, problem: str, n: int, seed: int, trials: int) -> None:
+        studies = PROBLEMS[problem].studies()
+        shifts = [({"shift": name}, study) for name, study in studies.items()]
+        super().__init__(studies["none"], n, (seed, n), shifts, trials=trials, test_size=TEST_SIZE)
 
-    def __getstate__(self) -> Row:
-        """A study may hold a compiled program, so each worker makes its own."""
-        return {name: value for name, value in vars(self).items() if name != "_laws"}
+    def __call__(self, index: int) -> Sample:
+        """No bundled problem has groups of its own, so the first column's quartiles give them."""
+        sample = super().__call__(index)
+        ranks = sample.rows.points[:, 0].argsort().argsort()
+        return sample._replace(groups=lambda: ranks * GROUPS // len(ranks))
 
-    @cached_property
-    def _laws(self) -> list[tuple[Study, float]]:
-        """The training law and the shifted one, each with its least risk."""
-        studies = [self.problem.kind(**self.problem.parameters), self.problem.shifted()]
-        return [(each, float(each.best_risk() or 0)) for each in studies]
+    def restore(self, index: int) -> None:
+        """No bundled problem remembers its sample."""
 
-    def sample(self, n: int, index: int) -> Sample:
-        sample = Simulation(self._laws[0][0], n, self.seed, 1, 100)(index)
-        return sample._replace(groups=lambda: quartiles(sample.data))
 
-    def __call__(self, index: int) -> Iterator[Row]:
-        for n in self.problem.sizes:
-            sample = self.sample(n, index)
-            try:
-                decisions = self._decisions(sample)
-            except FAILURES as error:
-                yield from (
-                    {"n": n, "is_shifted": each, "failure_reason": str(error)}
-                    for each in (False, True)
-                )
-                continue
-            for is_shifted, (law, best) in enumerate(self._laws):
-                row: Row = {"n": n, "is_shifted": bool(is_shifted)}
-                for prefix, (found, radius, seconds) in zip(("erm_", ""), decisions, strict=True):
-                    risk = float(law.risk(found.theta) or 0)
-                    is_reliable = not risk if sample.task.limits else found.value >= risk
-                    row |= {f"{prefix}excess_risk": risk - best, f"{prefix}fit_seconds": seconds}
-                    row[f"{prefix}reliability"] = (
-                        np.nan if np.isnan(found.value) else float(is_reliable)
-                    )
-                    row |= {} if prefix else {"radius": radius, "value": found.value}
-                yield row
+def _method(problem: str, settings: Row) -> Method:
+    if settings["name"] == rival.NAME:
+        return rival.Regularised(PROBLEMS[problem].default)
+    unit = PROBLEMS[problem].length if settings["name"] == "wasserstein" else 1.0
+    scaled: Row = settings | {"radii": [unit * each for each in settings["radii"]]}
+    return method_of(**scaled)
 
-    def _decisions(self, sample: Sample) -> list[tuple]:
-        """ERM's and the method's, each with its radius and its seconds."""
-        start = time.perf_counter()
-        plain = erm(sample.task, sample.data), 0.0, time.perf_counter() - start
-        start, trial = time.perf_counter(), Trial(self._laws[0][0], sample, self.method, None)
-        radius = trial.candidates[trial.choice(self.rule)()]
-        (found,) = trial.ask([radius], trial.everything)()
-        seconds = time.perf_counter() - start
-        return [plain, (found, radius, seconds)]
 
-    def refusal(self) -> str | None:
-        """Why the method does not apply, from a first sample at its largest radius."""
-        sample = self.sample(self.problem.sizes[0], 0)
-        trial = Trial(self._laws[0][0], sample, self.method, None)
-        try:
-            trial.ask(self.method.radii[-1:], trial.everything)()
-        except FAILURES:
-            return None
-        except ValueError as error:
-            return str(error)
+def _erm_trials(problem: str, n: int, seed: int, trials: int) -> Trials:
+    samples, erm = Samples(problem, n, seed, trials), Robust("erm")
+    best = {f"best when {test.labels['shift']}": test.best_risk() for test in samples(0).tests}
+
+    def begin(index: int) -> Iterator[Row]:
+        return (erm_row(read) | best for read in [Trial(samples(index), erm).ask_fits([ERM])])
+
+    return Trials(begin, trials, {"problem": problem, "n": n, "seed": seed}, samples.entries)
+
+
+def fit_erm(*, problem: str, seed: int, trials: int, threads: int) -> pd.DataFrame:
+    """Its table has the least risk under each shift too, which can take a solve."""
+    prepare = (partial(_erm_trials, problem, n, seed, trials) for n in PROBLEMS[problem].sizes)
+    return pd.concat([run_trials(each, threads) for each in prepare], ignore_index=True)
+
+
+def _rows(best: Row, fitted: Fitted) -> Iterator[Row]:
+    trial, method = fitted.trial, fitted.trial.method
+    try:
+        erm, own, place = fitted.erm(), fitted.fits(), fitted.choices["cv"]().place
+    except FAILURES as error:
+        yield from ({"shift": each, "failure_reason": str(error)} for each in SHIFTS)
+        return
+    fits, radii = [*erm.fits, *own.fits], [each["radius"] for each in method.candidates]
+    chosen, seconds = (
+        place + (not method.has_erm),
+        own.seconds * len(own.fits) * (1 + FOLDS * (len(radii) > 1)),
+    )
+    for test in trial.sample.tests:
+        study: Any = test.study
+        decisions = [fit.on(test.rows or trial.sample.rows) for fit in fits]
+        risks = np.array([risk_of(trial, test, each)[0] for each in decisions])
+        excess = risks - best[f"best when {test.labels['shift']}"]
+        row = test.labels | {"radius": radii[place], "value": decisions[chosen].value}
+        for prefix, at, taken in [("erm_", 0, erm.seconds), ("", chosen, seconds)]:
+            value = decisions[at].value
+            holds = math.nan if math.isnan(value) else float(value >= risks[at])
+            if trial.sample.rows.task.limits:
+                holds = float(study.breach(decisions[at].theta) <= 0)
+            row |= {
+                f"{prefix}excess_risk": excess[at],
+                f"{prefix}reliability": holds,
+                f"{prefix}fit_seconds": taken,
+            }
+        if len(radii) > 1 and not method.tuned:
+            row[BY_RADIUS] = json.dumps({"radius": radii, "excess": excess[-len(radii) :].tolist()})
+        yield row
+
+
+def _trials(
+    problem: str, method: Row, label: str, n: int, seed: int, trials: int, erm: pd.DataFrame
+) -> Trials:
+    samples, fitter, erm = (
+        Samples(problem, n, seed, trials),
+        _method(problem, method),
+        erm[erm["n"] == n],
+    )
+    labels = {"problem": problem, "method": method["name"], "label": label, "seed": seed, "n": n}
+    if reason := _refusal(samples(0), fitter):
+        return Trials(lambda _: [{"shift": each, "refusal": reason} for each in SHIFTS], 1, labels)
+    describe = partial(_rows, erm.iloc[0].to_dict())
+    return Comparison(samples, fitter, describe, [Rule("cv", FOLDS)], None, erm).trials(labels)
+
+
+def _refusal(sample: Sample, method: Method) -> str | None:
+    """Why the method does not apply, from a first sample at its last candidate."""
+    trial, test = Trial(sample, method), sample.tests[0]
+    try:
+        (fit,) = trial.ask_fits(method.candidates[-1:])().fits
+        risk_of(trial, test, fit.on(test.rows or sample.rows))
+    except FAILURES:
         return None
+    except ValueError as error:
+        return str(error)
+    return None
 
 
-def run(
-    *, problem: str, method: Row, label: str, folds: int, seed: int, trials: int, threads: int
-) -> pd.DataFrame:
-    runner = Runner(problem, method, folds, seed)
-    labels = {"problem": problem, "method": method["name"], "label": label, "seed": seed}
-    if reason := runner.refusal():
-        cases = [
-            {"n": n, "is_shifted": each, "refusal": reason}
-            for n in runner.problem.sizes
-            for each in (False, True)
-        ]
-        return run_trials(lambda index: cases, 1, labels)
-    return run_trials(runner, trials, labels, threads)
+def run(*, problem: str, threads: int, **keys: Any) -> pd.DataFrame:
+    prepare = (partial(_trials, problem, n=n, **keys) for n in PROBLEMS[problem].sizes)
+    return pd.concat([run_trials(each, threads) for each in prepare], ignore_index=True)

@@ -9,7 +9,7 @@ import pandas as pd
 import kerneldro as kd
 from kerneldro.checks import Array
 from kerneldro.experiments.theory import cube
-from kerneldro.studies.loop import Row, run_trials
+from kerneldro.studies.loop import Row, Trials, run_trials
 
 #: Below this χ² radius, the excess risk is under the solver's tolerance.
 CLOSED_FORM_RADIUS = 1e-7
@@ -45,4 +45,4 @@ def run(*, ball: str, sizes: list[int], delta: float, seed: int, trials: int) ->
             yield {**shared, "method": "dro", **outcome}
             yield {**shared, "method": "erm", **cube.outcome(erm.theta, erm.gap, erm.solver)}
 
-    return run_trials(trial, trials, {"ball": ball, "delta": delta, "seed": seed})
+    return run_trials(lambda: Trials(trial, trials, {"ball": ball, "delta": delta, "seed": seed}))

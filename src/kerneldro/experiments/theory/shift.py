@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from kerneldro.experiments.theory import cube
-from kerneldro.studies.loop import Row, run_trials
+from kerneldro.studies.loop import Row, Trials, run_trials
 
 
 def run(*, n: int, shifts: list[float], delta: float, seed: int, trials: int) -> pd.DataFrame:
@@ -24,4 +24,4 @@ def run(*, n: int, shifts: list[float], delta: float, seed: int, trials: int) ->
                     outcome = cube.outcome(s.theta, s.gap, s.solver, shift)
                     yield {"ball": ball, "shift": shift, **guarantee, "method": method, **outcome}
 
-    return run_trials(trial, trials, {"n": n, "delta": delta, "seed": seed})
+    return run_trials(lambda: Trials(trial, trials, {"n": n, "delta": delta, "seed": seed}))

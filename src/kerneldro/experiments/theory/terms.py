@@ -7,7 +7,7 @@ import pandas as pd
 from kerneldro import bounds
 from kerneldro.experiments.theory.kernel_class import KernelClass
 from kerneldro.experiments.theory.uniform_box import UniformBox
-from kerneldro.studies.loop import Row, run_trials
+from kerneldro.studies.loop import Row, Trials, run_trials
 
 #: Of Theorem 4.1's radius.
 MULTIPLES = [
@@ -49,4 +49,4 @@ def run(
 
     epsilon = bounds.mmd_bound(n, delta, norm=norm)
     labels = {"n": n, "m": m, "theorem_eta": radius, "epsilon": epsilon, "seed": seed}
-    return run_trials(trial, trials, labels)
+    return run_trials(lambda: Trials(trial, trials, labels))

@@ -7,7 +7,7 @@ import pandas as pd
 from kerneldro import bounds
 from kerneldro.experiments.theory.kernel_class import KernelClass
 from kerneldro.experiments.theory.uniform_box import UniformBox
-from kerneldro.studies.loop import Row, run_trials
+from kerneldro.studies.loop import Row, Trials, run_trials
 
 
 def run(
@@ -29,4 +29,4 @@ def run(
         "erm_expected": law.variance(problem.centres).sum() / (2 * n),
         "seed": seed,
     }
-    return run_trials(trial, trials, labels)
+    return run_trials(lambda: Trials(trial, trials, labels))

@@ -14,7 +14,7 @@ from kerneldro.balls.mmd import MMDBall
 from kerneldro.domains import Box
 from kerneldro.experiments.theory.uniform_box import UniformBox
 from kerneldro.losses.squared import SquaredError
-from kerneldro.studies.loop import Row, generator, run_trials
+from kerneldro.studies.loop import Row, Trials, generator, run_trials
 
 
 def run(
@@ -54,4 +54,4 @@ def run(
                     "gap": solution.gap,
                 }
 
-    return run_trials(trial, trials, {"d": d, "n": n, "seed": seed})
+    return run_trials(lambda: Trials(trial, trials, {"d": d, "n": n, "seed": seed}))

@@ -1,0 +1,193 @@
+"""The one trial: fit a method beside ERM, and let each rule choose among its candidates.
+
+A study, `figure2`, `own_data`, `suite` and `least_squares` differ only in their samples, their
+methods and the rows that they write of a trial.
+"""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kerneldro.checks import Array, Index, numbered_as
+from kerneldro.limits import ImpossibleLimitError
+from kerneldro.selection import METHODS, Rule
+from kerneldro.solution import SolverError
+from kerneldro.studies.decisions import Decision, Fit
+from kerneldro.studies.loop import Row, Trials
+from kerneldro.studies.methods import ERM, Candidate, Method, Pending, Robust, Training
+from kerneldro.studies.samples import Sample, Sampler
+
+#: These fail one trial. Any other error stops the run.
+FAILURES = SolverError, ImpossibleLimitError
+
+
+class Choice(NamedTuple):
+    #: Among the method's candidates.
+    place: int
+    #: The rule's score of each candidate, if there was a choice to make.
+    scores: Array | None = None
+
+
+class Timed(NamedTuple):
+    fits: Sequence[Fit]
+    #: The mean time of one.
+    seconds: float
+
+
+class Trial:
+    """Its `ask_` methods return at once, with a function that gives the result.
+
+    Whatever a method is asked for before any result is read is solved in the same stacks.
+    """
+
+    def __init__(self, sample: Sample, method: Method) -> None:
+        self.sample, self.method = sample, method
+        self._everything = np.arange(len(sample.rows))
+
+    @cached_property
+    def _streams(self) -> dict[str, np.random.Generator]:
+        """Each rule has a stream of its own, so asking for another changes none."""
+        names = *METHODS, "function", "metrics"
+        return dict(zip(names, self.sample.rng.spawn(len(names)), strict=True))
+
+    @cached_property
+    def _seed(self) -> list[int]:
+        return list(self._streams["function"].integers(2**32, size=4).tolist())
+
+    @cached_property
+    def metrics_seed(self) -> int:
+        return int(self._streams["metrics"].integers(2**32))
+
+    def training(self, rows: Index | None = None) -> Training:
+        sample = self.sample
+        extra = sample.focus(self._everything if rows is None else rows)
+        whole = Training(
+            sample.study, sample.rows, extra, sample.groups, lambda: self._seed, sample.rng
+        )
+        return whole if rows is None else whole.of(rows)
+
+    def _ask(self, method: Method, candidates: Sequence[Candidate], rows: Index | None) -> Pending:
+        pending = method.ask(self.training(rows), candidates)
+
+        def read() -> Sequence[Fit]:
+            # Other trials and folds have moved the study's focus since.
+            self.sample.focus(self._everything if rows is None else rows)
+            return pending()
+
+        return read
+
+    def ask_fits(
+        self, candidates: Sequence[Candidate], method: Method | None = None
+    ) -> Callable[[], Timed]:
+        """On all the rows."""
+        fitter = method or self.method
+        pending = self._ask(fitter, candidates, None)
+        return lambda: Timed(pending(), fitter.queue.seconds)
+
+    def ask_choice(self, rule: Rule) -> Callable[[], Choice]:
+        candidates, sample = self.method.candidates, self.sample
+        if len(candidates) == 1:
+            return lambda: Choice(0)
+
+        def ask(places: Index, fitted: Index) -> Pending:
+            return self._ask(self.method, [candidates[place] for place in places], fitted)
+
+        def evaluate(
+            fits: Sequence[Fit], fitted: Index, held: Index
+        ) -> Iterator[tuple[float, Any]]:
+            rows = sample.rows[held]
+            for decision in [fit.on(rows) for fit in fits]:
+                with numbered_as(held):
+                    of_limits = [losses for _, losses in rows.limits(decision.theta)]
+                    yield decision.value, [decision.losses(rows), *of_limits]
+
+        radii, size = np.array([each["radius"] for each in candidates]), len(sample.rows)
+        measures = [each.measure(sample.rows.points.shape[1]) for each in sample.rows.task.limits]
+        splits = sample.splits(rule, self._streams[rule.method])
+        weights = np.full(size, 1 / size)
+        read = rule.scores(ask, evaluate, radii, measures, weights, splits, sample.criterion)
+
+        def choose() -> Choice:
+            scores = read()
+            self.sample.focus(self._everything)
+            return Choice(rule.best(radii, scores), scores.main)
+
+        return choose
+
+
+class Fitted(NamedTuple):
+    """Each function gives one result of a trial, or raises its failure. Call each at most once."""
+
+    index: int  # type: ignore[assignment]
+    trial: Trial
+    erm: Callable[[], Timed]
+    #: Of `candidates`, which are the method's without ERM.
+    fits: Callable[[], Timed]
+    candidates: list[Candidate]
+    choices: dict[str, Callable[[], Choice]]
+
+
+class Comparison:
+    """A method beside ERM on a sampler's trials. `describe` gives the rows of one.
+
+    `stored_erm` is a table of ERM's fits from `erm_row`, which are then not made again.
+    """
+
+    def __init__(
+        self,
+        samples: Sampler,
+        method: Method,
+        describe: Callable[[Fitted], Iterable[Row]],
+        rules: Sequence[Rule] = (),
+        erm: Method | None = None,
+        stored_erm: pd.DataFrame | None = None,
+    ) -> None:
+        self.samples, self.method, self.describe, self.rules = samples, method, describe, rules
+        self._erm = erm or Robust("erm")
+        self._stored = (
+            None if stored_erm is None else stored_erm.set_index("trial").to_dict("index")
+        )
+
+    def trials(self, labels: Row) -> Trials:
+        return Trials(self.begin, self.samples.trials, labels, self.samples.entries)
+
+    def ask_erm(self, trial: Trial, index: int) -> Callable[[], Timed]:
+        if self._stored is None:
+            return trial.ask_fits([ERM], self._erm)
+        return partial(stored_erm, self._stored[index])
+
+    def begin(self, index: int) -> Iterator[Row]:
+        trial = Trial(self.samples(index), self.method)
+        choices = {rule.method: trial.ask_choice(rule) for rule in self.rules}
+        own = self.method.candidates[self.method.has_erm :]
+        fitted = Fitted(index, trial, self.ask_erm(trial, index), trial.ask_fits(own), own, choices)
+
+        def rows() -> Iterator[Row]:
+            self.samples.restore(index)
+            yield from self.describe(fitted)
+
+        return rows()
+
+
+def erm_row(read: Callable[[], Timed]) -> Row:
+    """ERM's fit, as a row of the table that every method's job reads."""
+    try:
+        (decision,), seconds = read()
+    except FAILURES as error:
+        return {"failure_reason": str(error)}
+    assert isinstance(decision, Decision)
+    theta = json.dumps({"theta": np.asarray(decision.theta).tolist()})
+    return {**decision.evidence(), "fit_seconds": seconds, "theta": theta}
+
+
+def stored_erm(row: Any) -> Timed:
+    if not isinstance(row.get("theta"), str):
+        raise SolverError(row["failure_reason"])
+    theta = np.array(json.loads(row["theta"])["theta"])
+    evidence = (row[name] for name in ("value", "bound", "gap", "solver"))
+    return Timed([Decision(theta, *evidence)], row.get("fit_seconds", math.nan))
