@@ -47,3 +47,11 @@ def test_landmarks_enclose_the_exact_value(loss, monkeypatch):
     assert found.lower_bound <= exact.lower_bound <= exact.value <= found.value
     change = found.weights - weights / weights.sum()
     assert change @ ball.kernel(data, data) @ change <= 0.1**2
+
+
+def test_pivoting_goes_on_when_the_highest_point_is_nearly_in_its_faces_span():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(10_000, 2))
+    labels = np.sign(x @ rng.normal(size=2) + rng.normal(size=10_000))
+    found = kd.solve(kd.Logistic(l2=0.01), np.c_[x, labels], kd.MMDBall(0.01))
+    assert found.solver == "pivoting"

@@ -137,10 +137,16 @@ class Pivoting:
         # Neighbours share the blame for a negative weight, so not all of them leave at once.
         leaving = min(negative, max(5, int(0.35 * len(weights))))
         kept, head = heaviest(face, weights, len(weights) - leaving * worst.is_in_ball)
-        face = grown_face(self.region, face.rows[kept], head, entering, excess)
+        grown = grown_face(self.region, face.rows[kept], head, entering, excess)
+        if len(grown.rows) == len(weights) and not negative:
+            # The highest point is too near the face's span to join it, so it replaces a neighbour.
+            highest = entering[[excess.argmax()]]
+            nearest = self.region.block(highest, face.rows)[0].argmax()
+            rows = np.where(np.arange(len(weights)) == nearest, highest, face.rows)
+            return face_of(self.region, rows, None)
         if self._patience <= 0:
-            self._held = np.pad(np.maximum(weights[kept], 0), (0, len(face.rows) - len(kept)))
-        return face
+            self._held = np.pad(np.maximum(weights[kept], 0), (0, len(grown.rows) - len(kept)))
+        return grown
 
     def _optimum(self, face: Face, radius: float) -> tuple[Face, Worst]:
         """Once patience is spent, walk from the held weights, and drop each that reaches 0.
