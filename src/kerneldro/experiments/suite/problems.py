@@ -87,7 +87,7 @@ class LinearRule(Contextual):
 class ScoredLotSizing(LotSizing):
     """The true distribution is one sample of 100 rows, so ERM on them gives the least risk."""
 
-    sites = 4
+    sites = 3
     growth = 1.0
     #: Demands follow a symmetric beta distribution of this shape, so 1 is uniform.
     shape = 1.0
@@ -227,7 +227,7 @@ PROBLEMS = {
         ScoredLotSizing,
         ("growth", _GROWTH),
         {"shape": 0.5},
-        (10, 30),
+        (10, 20),
         5.0,
         _equal_entries,
         True,
