@@ -23,9 +23,6 @@ for target in SCHEDULE.targets.values():
         localrule: True
 
 
-share_overrides(workflow)
-
-
 onstart:
     if SETTINGS["progress"]:
         terminal.show_progress(workflow, logger)

@@ -6,8 +6,8 @@ import torch
 from measuring import timed, verdict
 
 import kerneldro as kd
-from kerneldro.experiments.arks import networks
 from kerneldro.nn import robust_mean
+from kerneldro.targets.arks import networks
 
 RNG = np.random.default_rng(0)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from measuring import settings, timed, verdict
 
-from kerneldro.experiments.arks import evaluation, sources, target, training
+from kerneldro.targets.arks import evaluation, sources, target, training
 
 SHORT = {"train_images": 20_000, "epochs": 3, "split": "validation", "attack_size": 0.1}
 SEEDS = [0, 1]

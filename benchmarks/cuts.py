@@ -9,7 +9,7 @@ import numpy as np
 from measuring import peak_megabytes, timed, verdict
 
 import kerneldro as kd
-from kerneldro.studies.lot_sizing import LotSizing
+from kerneldro.studies.bundled.lot_sizing import LotSizing
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 

@@ -6,7 +6,7 @@ from itertools import product
 
 from measuring import peak_megabytes, settings, timed
 
-from kerneldro.experiments.figure2 import target, trials
+from kerneldro.targets.figure2 import target, trials
 
 
 def measure(d: int, n: int) -> str:

@@ -10,7 +10,7 @@ import scipy.linalg  # noqa: F401  A limit on threads holds only for libraries t
 from threadpoolctl import threadpool_limits
 
 import kerneldro as kd
-from kerneldro.runner.settings import Settings, load_schema, resolve
+from kerneldro.pipeline.settings import Settings, load_schema, resolve
 
 Result = TypeVar("Result")
 

@@ -46,8 +46,8 @@ def tally(name: str, outcomes: list[driver.Outcome]) -> bool:
         sum(bool(each.faults) for each in outcomes),
         sum(np.greater(seconds, HANG_SECONDS)),
     )
-    errors = sum(each.ending == "SolverError" for each in outcomes)
-    refused = sum(each.ending == "refused" for each in outcomes)
+    errors = sum(each.status == "SolverError" for each in outcomes)
+    refused = sum(each.status == "refused" for each in outcomes)
     warned = sum(bool(each.message) for each in outcomes) - refused - errors
     print(
         f"{len(outcomes):,} {name}: {false} false, {hangs} hangs, {errors} SolverErrors, {refused} "
@@ -88,10 +88,10 @@ def main() -> None:
     with Pool(options.cores, threadpool_limits, (1,)) as pool:
         for outcome in pool.imap_unordered(partial(run_one, options), seeds, chunksize=20):
             outcomes.append(outcome)
-            if outcome.faults or outcome.ending == "SolverError" or outcome.seconds > HANG_SECONDS:
+            if outcome.faults or outcome.status == "SolverError" or outcome.seconds > HANG_SECONDS:
                 found = "; ".join(outcome.faults) or outcome.message
                 print(
-                    f"{outcome.case}\n    {outcome.ending}, {outcome.seconds:.1f} s: {found}",
+                    f"{outcome.case}\n    {outcome.status}, {outcome.seconds:.1f} s: {found}",
                     flush=True,
                 )
     wins = Counter(name for each in outcomes for name in each.winners)

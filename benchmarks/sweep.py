@@ -221,7 +221,7 @@ def main() -> None:
         table.to_csv(options.table, index=False)
     if options.picture:
         draw(table, LOSSES, BALLS, options.picture)
-    print(table.ending.value_counts().to_string())
+    print(table.status.value_counts().to_string())
     print(table.nlargest(15, "allowance_used").round(3).to_string(index=False))
     for size, cell in table.groupby(["rows", "size"]):
         print(f"median speed-up at {size}: {cell.ratio.median():.1f}")

@@ -15,7 +15,7 @@ def draw(table: pd.DataFrame, losses: list[str], balls: list[str], path: str) ->
         ratios = cells.pivot_table("ratio", "loss", "ball").reindex(index=losses, columns=balls)
         image = panel.imshow(ratios, cmap="RdBu", norm=LogNorm(1 / 8, 8), aspect="auto")
         for marked, marker, label in [
-            (cells.ending == "peer stopped", ".", "the peer was stopped, so it is at least this"),
+            (cells.status == "peer stopped", ".", "the peer was stopped, so it is at least this"),
             (cells.allowance_used > 1, "x", "over 1.5 times the peer's time plus 20 ms"),
         ]:
             places = cells.ball[marked].map(balls.index), cells.loss[marked].map(losses.index)

@@ -6,9 +6,9 @@ from hypothesis import settings
 from running import Workflow, require
 from threadpoolctl import threadpool_limits
 
-from kerneldro.experiments.arks.sources import DEBIAN_FOLDER
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
 from kerneldro.solvers import routes
+from kerneldro.targets.arks.sources import DEBIAN_FOLDER
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

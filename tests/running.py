@@ -12,11 +12,11 @@ import pytest
 import yaml
 from forking import run_snakemake
 
-from kerneldro.assembly.configuration import configured
-from kerneldro.assembly.targets import targets
-from kerneldro.experiments.figure2 import target as figure2
-from kerneldro.runner.settings import load_schema, resolve
-from kerneldro.runner.tables import read_table
+from kerneldro.pipeline.settings import load_schema, resolve
+from kerneldro.pipeline.tables import read_table
+from kerneldro.targets.configuration import configured
+from kerneldro.targets.figure2 import target as figure2
+from kerneldro.targets.registry import targets
 
 ROOT = Path(__file__).parent.parent
 SMOKE = ROOT / "config" / "smoke.yaml"

@@ -6,6 +6,7 @@ from typing import Any
 
 from kerneldro import bounds
 from kerneldro.api import solve, solve_many, solve_path, worst_case, worst_weights
+from kerneldro.balls.box import Box
 from kerneldro.balls.capped import CVaRBall, TVBall
 from kerneldro.balls.chi_square import ChiSquareBall
 from kerneldro.balls.convex import ConvexBall
@@ -14,9 +15,7 @@ from kerneldro.balls.group import GroupBall
 from kerneldro.balls.kl import KLBall
 from kerneldro.balls.mmd import MMDBall
 from kerneldro.balls.wasserstein import WassersteinBall
-from kerneldro.domains import Box
 from kerneldro.kernels import GaussianKernel, LaplaceKernel, MaternKernel, mmd
-from kerneldro.limits import RiskLimit
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.decisions import MeanCVaR, Newsvendor
 from kerneldro.losses.huber import Huber
@@ -26,9 +25,10 @@ from kerneldro.losses.logistic import Logistic
 from kerneldro.losses.multinomial import Multinomial
 from kerneldro.losses.piecewise import PiecewiseLinear
 from kerneldro.losses.quadratic_linear import QuadraticLinear
+from kerneldro.losses.risk_limits import RiskLimit
 from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.losses.squared import SquaredError
-from kerneldro.selection import RadiusChoice, choose_radius
+from kerneldro.selection.radius import RadiusChoice, choose_radius
 from kerneldro.solution import PrecisionWarning, Solution, SolverError, TimeLimitError
 from kerneldro.studies.base import Study
 
@@ -97,7 +97,7 @@ def snakefile() -> str:
     True
     """
     package = Path(__file__).parent
-    in_wheel = package / "pipeline" / "Snakefile"
+    in_wheel = package / "_workflow" / "Snakefile"
     return str(in_wheel if in_wheel.is_file() else package.parents[1] / "Snakefile")
 
 
@@ -105,8 +105,8 @@ def snakefile() -> str:
 _LATER = {
     "DRORegressor": "estimators",
     "DROClassifier": "estimators",
-    "load_results": "assembly.results",
-    "run_study": "assembly.running",
+    "load_results": "results",
+    "run_study": "running",
 }
 
 

@@ -8,17 +8,17 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from kerneldro import given_losses
 from kerneldro.balls.base import Ball
-from kerneldro.batches import Path, Queue, solve_alone
-from kerneldro.checks import Array, as_vector, fraction, non_negative, positive
-from kerneldro.labels import columns_of
-from kerneldro.limits import RiskLimit
+from kerneldro.inputs.checks import Array, as_vector, fraction, non_negative, positive
+from kerneldro.inputs.labels import columns_of
 from kerneldro.losses.base import Loss
-from kerneldro.progress import OutOfTimeError, timing
-from kerneldro.request import Request, checked_ball
+from kerneldro.losses.risk_limits import RiskLimit
+from kerneldro.numerics.progress import OutOfTimeError, timing
 from kerneldro.solution import Solution, SolverError, TimeLimitError
-from kerneldro.solvers.timeout import SoFar, limited
+from kerneldro.solvers import given_losses
+from kerneldro.solvers.batches import Queue, RadiusPath, solve_alone
+from kerneldro.solvers.request import Request, checked_ball
+from kerneldro.solvers.timeout import Incumbent, limited
 
 
 def solve(
@@ -182,11 +182,11 @@ def solve_many(
     options = _radii(radii), solver, _tol(tol)
     matched: dict[tuple[Any, ...], Loss] = {}
 
-    def path(table: ArrayLike, weights: ArrayLike | None) -> Path:
+    def path(table: ArrayLike, weights: ArrayLike | None) -> RadiusPath:
         request = Request.of(loss, table, ball, weights, subject_to)
         # Only problems that have the very same loss are certified together.
         shared = matched.setdefault(tuple(columns_of(table) or ()), request.loss)
-        return Path(request._replace(loss=shared), *options)
+        return RadiusPath(request._replace(loss=shared), *options)
 
     queue, found = Queue(), list[list[Solution]]()
     asked = [queue.add(partial(path, *each)) for each in zip(tables, weights, strict=True)]
@@ -332,5 +332,5 @@ def _solve(
     progress: bool,
     time_limit: float | None,
 ) -> list[Solution]:
-    with limited(so_far := SoFar(), progress, _seconds(time_limit)):
-        return solve_alone(Path(request, radii, solver, _tol(tol), theta), so_far)
+    with limited(incumbent := Incumbent(), progress, _seconds(time_limit)):
+        return solve_alone(RadiusPath(request, radii, solver, _tol(tol), theta), incumbent)

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.checks import as_points, as_vector, count, fraction, non_negative, positive
+from kerneldro.inputs.checks import as_points, as_vector, count, fraction, non_negative, positive
 from kerneldro.kernels import Kernel, fit_kernel
 from kerneldro.kernels.distances import row_blocks
 

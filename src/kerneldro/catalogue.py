@@ -10,7 +10,7 @@ from kerneldro.balls.group import GroupBall
 from kerneldro.balls.kl import KLBall
 from kerneldro.balls.mmd import MMDBall
 from kerneldro.balls.wasserstein import WassersteinBall
-from kerneldro.checks import one_of
+from kerneldro.inputs.checks import one_of
 from kerneldro.kernels import GaussianKernel, LaplaceKernel, MaternKernel
 from kerneldro.losses.huber import Huber
 from kerneldro.losses.kinked import AbsoluteError, Hinge, Pinball
@@ -25,7 +25,7 @@ class Entry(NamedTuple):
     build: Callable[..., Any]
     #: The keywords of `build` that a user may set.
     keywords: tuple[str, ...] = ()
-    #: The key of its paper in runner/references.bib.
+    #: The key of its paper in pipeline/references.bib.
     reference: str | None = None
 
     def with_options(self, **options: Any) -> Any:

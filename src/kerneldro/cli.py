@@ -76,7 +76,7 @@ def _trials(text: str) -> int | None:
 def _run(arguments: list[str], full_log: bool) -> None:
     from snakemake import cli
 
-    from kerneldro.runner.terminal import is_early_news
+    from kerneldro.pipeline.terminal import is_early_news
 
     if not full_log:
         logging.getLogger("snakemake.logging").addFilter(is_early_news)
@@ -121,10 +121,10 @@ def _merged(root: Path, options: argparse.Namespace) -> dict:
 def _init(study: str | None) -> None:
     import yaml
 
-    from kerneldro.assembly import starting
+    from kerneldro.targets import starter
 
     try:
-        starting.write_study(study) if study is not None else starting.write_configuration()
+        starter.write_study(study) if study is not None else starter.write_configuration()
     except OSError as error:
         sys.exit(f"kerneldro did not write {error.filename}: {error.strerror}")
     except (ValueError, yaml.YAMLError) as error:

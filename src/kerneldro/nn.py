@@ -4,7 +4,7 @@ from typing import Any
 
 from kerneldro.api import worst_weights
 from kerneldro.balls.base import Ball
-from kerneldro.extras import require_torch
+from kerneldro.inputs.extras import require_torch
 
 require_torch()
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from kerneldro.checks import Array, as_points
-from kerneldro.labels import Labels, rows_in_order
+from kerneldro.inputs.checks import Array, as_points
+from kerneldro.inputs.labels import Labels, rows_in_order
 
 
 class SolverError(RuntimeError):

@@ -13,7 +13,7 @@ from soak import stated
 from test_whole_numbers import at_most
 
 import kerneldro as kd
-from kerneldro import progress
+from kerneldro.numerics import progress
 from kerneldro.numerics.highs import LinearProgram
 from kerneldro.numerics.scaled_program import ScaledProgram
 

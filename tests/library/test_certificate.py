@@ -16,15 +16,15 @@ from scipy.optimize import LinearConstraint
 
 import kerneldro as kd
 from kerneldro.balls.finite_transport import Plan
-from kerneldro.balls.mmd_region import Expansion
+from kerneldro.balls.mmd_set import Expansion
 from kerneldro.certificate import bounds
-from kerneldro.certificate.balance import independent_columns
-from kerneldro.certificate.minorants import Proposal
+from kerneldro.certificate.dual_feasibility import independent_columns
+from kerneldro.certificate.linearisation import Linearisation
 from kerneldro.certificate.multipliers import Multipliers
-from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.preconditioner import Preconditioner
 from kerneldro.numerics.rescaling import Rescaler
 from kerneldro.numerics.tolerances import DEPENDENT_ANGLE, DOUBTFUL_ANGLE
-from kerneldro.solvers.certifying import Certificate, certify
+from kerneldro.solvers.certifying import DualityCertificate, certify
 from kerneldro.solvers.problem import Candidate, Problem
 
 RNG = np.random.default_rng(0)
@@ -69,8 +69,8 @@ def test_random_candidates_bracket_the_optimum(loss_name, ball_name):
     rng, n = np.random.default_rng(0), 15
     data, loss, ball = make_data(loss_name, n), make_loss(loss_name), make_ball(ball_name, 0.1)
     p, best = np.full(n, 1 / n), kd.solve(loss, data, ball)
-    region = ball.bind(data, p)
-    problem = Problem(region.bind(loss, 0.1), region, 0.1, 1e-8)
+    ambiguity_set = ball.bind(data, p)
+    problem = Problem(ambiguity_set.bind(loss, 0.1), ambiguity_set, 0.1, 1e-8)
     for _ in range(4):
         primal, dual = rng.normal(1, 0.8, n), Expansion(rng.normal(size=n))
         if ball_name == "support":
@@ -79,7 +79,7 @@ def test_random_candidates_bracket_the_optimum(loss_name, ball_name):
         (found,) = certify([problem], [Candidate(rng.normal(size=3), primal, dual)], "random")
         assert found.lower.value <= best.value + 1e-12
         assert found.upper.value > best.value + 1e-3
-        assert distance(ball_name, data, p, data, found.lower.move.weights) <= 0.1 + 1e-9
+        assert distance(ball_name, data, p, data, found.lower.distribution.weights) <= 0.1 + 1e-9
 
 
 def test_nan_is_never_certified():
@@ -92,14 +92,17 @@ def test_nan_is_never_certified():
 def test_any_theta_and_multipliers_give_a_true_lower_bound(name):
     (loss, data), rng = PROBLEMS[name], np.random.default_rng(1)
     ball = BALLS["order2" if name == "squared" else "space"]
-    best, region = kd.solve(loss, data, ball), ball.bind(data, np.full(30, 1 / 30))
-    move, feasible = region.move(loss, None, ball.radius), loss.feasible(len(best.theta))
+    best, ambiguity_set = kd.solve(loss, data, ball), ball.bind(data, np.full(30, 1 / 30))
+    distribution, feasible = (
+        ambiguity_set.distribution(loss, None, ball.radius),
+        loss.feasible(len(best.theta)),
+    )
     shape, found = loss.bind(data).pieces(np.zeros(loss.bind(data).size)).shape, []
     for noise in np.geomspace(1e-6, 1, 30):
         theta = best.theta + noise * rng.normal(size=len(best.theta))
         nu = None if feasible is None else rng.normal(size=len(feasible.limits))
         multipliers = Multipliers(rng.uniform(-0.1, 1, shape), nu)
-        found.append(Proposal(theta, multipliers, move, np.array(abs(best.value))))
+        found.append(Linearisation(theta, multipliers, distribution, np.array(abs(best.value))))
     with np.errstate(all="ignore"):
         found = bounds.lower_bounds(loss, found, [DEPENDENT_ANGLE] * len(found))
     assert loss.infimum < max(found) <= best.value + 1e-12 * abs(best.value)
@@ -127,8 +130,8 @@ def undamaged(name, ball_name):
 @pytest.mark.parametrize("damage", [with_a_lost_axis, with_short_axes, with_a_wrong_origin])
 def test_broken_coordinates_never_give_a_wrong_answer(name, ball_name, damage, monkeypatch):
     (loss, data), ball = PROBLEMS[name], BALLS[ball_name]
-    best, fitted = undamaged(name, ball_name), Frame.fitted
-    monkeypatch.setattr(Frame, "fitted", lambda *args: damage(fitted(*args)))
+    best, fitted = undamaged(name, ball_name), Preconditioner.fitted
+    monkeypatch.setattr(Preconditioner, "fitted", lambda *args: damage(fitted(*args)))
     monkeypatch.setattr("kerneldro.solvers.preconditioning.MOST_REFITS", 0)
     try:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
@@ -142,13 +145,13 @@ def test_broken_coordinates_never_give_a_wrong_answer(name, ball_name, damage, m
 @EVERY_PAIR
 @pytest.mark.parametrize("stretch", [np.nan, np.inf, 1e308])
 def test_a_refit_that_overflows_ends_in_a_solver_error(name, ball_name, stretch, monkeypatch):
-    def overflowed(objective, x, move):
+    def overflowed(objective, x, distribution):
         refits.append(x)
-        return objective.in_frame(objective.frame.moved(x, stretch * np.eye(len(x))))
+        return objective.preconditioned(objective.preconditioner.moved(x, stretch * np.eye(len(x))))
 
     refits = []
     monkeypatch.setattr("kerneldro.solvers.preconditioning.refitted", overflowed)
-    monkeypatch.setattr(Certificate, "ends_search", lambda *args: False)
+    monkeypatch.setattr(DualityCertificate, "ends_search", lambda *args: False)
     with pytest.raises(kd.SolverError, match="could not certify"):
         kd.solve(*PROBLEMS[name], BALLS[ball_name])
     assert refits
@@ -170,16 +173,16 @@ def test_a_constraint_that_the_solvers_lose_is_caught(own, monkeypatch):
         loss = kd.ConvexLoss(
             lambda t, z: (z[:, :3] @ t - z[:, 3]) ** 2, 3, lambda t: [t[0] + t[2] <= 1]
         )
-    polyhedron = Frame.polyhedron.func
+    polyhedron = Preconditioner.polyhedron.func
     wider = property(lambda self: replace(found := polyhedron(self), limits=found.limits + 0.2))
-    monkeypatch.setattr(Frame, "polyhedron", wider)
+    monkeypatch.setattr(Preconditioner, "polyhedron", wider)
     with pytest.raises(kd.SolverError):
         kd.solve(loss, REGRESSION, BALLS["kl"])
 
 
 def test_independent_columns_are_only_centred_and_scaled():
     loss = kd.SquaredError(bounds=([0, 0, 0, -np.inf], np.inf))
-    frame = loss.bind(REGRESSION * [1e-3, 1, 1e4, 1] + 5).frame
+    frame = loss.bind(REGRESSION * [1e-3, 1, 1e4, 1] + 5).preconditioner
     assert np.count_nonzero(frame.basis[:-1], axis=1).tolist() == [1, 1, 1]
     assert np.count_nonzero(frame.polyhedron.matrix, axis=1).tolist() == [1, 1, 1]
 

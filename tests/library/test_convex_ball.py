@@ -107,4 +107,4 @@ def test_a_bad_set(fn, cause):
 def test_the_soak(seed):
     outcome = ambiguity.run(seed)
     assert not outcome.faults
-    assert outcome.ending != "SolverError"
+    assert outcome.status != "SolverError"

@@ -8,7 +8,7 @@ import pytest
 from oracles import PAIRS, make_ball, make_data, make_loss
 
 import kerneldro as kd
-from kerneldro import batches
+from kerneldro.solvers import batches
 from kerneldro.solvers.cuts import decision
 from kerneldro.solvers.interior_point import screening
 

@@ -3,8 +3,8 @@ import pytest
 from oracles import PAIRS, make_ball, make_data, make_loss
 
 import kerneldro as kd
-from kerneldro import batches
 from kerneldro.numerics.cvxpy_bridge import attempts, require_backend
+from kerneldro.solvers import batches
 
 mosek = pytest.importorskip("mosek")
 

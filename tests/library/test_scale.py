@@ -7,8 +7,8 @@ import pytest
 from oracles import assert_evidence, distance, make_ball, make_data, make_loss
 
 import kerneldro as kd
-from kerneldro import progress
-from kerneldro.balls import mmd_region
+from kerneldro.balls import mmd_set as mmd_region
+from kerneldro.numerics import progress
 from kerneldro.solvers.mmd import working_set
 
 
@@ -18,7 +18,7 @@ def test_the_matrix_free_solvers_match_the_dense_solver(name, monkeypatch, only)
     data, ball = rows[:600], kd.MMDBall(0.05, extra_support=rows[600:])
     with monkeypatch.context() as patch:
         patch.setattr(mmd_region, "MOST_DENSE_POINTS", 10)
-        patch.setattr(mmd_region.MMDRegion, "gram", None)
+        patch.setattr(mmd_region.MMDSet, "gram", None)
         sparse = kd.solve(loss, data, ball)
         only("working_set")
         assert kd.solve(loss, data, ball).value == pytest.approx(sparse.value, rel=2e-8)

@@ -36,7 +36,7 @@ HARD += [114339, 1029548, 2016189, 2020292]
 @pytest.mark.parametrize("seed", HARD)
 def test_hard_problems_are_certified(seed):
     outcome = driver.run(seed)
-    assert outcome.ending not in ("SolverError", "refused")
+    assert outcome.status not in ("SolverError", "refused")
     assert outcome.faults == []
 
 
@@ -50,7 +50,7 @@ def test_no_bound_is_false(share):
     seeds = [*range(share * len(cases.PAIRS), (share + 1) * len(cases.PAIRS)), *KEPT[share::3]]
     outcomes = [driver.run(seed) for seed in seeds]
     assert [(each.case, each.faults) for each in outcomes if each.faults] == []
-    assert sum(each.ending == "SolverError" for each in outcomes) <= 1
+    assert sum(each.status == "SolverError" for each in outcomes) <= 1
 
 
 def test_no_bound_is_false_beside_codes_for_missing_values():
@@ -58,7 +58,7 @@ def test_no_bound_is_false_beside_codes_for_missing_values():
     outcomes = [driver.run(seed, codes=True) for seed in seeds]
     assert [(each.case, each.faults) for each in outcomes if each.faults] == []
     # Which of the hardest are certified depends on the processor's round-off.
-    assert sum(each.ending == "SolverError" for each in outcomes) <= 2
+    assert sum(each.status == "SolverError" for each in outcomes) <= 2
 
 
 @pytest.mark.parametrize("codes", [False, True])
@@ -66,13 +66,13 @@ def test_no_bound_is_false_for_linear_models_written_by_the_user(codes):
     share = list(filter(own_losses.suits, range(2 * len(cases.PAIRS))))[codes::5]
     outcomes = [driver.run(seed, codes, as_own=True) for seed in share + KEPT_AS_OWN[codes]]
     assert [(each.case, each.faults) for each in outcomes if each.faults] == []
-    assert sum(each.ending == "SolverError" for each in outcomes) <= len(outcomes) // 4
+    assert sum(each.status == "SolverError" for each in outcomes) <= len(outcomes) // 4
 
 
 @pytest.mark.parametrize("seed", [145, 384, 871, 874, 878, 991, 1237, 1359])
 def test_no_bound_on_a_whole_box_is_false(seed):
     outcome = whole_box.run(seed)
-    assert (outcome.ending, outcome.faults) == ("exchange", [])
+    assert (outcome.status, outcome.faults) == ("exchange", [])
 
 
 def test_every_loss_and_ball_takes_part():
@@ -132,7 +132,7 @@ def test_no_bound_is_false_on_long_or_wide_data_or_beside_huge_limits():
     assert (len(long), len(wide), len(huge)) == (6, 6, 12)
     outcomes = [driver.run(case.seed, varied=True) for case in long + wide + huge]
     assert [(each.case, each.faults) for each in outcomes if each.faults] == []
-    assert all(each.winners for each in outcomes if each.ending != "refused")
+    assert all(each.winners for each in outcomes if each.status != "refused")
 
 
 def test_the_checker_catches_a_low_value_on_many_points():
@@ -171,7 +171,7 @@ def test_a_roomy_box_is_certified_in_any_norm_and_with_separable_classes(seed):
 
 def test_a_dependent_column_beside_a_nearly_dependent_one_needs_no_cvxpy():
     outcome = driver.run(5002136, varied=True)
-    assert (outcome.ending, outcome.faults) == ("pivoting", [])
+    assert (outcome.status, outcome.faults) == ("pivoting", [])
 
 
 @pytest.mark.parametrize("seed", [8000717, 8001424])
@@ -182,4 +182,4 @@ def test_theta_is_rounded_to_suit_the_rows_at_a_kink(seed):
 
 def test_an_equality_beside_huge_codes_does_not_keep_the_start_wild():
     outcome = driver.run(9003375, codes=True, varied=True)
-    assert (outcome.ending, outcome.faults) == ("interior_point", [])
+    assert (outcome.status, outcome.faults) == ("interior_point", [])

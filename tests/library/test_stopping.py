@@ -11,8 +11,7 @@ import numpy as np
 import pytest
 
 import kerneldro as kd
-from kerneldro import progress
-from kerneldro.numerics import cvxpy_bridge, highs
+from kerneldro.numerics import cvxpy_bridge, highs, progress
 
 DATA = np.random.default_rng(0).normal(size=(40, 3))
 OWN = kd.ConvexLoss(lambda t, z: cp.abs(z[:, 0] - t[0]), 1, lambda t: [cp.square(t - 3) <= 1])

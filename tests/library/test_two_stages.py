@@ -7,7 +7,7 @@ from data.rivals import Hellinger
 from soak import decisions, stated
 
 import kerneldro as kd
-from kerneldro.studies.lot_sizing import LotSizing
+from kerneldro.studies.bundled.lot_sizing import LotSizing
 
 DEMANDS = np.random.default_rng(0).uniform(0, 4, (15, 3))
 EVEN, PRICES = np.full(15, 1 / 15), np.array([3.0, 5.0, 1.0])
@@ -81,7 +81,7 @@ def test_it_is_the_newsvendor_along_a_path_and_in_choose_radius():
 
 
 def test_round_off_in_a_tangent_is_not_taken_for_a_big_m():
-    assert decisions.run(10308).ending == "highs"
+    assert decisions.run(10308).status == "highs"
 
 
 def test_a_second_stage_of_whole_trucks():
@@ -171,4 +171,4 @@ def test_lot_sizing_agrees_with_rsome():
 def test_the_soak(seed):
     outcome = decisions.run(seed)
     assert not outcome.faults
-    assert outcome.ending != "SolverError"
+    assert outcome.status != "SolverError"

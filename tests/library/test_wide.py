@@ -13,11 +13,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
 import kerneldro as kd
-from kerneldro import checks
 from kerneldro.balls import finite_transport
 from kerneldro.certificate.class_pairs import ClassPairs
+from kerneldro.inputs import checks
 from kerneldro.numerics import accurate
-from kerneldro.numerics.rows import Rows, product
+from kerneldro.numerics.rows import RowMatrix, product
 from kerneldro.solvers.interior_point import transport
 
 DUAL = {1: "inf", 2: 2, np.inf: 1}
@@ -76,9 +76,9 @@ def test_a_wide_portfolio_in_each_norm(norm, domain):
 def test_many_inequalities():
     rows = np.random.default_rng(1).normal(size=(1000, 20))
     shares, losses = portfolio(data := returns(50, 20))
-    ceilings = rows.mean(axis=1) + 0.3
-    expected = least(cp.mean(losses), [cp.sum(shares) == 1, rows @ shares <= ceilings])
-    loss = kd.MeanCVaR(0.2, 10, constraints=LinearConstraint(rows, ub=ceilings))
+    right_sides = rows.mean(axis=1) + 0.3
+    expected = least(cp.mean(losses), [cp.sum(shares) == 1, rows @ shares <= right_sides])
+    loss = kd.MeanCVaR(0.2, 10, constraints=LinearConstraint(rows, ub=right_sides))
     agrees(kd.solve(loss, data), expected)
 
 
@@ -215,7 +215,7 @@ def test_split_rows_multiply_as_their_matrix_does():
     singles = np.eye(60)[rng.integers(60, size=90)] * rng.integers(-2, 3, (90, 1))
     matrix = rng.permutation(np.vstack([singles, rng.normal(size=(5, 60))]))
     labels = rng.integers(3, size=(15, 1)) == np.arange(3)
-    for whole in (Rows(matrix), ClassPairs(rng.normal(size=(15, 20)), labels)):
+    for whole in (RowMatrix(matrix), ClassPairs(rng.normal(size=(15, 20)), labels)):
         kept = rng.random(60) < 0.5
         for rows, expected in [
             (whole, whole.array()),
@@ -227,7 +227,7 @@ def test_split_rows_multiply_as_their_matrix_does():
         part, expected = whole.on_columns(kept), whole.array()[:, kept]
         assert part @ step[kept] == pytest.approx(expected @ step[kept])
         assert part.gram(weights) == pytest.approx(expected.T * weights @ expected)
-    assert np.array_equal(Rows(matrix).array(), matrix)
+    assert np.array_equal(RowMatrix(matrix).array(), matrix)
     dense = rng.normal(size=(95, 95))
     assert product(dense, matrix) == pytest.approx(dense @ matrix)
 

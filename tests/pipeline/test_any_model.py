@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import LinearSVC
 
 import kerneldro as kd
-from kerneldro.reporting.comparison import with_whole_errors
+from kerneldro.report.comparison import with_total_errors
 from kerneldro.studies import methods
 from kerneldro.studies.loop import generator
 
@@ -334,7 +334,7 @@ def test_errors_with_fixed_test_rows_cover_the_truth(kind):
         # The seed changes the training rows of a study with `sample`.
         for seed in range(40):
             results = run(kind(draw=40 * draw + seed), trials=10, seed=seed, methods=half)
-            own, metric = with_whole_errors(results.summary).iloc[1], results.metrics.iloc[1]
+            own, metric = with_total_errors(results.summary).iloc[1], results.metrics.iloc[1]
             found.append(
                 [
                     *own[["mean_risk", "se", "minus_erm", "minus_erm_se"]],

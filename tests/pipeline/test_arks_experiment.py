@@ -9,9 +9,9 @@ import pytest
 import torch
 from running import settings
 
-from kerneldro import extras
 from kerneldro.arks import smoothed_bound, smoothed_loss
-from kerneldro.experiments.arks import attacks, images, networks, sources, summary, target, training
+from kerneldro.inputs import extras
+from kerneldro.targets.arks import attacks, images, networks, sources, summary, target, training
 
 
 @pytest.fixture
@@ -139,7 +139,7 @@ def test_stored_models_keep_their_layout(network, sizes):
 
 
 def test_the_first_layer_has_the_gradients_of_a_plain_convolution():
-    from kerneldro.experiments.arks.first_layer import FirstLayer
+    from kerneldro.targets.arks.first_layer import FirstLayer
 
     torch.manual_seed(0)
     layer, x = FirstLayer(16).double(), torch.rand(3, 1, 28, 28).double().requires_grad_()

@@ -19,8 +19,8 @@ from kerneldro.bundles import archive, contents
 from kerneldro.bundles.archive import BundleError
 from kerneldro.bundles.verifying import verify
 from kerneldro.bundles.writing import bundle
-from kerneldro.runner.tables import read_table, write_table
-from kerneldro.runner.target import Kind
+from kerneldro.pipeline.tables import read_table, write_table
+from kerneldro.pipeline.target import Kind
 
 TARGETS = ["figure2", "rivals", "backtest", "own_data"]
 FORMAT_1 = ROOT / "tests" / "data" / "format_1" / "bundle.zip"

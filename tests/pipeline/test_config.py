@@ -2,7 +2,7 @@ import pytest
 import yaml
 from running import ROOT, SCHEMA, figure2_jobs
 
-from kerneldro.runner.settings import resolve
+from kerneldro.pipeline.settings import resolve
 
 
 def test_the_commented_file_states_every_default():

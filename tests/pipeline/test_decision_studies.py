@@ -6,10 +6,10 @@ import pytest
 from running import study_tables
 
 import kerneldro as kd
-from kerneldro.studies.logistic import LogisticModel
+from kerneldro.studies.bundled.logistic import LogisticModel
+from kerneldro.studies.bundled.lot_sizing import LotSizing
+from kerneldro.studies.bundled.service_level import ServiceLevel
 from kerneldro.studies.loop import generator
-from kerneldro.studies.lot_sizing import LotSizing
-from kerneldro.studies.service_level import ServiceLevel
 
 LABELLED = """
 import pandas as pd

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from kerneldro.reporting import errors
+from kerneldro.report import errors
 
 MEAN, REPEATS = 1.0, 400
 

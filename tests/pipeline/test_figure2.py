@@ -6,7 +6,7 @@ import pytest
 from running import ROOT, TINY, figure2_jobs, run_jobs, settings
 
 import kerneldro as kd
-from kerneldro.experiments.figure2 import claims, plots, summary
+from kerneldro.targets.figure2 import claims, plots, summary
 
 
 def tables(threads=1, **given):
@@ -70,7 +70,7 @@ def test_a_failed_solve_names_its_trial(monkeypatch):
     def fail(*_, **__):
         raise kd.SolverError("no luck")
 
-    monkeypatch.setattr("kerneldro.batches.solve_all", fail)
+    monkeypatch.setattr("kerneldro.solvers.batches.solve_all", fail)
     with pytest.raises(kd.SolverError, match=r"trial 0 of B=1\.0, d=5, n=10, seed=0: no luck"):
         tables(**TINY)
 

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 from running import run_jobs, settings
 
-from kerneldro.experiments.own_data import dataset, plots, summary, target, trials
 from kerneldro.tabular import reading
+from kerneldro.targets.own_data import dataset, plots, summary, target, trials
 
 CLEAN = "hours,sector,wage,part\n" + "".join(
     f"{20 + i % 7 * 2.5},{['farm', 'shop', 'mill'][i % 3]},{9.25 + i * i % 11},{part}\n"

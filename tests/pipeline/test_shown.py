@@ -1,15 +1,11 @@
 """What a reader sees: digits, bold, axes and verdicts."""
 
-from types import SimpleNamespace
-
 import pandas as pd
 import pytest
 from running import study_tables
 
-from kerneldro.experiments import portfolio_claims
-from kerneldro.reporting import comparison, display, latex, numbers
-from kerneldro.runner.overrides import share_overrides
-from kerneldro.studies import comparison_plot, plots, summary
+from kerneldro.report import comparison, display, latex, numbers
+from kerneldro.targets.study import comparison_plot, plots, portfolio_claims, summary
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +58,7 @@ def test_a_shown_error_counts_the_test_sample_as_the_verdict_does(tables):
     noisy = {name: tables[name].assign(**errors, test_se=0.1) for name in ("summary", "chosen")}
     for table in display.of_study(noisy).values():
         assert table.rows[-1][table.header.index("Less ERM's")].text == "-0.90 ± 0.50"
-    assert not comparison.of_study(**noisy).query("method != 'erm'")["is_real"].any()
+    assert not comparison.of_study(**noisy).query("method != 'erm'")["is_significant"].any()
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +81,7 @@ def test_a_parameters_name_changes_no_table(shifted_trials, name):
 def test_a_method_that_changes_nothing_gets_no_interval(tables):
     chosen = tables["chosen"].assign(minus_erm=0.0, minus_erm_se=0.0)
     rows = comparison.of_study(tables["summary"], chosen)
-    assert not rows[["margin", "is_real", "is_best"]].any(axis=None)
+    assert not rows[["margin", "is_significant", "is_best"]].any(axis=None)
 
 
 def test_the_papers_table_has_words_and_erms_row(tables):
@@ -131,20 +127,15 @@ def test_the_comparison_says_how_often_a_limit_broke():
     ],
 )
 def test_a_claim_needs_trials_and_keeps_both_rules(tables, differences, trials, verdict):
-    by_rule = dict(zip(["holdout", "cv"], differences, strict=True))
-    chosen = tables["chosen"].assign(minus_erm=lambda t: t["choose"].map(by_rule), minus_erm_se=0.1)
+    by_selection = dict(zip(["holdout", "cv"], differences, strict=True))
+    chosen = tables["chosen"].assign(
+        minus_erm=lambda t: t["choose"].map(by_selection), minus_erm_se=0.1
+    )
     summary = tables["summary"].assign(trials=trials)
     claim = portfolio_claims.compare(summary, chosen, tables["decisions"]).iloc[-1]
     assert claim["verdict"] == verdict
     assert "(holdout)" in claim["ours"]
     assert "(cv)" in claim["ours"]
-
-
-def test_an_ordinary_run_reads_nothing_private_of_snakemake():
-    public = SimpleNamespace(overwrite_threads={"other": 2}, overwrite_resources={})
-    rule = SimpleNamespace(name="figure2_trials", resources={})
-    share_overrides(SimpleNamespace(resource_settings=public, rules=[rule]))
-    assert not rule.resources
 
 
 def test_a_stored_table_joins_each_error_to_its_mean():

@@ -56,7 +56,7 @@ def test_a_study_is_scored_in_the_state_of_its_own_trial(name, ball, tmp_path, m
             n=15,
             method={"name": ball, "radii": [0.01, 0.3]},
             options={},
-            rules=[rule],
+            selections=[rule],
             test_size=50,
             split={"kind": "random"},
             seed=0,

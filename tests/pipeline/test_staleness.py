@@ -9,10 +9,10 @@ import yaml
 from matplotlib.collections import LineCollection
 from running import Workflow, study_tables
 
-from kerneldro.reporting import comparison
-from kerneldro.runner import study_headline
-from kerneldro.runner.tables import write_table
-from kerneldro.studies import plots
+from kerneldro.pipeline.tables import write_table
+from kerneldro.report import comparison
+from kerneldro.targets.study import headline as study_headline
+from kerneldro.targets.study import plots
 
 STUDY = """
 from pathlib import Path
@@ -56,7 +56,7 @@ def write_shop(folder, code=STUDY):
 def finished(tmp_path_factory):
     workflow = Workflow(tmp_path_factory.mktemp("shop"))
     write_shop(workflow.folder)
-    workflow.run("shop", "--set-threads", "trials=2", studies={"shop": SHOP})
+    workflow.run("shop", "--set-threads", "study_trials=2", studies={"shop": SHOP})
     return workflow
 
 
@@ -180,8 +180,10 @@ def test_a_band_is_the_interval_that_the_headline_judges_by(here):
         if isinstance(each, LineCollection)
         for bar in each.get_segments()
     ]
-    judged = comparison.of_study(found["summary"], found["chosen"]).query("method != 'erm'")
-    assert sorted(np.ptp(bar[:, 1]) / 2 for bar in bars) == pytest.approx(sorted(judged["margin"]))
+    evaluated = comparison.of_study(found["summary"], found["chosen"]).query("method != 'erm'")
+    assert sorted(np.ptp(bar[:, 1]) / 2 for bar in bars) == pytest.approx(
+        sorted(evaluated["margin"])
+    )
 
 
 def test_a_ball_that_loses_at_every_radius(here):

@@ -10,11 +10,11 @@ import pytest
 import yaml
 from running import ROOT, Workflow, require, settings, study_tables
 
-from kerneldro.assembly import starting
-from kerneldro.assembly.configuration import configured
-from kerneldro.reporting.display import as_stored
-from kerneldro.reporting.latex import tabular
-from kerneldro.studies import plots
+from kerneldro.report.display import as_stored
+from kerneldro.report.latex import tabular
+from kerneldro.targets import starter
+from kerneldro.targets.configuration import configured
+from kerneldro.targets.study import plots
 
 SHOP = """
 import kerneldro as kd
@@ -131,12 +131,12 @@ def test_a_mistake_in_the_settings_is_named(here, name, given, message):
 def test_init_keeps_the_users_settings_and_comments(here):
     (here / "config.yaml").write_text("outdir: mine  # keep me\n")
     for name in ("first", "second"):
-        starting.write_study(name)
+        starter.write_study(name)
     text = (here / "config.yaml").read_text()
     assert "# keep me" in text
     assert {"first", "second"} <= set(configured(yaml.safe_load(text), ROOT)["studies"])
     with pytest.raises(ValueError, match="already has"):
-        starting.write_study("first")
+        starter.write_study("first")
 
 
 @pytest.mark.parametrize(("width", "inches"), [("one", 3.3), ("two", 6.9), (5, 5)])

@@ -6,9 +6,9 @@ import pytest
 from running import ROOT, performed, write_rivals
 
 import kerneldro as kd
-from kerneldro.assembly.configuration import configured
-from kerneldro.experiments.suite import plots, summary, target
-from kerneldro.experiments.suite.problems import PROBLEMS, SHIFTS
+from kerneldro.targets.configuration import configured
+from kerneldro.targets.suite import plots, summary, target
+from kerneldro.targets.suite.problems import PROBLEMS, SHIFTS
 
 FOREST = """
 def tree(loss, data, depth):
@@ -86,8 +86,8 @@ def test_few_discoveries_are_false_and_a_detectable_effect_is_mostly_found():
 
     found = table(table(0.2)["detectable"].median())
     is_null = found["method"].str.startswith("null")
-    assert found["is_real"][is_null].sum() <= 0.1 * found["is_real"].sum()
-    assert found["is_real"][~is_null].mean() == pytest.approx(0.8, abs=0.12)
+    assert found["is_significant"][is_null].sum() <= 0.1 * found["is_significant"].sum()
+    assert found["is_significant"][~is_null].mean() == pytest.approx(0.8, abs=0.12)
 
 
 @pytest.mark.parametrize("name", PROBLEMS)

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from running import ROOT
 
-from kerneldro.runner.files import atomic
-from kerneldro.runner.tables import read_table, write_table
+from kerneldro.pipeline.files import atomic
+from kerneldro.pipeline.tables import read_table, write_table
 
 TABLE = pd.DataFrame({"name": ["NA", "a,b", "é"], "risk": [0.1 + 0.2, 5e-324, np.nan]})
 

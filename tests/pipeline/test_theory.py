@@ -9,12 +9,12 @@ from running import run_jobs, settings
 from scipy.optimize import minimize
 
 import kerneldro as kd
-from kerneldro.experiments.least_squares import summary as least_squares_summary
-from kerneldro.experiments.least_squares import target as least_squares_target
-from kerneldro.experiments.least_squares import trials as least_squares
-from kerneldro.experiments.theory import balls, cube, plots, summary, target
-from kerneldro.experiments.theory.kernel_class import KernelClass
-from kerneldro.experiments.theory.uniform_box import UniformBox
+from kerneldro.targets.least_squares import summary as least_squares_summary
+from kerneldro.targets.least_squares import target as least_squares_target
+from kerneldro.targets.least_squares import trials as least_squares
+from kerneldro.targets.theory import balls, cube, plots, summary, target
+from kerneldro.targets.theory.kernel_class import KernelClass
+from kerneldro.targets.theory.uniform_box import UniformBox
 
 LAW = UniformBox(2, 0.9)
 

@@ -15,7 +15,7 @@ def finished(tmp_path_factory):
 
 
 def test_cores_and_threads_change_no_bit(finished, workflow):
-    workflow.run(SUMMARY, "--set-threads", "trials=2", figure2=TINY, cores=2)
+    workflow.run(SUMMARY, "--set-threads", "figure2_trials=2", figure2=TINY, cores=2)
     for name in (SUMMARY, "results/figure2/trials.csv"):
         assert (workflow.folder / name).read_bytes() == (finished.folder / name).read_bytes()
 
@@ -39,7 +39,7 @@ def test_a_change_of_settings_reruns_just_what_it_touches(finished, change, solv
 
 
 @pytest.mark.parametrize(
-    ("module", "solved"), [("experiments/figure2/plots.py", 0), ("numerics/stacks.py", 2)]
+    ("module", "solved"), [("targets/figure2/plots.py", 0), ("numerics/stacks.py", 2)]
 )
 def test_a_change_of_code_reruns_just_what_it_touches(finished, module, solved):
     path = finished.root / "src" / "kerneldro" / module

@@ -22,7 +22,7 @@ KERNELS = {"gaussian": kd.GaussianKernel, "laplace": kd.LaplaceKernel, "matern":
 class Outcome(NamedTuple):
     case: str
     #: The solver's name, "refused", or "SolverError".
-    ending: str
+    status: str
     seconds: float
     faults: list
     message: str = ""

@@ -34,11 +34,11 @@ def run(seed):
         try:
             solution = kd.solve(loss, case.data, ball, sample_weight=case.weights, progress=False)
         except (kd.SolverError, ValueError) as error:
-            ending = "SolverError" if isinstance(error, kd.SolverError) else "refused"
-            unfounded = ending == "refused" and "identical" not in str(error)
+            status = "SolverError" if isinstance(error, kd.SolverError) else "refused"
+            unfounded = status == "refused" and "identical" not in str(error)
             seconds = time.process_time() - start
             return Outcome(
-                f"{case}, on a box", ending, seconds, [str(error)] * unfounded, str(error)
+                f"{case}, on a box", status, seconds, [str(error)] * unfounded, str(error)
             )
     seconds = time.process_time() - start
     with decimal.localcontext(exact.CONTEXT):

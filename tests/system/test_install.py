@@ -9,7 +9,7 @@ import pytest
 import yaml
 from running import RIVALS, ROOT, SMOKE, TINY, require, write_rivals
 
-from kerneldro.runner.tables import read_table
+from kerneldro.pipeline.tables import read_table
 
 SUMMARY = "runs/smoke/results/figure2/summary.csv"
 

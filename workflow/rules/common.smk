@@ -1,14 +1,13 @@
 # The checked settings, the targets' steps, and the helpers that turn those into rules.
 
-from kerneldro.assembly.configuration import configured
-from kerneldro.assembly.targets import targets
-from kerneldro.runner import terminal
-from kerneldro.runner.interpreter import make_shell_safe
-from kerneldro.runner.overrides import share_overrides
-from kerneldro.runner.scheduling import Schedule
-from kerneldro.runner.settings import configuration_errors
-from kerneldro.runner.submission import as_submitted
-from kerneldro.runner.target import PAGE, PLOT
+from kerneldro.targets.configuration import configured
+from kerneldro.targets.registry import targets
+from kerneldro.pipeline import terminal
+from kerneldro.pipeline.interpreter import make_shell_safe
+from kerneldro.pipeline.scheduling import Schedule
+from kerneldro.pipeline.settings import configuration_errors
+from kerneldro.pipeline.submission import as_submitted
+from kerneldro.pipeline.target import PAGE, PLOT
 
 with configuration_errors():
     SETTINGS = as_submitted(workflow, lambda: configured(config, ROOT))

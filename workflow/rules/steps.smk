@@ -1,4 +1,4 @@
-# One rule for each kind of step. Each target describes its own: see runner/target.py.
+# One rule for each kind of step. Each target describes its own: see pipeline/target.py.
 
 for described in SCHEDULE.rules.values():
 

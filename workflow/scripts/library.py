@@ -14,6 +14,6 @@ os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"
 # Imports make many objects and no garbage, so frequent collections only delay a short job.
 gc.set_threshold(100_000)
 
-from kerneldro.runner.jobs import run  # noqa: E402
+from kerneldro.pipeline.jobs import run  # noqa: E402
 
 __all__ = ["run"]

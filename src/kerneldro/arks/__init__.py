@@ -1,6 +1,6 @@
 """Adversarially Robust Kernel Smoothing (Zhu, Kouridi, Nemmour and Schölkopf, 2022), in PyTorch."""
 
-from kerneldro.extras import require_torch
+from kerneldro.inputs.extras import require_torch
 
 require_torch()
 

@@ -11,7 +11,7 @@ from torch import Tensor
 Oracle = Callable[[Tensor, bool], tuple[Tensor, Tensor]]
 
 
-class Box(NamedTuple):
+class InputBounds(NamedTuple):
     low: Tensor
     high: Tensor
 
@@ -35,7 +35,9 @@ def steep(direction: Tensor, sigma: float) -> Tensor:
     return direction / per_row(largest.where(largest > 0, 1), direction) * (1e3 / math.sqrt(sigma))
 
 
-def safeguarded(oracle: Oracle, x: Tensor, sigma: float, steps: int, box: Box | None) -> Tensor:
+def safeguarded(
+    oracle: Oracle, x: Tensor, sigma: float, steps: int, box: InputBounds | None
+) -> Tensor:
     """Gradient ascent with secant step sizes in a trust region, both kept per row.
 
     A step that does not gain is undone. The height's cost term has curvature 2/σ, which sets the
@@ -82,7 +84,7 @@ def safeguarded(oracle: Oracle, x: Tensor, sigma: float, steps: int, box: Box | 
     return z
 
 
-def amsgrad(oracle: Oracle, x: Tensor, steps: int, box: Box | None) -> Tensor:
+def amsgrad(oracle: Oracle, x: Tensor, steps: int, box: InputBounds | None) -> Tensor:
     """The authors' ascent: AMSGrad with steps of 0.01. Each row keeps its best iterate."""
     z, best = x.clone(), x
     optimiser = torch.optim.Adam([z], lr=0.01, amsgrad=True, maximize=True)

@@ -17,7 +17,7 @@ from kerneldro.arks.smoothing import (
     checked_rows,
     smoothed_loss,
 )
-from kerneldro.checks import fraction, non_negative, positive
+from kerneldro.inputs.checks import fraction, non_negative, positive
 
 #: How far a linear model's certified supremum may lie above the true one, relatively.
 SLACK = 1e-4

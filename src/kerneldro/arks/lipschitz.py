@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from kerneldro.checks import count
+from kerneldro.inputs.checks import count
 
 
 class OrthogonalLinear(nn.Module):

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from kerneldro.arks.certificates import ROWS_AT_ONCE, Certificate
 from kerneldro.arks.layer_bounds import in_double, margin_constants
 from kerneldro.arks.smoothing import check_batch, check_finite
-from kerneldro.checks import fraction, non_negative, positive
+from kerneldro.inputs.checks import fraction, non_negative, positive
 
 TRAINING_CHORDS, PROOF_CHORDS = 16, 256
 #: Covers the round-off of double precision.

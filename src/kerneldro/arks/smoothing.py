@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from kerneldro.arks import ascent as ascents
-from kerneldro.arks.ascent import Box, per_row, squared_distance
+from kerneldro.arks.ascent import InputBounds, per_row, squared_distance
 from kerneldro.arks.isolation import bookmark, leaving_no_trace
-from kerneldro.checks import count, one_of, positive
+from kerneldro.inputs.checks import count, one_of, positive
 
 RowLoss = Callable[[Tensor], Tensor]
 Cost = Callable[[Tensor, Tensor], Tensor]
@@ -117,7 +117,10 @@ class InnerProblem:
             height = self._product if is_authors else self._logarithm
             # A slope's square overflows half precision, so the steps are taken in single.
             wide = torch.promote_types(self.x.dtype, torch.float32)
-            start, box = self.x.to(wide), self.box and Box(*(wall.to(wide) for wall in self.box))
+            start, box = (
+                self.x.to(wide),
+                self.box and InputBounds(*(wall.to(wide) for wall in self.box)),
+            )
 
             def oracle(z: Tensor, with_slope: bool) -> tuple[Tensor, Tensor]:
                 heights, slope = height(z.to(self.x.dtype), with_slope)
@@ -214,11 +217,13 @@ def checked_rows(name: str, values: Tensor, rows: int) -> Tensor:
     return values
 
 
-def _checked_box(box: tuple[Any, Any] | None, x: Tensor) -> Box | None:
+def _checked_box(box: tuple[Any, Any] | None, x: Tensor) -> InputBounds | None:
     if box is None:
         return None
     try:
-        walls = Box(*(torch.as_tensor(w, dtype=x.dtype, device=x.device).expand_as(x) for w in box))
+        walls = InputBounds(
+            *(torch.as_tensor(w, dtype=x.dtype, device=x.device).expand_as(x) for w in box)
+        )
     except (TypeError, RuntimeError):
         raise ValueError("box must be (low, high), as numbers or tensors that fit x") from None
     inside = (walls.low <= x) & (x <= walls.high)

@@ -1,4 +1,4 @@
-"""What every ball has. A solver asks for a subclass of `Region`."""
+"""What every ball has. A solver asks for a subclass of `AmbiguitySet`."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -9,17 +9,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.checks import Array, Index, as_points, non_negative
-from kerneldro.domains import Box
-from kerneldro.labels import ByName, Labels
+from kerneldro.balls.box import Box
+from kerneldro.inputs.checks import Array, Index, as_points, non_negative
+from kerneldro.inputs.labels import ByName, Labels
+from kerneldro.inputs.printing import PrintsAsCall
 from kerneldro.losses.base import Loss, Setting, Slopes
 from kerneldro.losses.objective import FixedTheta, Objective
 from kerneldro.numerics.rows import row_lengths
 from kerneldro.numerics.stacks import Stackable
-from kerneldro.printing import PrintsAsCall
 
 NO_CHOICE = np.zeros(0)
-Distribution = tuple[Array, Array] | tuple[None, None]
+SupportAndWeights = tuple[Array, Array] | tuple[None, None]
 #: Whether an expected loss is as large as the worst case, within the tolerance.
 IsWorst = Callable[[float], bool]
 
@@ -33,7 +33,7 @@ class ConicDual(NamedTuple):
 
 
 @dataclass
-class Move(Stackable):
+class Distribution(Stackable):
     """What the adversary does. At every θ, its expected loss is at most the worst case."""
 
     points: Array
@@ -101,11 +101,11 @@ class Ball(PrintsAsCall, ByName, ABC):
         return self
 
     @abstractmethod
-    def bind(self, support: Array, centre: Array) -> "Region":
+    def bind(self, support: Array, centre: Array) -> "AmbiguitySet":
         """Place the ball around the weights `centre` on `support`, whose first rows are data."""
 
 
-class Region(ABC):
+class AmbiguitySet(ABC):
     """A ball around one centre, at any radius.
 
     `primal` describes a distribution and `dual` a bound, each in the ball's own terms. Both
@@ -153,8 +153,10 @@ class Region(ABC):
         """Weights on the support that lie in the ball, and are near `primal`."""
         return self.centre
 
-    def move(self, loss: Loss, primal: Any, radius: float) -> Move:
-        return Move(self.support, self.centre if primal is None else self.feasible(primal, radius))
+    def distribution(self, loss: Loss, primal: Any, radius: float) -> Distribution:
+        return Distribution(
+            self.support, self.centre if primal is None else self.feasible(primal, radius)
+        )
 
     def contains(self, weights: Array, radius: float) -> bool:
         """True only if the weights alone show that they lie in the ball."""
@@ -169,16 +171,16 @@ class Region(ABC):
         return self.centre if self.centre.all() else np.full(len(self.centre), 1 / len(self.centre))
 
     def worst_distribution(
-        self, fixed: FixedTheta, move: Move, radius: float, is_worst: IsWorst
-    ) -> Distribution:
+        self, fixed: FixedTheta, distribution: Distribution, radius: float, is_worst: IsWorst
+    ) -> SupportAndWeights:
         """Support and weights of a distribution whose expected loss passes `is_worst`."""
-        return self.support, move.weights.copy()
+        return self.support, distribution.weights.copy()
 
     def majorant(self, fixed: FixedTheta, dual: Any) -> Callable[[Array], Array] | None:
         return None
 
 
-class ConicRegion(Region):
+class ConicSet(AmbiguitySet):
     @abstractmethod
     def conic(
         self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
@@ -190,7 +192,7 @@ class ConicRegion(Region):
         return None
 
 
-class Centre(ConicRegion):
+class Centre(ConicSet):
     """Any ball at radius 0, where DRO is empirical risk minimisation."""
 
     def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any]:
@@ -205,7 +207,7 @@ class Centre(ConicRegion):
         return ConicDual(self.centre @ losses, [], lambda: (None, None))
 
 
-class Reweighting(Region):
+class Reweighting(AmbiguitySet):
     """The weights q on the data with a convex distance(q) ≤ radius. `primal` is q; no `dual`."""
 
     @abstractmethod

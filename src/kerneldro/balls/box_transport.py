@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import NO_CHOICE, ConicDual, Distribution, IsWorst, Move
+from kerneldro.balls.base import NO_CHOICE, ConicDual, Distribution, IsWorst, SupportAndWeights
+from kerneldro.balls.box import Box
 from kerneldro.balls.whole_space import Moving, moved_by
-from kerneldro.checks import Array, Index
-from kerneldro.domains import Box
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.base import AffinePieces, Lipschitz, Loss, Setting, Slopes
 from kerneldro.losses.objective import FixedTheta, Objective
 
@@ -135,9 +135,9 @@ class BoxTransport(Moving):
     def _masses(self, shares: Array) -> Array:
         return (shares[:, self.owners] * self.centre).swapaxes(1, 2)
 
-    def move(self, loss: Loss, primal: Any, radius: float) -> Move:
+    def distribution(self, loss: Loss, primal: Any, radius: float) -> Distribution:
         if primal is None:
-            return Move(self.support, self.centre)
+            return Distribution(self.support, self.centre)
         shares = np.where(primal.shares > 1e-15, primal.shares, 0.0)
         rows, weights, chosen = _coupled(shares)
         weights = (1 - primal.staying) * weights
@@ -159,7 +159,7 @@ class BoxTransport(Moving):
         shifts = self.in_data_units(self.signs[rows, None] * flows[place] / masses[place])
         still = np.arange(len(self.centre) if primal.staying else 0)
         rows, on_pieces = np.append(rows, still), np.arange(len(shares))[:, None, None] == chosen
-        return Move(
+        return Distribution(
             self.support[rows],
             self.centre[rows] * np.append(weights, np.full(len(still), primal.staying)),
             rows=rows,
@@ -172,17 +172,23 @@ class BoxTransport(Moving):
         )
 
     def worst_distribution(
-        self, fixed: FixedTheta, move: Move, radius: float, is_worst: IsWorst
-    ) -> Distribution:
-        rows = np.arange(len(self.centre)) if move.rows is None else move.rows
-        points = move.points.copy() if move.shifts is None else moved_by(move.points, move.shifts)
+        self, fixed: FixedTheta, distribution: Distribution, radius: float, is_worst: IsWorst
+    ) -> SupportAndWeights:
+        rows = np.arange(len(self.centre)) if distribution.rows is None else distribution.rows
+        points = (
+            distribution.points.copy()
+            if distribution.shifts is None
+            else moved_by(distribution.points, distribution.shifts)
+        )
         low, high = self.box.sides(self.support, fixed.loss.has_labels)
         points[:, : len(low)] = points[:, : len(low)].clip(low, high)
-        if not is_worst(move.weights.dot(fixed.loss.values(fixed.theta(NO_CHOICE), points))):
+        if not is_worst(
+            distribution.weights.dot(fixed.loss.values(fixed.theta(NO_CHOICE), points))
+        ):
             return None, None
         moved = (points != self.support[rows]).any(axis=1)
-        kept = np.bincount(rows, move.weights * ~moved, len(self.centre))
-        return self.with_moves(kept, points[moved], move.weights[moved])
+        kept = np.bincount(rows, distribution.weights * ~moved, len(self.centre))
+        return self.with_moves(kept, points[moved], distribution.weights[moved])
 
     def conic(self, objective: Any, x: Any, losses: Any, radius: float, scale: float) -> ConicDual:
         import cvxpy as cp

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from kerneldro.balls.base import (
+    AmbiguitySet,
     Ball,
     ConicDual,
-    ConicRegion,
-    Region,
+    ConicSet,
     Reweighting,
     bounded_above,
     onto_simplex,
 )
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.objective import FixedTheta, Objective
 
 
@@ -48,8 +48,8 @@ class CVaRBall(Ball):
     def __init__(self, radius: float | None = None) -> None:
         super().__init__(radius)
 
-    def bind(self, support: Array, centre: Array) -> Region:
-        return CVaRRegion(support, centre)
+    def bind(self, support: Array, centre: Array) -> AmbiguitySet:
+        return CVaRSet(support, centre)
 
 
 class TVBall(Ball):
@@ -80,11 +80,11 @@ class TVBall(Ball):
     def __init__(self, radius: float | None = None) -> None:
         super().__init__(radius)
 
-    def bind(self, support: Array, centre: Array) -> Region:
-        return TVRegion(support, centre)
+    def bind(self, support: Array, centre: Array) -> AmbiguitySet:
+        return TVSet(support, centre)
 
 
-class CappedRegion(Reweighting, ConicRegion):
+class CappedSet(Reweighting, ConicSet):
     @abstractmethod
     def caps(self, radius: float) -> tuple[Array, float]:
         """The most that each row keeps, and the mass that is free."""
@@ -117,7 +117,7 @@ class CappedRegion(Reweighting, ConicRegion):
         return bounded_above(losses, worst_case)
 
 
-class CVaRRegion(CappedRegion):
+class CVaRSet(CappedSet):
     def caps(self, radius: float) -> tuple[Array, float]:
         return np.minimum((1 + radius) * self.centre, 2.0), 0.0
 
@@ -131,7 +131,7 @@ class CVaRRegion(CappedRegion):
         return weights + room * min(max(1 - weights.sum(), 0) / (room.sum() or 1.0), 1.0)
 
 
-class TVRegion(CappedRegion):
+class TVSet(CappedSet):
     def caps(self, radius: float) -> tuple[Array, float]:
         return self.centre, min(radius, 1.0)
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.base import Ball, Region
+from kerneldro.balls.base import AmbiguitySet, Ball
 from kerneldro.balls.divergence import DivergenceBall, Tilt
-from kerneldro.checks import Array, one_of
+from kerneldro.inputs.checks import Array, one_of
 
 
 class ChiSquareBall(Ball):
@@ -40,7 +40,7 @@ class ChiSquareBall(Ball):
         super().__init__(radius)
         self.form = one_of("form", form, ("neyman", "pearson"))
 
-    def bind(self, support: Array, centre: Array) -> Region:
+    def bind(self, support: Array, centre: Array) -> AmbiguitySet:
         return FORMS[self.form].bind(support, centre)
 
 

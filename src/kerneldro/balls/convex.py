@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.balls.base import Ball, ConicDual, ConicRegion, Region, onto_simplex
+from kerneldro.balls.base import AmbiguitySet, Ball, ConicDual, ConicSet, onto_simplex
 from kerneldro.balls.stated_set import CENTRE_IT, StatedSet, centred
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.constraints import checked_constraints
 from kerneldro.losses.objective import FixedTheta, Objective
 from kerneldro.numerics.cone_program import ConeProgram, by_clarabel
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
-from kerneldro.numerics.endings import Ending
 from kerneldro.numerics.standard_form import standard_form
+from kerneldro.numerics.status import SolverStatus
 from kerneldro.numerics.tolerances import LEEWAY, TOL
 from kerneldro.solution import SolverError
 
@@ -65,11 +65,11 @@ class ConvexBall(Ball):
         super().__init__(radius, extra_support=extra_support)
         self.fn = fn
 
-    def bind(self, support: Array, centre: Array) -> Region:
-        return ConvexRegion(support, centre, self)
+    def bind(self, support: Array, centre: Array) -> AmbiguitySet:
+        return ConvexSet(support, centre, self)
 
 
-class ConvexRegion(ConicRegion):
+class ConvexSet(ConicSet):
     """One radius's set, compiled. `primal` is all its columns, and `dual` its rows' multipliers.
 
     Both are in the program's units. If the set does not hold p, `centre` is some member of it.
@@ -88,7 +88,7 @@ class ConvexRegion(ConicRegion):
             "the set must be convex: a ConvexBall's fn must return",
         )
         form = standard_form([q], [q >= 0, cp.sum(q) == 1, *own])
-        if form.is_whole.any():
+        if form.is_integer.any():
             raise ValueError("the set must be convex, so a ConvexBall takes no whole numbers")
         self.program, self._q = ConeProgram(centred(form)), form.tracked
         self._units, self._from_dual = self.program.units[self._q], form.cones.from_dual()
@@ -100,15 +100,17 @@ class ConvexRegion(ConicRegion):
     def _some_member(self, radius: float) -> Array:
         """All its columns, in the user's units. It has the data's weights if the set does."""
         nothing = np.zeros(len(self._is_own))
-        if not isinstance(found := self.program.given(self._q, self.centre).solve(nothing), Ending):
+        if not isinstance(
+            found := self.program.given(self._q, self.centre).solve(nothing), SolverStatus
+        ):
             found.columns[self._q] = self.centre
             if self._stated.share_inside(found.columns, found.columns):
                 return found.columns
-        if (found := self.program.solve(nothing)) is Ending.INFEASIBLE:
+        if (found := self.program.solve(nothing)) is SolverStatus.INFEASIBLE:
             raise ValueError(
                 f"the ConvexBall is empty at radius {radius:g}: no weights meet its constraints"
             )
-        if not isinstance(found, Ending):
+        if not isinstance(found, SolverStatus):
             found.columns[self._q] = onto_simplex(found.columns[self._q])
             if self._stated.share_inside(found.columns, found.columns):
                 return found.columns
@@ -125,7 +127,7 @@ class ConvexRegion(ConicRegion):
         costs[self._q] = (self.centre @ fixed.losses - fixed.losses) * self._units
         unit = float(np.abs(costs).max()) or 1.0
         found = by_clarabel(costs / unit, program.matrix.tocsc(), program.limits, program.cones)
-        if isinstance(found, Ending) or found.row_duals is None:
+        if isinstance(found, SolverStatus) or found.row_duals is None:
             return None
         return found.columns, unit * found.row_duals
 

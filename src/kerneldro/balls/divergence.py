@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from kerneldro.balls.base import Ball, ConicDual, ConicRegion, Region, Reweighting, bounded_above
-from kerneldro.checks import Array
+from kerneldro.balls.base import AmbiguitySet, Ball, ConicDual, ConicSet, Reweighting, bounded_above
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.base import Loss
 from kerneldro.losses.objective import FixedTheta, Objective
 from kerneldro.numerics.accurate import typical
@@ -114,8 +114,8 @@ class DivergenceBall(Ball):
         weights = p * ratios / (p @ ratios)
         return Tilt(weights, self.divergence(weights, p), temperature, -top * temperature)
 
-    def bind(self, support: Array, centre: Array) -> Region:
-        kind = ConicDivergenceRegion if self.conic_value else DivergenceRegion
+    def bind(self, support: Array, centre: Array) -> AmbiguitySet:
+        kind = ConicDivergenceSet if self.conic_value else DivergenceSet
         return kind(support, centre, self)
 
     def suited_to(self, loss: Loss) -> Self:
@@ -133,7 +133,7 @@ class DivergenceBall(Ball):
         return self
 
 
-class DivergenceRegion(Reweighting):
+class DivergenceSet(Reweighting):
     """`dual` is a `Tangent`, or a tilt's temperature in the unit of `shortfalls`, or None."""
 
     def __init__(self, support: Array, centre: Array, ball: DivergenceBall) -> None:
@@ -200,7 +200,7 @@ class DivergenceRegion(Reweighting):
         return float(multiplier * (radius + self.centre @ self.ball.conjugate(excess / multiplier)))
 
 
-class ConicDivergenceRegion(DivergenceRegion, ConicRegion):
+class ConicDivergenceSet(DivergenceSet, ConicSet):
     def conic(
         self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
     ) -> ConicDual:

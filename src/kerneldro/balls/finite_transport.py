@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import ConicDual, ConicRegion, within
+from kerneldro.balls.base import ConicDual, ConicSet, within
 from kerneldro.balls.transport_cost import TransportCost
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.kernels.distances import row_blocks
 from kerneldro.losses.objective import Objective
-from kerneldro.progress import report
+from kerneldro.numerics.progress import report
 
 MOST_CONIC_PAIRS = 500_000
 #: These costs take 200 MB. More are computed as they are needed.
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
     shares: Array
 
 
-class FiniteSupport(ConicRegion):
+class FiniteSupport(ConicSet):
     """`primal` is a Plan, and `dual` is the multiplier λ."""
 
     def __init__(self, support: Array, centre: Array, cost: TransportCost) -> None:

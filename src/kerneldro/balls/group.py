@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneldro.balls.base import Ball, Region
+from kerneldro.balls.base import AmbiguitySet, Ball
 from kerneldro.balls.mixtures import Mixtures
-from kerneldro.checks import Array, Index
-from kerneldro.labels import Labels, in_order
+from kerneldro.inputs.checks import Array, Index
+from kerneldro.inputs.labels import Labels, in_order
 
 
 class GroupBall(Ball):
@@ -64,8 +64,8 @@ class GroupBall(Ball):
     def on_rows(self, rows: Index) -> Self:
         return self._with(self.groups[rows])
 
-    def bind(self, support: Array, centre: Array) -> Region:
-        return GroupRegion(support, centre, self.groups)
+    def bind(self, support: Array, centre: Array) -> AmbiguitySet:
+        return GroupSet(support, centre, self.groups)
 
 
 def numbered(groups: Any, rows: int) -> Index:
@@ -89,7 +89,7 @@ def numbered(groups: Any, rows: int) -> Index:
     return found
 
 
-class GroupRegion(Mixtures):
+class GroupSet(Mixtures):
     def __init__(self, support: Array, centre: Array, groups: Index) -> None:
         from scipy import sparse
 

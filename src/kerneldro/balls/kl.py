@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from kerneldro.balls.divergence import DivergenceBall, Tilt
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 
 
 class KLBall(DivergenceBall):

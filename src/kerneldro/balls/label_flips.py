@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.base import NO_CHOICE, ConicDual, Distribution, IsWorst, Move
+from kerneldro.balls.base import NO_CHOICE, ConicDual, Distribution, IsWorst, SupportAndWeights
 from kerneldro.balls.whole_space import Moving, WholeSpace
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.base import Loss, Slopes
 from kerneldro.losses.objective import FixedTheta, Objective
 
@@ -73,21 +73,23 @@ class LabelFlips(Moving):
         weights, left = self._spent(self.best_shares(objective, x, radius), radius)
         return float(weights @ objective.values(x) + left * self.lengths(objective, x).max())
 
-    def move(self, loss: Loss, primal: Any, radius: float) -> Move:
+    def distribution(self, loss: Loss, primal: Any, radius: float) -> Distribution:
         weights, left = (self.centre, radius) if primal is None else self._spent(primal, radius)
-        return Move(self.support, weights, self.penalty(loss), left)
+        return Distribution(self.support, weights, self.penalty(loss), left)
 
     def worst_distribution(
-        self, fixed: FixedTheta, move: Move, radius: float, is_worst: IsWorst
-    ) -> Distribution:
-        own, others = np.split(move.weights, [len(self.p)])
+        self, fixed: FixedTheta, distribution: Distribution, radius: float, is_worst: IsWorst
+    ) -> SupportAndWeights:
+        own, others = np.split(distribution.weights, [len(self.p)])
         rows = self.with_moves(own, self.support[len(self.p) :][others > 0], others[others > 0])
         theta = fixed.theta(np.zeros(0))
         if is_worst(rows[1].dot(fixed.loss.values(theta, rows[0]))):
             return rows
         rest = WholeSpace(*rows, self.norm, self.rates)
-        moved = Move(rest.support, rest.centre)
-        return rest.worst_distribution(rest.fix(fixed.loss, theta), moved, move.radius, is_worst)
+        moved = Distribution(rest.support, rest.centre)
+        return rest.worst_distribution(
+            rest.fix(fixed.loss, theta), moved, distribution.radius, is_worst
+        )
 
     def conic(
         self, objective: Objective, x: Any, losses: Any, radius: float, scale: float

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.base import ConicDual, ConicRegion
-from kerneldro.balls.capped import TVRegion
-from kerneldro.checks import Array
+from kerneldro.balls.base import ConicDual, ConicSet
+from kerneldro.balls.capped import TVSet
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.objective import FixedTheta, Objective
 
 
-class Mixtures(ConicRegion):
+class Mixtures(ConicSet):
     """`members` is sparse, with one distribution in each row. `primal` is their shares."""
 
     def __init__(self, support: Array, centre: Array, members: Any, shares: Array) -> None:
         super().__init__(support, centre)
-        self.members, self.of_shares = members, TVRegion(np.zeros((len(shares), 1)), shares)
+        self.members, self.of_shares = members, TVSet(np.zeros((len(shares), 1)), shares)
 
     def caps(self, radius: float) -> tuple[Array, float]:
         return self.of_shares.caps(radius)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.balls.base import Ball, Region
-from kerneldro.balls.mmd_region import MMDRegion
-from kerneldro.balls.mmd_sketch import SketchedRegion
-from kerneldro.checks import Array, one_of
-from kerneldro.domains import Box
+from kerneldro.balls.base import AmbiguitySet, Ball
+from kerneldro.balls.box import Box
+from kerneldro.balls.mmd_set import MMDSet
+from kerneldro.balls.mmd_sketch import SketchedSet
+from kerneldro.inputs.checks import Array, one_of
 from kerneldro.kernels import Kernel, fit_kernel
 from kerneldro.losses.base import Loss
 
@@ -85,7 +85,7 @@ class MMDBall(Ball):
         if isinstance(self.domain, Box):
             self.domain.sides(points, loss.has_labels, name)
 
-    def bind(self, support: Array, centre: Array) -> Region:
+    def bind(self, support: Array, centre: Array) -> AmbiguitySet:
         if len(support) > MOST_POINTS:
             raise ValueError(
                 f"MMDBall takes at most {MOST_POINTS:,} points, data and extra_support together; "
@@ -99,13 +99,13 @@ class MMDBall(Ball):
                 np.vstack([support[0], 2 * np.abs(support[0]) + 1]) if is_one_point else support
             )
         if len(support) <= MOST_EXACT_POINTS:
-            region = MMDRegion(support, centre, fit_kernel(self.kernel, weighted, support))
-            region.sampled_box = self.domain if isinstance(self.domain, Box) else None
-            return region
+            ambiguity_set = MMDSet(support, centre, fit_kernel(self.kernel, weighted, support))
+            ambiguity_set.sampled_box = self.domain if isinstance(self.domain, Box) else None
+            return ambiguity_set
         if isinstance(self.domain, Box):
             raise ValueError(
                 f"an MMDBall on a box takes at most {MOST_EXACT_POINTS:,} points; got "
                 f"{len(support):,}"
             )
         some = weighted[np.random.default_rng(0).permutation(len(weighted))[:MEDIAN_ROWS]]
-        return SketchedRegion(support, centre, fit_kernel(self.kernel, some, support))
+        return SketchedSet(support, centre, fit_kernel(self.kernel, some, support))

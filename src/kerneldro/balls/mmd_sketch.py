@@ -12,19 +12,19 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from kerneldro.balls.mmd_region import MMDRegion
-from kerneldro.checks import Array, Index
+from kerneldro.balls.mmd_set import MMDSet
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.kernels import Kernel, kernel_sum
 from kerneldro.kernels.sums import own_sums
+from kerneldro.numerics.progress import quietly, report
 from kerneldro.numerics.tolerances import KERNEL_NOISE
-from kerneldro.progress import quietly, report
 
 LANDMARKS = 1500
 #: Rows in a block. Twice as many cost twice the time, and narrow the gap.
 BLOCKS = (500, 1000, 2000, 4000, 8000)
 
 
-class SketchedRegion(MMDRegion):
+class SketchedSet(MMDSet):
     is_exact = False
     factor = None
 
@@ -90,11 +90,11 @@ class SketchedRegion(MMDRegion):
             along, rest = along + part, rest + length
         return along, float(along @ along + rest**2 + self._noise(along, 1.0))
 
-    def around_projection(self) -> MMDRegion:
+    def around_projection(self) -> MMDSet:
         """A ball that solvers can work in. Its centre has few weights, of either sign."""
         centre = np.zeros(len(self.centre))
         centre[self._landmarks] = self._coefficients(self._sketch[0])
-        return MMDRegion(self.support, centre, self.kernel)
+        return MMDSet(self.support, centre, self.kernel)
 
     def distance(self, weights: Array) -> float:
         rows = np.flatnonzero(weights)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.cvxpy_constraints import excess, has_excess
 from kerneldro.numerics.standard_form import StandardForm
 from kerneldro.numerics.tolerances import CONIC_ALLOWANCE, EPS, TOL

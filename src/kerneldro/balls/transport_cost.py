@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 
 METRICS = {1: "cityblock", 2: "euclidean", np.inf: "chebyshev"}
 

@@ -10,14 +10,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.balls.base import Ball, Region
+from kerneldro.balls.base import AmbiguitySet, Ball
+from kerneldro.balls.box import Box
 from kerneldro.balls.box_transport import BoxTransport
 from kerneldro.balls.finite_transport import FiniteSupport
 from kerneldro.balls.label_flips import LabelFlips
 from kerneldro.balls.transport_cost import TransportCost
 from kerneldro.balls.whole_space import RootMeanSquare, WholeSpace
-from kerneldro.checks import Array, as_limits, one_of, positive
-from kerneldro.domains import Box
+from kerneldro.inputs.checks import Array, as_limits, one_of, positive
 from kerneldro.losses.base import Loss
 
 #: Data rows times support points: the estimators' 100,000 rows, with their extra support.
@@ -137,7 +137,7 @@ class WassersteinBall(Ball):
         if isinstance(self.domain, Box):
             self.domain.sides(points, loss.has_labels, name)
 
-    def bind(self, support: Array, centre: Array) -> Region:
+    def bind(self, support: Array, centre: Array) -> AmbiguitySet:
         costs, columns = self.cost, support.shape[1]
         if costs is not None:
             costs = np.append(costs, 1.0)[:columns] if costs.ndim else np.full(columns, costs)
@@ -152,15 +152,15 @@ class WassersteinBall(Ball):
                 support, centre, TransportCost(self.norm, self.order, costs, self.label_cost)
             )
         moving = support, centre, self.norm, None if costs is None else 1 / costs
-        is_whole = not isinstance(self.domain, Box) or self.domain.is_everything
+        is_integer = not isinstance(self.domain, Box) or self.domain.is_everything
         if self.label_cost is not None and self.label_cost < math.inf:
-            if not is_whole or self.order == 2 or self._class_labels is None:
+            if not is_integer or self.order == 2 or self._class_labels is None:
                 raise ValueError(
                     "a finite label_cost needs order=1 and no domain, which holds this ball and so "
                     "bounds its value; or domain='support'"
                 )
             return LabelFlips(*moving, self._class_labels, self.label_cost)
-        if is_whole:
+        if is_integer:
             return (WholeSpace if self.order == 1 else RootMeanSquare)(*moving)
         if self.order == 2:
             raise ValueError(

@@ -6,8 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.base import NO_CHOICE, ConicDual, ConicRegion, Distribution, IsWorst, Move
-from kerneldro.checks import Array
+from kerneldro.balls.base import (
+    NO_CHOICE,
+    ConicDual,
+    ConicSet,
+    Distribution,
+    IsWorst,
+    SupportAndWeights,
+)
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.base import Lipschitz, Loss, Setting, Slopes
 from kerneldro.losses.objective import FixedTheta, Objective
 from kerneldro.numerics.accurate import middle, triangle, typical
@@ -44,7 +51,7 @@ def moved_by(points: Array, shifts: Array) -> Array:
     return np.nextafter(moved, points, out=moved, where=np.abs(moved - points) > np.abs(shifts))
 
 
-class Moving(ConicRegion):
+class Moving(ConicSet):
     """A ball that moves the rows, at a cost in some norm."""
 
     def __init__(
@@ -79,7 +86,7 @@ class Moving(ConicRegion):
         if self._last_slopes is None or self._last_slopes[0] is not objective:
             self._last_slopes = (
                 objective,
-                self.slopes_in_theta(objective.loss).in_frame(objective.frame),
+                self.slopes_in_theta(objective.loss).preconditioned(objective.preconditioner),
             )
         return self._last_slopes[1]
 
@@ -144,19 +151,21 @@ class WholeSpace(Penalised):
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         return float(self.centre @ objective.values(x) + radius * self.lengths(objective, x).max())
 
-    def move(self, loss: Loss, primal: Any, radius: float) -> Move:
-        return Move(self.support, self.centre, self.penalty(loss), radius, plan=primal)
+    def distribution(self, loss: Loss, primal: Any, radius: float) -> Distribution:
+        return Distribution(self.support, self.centre, self.penalty(loss), radius, plan=primal)
 
     def worst_distribution(
-        self, fixed: FixedTheta, move: Move, radius: float, is_worst: IsWorst
-    ) -> Distribution:
+        self, fixed: FixedTheta, distribution: Distribution, radius: float, is_worst: IsWorst
+    ) -> SupportAndWeights:
         slopes = self.slopes_at(fixed, NO_CHOICE)
         lengths = _lengths(slopes, self.dual_norm)
         if not (longest := lengths.max()):
             # Every distribution is a worst case. The solver's also makes θ the best answer.
-            if move.plan is None:
+            if distribution.plan is None:
                 return self.support, self.centre.copy()
-            return self.with_moves(0 * self.centre, moved_by(self.support, move.plan), self.centre)
+            return self.with_moves(
+                0 * self.centre, moved_by(self.support, distribution.plan), self.centre
+            )
         theta, before = fixed.theta(NO_CHOICE), fixed.values(NO_CHOICE)
         for steepest in (-lengths).argsort()[:8]:
             if lengths[steepest] < (1 - 1e-8) * longest:
@@ -209,12 +218,12 @@ class RootMeanSquare(Penalised):
             objective.theta(x)
         )
 
-    def move(self, loss: Loss, primal: Any, radius: float) -> Move:
-        return Move(self.support, self.centre, self.penalty(loss), radius, order=2)
+    def distribution(self, loss: Loss, primal: Any, radius: float) -> Distribution:
+        return Distribution(self.support, self.centre, self.penalty(loss), radius, order=2)
 
     def worst_distribution(
-        self, fixed: FixedTheta, move: Move, radius: float, is_worst: IsWorst
-    ) -> Distribution:
+        self, fixed: FixedTheta, distribution: Distribution, radius: float, is_worst: IsWorst
+    ) -> SupportAndWeights:
         residuals = self._residuals(fixed, NO_CHOICE)
         root = math.sqrt(self.centre @ residuals**2)
         pattern = residuals / root if root else np.ones(len(residuals))

@@ -9,9 +9,9 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from kerneldro.bundles import format_1
-from kerneldro.runner.files import atomic
-from kerneldro.runner.provenance import checksum
-from kerneldro.runner.settings import Settings
+from kerneldro.pipeline.files import atomic
+from kerneldro.pipeline.provenance import checksum
+from kerneldro.pipeline.settings import Settings
 
 FORMAT_VERSION = 2
 MANIFEST, CHECKSUMS = "manifest.json", "SHA256SUMS"

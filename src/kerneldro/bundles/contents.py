@@ -13,13 +13,13 @@ import yaml
 from threadpoolctl import threadpool_limits
 
 import kerneldro
-from kerneldro.assembly import targets
-from kerneldro.assembly.configuration import inspected, resolved
-from kerneldro.reporting import page
-from kerneldro.runner.jobs import perform
-from kerneldro.runner.settings import Settings
-from kerneldro.runner.target import PAGE, Step, Target
+from kerneldro.pipeline.jobs import perform
+from kerneldro.pipeline.settings import Settings
+from kerneldro.pipeline.target import PAGE, Step, Target
+from kerneldro.report import page
 from kerneldro.studies.loading import forgetting_imports
+from kerneldro.targets import registry
+from kerneldro.targets.configuration import inspected, resolved
 
 ROOT = Path(kerneldro.snakefile()).parent
 CONFIG, INDEX = "config.yaml", "index.html"
@@ -32,7 +32,7 @@ def planned(name: str, config: Settings, inspections: Settings | None = None) ->
     settings = resolved(config, ROOT)
     with redirect_stdout(StringIO()):
         found = inspected(settings, name) if inspections is None else inspections[name]
-    return targets.target(name, settings, found)
+    return registry.target(name, settings, found)
 
 
 @contextmanager

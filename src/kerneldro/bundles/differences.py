@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 
 #: Sums in another order, as another NumPy may take them.
 SUMMED = 1e-9

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import yaml
 
-from kerneldro.runner import study_target
-from kerneldro.runner.keywords import slug
-from kerneldro.runner.overview import as_yaml
-from kerneldro.runner.settings import Settings
-from kerneldro.runner.tables import read_table, write_table
-from kerneldro.runner.target import PLOT, Target
-from kerneldro.studies.pooling import Pool
+from kerneldro.pipeline.overview import as_yaml
+from kerneldro.pipeline.settings import Settings
+from kerneldro.pipeline.tables import read_table, write_table
+from kerneldro.pipeline.target import PLOT, Target
+from kerneldro.targets.keywords import slug
+from kerneldro.targets.study import target as study_target
+from kerneldro.targets.study.pooling import Pool
 
 NO_DRIFT = "its trials and backtest.csv, since that release restored the weights daily"
 OTHER_SUITE = "anything but its checksums, since that release's suite had other problems"

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kerneldro.bundles.archive import BundleError
-from kerneldro.runner.provenance import file_of
+from kerneldro.pipeline.provenance import file_of
 
 
 class Places:

@@ -15,10 +15,10 @@ import yaml
 
 from kerneldro.bundles import archive, contents, differences, format_1
 from kerneldro.bundles.archive import BundleError, Manifest
-from kerneldro.reporting import style
-from kerneldro.runner.provenance import library_digest
-from kerneldro.runner.tables import read_table
-from kerneldro.runner.target import Kind, Step, Target
+from kerneldro.pipeline.provenance import library_digest
+from kerneldro.pipeline.tables import read_table
+from kerneldro.pipeline.target import Kind, Step, Target
+from kerneldro.report import style
 from kerneldro.studies.loop import only_some
 
 Say = Callable[[str], None]

@@ -12,13 +12,13 @@ from kerneldro.bundles.archive import BundleError, Manifest
 from kerneldro.bundles.contents import ROOT
 from kerneldro.bundles.places import Places
 from kerneldro.bundles.verifying import Say
-from kerneldro.runner import records
-from kerneldro.runner.files import atomic
-from kerneldro.runner.overview import as_yaml
-from kerneldro.runner.provenance import library_digest
-from kerneldro.runner.settings import Settings, load_schema
-from kerneldro.runner.tables import read_table, write_table
-from kerneldro.runner.target import Kind, Step, Target
+from kerneldro.pipeline import records
+from kerneldro.pipeline.files import atomic
+from kerneldro.pipeline.overview import as_yaml
+from kerneldro.pipeline.provenance import library_digest
+from kerneldro.pipeline.settings import Settings, load_schema
+from kerneldro.pipeline.tables import read_table, write_table
+from kerneldro.pipeline.target import Kind, Step, Target
 
 
 def bundle(names: list[str], config: Settings, output: Path, say: Say) -> None:

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import NO_CHOICE, Move, Region
-from kerneldro.certificate import minorants
-from kerneldro.certificate.balance import balanced_at_once, balanced_value
-from kerneldro.certificate.minorants import Proposal
-from kerneldro.certificate.parts import Part, Squares
-from kerneldro.checks import Array
+from kerneldro.balls.base import NO_CHOICE, AmbiguitySet, Distribution
+from kerneldro.certificate import linearisation
+from kerneldro.certificate.dual_feasibility import feasible_dual_value, feasible_dual_values
+from kerneldro.certificate.linearisation import Linearisation, Minorant, Squares
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.base import AffinePieces, Loss, OutsideDomainError
 from kerneldro.losses.multinomial import Multinomial
 from kerneldro.losses.objective import FixedTheta
@@ -39,7 +38,7 @@ class Upper(NamedTuple):
 class Claim(NamedTuple):
     """What a solver offers for an upper bound, besides θ."""
 
-    region: Region
+    ambiguity_set: AmbiguitySet
     radius: float
     dual: Any
 
@@ -52,9 +51,9 @@ def upper_bounds(loss: Loss, thetas: Array, claims: Sequence[Claim]) -> list[Upp
     uppers = [Upper(math.inf, None, each.dual) for each in claims]
     if not (valid := np.flatnonzero(is_valid).tolist()):
         return uppers
-    supports = stack([claims[place].region.support for place in valid])
+    supports = stack([claims[place].ambiguity_set.support for place in valid])
     try:
-        pieces = claims[0].region.pieces_of(loss, thetas[valid], supports)
+        pieces = claims[0].ambiguity_set.pieces_of(loss, thetas[valid], supports)
     except OutsideDomainError:  # Only a `ConvexLoss` raises it, and each is solved alone.
         return uppers
     for place, own in zip(valid, pieces, strict=True):
@@ -63,7 +62,7 @@ def upper_bounds(loss: Loss, thetas: Array, claims: Sequence[Claim]) -> list[Upp
 
 
 def upper_bound_of(fixed: FixedTheta, claim: Claim) -> Upper:
-    value = claim.region.upper_bound(fixed, NO_CHOICE, claim.dual, claim.radius)
+    value = claim.ambiguity_set.upper_bound(fixed, NO_CHOICE, claim.dual, claim.radius)
     return (
         Upper(value, fixed, claim.dual)
         if math.isfinite(value)
@@ -71,37 +70,43 @@ def upper_bound_of(fixed: FixedTheta, claim: Claim) -> Upper:
     )
 
 
-def reached(fixed: FixedTheta, move: Move) -> float:
+def reached(fixed: FixedTheta, distribution: Distribution) -> float:
     """The expected loss of a θ under the move, which its worst case cannot be below."""
     loss: Any = fixed.loss
     losses, theta = fixed.losses, fixed.theta(NO_CHOICE)
-    if move.shifts is not None and isinstance(loss, AffinePieces):
-        losses = minorants.moved_pieces(loss, theta, move).max(axis=0).sum(axis=0)
-    added = move.added(theta)
-    if move.order == 2:
-        error = math.sqrt(move.weights @ loss.scores(theta, move.points) ** 2)
+    if distribution.shifts is not None and isinstance(loss, AffinePieces):
+        losses = linearisation.moved_pieces(loss, theta, distribution).max(axis=0).sum(axis=0)
+    added = distribution.added(theta)
+    if distribution.order == 2:
+        error = math.sqrt(distribution.weights @ loss.scores(theta, distribution.points) ** 2)
         return float((error + added) ** 2 + loss.penalty(theta))
-    added += 0.0 if move.rays is None else move.rays.at(theta).sum()
-    return float(move.weights @ losses + added)
+    added += 0.0 if distribution.rays is None else distribution.rays.at(theta).sum()
+    return float(distribution.weights @ losses + added)
 
 
-def has_closed_form(loss: Loss, move: Move) -> bool:
+def has_closed_form(loss: Loss, distribution: Distribution) -> bool:
     """True if the lower bound needs neither θ nor multipliers."""
-    return isinstance(loss, QuadraticLinear) and move.penalty is None and move.shifts is None
+    return (
+        isinstance(loss, QuadraticLinear)
+        and distribution.penalty is None
+        and distribution.shifts is None
+    )
 
 
-def lower_bounds(loss: Loss, proposals: Sequence[Proposal], angles: Sequence[float]) -> list[float]:
+def lower_bounds(
+    loss: Loss, proposals: Sequence[Linearisation], angles: Sequence[float]
+) -> list[float]:
     """`lower_bound` of each. Most take one move of the multipliers, which is made on stacks."""
     bounds, size = [math.nan] * len(proposals), len(proposals[0].theta)
-    if size < LEAST_WIDTH and not has_closed_form(loss, proposals[0].move):
+    if size < LEAST_WIDTH and not has_closed_form(loss, proposals[0].distribution):
         feasible, used = loss.feasible(size), [_on_used_rows(each) for each in proposals]
         free = ~_redundant(loss, feasible, size)
         for places in in_stacks(
-            map(shape_of, used), lambda place: 8 * size * len(used[place].move.weights)
+            map(shape_of, used), lambda place: 8 * size * len(used[place].distribution.weights)
         ):
-            if parts := _parts(loss, feasible, stack([used[place] for place in places])):
+            if minorants := _minorants(loss, feasible, stack([used[place] for place in places])):
                 for place, bound in zip(
-                    places, balanced_at_once(parts, free).tolist(), strict=True
+                    places, feasible_dual_values(minorants, free).tolist(), strict=True
                 ):
                     bounds[place] = bound
     return [
@@ -112,7 +117,7 @@ def lower_bounds(loss: Loss, proposals: Sequence[Proposal], angles: Sequence[flo
 
 def lower_bound(
     loss: Loss,
-    at: Proposal,
+    at: Linearisation,
     *,
     angle: float = DEPENDENT_ANGLE,
     held: Sequence[int] = (),
@@ -123,35 +128,41 @@ def lower_bound(
     Two options make it an estimate. The `held` entries of θ stay as they are. With `by_curvature`,
     a smooth loss is taken to keep half its curvature at θ.
     """
-    if has_closed_form(loss, at.move):
-        mean = at.move.weights.dot(at.move.points)
+    if has_closed_form(loss, at.distribution):
+        mean = at.distribution.weights.dot(at.distribution.points)
         return float(-mean.dot(mean) / 2)
     at, feasible, added = _on_used_rows(at), loss.feasible(len(at.theta)), []
     if not np.isfinite(at.theta).all():
         return loss.infimum
     if by_curvature and isinstance(loss, SmoothLoss):
-        root = loss.hessian_root(at.theta, at.move.points, at.move.weights)
+        root = loss.hessian_root(at.theta, at.distribution.points, at.distribution.weights)
         added.append(Squares(root, np.zeros(len(root)), 0.5, at.size))
-    if not (parts := _parts(loss, feasible, at, *added)):
+    if not (minorants := _minorants(loss, feasible, at, *added)):
         return loss.infimum
     free = ~_redundant(loss, feasible, len(at.theta))
     free[list(held)] = False
-    bound = balanced_value(parts, at.theta, free, angle)
+    bound = feasible_dual_value(minorants, at.theta, free, angle)
     return bound if bound > loss.infimum else loss.infimum
 
 
-def _parts(loss: Loss, feasible: FeasibleSet | None, at: Proposal, *added: Part) -> list[Part]:
-    if not (parts := minorants.loss_parts(loss, at)):
+def _minorants(
+    loss: Loss, feasible: FeasibleSet | None, at: Linearisation, *added: Minorant
+) -> list[Minorant]:
+    if not (minorants := linearisation.loss_minorants(loss, at)):
         return []
-    parts += [*minorants.ball_parts(at), *added]
-    return parts if feasible is None else [*parts, minorants.constraint_part(feasible, parts, at)]
+    minorants += [*linearisation.ball_minorants(at), *added]
+    return (
+        minorants
+        if feasible is None
+        else [*minorants, linearisation.constraint_minorant(feasible, minorants, at)]
+    )
 
 
-def _on_used_rows(at: Proposal) -> Proposal:
-    move, multipliers = at.move, at.multipliers
-    if move.weights.all():
+def _on_used_rows(at: Linearisation) -> Linearisation:
+    distribution, multipliers = at.distribution, at.multipliers
+    if distribution.weights.all():
         return at
-    used = np.flatnonzero(move.weights > 0)
+    used = np.flatnonzero(distribution.weights > 0)
 
     def kept(values: Array | None, axis: int = 0) -> Any:
         return None if values is None else values.take(used, axis)
@@ -160,8 +171,10 @@ def _on_used_rows(at: Proposal) -> Proposal:
         multipliers=multipliers.replaced(
             shares=kept(multipliers.shares, -1), scores=kept(multipliers.scores)
         ),
-        move=move.replaced(
-            points=kept(move.points), weights=kept(move.weights), shifts=kept(move.shifts)
+        distribution=distribution.replaced(
+            points=kept(distribution.points),
+            weights=kept(distribution.weights),
+            shifts=kept(distribution.shifts),
         ),
     )
 

@@ -4,11 +4,11 @@ import copy
 
 import numpy as np
 
-from kerneldro.checks import Array
-from kerneldro.numerics.rows import Rows
+from kerneldro.inputs.checks import Array
+from kerneldro.numerics.rows import RowMatrix
 
 
-class ClassPairs(Rows):
+class ClassPairs(RowMatrix):
     """A row for each point and wrong class: its features in that class, less those in its own."""
 
     def __init__(self, features: Array, is_own: Array) -> None:
@@ -46,14 +46,14 @@ class ClassPairs(Rows):
         kept = self._kept.ravel()
         return gram.reshape(len(kept), -1)[np.ix_(kept, kept)]
 
-    def on_columns(self, kept: Array) -> Rows:
+    def on_columns(self, kept: Array) -> RowMatrix:
         part, by_class = copy.copy(self), kept.reshape(self._kept.shape)
         used = by_class.any(axis=0)
         part._features, part._kept = self._features[:, used], by_class[:, used]
         part.shape = len(self), int(kept.sum())
         return part
 
-    def absolute(self) -> Rows:
+    def absolute(self) -> RowMatrix:
         sizes = copy.copy(self)
         sizes._features, sizes._sign = np.abs(self._features), 1.0
         return sizes

@@ -1,273 +1,306 @@
-"""Write a loss under an adversary's move, and the constraints, as the parts of `parts.py`.
+"""Affine functions of θ that lie below a part of the objective, with slopes that can change.
+
+A part stands for value() + Σ slopes·(rows·(θ − θ̂)), where θ̂ is the solver's θ. `shift_slopes` keeps the
+slopes in the domain of the part's conjugate, so that is always a minorant.
 
 The arrays may have a leading axis of problems.
 """
 
-import math
-from dataclasses import dataclass
-from functools import singledispatch
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-import scipy
 
-from kerneldro.balls.base import Move
-from kerneldro.certificate.class_pairs import ClassPairs
-from kerneldro.certificate.multipliers import Multipliers
-from kerneldro.certificate.parts import Affine, Norms, Part, Ramps, Squares, Tangents
-from kerneldro.checks import Array, Index
-from kerneldro.losses.base import AffinePieces, Loss
-from kerneldro.losses.linear_model import LinearLoss, by_piece
-from kerneldro.losses.logistic import Logistic
-from kerneldro.losses.multinomial import Multinomial
-from kerneldro.losses.piecewise import Biaffine
-from kerneldro.losses.quadratic_linear import QuadraticLinear
-from kerneldro.losses.smooth import SmoothLoss
-from kerneldro.numerics.feasible import FeasibleSet
-from kerneldro.numerics.rows import Rows, row_lengths
-from kerneldro.numerics.stacks import Stackable, for_each
-from kerneldro.numerics.tolerances import EPS
+from kerneldro.inputs.checks import Array, Index
+from kerneldro.losses.linear_model import LinearLoss
+from kerneldro.numerics.rows import RowMatrix, row_lengths
+from kerneldro.numerics.stacks import scattered
+from kerneldro.numerics.tolerances import EPS, MULTIPLIER_SLACK
+
+#: How often the search for a steeper tangent goes four times as far.
+MOST_EXPANSIONS = 6
+#: A change of slope costs nothing at a kink, and something on a curve. So a curve's room is what
+#: would cost this share of the value, and kinks go first.
+CURVE_COST = 1e-5
+#: A slope on its domain's edge can still go one way. It is given this share of itself as room, or
+#: more if that costs under `EDGE_COST` of the value. If it goes the other way, its room shrinks.
+EDGE_ROOM, EDGE_COST, EDGE_SHRINK, LEAST_EDGE_ROOM = 1e-6, 1e-10, 1e-4, 1e-11
 
 
-@dataclass
-class Proposal(Stackable):
-    """A solver's θ and multipliers, and the move that they answer. All its weights are positive."""
+class Minorant(ABC):
+    slopes: Array
+    #: The entry of θ that each column of `rows` multiplies, if not each in turn.
+    entries: Index | None = None
+    #: Rows that were set to a slope of 0 for good.
+    released: Array | bool = False
+    edge_room: Array | float = EDGE_ROOM
 
-    theta: Array
-    multipliers: Multipliers
-    move: Move
-    #: About the size of the value. It only says which changes of slope are cheap.
-    size: Array
+    def __init__(self, rows: Array | RowMatrix) -> None:
+        self.rows = rows if isinstance(rows, RowMatrix) else RowMatrix(rows)
 
-    def shares(self, pieces: Array) -> Array:
-        """The solver's, or where it gave none, all on the largest piece."""
-        given = self.multipliers.shares
-        shares = np.zeros(pieces.shape) if given is None else np.maximum(given, 0)
-        if not (totals := shares.sum(axis=-3, keepdims=True)).all():
-            largest = np.arange(pieces.shape[-3])[:, None, None] == pieces.argmax(-3, keepdims=True)
-            return np.where(totals, shares / totals, largest)
-        return shares / totals
+    @abstractmethod
+    def value(self) -> Any: ...
 
+    @abstractmethod
+    def room(self) -> Array:
+        """How far each slope can go, before it leaves its domain or costs much."""
 
-@singledispatch
-def loss_parts(loss: Loss, at: Proposal) -> list[Part]:
-    """None for a loss whose tangents are not known."""
-    return []
+    @abstractmethod
+    def set_slopes(self, wanted: Array) -> None:
+        """Take the nearest slopes that the domain allows."""
 
+    def add_to(self, by_entry: Array, by_column: Array) -> None:
+        """Add a vector over the columns of `rows` to one over θ's entries."""
+        size = by_entry.shape[-1]
+        by_entry += by_column if self.entries is None else scattered(by_column, self.entries, size)
 
-@loss_parts.register
-def _linear_model(loss: LinearLoss, at: Proposal) -> list[Part]:
-    move, signs, size = at.move, loss.signs(at.move.points)[..., None], at.theta.shape[-1]
-    rows, scores = signs * _with_ones(move.points), loss.scores(at.theta, move.points)
-    near = scores if at.multipliers.scores is None else at.multipliers.scores
-    ridge, entries = _ridge(loss.l2, np.arange(size - 1), at), None
-    if move.order == 2:
-        return _root_mean_square(rows, scores, near, at) + ridge
-    if move.shifts is not None:
-        # The shifts stay in columns of their own, since a large offset would round them away.
-        slopes, shifts = loss.score_slopes(size), signs * move.shifts
-        near = scores = scores + np.matvec(shifts, slopes.rows.times(at.theta) + slopes.offset)
-        rows = np.concatenate([rows, slopes.rows.total(shifts)], axis=-1)
-        entries = np.tile(np.arange(size), 2)
-    shares = at.shares(by_piece(loss.pieces, near))[..., 0, :].swapaxes(0, -2)
-    tangents = Tangents(loss, rows, move.weights, scores, near, shares, at.size)
-    tangents.entries = entries
-    return [tangents, *ridge]
+    def levers(self) -> Array:
+        """`room`, with a little for slopes that have none, so that the equations have full rank."""
+        levers = np.maximum(self.room(), self.edge_room * np.abs(self.slopes))
+        return levers if self.released is False else levers * ~self.released
 
+    def respond(self, changes: Array) -> Array:
+        """The changes in the slopes for these changes in rows·θ, one in each column."""
+        return self.levers()[..., None] ** 2 * changes
 
-def _root_mean_square(rows: Array, scores: Array, near: Array, at: Proposal) -> list[Part]:
-    """(a + b)² ≥ 2c·(a + b) − c², where a and b are norms."""
-    roots = np.sqrt(at.move.weights)
-    error = row_lengths(roots * near)
-    total = error + at.move.added(at.theta)
-    pattern = (at.multipliers.error_share / np.where(error, error, 1.0))[..., None] * roots * near
-    scales, mix = 2 * total[..., None] * roots, np.ones((*error.shape, 1))
-    return [
-        Norms(rows, scores, scales[..., None, None, :], mix, pattern[..., None, None, :]),
-        _norms(at, 2 * total),
-        _constant(-(total**2), at),
-    ]
+    def gram(self, rows: RowMatrix) -> Array:
+        """rowsᵀ times the response to `rows`, which are some of the columns of its own."""
+        return rows.gram(self.levers() ** 2)
+
+    def shift_slopes(self, changes: Array) -> Any:
+        """Respond to these changes in rows·θ. True if the domain allowed it."""
+        wanted = self.slopes + self.respond(changes[..., None])[..., 0]
+        # A slope that must vanish, as in a category with one label, would else shrink for ever.
+        is_cancelled = np.abs(wanted) <= MULTIPLIER_SLACK * np.abs(self.slopes)
+        self.set_slopes(np.where(is_cancelled, 0.0, wanted))
+        fits = np.abs(self.slopes - wanted) <= MULTIPLIER_SLACK * np.abs(wanted)
+        return self._allowed(fits).all(axis=-1)
+
+    def _allowed(self, fits: Array) -> Array:
+        shrunk = np.maximum(EDGE_SHRINK * self.edge_room, LEAST_EDGE_ROOM)
+        self.edge_room = np.where(fits, self.edge_room, shrunk)
+        return fits
+
+    def release_negligible(self) -> None:
+        """Drop the rows that are lost in the last bit of this part's sum, in every column."""
+        terms = np.maximum(np.abs(self.slopes), self.room())[:, None] * np.abs(self.rows.array())
+        self.released = (terms <= EPS / 4 * terms.sum(axis=0)).all(axis=1)
+        self.set_slopes(np.where(self.released, 0.0, self.slopes))
 
 
-@loss_parts.register
-def _multinomial(loss: Multinomial, at: Proposal) -> list[Part]:
-    """With m other classes, and caps c_k that sum to 1, the loss of margins s_k is at least
+class Affine(Minorant):
+    """Σ weights·(an affine function), which has no slopes to choose."""
 
-        Σ c_k·(ln(1 + m·exp(s_k)) − ln(m·c_k))
+    def __init__(self, rows: Array | RowMatrix, weights: Array, value: Any) -> None:
+        super().__init__(rows)
+        self.slopes, self._value = weights, value
 
-    by Jensen's inequality. The two are equal where c_k is class k's chance plus 1/m of the label's.
+    def value(self) -> Any:
+        return self._value
+
+    def room(self) -> Array:
+        return np.zeros(self.slopes.shape)
+
+    def set_slopes(self, wanted: Array) -> None:
+        self.slopes = np.where(self.released, 0.0, self.slopes)
+
+
+class Ramps(Minorant):
+    """Σ caps·max(scores, 0). With no cap, that is the constraint scores ≤ 0."""
+
+    #: The share of its room that each slope offers.
+    offered: Array | float = 1.0
+
+    def __init__(self, rows: RowMatrix, scores: Array, slopes: Array, caps: Array | float) -> None:
+        super().__init__(rows)
+        self._scores, self._caps = scores, caps
+        self.set_slopes(slopes)
+
+    def value(self) -> Any:
+        return np.vecdot(self.slopes, np.where(self.slopes, self._scores, 0.0))
+
+    def room(self) -> Array:
+        return self.offered * np.minimum(self.slopes, self._caps - self.slopes)
+
+    def set_slopes(self, wanted: Array) -> None:
+        self.slopes = np.minimum(np.maximum(wanted, 0), self._caps)
+
+
+class Squares(Minorant):
+    """(curvature/2)·‖scores‖². `size` is about the objective's."""
+
+    def __init__(
+        self, rows: Array | RowMatrix, scores: Array, curvature: float, size: Array
+    ) -> None:
+        super().__init__(rows)
+        self._scores, self._curvature = scores, curvature
+        self.slopes, self._room = curvature * scores, np.sqrt(curvature * CURVE_COST * size)
+
+    def value(self) -> Any:
+        return np.vecdot(self.slopes, self._scores - self.slopes / (2 * self._curvature))
+
+    def room(self) -> Array:
+        return np.full(self.slopes.shape, self._room[..., None])
+
+    def set_slopes(self, wanted: Array) -> None:
+        self.slopes = wanted
+
+
+class Tangents(Minorant):
+    """Σ weights·φ(scores), for a linear model's φ ≥ 0.
+
+    Each row's line mixes the tangents at `near` with one farther on, so φ needs no conjugate.
     """
-    points, weights, others = at.move.points, at.move.weights, loss.classes - 1
-    scores, is_own = loss.scores(at.theta, points), points[..., -1:] == loss.labels
-    near = scores if at.multipliers.scores is None else at.multipliers.scores
-    chances, lift = scipy.special.softmax(near, axis=-1), math.log(others)
 
-    def of_others(by_class: Array) -> Array:
-        return by_class[~is_own].reshape(*weights.shape[:-1], -1)
+    def __init__(
+        self,
+        loss: LinearLoss,
+        rows: Array | RowMatrix,
+        weights: Array,
+        scores: Array,
+        near: Array,
+        shares: Array,
+        size: Array,
+    ) -> None:
+        """`shares` has the pieces on its first axis. All problems' rows are in one vector."""
+        super().__init__(rows)
+        self._loss, self._weights = loss, weights
+        self._scores, self._near = scores.ravel(), near.ravel()
+        self._curvature, shares = loss.curvature(self._near), shares.reshape(len(shares), -1)
+        self._first = slopes, heights = self._tangents(self._near, self._scores)
+        self._slope, self._height = (shares * slopes).sum(axis=0), (shares * heights).sum(axis=0)
+        at_kink = (shares * np.abs(slopes - self._slope)).sum(axis=0).reshape(weights.shape)
+        by_row = size[..., None] / weights.shape[-1]
+        on_curve = np.sqrt(weights * self._curvature.reshape(weights.shape) * (CURVE_COST * by_row))
+        self._room = weights * at_kink + on_curve
+        self._start = self.slopes = weights * self._slope.reshape(weights.shape)
+        self._heights = self._height.reshape(weights.shape)
+        cheap = EDGE_COST * by_row / np.abs(weights * self._heights)
+        self.edge_room = np.where(self.room() > 0, EDGE_ROOM, cheap.clip(EDGE_ROOM, 1))
 
-    caps = np.maximum(
-        of_others(chances + (chances * is_own).sum(-1, keepdims=True) / others), 1e-100
-    )
-    masses, features = weights.repeat(others, axis=-1) * caps, _with_ones(points)
-    rows: Any = (
-        ClassPairs(features, is_own)
-        if points.ndim == 2
-        else np.array([ClassPairs(*each).array() for each in zip(features, is_own, strict=True)])
-    )
-    margins, blocks = (
-        (of_others(scores) + lift, of_others(near) + lift),
-        np.arange(at.theta.shape[-1]),
-    )
-    return [
-        Tangents(Logistic(), rows, masses, margins[0], margins[1], np.ones((1, 1)), at.size),
-        _constant(-np.vecdot(masses, np.log(others * caps)), at),
-        *_ridge(loss.l2, blocks.reshape(loss.classes, -1)[:, :-1].ravel(), at),
-    ]
+    def _tangents(self, at: Array, scores: Array) -> tuple[Array, Array]:
+        """Each piece's slope there, and its tangent's height at the true score."""
+        slopes = self._loss.slopes(at)
+        return slopes, self._loss.pieces(at) + slopes * (scores - at)
 
+    def value(self) -> Any:
+        return np.vecdot(self._weights, self._heights)
 
-@loss_parts.register
-def _piecewise(loss: Biaffine, at: Proposal) -> list[Part]:
-    """Each term is its leading piece, plus a ramp for each other piece that can take its mass."""
-    move, coefficients, stacked = at.move, loss.last_coefficients, at.theta.shape[:-1]
-    pieces, gradients = moved_pieces(loss, at.theta, move), coefficients.gradients(move.points)
-    if move.shifts is not None:
-        gradients = gradients + coefficients.gains(move.shifts)
-    masses, (count, *maxima) = (
-        at.shares(pieces) * move.weights[..., None, None, :],
-        pieces.shape[-3:],
-    )
-    # The user's function works in doubles.
-    terms = coefficients.absolute().at(np.abs(at.theta), np.abs(move.points))
-    round_off = EPS * (masses * terms).reshape(*stacked, -1).sum(axis=-1)
-    # From here on the leading piece comes first.
-    order = (masses.argmax(axis=-3, keepdims=True) + np.arange(count)[:, None, None]) % count
-    places = np.arange(pieces.size).reshape(pieces.shape)[..., :1, :, :] + order * math.prod(maxima)
-    pieces, masses = pieces.take(places), masses.take(places)
-    gradients = gradients.reshape(pieces.size, -1).take(places, axis=0)
-    (top, others), (most, rest) = (np.split(each, [1], axis=-3) for each in (pieces, masses))
-    (leading, following), totals = (
-        np.split(gradients, [1], axis=-4),
-        masses.sum(axis=-3).reshape(*stacked, -1),
-    )
-    value = np.vecdot(totals, top.reshape(totals.shape)) - round_off
-    leaders = Affine(coefficients.layout.all_rows(leading), totals, value)
-    if count == 1:
-        return [leaders]
-    caps = rest + most / (count - 1)
-    flat = (
-        each.reshape(*stacked, -1) for each in (others - top, rest * (rest > EPS**2 * caps), caps)
-    )
-    return [leaders, Ramps(coefficients.layout.all_rows(following - leading), *flat)]
+    def room(self) -> Array:
+        low, high = (self._weights * side for side in self._loss.slope_range)
+        return np.minimum(self.slopes - low, high - self.slopes).clip(0, self._room)
 
+    def set_slopes(self, wanted: Array) -> None:
+        wanted = np.clip(wanted, *(self._weights * side for side in self._loss.slope_range))
+        # The line 0 lies below φ too.
+        self.slopes = np.where(wanted == 0, 0.0, self._start)
+        is_dropped = (wanted == 0) & (self._start != 0)
+        self._heights = np.where(is_dropped, 0.0, self._height.reshape(wanted.shape))
+        rows = np.flatnonzero(np.abs(wanted - self.slopes) > MULTIPLIER_SLACK / 2 * np.abs(wanted))
+        for reach in 2 * 4.0 ** np.arange(MOST_EXPANSIONS):
+            if not len(rows):
+                break
+            change = (wanted.take(rows) - self._start.take(rows)) / self._weights.take(rows)
+            cost = self._cost_of(change, rows, reach)
+            found = np.isfinite(cost)
+            self.slopes.flat[rows[found]] = wanted.take(rows[found])
+            self._heights.flat[rows[found]] -= cost[found]
+            rows = rows[~found]
 
-@loss_parts.register
-def _quadratic(loss: QuadraticLinear, at: Proposal) -> list[Part]:
-    offset, move, size = at.theta - loss.v, at.move, len(loss.v)
-    points = move.points if move.shifts is None else move.points + move.shifts
-    linear = Affine(points, move.weights, np.vecdot(move.weights, np.matvec(points, offset)))
-    return [linear, Squares(_entries(np.arange(size), size), offset, 1.0, at.size)]
-
-
-@loss_parts.register
-def _smooth(loss: SmoothLoss, at: Proposal) -> list[Part]:
-    points, weights = at.move.points, at.move.weights
-    value = np.vecdot(weights, loss.values(at.theta, points))
-    tangents = Affine(loss.jacobian(at.theta, points), weights, value)
-    if not loss.strong_convexity:
-        return [tangents]
-    return [tangents, Squares(np.eye(loss.size), 0 * at.theta, loss.strong_convexity, at.size)]
+    def _cost_of(self, change: Array, rows: Index, reach: float) -> Array:
+        """How much lower the best line with this change of slope is. Infinite if none is known."""
+        curvature = self._curvature[rows]
+        near = self._near[rows]
+        ahead = near + np.where(curvature > 0, reach * change / curvature, 0.0)
+        # Where φ is straight, or nearly, its next bend is toward a score of 0, or past it.
+        tangents = [
+            self._tangents(at, self._scores[rows]) for at in (ahead, near * (1 - reach / 2))
+        ]
+        slopes, heights = (
+            np.vstack([first[:, rows], *others])
+            for first, *others in zip(self._first, *tangents, strict=True)
+        )
+        share = change / (slopes - self._slope[rows])
+        costs = share * (self._height[rows] - heights)
+        overshoot = np.abs(change) * (1 - 1 / share)
+        is_reached = (share > 0) & (overshoot <= 4 * EPS * np.abs(slopes)) & np.isfinite(costs)
+        return np.where(is_reached, costs, np.inf).min(axis=0)
 
 
-def moved_pieces(loss: AffinePieces, theta: Array, move: Move) -> Array:
-    """The pieces at the move's points plus its shifts."""
-    pieces = loss.pieces_at(theta, move.points)
-    if move.shifts is None:
-        return pieces
+class Norms(Minorant):
+    """The largest over m of Σ_g ‖scales·scores[m, g]‖₂.
 
-    def gains(theta: Array, points: Array, shifts: Array) -> Array:
-        slopes, signs, owners = loss.piece_slopes(points)
-        by_term = slopes.at(theta)[:, None] * (np.arange(pieces.shape[-2])[:, None] == owners)
-        return signs * (by_term @ shifts.T)
+    The slopes are scales·mix·directions, with `mix` on the simplex and directions no longer than 1.
+    """
 
-    return pieces + for_each(gains, theta, move.points, move.shifts)
+    def __init__(
+        self,
+        rows: Array | RowMatrix,
+        scores: Array,
+        scales: Array | float,
+        mix: Array,
+        directions: Array,
+    ) -> None:
+        super().__init__(rows)
+        self._scores = scores
+        self._scales = np.full(directions.shape, scales)
+        mix = mix / mix.sum(axis=-1, keepdims=True)
+        self._settle(mix, mix[..., None, None] * directions)
 
+    def _settle(self, mix: Array, flows: Array) -> None:
+        self._mix = np.where(mix > EPS, mix, 0.0)
+        self._mix /= self._mix.sum(axis=-1, keepdims=True)
+        lengths = row_lengths(flows)[..., None]
+        mix = self._mix[..., None, None]
+        self._directions = np.where(mix, flows / np.maximum(lengths, mix), 0.0)
+        self.slopes = (self._scales * mix * self._directions).reshape(self._scores.shape)
 
-def ball_parts(at: Proposal) -> list[Part]:
-    """What the move adds to the expected loss."""
-    move = at.move
-    if move.rays is not None:
-        gains = move.rays.at(at.theta)
-        return [Affine(move.rays.rows, np.ones(gains.shape), gains.sum(axis=-1))]
-    if move.penalty is not None and move.order == 1:
-        return [_norms(at, 1.0)]
-    return []
+    def value(self) -> Any:
+        return np.vecdot(self.slopes, self._scores)
 
+    def room(self) -> Array:
+        return (self._scales * self._mix[..., None, None]).reshape(self._scores.shape)
 
-def _norms(at: Proposal, scale: Array | float) -> Norms:
-    slopes, mix, directions = at.move.penalty, at.multipliers.mix, at.multipliers.directions
-    assert slopes is not None
-    return Norms(
-        slopes.rows,
-        slopes.at(at.theta).reshape(*at.theta.shape[:-1], -1),
-        np.multiply(scale, at.move.radius)[..., None, None, None],
-        np.ones(slopes.offset.shape[:-2]) if mix is None else mix,
-        np.zeros(slopes.offset.shape) if directions is None else directions,
-    )
+    def set_slopes(self, wanted: Array) -> None:
+        self._settle(self._mix, wanted.reshape(self._scales.shape) / self._scales)
 
+    def levers(self) -> Array:
+        return self.room()
 
-def constraint_part(feasible: FeasibleSet, others: list[Part], at: Proposal) -> Part:
-    """Any multipliers of at least 0 will do. Those of equalities are fitted to the other parts."""
-    given = feasible.given
-    excess = given.rows.times(at.theta) - given.ceilings
-    slopes = np.zeros(excess.shape)
-    if at.multipliers.constraints is not None:
-        slopes[..., feasible.kept] = at.multipliers.constraints
-    ramps = Ramps(given.rows, excess, slopes, math.inf)
-    if feasible.flat.any():
-        gradient, terms = np.zeros((2, *at.theta.shape))
-        for part in (ramps, *others):
-            part.add_to(gradient, part.rows.total(part.slopes))
-            part.add_to(terms, part.rows.absolute().total(np.abs(part.slopes)))
-        slopes[..., feasible.flat] = _fitted(given.matrix[feasible.flat], gradient, terms)
-        ramps.set_slopes(slopes)
-        # They need little room, and much would spoil the equations' condition.
-        ramps.offered = np.where(feasible.flat, 1e-3, 1.0)
-    return ramps
+    def release_negligible(self) -> None:
+        """`_settle` has done so."""
 
+    def _response(self, changes: Array) -> tuple[Array, Array]:
+        """In `mix` and in mix·directions. A direction of full length can only turn."""
+        by_norm = (*changes.shape[:-2], *self._scales.shape[-3:], -1)
+        changes = self._scales[..., None] * changes.reshape(by_norm)
+        directions, squares = self._directions[..., None], self._mix[..., None] ** 2
+        lengths = row_lengths(self._directions)[..., None, None]
+        on_axis = (1 - lengths) ** 2 + np.square(self.edge_room)[..., None, None]
+        if changes.shape[-2] == 1:
+            turns = on_axis * changes
+        else:
+            axes = np.where(lengths, directions / lengths, 0.0)
+            along = axes * (axes * changes).sum(axis=-2, keepdims=True)
+            turns = (1 - lengths + CURVE_COST) * (changes - along) + on_axis * along
+        if squares.shape[-2] == 1:
+            return np.zeros((*squares.shape[:-1], changes.shape[-1])), turns
+        rises = (directions * changes).sum(axis=(-3, -2))
+        rises = rises - np.take_along_axis(rises, squares.argmax(axis=-2, keepdims=True), axis=-2)
+        in_mix = squares * (rises - squares.mT @ rises / squares.sum(axis=-2, keepdims=True))
+        return in_mix, squares[..., None, None] * turns + directions * in_mix[..., None, None, :]
 
-def _fitted(rows: Array, gradient: Array, terms: Array) -> Array:
-    """Multipliers that cancel the gradient. Opposite rows cancel, so each can have room."""
-    least = terms.min(axis=-1, keepdims=True, where=terms > 0, initial=1.0)
-    terms = np.where(terms > 0, terms, least)
-    lengths = np.abs(scaled := rows / terms[..., None, :]).max(axis=-1)
-    scaled /= lengths[..., None]
-    wanted = -gradient / terms - scaled.sum(axis=-2)
-    if len(rows) == 2:  # One equality, as in a portfolio.
-        return (1 + np.maximum(np.matvec(scaled, wanted) / np.vecdot(scaled, scaled), 0)) / lengths
-    from scipy.optimize import nnls
+    def respond(self, changes: Array) -> Array:
+        response = self._scales[..., None] * self._response(changes)[1]
+        return response.reshape(*self._scores.shape, -1)
 
-    return (
-        1 + for_each(lambda b, a: nnls(a.T, b)[0], *map(np.nan_to_num, (wanted, scaled)))
-    ) / lengths
+    def gram(self, rows: RowMatrix) -> Array:
+        return self.respond(rows.array()).T @ rows
 
-
-def _ridge(l2: float, penalised: Index, at: Proposal) -> list[Part]:
-    if not (l2 and len(penalised)):
-        return []
-    rows = _entries(penalised, at.theta.shape[-1])
-    return [Squares(rows, at.theta.take(penalised, -1), l2, at.size)]
-
-
-def _entries(chosen: Index, size: int) -> Rows:
-    return Rows.of_singles(np.ones(len(chosen)), chosen, size)
-
-
-def _constant(value: Array, at: Proposal) -> Part:
-    return Affine(np.zeros((0, at.theta.shape[-1])), at.theta[..., :0], value)
-
-
-def _with_ones(points: Array) -> Array:
-    """A linear model's features, and 1 for its intercept."""
-    features = points.copy()
-    features[..., -1] = 1
-    return features
+    def shift_slopes(self, changes: Array) -> Any:
+        in_mix, in_flows = (each[..., 0] for each in self._response(changes[..., None]))
+        wanted = self._mix[..., None, None] * self._directions + in_flows
+        self._settle(self._mix + in_mix, wanted)
+        missed = self._mix[..., None, None] * self._directions - wanted
+        fits = row_lengths(missed) <= MULTIPLIER_SLACK * row_lengths(wanted)
+        return self._allowed(fits).all(axis=(-2, -1))

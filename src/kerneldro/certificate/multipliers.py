@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.stacks import Stackable
 
 

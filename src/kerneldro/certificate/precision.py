@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.accurate import middle
 from kerneldro.numerics.whitening import whiten
 

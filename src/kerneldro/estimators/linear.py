@@ -27,8 +27,8 @@ from kerneldro.catalogue import (
     Entry,
     named,
 )
-from kerneldro.checks import Array, as_distribution, as_points, as_vector, non_negative
 from kerneldro.estimators.standardised import Standardised
+from kerneldro.inputs.checks import Array, as_distribution, as_points, as_vector, non_negative
 from kerneldro.solution import PrecisionWarning
 
 

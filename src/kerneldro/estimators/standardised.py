@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from kerneldro.balls.base import Ball
+from kerneldro.balls.box import Box
 from kerneldro.balls.group import GroupBall
 from kerneldro.catalogue import BALLS, KERNELS, named
-from kerneldro.checks import Array, Index, as_points, non_negative, one_of
-from kerneldro.domains import Box
+from kerneldro.inputs.checks import Array, Index, as_points, non_negative, one_of
 from kerneldro.numerics import accurate
 from kerneldro.numerics.design import dropped
 from kerneldro.numerics.whitening import column_spreads, whiten

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import scipy
 
-from kerneldro.checks import Array
-from kerneldro.progress import report
+from kerneldro.inputs.checks import Array
+from kerneldro.numerics.progress import report
 
 BLOCK_ENTRIES = 2_000_000
 MOST_ROWS_AT_ONCE = 3_000

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.kernels.double_double import Wide
 from kerneldro.kernels.radial import Kernel, RadialKernel
 from kerneldro.numerics.accurate import two_sum

@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from kerneldro.checks import Array, as_points, as_vector, positive
+from kerneldro.inputs.checks import Array, as_points, as_vector, positive
+from kerneldro.inputs.labels import ByName
+from kerneldro.inputs.printing import PrintsAsCall
 from kerneldro.kernels.distances import median_distance
 from kerneldro.kernels.double_double import Wide
-from kerneldro.labels import ByName
-from kerneldro.printing import PrintsAsCall
 
 Kernel = Callable[[Array, Array], Array]
 BAND = 128

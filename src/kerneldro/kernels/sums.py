@@ -7,11 +7,11 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.checks import Array, as_points
+from kerneldro.inputs.checks import Array, as_points
+from kerneldro.inputs.labels import ByName, columns_of, rows_in_order
 from kerneldro.kernels.distances import row_blocks, row_tiles
 from kerneldro.kernels.radial import Kernel, fit_kernel
-from kerneldro.labels import ByName, columns_of, rows_in_order
-from kerneldro.progress import report
+from kerneldro.numerics.progress import report
 
 
 def kernel_sum(kernel: Kernel, points: Array, centres: Array, coefficients: Array) -> Array:

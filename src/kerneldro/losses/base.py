@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.checks import Array, Index, RowError, as_points, as_vector
-from kerneldro.labels import ByName, Labels, columns_of, in_order, labels_of
+from kerneldro.inputs.checks import Array, Index, RowError, as_points, as_vector
+from kerneldro.inputs.labels import ByName, Labels, columns_of, in_order, labels_of
+from kerneldro.inputs.printing import PrintsAsCall
 from kerneldro.losses.constraints import (
     bounds_by_name,
     checked_constraints,
@@ -24,10 +25,9 @@ from kerneldro.losses.constraints import (
 from kerneldro.losses.pieces import Pieces, Ridge
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
 from kerneldro.numerics.feasible import Constraint, FeasibleSet, feasible_set
-from kerneldro.numerics.frame import Frame
-from kerneldro.numerics.rows import Rows, product
+from kerneldro.numerics.preconditioner import Preconditioner
+from kerneldro.numerics.rows import RowMatrix, product
 from kerneldro.numerics.stacks import Stackable
-from kerneldro.printing import PrintsAsCall
 
 if TYPE_CHECKING:
     from kerneldro.losses.objective import Objective
@@ -124,12 +124,12 @@ class Loss(PrintsAsCall, ByName, ABC):
     def bind(self, points: Array, setting: Setting = NO_BALL) -> "Objective":
         """On these points, in coordinates that suit them and what a ball does with them."""
 
-    def pieces_in(self, points: Array, frame: Frame) -> Pieces:
+    def pieces_in(self, points: Array, preconditioner: Preconditioner) -> Pieces:
         """On these points, as functions of the frame's coordinates."""
         raise NotImplementedError
 
-    def ridge_in(self, frame: Frame) -> Ridge:
-        return Ridge(np.zeros((0, frame.size)), np.zeros(0))
+    def ridge_in(self, preconditioner: Preconditioner) -> Ridge:
+        return Ridge(np.zeros((0, preconditioner.size)), np.zeros(0))
 
     def feasible(self, size: int) -> FeasibleSet | None:
         """The θ that meet the loss's bounds and linear constraints, if it has any."""
@@ -145,14 +145,14 @@ class Loss(PrintsAsCall, ByName, ABC):
         """Those that the user gave in CVXPY, for this variable."""
         return checked_constraints(self.constraints(theta)) if callable(self.constraints) else []
 
-    def whole_entries(self, size: int) -> Array:
+    def integer_entries(self, size: int) -> Array:
         return parse_integrality(self.integrality, size)
 
     def needs_cuts(self, points: Array) -> bool:
         """True if it has whole numbers, a second stage, or constraints that only cuts take."""
         size = self.theta_size(points.shape[1])
         return callable(self.constraints) or (
-            self.integrality is not None and bool(self.whole_entries(size).any())
+            self.integrality is not None and bool(self.integer_entries(size).any())
         )
 
     def on(self, points: Array) -> Callable[[Array], Array]:
@@ -204,11 +204,11 @@ class Constrained(Loss):
 class Slopes(Stackable):
     """Gradients in z, as the affine function matrix·θ + offset. `rows` is that matrix, flat."""
 
-    def __init__(self, matrix: Array | Rows, offset: Array) -> None:
+    def __init__(self, matrix: Array | RowMatrix, offset: Array) -> None:
         self.rows = (
             matrix
-            if isinstance(matrix, Rows)
-            else Rows(matrix.reshape(offset.size, matrix.shape[-1]))
+            if isinstance(matrix, RowMatrix)
+            else RowMatrix(matrix.reshape(offset.size, matrix.shape[-1]))
         )
         self.offset = offset
 
@@ -232,13 +232,15 @@ class Slopes(Stackable):
             return self
         return Slopes(self.rows.by_row(np.resize(factors, self.offset.size)), factors * self.offset)
 
-    def in_frame(self, frame: Frame) -> "Slopes":
+    def preconditioned(self, preconditioner: Preconditioner) -> "Slopes":
         matrix = (
-            self.rows @ frame.basis
+            self.rows @ preconditioner.basis
             if len(self.rows.single)
-            else product(self.rows.dense, frame.basis)
+            else product(self.rows.dense, preconditioner.basis)
         )
-        return Slopes(matrix.reshape(*self.offset.shape, frame.size), self.at(frame.origin))
+        return Slopes(
+            matrix.reshape(*self.offset.shape, preconditioner.size), self.at(preconditioner.origin)
+        )
 
     def at(self, x: Array) -> Array:
         return self.rows.times(x).reshape(self.offset.shape) + self.offset

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.numerics.layout import Layout
+from kerneldro.numerics.progress import report
 from kerneldro.numerics.rows import LEAST_WIDTH, product
 from kerneldro.numerics.tolerances import EPS, SAME_FUNCTION
-from kerneldro.progress import report
 
 Pieces = Callable[[Array, Array], Array]
 

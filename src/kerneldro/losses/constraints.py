@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array, as_limits
-from kerneldro.labels import in_order, index_of
+from kerneldro.inputs.checks import Array, as_limits
+from kerneldro.inputs.labels import in_order, index_of
 from kerneldro.numerics.feasible import Constraint
 
 

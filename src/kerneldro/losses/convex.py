@@ -5,16 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneldro.checks import Array, count
+from kerneldro.inputs.checks import Array, count
 from kerneldro.losses.base import NO_BALL, Loss, OutsideDomainError, Setting
+from kerneldro.losses.black_box import BlackBoxObjective
 from kerneldro.losses.constraints import checked_constraints
 from kerneldro.losses.cvxpy_constraints import CvxpyConstraints, slopes_of
 from kerneldro.losses.objective import Objective
-from kerneldro.losses.probed import Probed
 from kerneldro.losses.second_stage import SecondStage, in_parts
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
 from kerneldro.numerics.feasible import FeasibleSet
-from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.preconditioner import Preconditioner
 from kerneldro.numerics.rescaling import Rescaler, affine_parts
 from kerneldro.numerics.stacks import for_each
 from kerneldro.numerics.tolerances import LEAST_EXPRESSION_ANGLE
@@ -71,7 +71,7 @@ class ConvexLoss(Loss):
             raise ValueError("fn(theta, points) and constraints(theta) must be functions")
         self.fn, self.size, self.constraints = fn, count("size", size), constraints
         self.integrality = integrality
-        self.whole_entries(self.size)
+        self.integer_entries(self.size)
 
     def theta_size(self, columns: int) -> int:
         return self.size
@@ -124,7 +124,7 @@ class ConvexLoss(Loss):
 
         given = self.stated_constraints(cp.Variable(self.size))
         return bool(
-            self.whole_entries(self.size).any()
+            self.integer_entries(self.size).any()
             or cp.Problem(cp.Minimize(0), given).is_mixed_integer()
             or any(type(each).__name__ == "FiniteSet" for each in given)
             or self._has_second_stage(points)
@@ -160,7 +160,7 @@ class ConvexLoss(Loss):
         return ConvexObjective(self, points).confined().first_fitted()
 
 
-class ConvexObjective(Probed):
+class ConvexObjective(BlackBoxObjective):
     loss: ConvexLoss
     least_angle = LEAST_EXPRESSION_ANGLE
 
@@ -168,7 +168,10 @@ class ConvexObjective(Probed):
     def __init__(self, loss: ConvexLoss, points: Array) -> None:
         import cvxpy as cp
 
-        self.loss, self.frame = loss, Frame(np.zeros(loss.size), np.eye(loss.size))
+        self.loss, self.preconditioner = (
+            loss,
+            Preconditioner(np.zeros(loss.size), np.eye(loss.size)),
+        )
         self._theta, self.points = cp.Variable(loss.size), points
         self._losses, given = (
             loss.stated(self._theta, points)[0],
@@ -179,9 +182,11 @@ class ConvexObjective(Probed):
 
     def confined(self) -> Self:
         """In coordinates that keep the linear constraints."""
-        identity = self.frame.basis
+        identity = self.preconditioner.basis
         self.loss._feasible = self._constraints.linear_set()
-        self.frame = Frame.around(self.frame.origin, identity, self.loss._feasible)
+        self.preconditioner = Preconditioner.around(
+            self.preconditioner.origin, identity, self.loss._feasible
+        )
         return self
 
     @property
@@ -200,7 +205,7 @@ class ConvexObjective(Probed):
         return np.array(self._losses.value, dtype=float, ndmin=1)
 
     def sensitivities(self) -> Array:
-        return slopes_of(affine_parts(self._losses), self._theta) @ self.frame.basis
+        return slopes_of(affine_parts(self._losses), self._theta) @ self.preconditioner.basis
 
     @quiet_sums()
     def conic(self, x: Any) -> tuple[Any, list[Any]]:
@@ -208,8 +213,11 @@ class ConvexObjective(Probed):
 
         step = np.sin(np.arange(self.size) ** 2 + 1.0) / np.sqrt(self.size)
         # Not clipped to the bounds, which would undo the cancellation that an axis relies on.
-        samples = [self.frame.origin, self.frame.origin + self.frame.basis @ step]
-        substitute = csr_array(self.frame.basis) @ x + self.frame.origin
+        samples = [
+            self.preconditioner.origin,
+            self.preconditioner.origin + self.preconditioner.basis @ step,
+        ]
+        substitute = csr_array(self.preconditioner.basis) @ x + self.preconditioner.origin
         rescaler = Rescaler(self._theta, substitute, samples)
         losses = rescaler.expression(self._losses) / self.unit
         return losses, [rescaler.constraint(each) for each in self._constraints.others]

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.pieces import Pieces
 from kerneldro.numerics.layout import Layout
 from kerneldro.numerics.stacks import weighted_gram

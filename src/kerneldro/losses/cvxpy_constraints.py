@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.biaffine import FAR
-from kerneldro.losses.probed import neighbours
+from kerneldro.losses.black_box import neighbours
 from kerneldro.numerics.feasible import Constraint, FeasibleSet, Limits, feasible_set
 from kerneldro.numerics.rescaling import affine_parts, dense
 from kerneldro.numerics.tolerances import LEEWAY

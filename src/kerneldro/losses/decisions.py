@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.checks import Array, as_vector, non_negative, positive
-from kerneldro.labels import Labels, in_order, labels_of
+from kerneldro.inputs.checks import Array, as_vector, non_negative, positive
+from kerneldro.inputs.labels import Labels, in_order, labels_of
 from kerneldro.losses.base import Restated
 from kerneldro.losses.biaffine import Coefficients
 from kerneldro.losses.piecewise import Biaffine
@@ -114,20 +114,20 @@ class MeanCVaR(Biaffine):
                 "returns, subtract one number from them all, which leaves the best shares the same."
             )
 
-    def trading_cost(self, shares: Array) -> Any:
+    def trading_cost(self, weights: Array) -> Any:
         if self.previous is None:
             return 0.0
-        return self.cost * np.abs(shares - self.previous).sum(axis=-1, keepdims=True)
+        return self.cost * np.abs(weights - self.previous).sum(axis=-1, keepdims=True)
 
     def values(self, theta: Array, points: Array) -> Array:
         return super().values(theta, points) + self.trading_cost(theta[..., :-1])
 
     def restated(self, theta: Any, points: Array) -> Restated:
         size = points.shape[1] + 1
-        if theta is not None and len(shares := as_vector("theta", theta)) == size - 1:
-            in_tau = self.in_last_entry(shares, points)
-            in_tau.last_coefficients.offsets[..., -1] += self.trading_cost(shares)
-            return Restated(in_tau, None, lambda tau: np.append(shares, tau))
+        if theta is not None and len(weights := as_vector("theta", theta)) == size - 1:
+            in_tau = self.in_last_entry(weights, points)
+            in_tau.last_coefficients.offsets[..., -1] += self.trading_cost(weights)
+            return Restated(in_tau, None, lambda tau: np.append(weights, tau))
         plain = super().restated(theta, points)
         if not self.cost:
             return plain
@@ -137,19 +137,19 @@ class MeanCVaR(Biaffine):
 
     def _without_trades(self, theta: Array) -> Array:
         """A share that is not traded stays as it was, to the last bit."""
-        shares, tau, _ = np.split(theta, [len(theta) // 2, len(theta) // 2 + 1])
-        is_kept = np.abs(shares - self.previous) <= 16 * EPS
-        return np.append(np.where(is_kept, np.asarray(self.previous), shares), tau)
+        weights, tau, _ = np.split(theta, [len(theta) // 2, len(theta) // 2 + 1])
+        is_kept = np.abs(weights - self.previous) <= 16 * EPS
+        return np.append(np.where(is_kept, np.asarray(self.previous), weights), tau)
 
     def pieces_at(self, theta: Array, points: Array) -> Array:
         cost, tau = -np.matvec(points, theta[..., :-1]), theta[..., -1:]
         calm = cost + self.weight * tau
         return np.stack([calm, calm + self.weight / self.alpha * (cost - tau)], -2)[..., None, :]
 
-    def with_best_tau(self, shares: Array, returns: Array) -> Array:
+    def with_best_tau(self, weights: Array, returns: Array) -> Array:
         """θ, with the τ that suits these shares on these rows: their value at risk."""
-        costs = -(returns @ shares)
-        return np.append(shares, np.quantile(costs, 1 - self.alpha, method="inverted_cdf"))
+        costs = -(returns @ weights)
+        return np.append(weights, np.quantile(costs, 1 - self.alpha, method="inverted_cdf"))
 
     def _stated(self, columns: int) -> Coefficients:
         slopes, tail = np.zeros((2, 1, columns + 1, columns + 1)), self.weight / self.alpha
@@ -209,13 +209,13 @@ class _WithTrades(Biaffine):
 
     def _limits(self, size: int) -> Sides:
         (low, high, rows), assets = self.portfolio._limits(self.own), self.own - 1
-        shares, trades, free = (
+        weights, trades, free = (
             np.eye(assets, size),
             np.eye(assets, size, self.own),
             np.full(assets, np.inf),
         )
         rows = [(np.pad(matrix, ((0, 0), (0, assets))), *sides) for matrix, *sides in rows]  # type: ignore[misc]
-        rows += [(shares - trades, -free, self.previous), (shares + trades, self.previous, free)]
+        rows += [(weights - trades, -free, self.previous), (weights + trades, self.previous, free)]
         return np.append(low, -free), np.append(high, free), rows  # type: ignore[arg-type]
 
 

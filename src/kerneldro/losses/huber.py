@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array, positive
+from kerneldro.inputs.checks import Array, positive
 from kerneldro.losses.linear_model import LinearLoss, ScorePieces
 from kerneldro.losses.pieces import Pieces, RoundedKink
-from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.preconditioner import Preconditioner
 
 #: A quadratic part that is narrower than this share of the scores stalls Newton's method.
 NARROW = 0.3
@@ -53,8 +53,8 @@ class Huber(LinearLoss):
     def curvature(self, scores: Array) -> Array:
         return 1.0 * (np.abs(scores) <= self.delta)
 
-    def pieces_in(self, points: Array, frame: Frame) -> ScorePieces:
-        plain = super().pieces_in(points, frame)
+    def pieces_in(self, points: Array, preconditioner: Preconditioner) -> ScorePieces:
+        plain = super().pieces_in(points, preconditioner)
         return _HuberPieces(self, plain.matrix, plain.offset, plain.unit)
 
     def tangent_points(self, scores: Array, shares: Array | None) -> tuple[Array, Array | None]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array, fraction
+from kerneldro.inputs.checks import Array, fraction
 from kerneldro.losses.base import AffinePieces, PieceSlopes, Slopes
 from kerneldro.losses.linear_model import LinearLoss, by_piece
 

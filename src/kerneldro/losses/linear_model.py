@@ -7,16 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneldro.checks import Array, Index, non_negative
-from kerneldro.labels import Labels
+from kerneldro.inputs.checks import Array, Index, non_negative
+from kerneldro.inputs.labels import Labels
 from kerneldro.losses.base import NO_BALL, Constrained, Lipschitz, Setting, Slopes
 from kerneldro.losses.objective import MOST_MISMATCH, Differentiable, Objective
 from kerneldro.losses.pieces import Pieces, Ridge
 from kerneldro.numerics import accurate, design
-from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.layout import Layout
+from kerneldro.numerics.preconditioner import Preconditioner
 from kerneldro.numerics.rounding import best_rounding
-from kerneldro.numerics.rows import Rows
+from kerneldro.numerics.rows import RowMatrix
 from kerneldro.numerics.stacks import weighted_gram
 from kerneldro.numerics.tolerances import FLOOR
 
@@ -156,7 +156,7 @@ class LinearLoss(Constrained, Lipschitz):
     def score_slopes(self, columns: int) -> Slopes:
         """A target moves like a feature with coefficient −1. A class label does not move."""
         last = np.arange(columns) == columns - 1
-        rows = Rows.of_singles(1.0 * ~last, np.arange(columns), columns)
+        rows = RowMatrix.of_singles(1.0 * ~last, np.arange(columns), columns)
         return Slopes(rows, -1.0 * last * (not self.has_labels))
 
     def steepest_slopes(self, points: Array, dual_norm: float) -> Slopes:
@@ -169,14 +169,21 @@ class LinearLoss(Constrained, Lipschitz):
             )
         return self.score_slopes(points.shape[1]).scaled(self.steepness).reshaped(1, -1)
 
-    def pieces_in(self, points: Array, frame: Frame) -> "ScorePieces":
-        matrix = self.signs(points)[:, None] * design.predictions(points[:, :-1], frame.basis)
-        return ScorePieces(self, matrix, self.scores(frame.origin, points), frame.unit)
+    def pieces_in(self, points: Array, preconditioner: Preconditioner) -> "ScorePieces":
+        matrix = self.signs(points)[:, None] * design.predictions(
+            points[:, :-1], preconditioner.basis
+        )
+        return ScorePieces(
+            self, matrix, self.scores(preconditioner.origin, points), preconditioner.unit
+        )
 
-    def ridge_in(self, frame: Frame) -> Ridge:
+    def ridge_in(self, preconditioner: Preconditioner) -> Ridge:
         penalised = slice(-1 if self.l2 else 0)
         return Ridge(
-            *(math.sqrt(self.l2) * each[penalised] for each in (frame.basis, frame.origin))
+            *(
+                math.sqrt(self.l2) * each[penalised]
+                for each in (preconditioner.basis, preconditioner.origin)
+            )
         )
 
     def bind(self, points: Array, setting: Setting = NO_BALL) -> Objective:
@@ -192,10 +199,10 @@ class LinearLoss(Constrained, Lipschitz):
             fits_all_rows=not self.has_labels,
             whitened=setting.whitened,
         )
-        frame = Frame.around(
+        preconditioner = Preconditioner.around(
             origin, basis, feasible, seen, spread, design.entry_sizes(points), is_mixed
         )
-        raw = LinearObjective(self, points, frame, spread)
+        raw = LinearObjective(self, points, preconditioner, spread)
         raw.spread, raw.reach, raw.dropped = spread, reach, dropped
         return raw.recentred(np.zeros(raw.size))
 
@@ -257,15 +264,15 @@ class LinearObjective(Differentiable):
             size *= min(max(math.sqrt(ratio), 0.03), 1e6)
         # However well x fits, moving the points leaves an error.
         exposure = math.hypot(*(self.reach * np.append(theta[:-1], 1.0)))
-        return max(size, min(exposure, max(self.spread, self.frame.unit)))
+        return max(size, min(exposure, max(self.spread, self.preconditioner.unit)))
 
     def suits(self, x: Array) -> bool:
-        return 1 / MOST_MISMATCH < self.score_size(x) / self.frame.unit < MOST_MISMATCH
+        return 1 / MOST_MISMATCH < self.score_size(x) / self.preconditioner.unit < MOST_MISMATCH
 
     def recentred(self, x: Array) -> Objective:
         unit = self.loss.size_of(score_size := self.score_size(x))
         penalties = design.penalty_rows(self.loss.l2 / unit, self.reach[:-1] / score_size)
-        return self.in_frame(self.frame.fitted(x, score_size, penalties), unit=unit)
+        return self.preconditioned(self.preconditioner.fitted(x, score_size, penalties), unit=unit)
 
     def gap_floor(self, x: Array) -> float:
         return self.loss.size_of(FLOOR * self.spread)
@@ -278,7 +285,7 @@ class LinearObjective(Differentiable):
         behind, here, ahead = (loss.pieces(scores + way * reach).max(axis=0) for way in (-1, 0, 1))
         bends = np.maximum(behind + ahead - 2 * here, 0)
         stakes = np.sqrt(bends / (bends.max() or 1.0) + 1e-4)
-        free = self.frame.free_entries(theta)
+        free = self.preconditioner.free_entries(theta)
         return best_rounding(theta, self.points[:, :-1], excess, free, self.spread, stakes)
 
     def scores(self, x: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.linear_model import LinearLoss, ScorePieces
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.accurate import middle
 from kerneldro.numerics.tolerances import FAINT
 from kerneldro.numerics.whitening import whiten

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import scipy
 
-from kerneldro.checks import Array, count, non_negative
-from kerneldro.labels import Labels
+from kerneldro.inputs.checks import Array, count, non_negative
+from kerneldro.inputs.labels import Labels
 from kerneldro.losses.base import NO_BALL, Constrained, Lipschitz, Setting, Slopes
 from kerneldro.losses.cross_entropy import CrossEntropy, SharedAxes, cross_entropy
 from kerneldro.losses.objective import Differentiable, Objective
 from kerneldro.losses.pieces import Ridge
 from kerneldro.numerics import design
 from kerneldro.numerics.accurate import two_sum
-from kerneldro.numerics.frame import FAR, Frame
+from kerneldro.numerics.preconditioner import FAR, Preconditioner
 from kerneldro.numerics.rounding import best_rounding
-from kerneldro.numerics.rows import Rows
+from kerneldro.numerics.rows import RowMatrix
 from kerneldro.numerics.stacks import for_each
 
 #: Rows times the length of θ. The gradients then take 1.6 GB.
@@ -139,16 +139,19 @@ class Multinomial(Constrained, Lipschitz):
         matrix = np.array([np.kron(classes[j] - classes[k], features) for j, k in pairs])
         return Slopes(matrix, np.zeros(matrix.shape[:2]))
 
-    def pieces_in(self, points: Array, frame: Frame) -> CrossEntropy:
-        images = np.ascontiguousarray(self.margins(frame.basis, points).swapaxes(0, 1))
+    def pieces_in(self, points: Array, preconditioner: Preconditioner) -> CrossEntropy:
+        images = np.ascontiguousarray(self.margins(preconditioner.basis, points).swapaxes(0, 1))
         is_own = self.labels[:, None] == points[:, -1]
-        return CrossEntropy(images, self.scores(frame.origin, points).T, is_own)
+        return CrossEntropy(images, self.scores(preconditioner.origin, points).T, is_own)
 
-    def ridge_in(self, frame: Frame) -> Ridge:
-        columns = len(frame.origin) // self.classes
-        penalised = (np.arange(len(frame.origin)) % columns < columns - 1) & (self.l2 > 0)
+    def ridge_in(self, preconditioner: Preconditioner) -> Ridge:
+        columns = len(preconditioner.origin) // self.classes
+        penalised = (np.arange(len(preconditioner.origin)) % columns < columns - 1) & (self.l2 > 0)
         return Ridge(
-            *(math.sqrt(self.l2) * each[penalised] for each in (frame.basis, frame.origin))
+            *(
+                math.sqrt(self.l2) * each[penalised]
+                for each in (preconditioner.basis, preconditioner.origin)
+            )
         )
 
     def bind(self, points: Array, setting: Setting = NO_BALL) -> Objective:
@@ -178,7 +181,7 @@ class Multinomial(Constrained, Lipschitz):
                 np.eye(self.classes), design.penalty_rows(self.l2, 0 * reach[:-1]).array()
             )
             seen = np.append(np.tile(seen, self.classes - 1), np.ones(len(basis)))
-            frame = Frame.around(
+            preconditioner = Preconditioner.around(
                 np.zeros(size),
                 np.column_stack([np.kron(contrasts, basis), shared]),
                 feasible,
@@ -186,16 +189,20 @@ class Multinomial(Constrained, Lipschitz):
                 sizes=np.tile(design.entry_sizes(points), self.classes),
             )
             moves = np.kron(contrasts.T, design.penalty_rows(0.0, reach[:-1]).array())
-            frame = frame.fitted(np.zeros(frame.size), 1.0, Rows(np.vstack([ridges, moves])))
-            objective = MultinomialObjective(self, points, frame)
+            preconditioner = preconditioner.fitted(
+                np.zeros(preconditioner.size), 1.0, RowMatrix(np.vstack([ridges, moves]))
+            )
+            objective = MultinomialObjective(self, points, preconditioner)
         else:
-            one_class = Frame.around(np.zeros(len(basis)), basis, None, seen, may_mix=is_mixed)
+            one_class = Preconditioner.around(
+                np.zeros(len(basis)), basis, None, seen, may_mix=is_mixed
+            )
             penalties = design.penalty_rows(self.l2, reach[:-1])
             basis = one_class.fitted(np.zeros(one_class.size), 1.0, penalties).basis
             # Adding one vector to every class changes nothing, so leave that out.
-            frame = Frame(np.zeros(size), np.kron(contrasts, basis))
+            preconditioner = Preconditioner(np.zeros(size), np.kron(contrasts, basis))
             objective, is_own = (
-                MultinomialObjective(self, points, frame),
+                MultinomialObjective(self, points, preconditioner),
                 self.labels[:, None] == points[:, -1],
             )
             objective.form = SharedAxes(design.predictions(features, basis), contrasts, is_own)
@@ -215,7 +222,7 @@ class MultinomialObjective(Differentiable):
         change = np.eye(self.size)
         if not self.suits(x):
             change[:, np.abs(x).argmax()] = x
-        return self.in_frame(self.frame.moved(x, change))
+        return self.preconditioned(self.preconditioner.moved(x, change))
 
     def scores(self, x: Array) -> Array:
         return self.form.margins(x).T
@@ -226,7 +233,7 @@ class MultinomialObjective(Differentiable):
     def best_rounded(self, x: Array) -> Array:
         theta = self.theta(x)
         excess = self.loss.scores(theta, self.points) - self.scores(x)
-        free = self.frame.free_entries(theta).reshape(self.loss.classes, -1)
+        free = self.preconditioner.free_entries(theta).reshape(self.loss.classes, -1)
         excess -= excess[:, [free.sum(axis=1).argmin()]]
         blocks = zip(theta.reshape(free.shape), excess.T, free, strict=True)
         return np.concatenate(

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.base import Loss
 from kerneldro.losses.pieces import LinearPieces, Pieces, Ridge
 from kerneldro.numerics.accurate import typical
 from kerneldro.numerics.design import Dropped
-from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.preconditioner import Preconditioner
 from kerneldro.numerics.tolerances import FLOOR
 
 #: Coordinates suit a point if it and its losses are within this factor of their units.
@@ -21,7 +21,7 @@ MOST_MISMATCH = 100
 
 class Objective(ABC):
     loss: Loss
-    frame: Frame
+    preconditioner: Preconditioner
     #: About how much the losses change when x changes by 1.
     unit: float = 1.0
     #: True if `unit` and `gap_floor` come from the losses near one point, which must not be wild.
@@ -32,7 +32,7 @@ class Objective(ABC):
 
     @property
     def size(self) -> int:
-        return self.frame.size
+        return self.preconditioner.size
 
     @property
     def infimum(self) -> float:
@@ -40,10 +40,10 @@ class Objective(ABC):
 
     @property
     def is_constrained(self) -> bool:
-        return self.frame.feasible is not None
+        return self.preconditioner.feasible is not None
 
     def theta(self, x: Array) -> Array:
-        return self.frame.feasible_theta(x)
+        return self.preconditioner.feasible_theta(x)
 
     def admits(self, x: Array) -> bool:
         """Whether x meets the constraints that the frame does not keep."""
@@ -76,11 +76,11 @@ class Objective(ABC):
         """The same objective, with its origin at x and units that suit x."""
         return self
 
-    def in_frame(self, frame: Frame, **changes: Any) -> Self:
+    def preconditioned(self, preconditioner: Preconditioner, **changes: Any) -> Self:
         """The same objective in other coordinates."""
         twin = copy.copy(self)
         own = {name: part for name, part in vars(self).items() if name not in ("form", "ridge")}
-        twin.__dict__ = own | {"frame": frame, **changes}
+        twin.__dict__ = own | {"preconditioner": preconditioner, **changes}
         return twin
 
     def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
@@ -95,16 +95,18 @@ class Objective(ABC):
 class Differentiable(Objective):
     """A loss that has pieces with derivatives, which is any but a `ConvexLoss`."""
 
-    def __init__(self, loss: Loss, points: Array, frame: Frame, unit: float = 1.0) -> None:
-        self.loss, self.points, self.frame, self.unit = loss, points, frame, unit
+    def __init__(
+        self, loss: Loss, points: Array, preconditioner: Preconditioner, unit: float = 1.0
+    ) -> None:
+        self.loss, self.points, self.preconditioner, self.unit = loss, points, preconditioner, unit
 
     @cached_property
     def form(self) -> Pieces:
-        return self.loss.pieces_in(self.points, self.frame)
+        return self.loss.pieces_in(self.points, self.preconditioner)
 
     @cached_property
     def ridge(self) -> Ridge:
-        return self.loss.ridge_in(self.frame)
+        return self.loss.ridge_in(self.preconditioner)
 
     @property
     def has_cvxpy_form(self) -> bool:  # type: ignore[override]
@@ -143,8 +145,8 @@ class FixedTheta(Differentiable):
         self.losses = pieces[0, 0] if pieces.shape[:2] == (1, 1) else pieces.max(axis=0).sum(axis=0)
 
     @cached_property
-    def frame(self) -> Frame:  # type: ignore[override]
-        return Frame(self._theta, np.zeros((len(self._theta), 0)))
+    def preconditioner(self) -> Preconditioner:  # type: ignore[override]
+        return Preconditioner(self._theta, np.zeros((len(self._theta), 0)))
 
     @cached_property
     def unit(self) -> float:  # type: ignore[override]

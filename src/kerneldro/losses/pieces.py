@@ -11,9 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.numerics.layout import Layout
-from kerneldro.numerics.rows import Rows
+from kerneldro.numerics.rows import RowMatrix
 from kerneldro.numerics.stacks import Stackable
 
 
@@ -92,7 +92,7 @@ class Ridge:
     """Half the squared length of matrix·x + offset."""
 
     def __init__(self, matrix: Array, offset: Array) -> None:
-        self.matrix, self.offset, self._rows = matrix, offset, Rows(matrix)
+        self.matrix, self.offset, self._rows = matrix, offset, RowMatrix(matrix)
 
     def value(self, x: Array) -> float:
         image = self._rows @ x + self.offset

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array, count
+from kerneldro.inputs.checks import Array, count
 from kerneldro.losses import biaffine
 from kerneldro.losses.base import (
     NO_BALL,
@@ -26,8 +26,8 @@ from kerneldro.losses.pieces import LinearPieces
 from kerneldro.losses.piecewise_objective import bound
 from kerneldro.numerics import accurate
 from kerneldro.numerics.feasible import FeasibleSet, feasible_set
-from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.layout import Layout
+from kerneldro.numerics.preconditioner import Preconditioner
 from kerneldro.numerics.stacks import for_each
 from kerneldro.numerics.tolerances import EPS
 
@@ -153,21 +153,26 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
             cone.append((rows, np.full(len(rows), -np.inf), np.zeros(len(rows))))
         return FromCoefficients(coefficients, feasible_set(size, -reach, reach, cone))
 
-    def pieces_in(self, points: Array, frame: Frame) -> LinearPieces:
+    def pieces_in(self, points: Array, preconditioner: Preconditioner) -> LinearPieces:
         gradients, offset = (
             self._coefficients.gradients(points),
-            self.pieces_at(frame.origin, points),
+            self.pieces_at(preconditioner.origin, points),
         )
         if (entries := self._coefficients.layout.entries) is None:
             rows = accurate.affine(
-                gradients.reshape(offset.size, -1), frame.basis, np.zeros(frame.size)
+                gradients.reshape(offset.size, -1),
+                preconditioner.basis,
+                np.zeros(preconditioner.size),
             )
-            return LinearPieces(rows.reshape(*offset.shape, frame.size), offset)
-        if frame.size and (np.count_nonzero(axes := frame.basis[entries], axis=1) <= 1).all():
-            layout = Layout(frame.size, np.abs(axes).argmax(axis=1))
+            return LinearPieces(rows.reshape(*offset.shape, preconditioner.size), offset)
+        if (
+            preconditioner.size
+            and (np.count_nonzero(axes := preconditioner.basis[entries], axis=1) <= 1).all()
+        ):
+            layout = Layout(preconditioner.size, np.abs(axes).argmax(axis=1))
             return LinearPieces(gradients * axes.sum(axis=1)[:, None, None], offset, layout)
-        biaffine.check_size(offset.size * frame.size)
-        return LinearPieces(gradients * frame.basis[entries, None], offset)
+        biaffine.check_size(offset.size * preconditioner.size)
+        return LinearPieces(gradients * preconditioner.basis[entries, None], offset)
 
     def bind(self, points: Array, setting: Setting = NO_BALL) -> Objective:
         return bound(self, self.coefficients(points.shape[1]), points, setting)

@@ -5,14 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses import biaffine
 from kerneldro.losses.base import AffinePieces, Setting, Slopes
 from kerneldro.losses.biaffine import Coefficients
 from kerneldro.losses.objective import MOST_MISMATCH, Differentiable, Objective
 from kerneldro.numerics import accurate
 from kerneldro.numerics.design import Dropped, dropped
-from kerneldro.numerics.frame import FAR, Frame
+from kerneldro.numerics.preconditioner import FAR, Preconditioner
 from kerneldro.numerics.tolerances import FLOOR
 from kerneldro.numerics.whitening import VERY_FAR, aligned, column_spreads, whiten
 
@@ -33,8 +33,10 @@ def bound(
     else:
         basis, lost, is_mixed = _own_axes(gradients, magnitudes, layout.entries, size), None, False
     biaffine.verify(loss.pieces_at, coefficients, start + basis.sum(axis=1), points)
-    frame = Frame.around(start, basis, feasible, np.ones(size), unit, may_mix=is_mixed)
-    raw = PiecewiseObjective(loss, points, frame)
+    preconditioner = Preconditioner.around(
+        start, basis, feasible, np.ones(size), unit, may_mix=is_mixed
+    )
+    raw = PiecewiseObjective(loss, points, preconditioner)
     raw.coefficients, raw.moves, raw.dropped = (
         coefficients,
         _moves(coefficients, setting.reach),
@@ -91,12 +93,12 @@ class PiecewiseObjective(Differentiable):
     first_size: float
 
     def rescaled(self, x: Array, unit: float) -> Self:
-        frame = self.frame.fitted(x, unit, self.moves.rows.scaled(1 / unit))
-        return self.in_frame(frame, unit=unit)
+        preconditioner = self.preconditioner.fitted(x, unit, self.moves.rows.scaled(1 / unit))
+        return self.preconditioned(preconditioner, unit=unit)
 
     def _magnitude(self, x: Array) -> float:
         """A typical row's terms. Each row is judged alone for whether they are only round-off."""
-        sizes, most = (self._terms(at) for at in (self.theta(x), self.frame.span(x)))
+        sizes, most = (self._terms(at) for at in (self.theta(x), self.preconditioner.span(x)))
         return accurate.typical(sizes * (sizes > FLOOR * most))
 
     def _terms(self, theta: Array) -> Array:
@@ -121,7 +123,7 @@ class PiecewiseObjective(Differentiable):
         if not 0 < size < 1e-12 * self.unit:
             return not size
         theta = self.theta(x)
-        left = theta * (np.abs(theta) > 1e-9 * self.frame.span(x))
+        left = theta * (np.abs(theta) > 1e-9 * self.preconditioner.span(x))
         return not left.any() or not self._terms(left).any()
 
     def suits(self, x: Array) -> bool:

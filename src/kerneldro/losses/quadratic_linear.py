@@ -8,13 +8,13 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from kerneldro.checks import Array, as_vector
-from kerneldro.labels import Labels
+from kerneldro.inputs.checks import Array, as_vector
+from kerneldro.inputs.labels import Labels
 from kerneldro.losses.base import NO_BALL, AffinePieces, Lipschitz, PieceSlopes, Setting, Slopes
 from kerneldro.losses.objective import Differentiable, Objective
 from kerneldro.losses.pieces import LinearPieces, Ridge
 from kerneldro.numerics.accurate import typical
-from kerneldro.numerics.frame import Frame
+from kerneldro.numerics.preconditioner import Preconditioner
 from kerneldro.numerics.rows import product
 from kerneldro.numerics.tolerances import EPS, MOST_SKEW, QUADRATIC_FLOOR
 
@@ -67,12 +67,12 @@ class QuadraticLinear(Lipschitz, AffinePieces):
             @ np.abs(theta)
         )
 
-    def pieces_in(self, points: Array, frame: Frame) -> LinearPieces:
-        offset = points @ (frame.origin - self.v)
-        return LinearPieces(product(points, frame.basis)[None, None], offset[None, None])
+    def pieces_in(self, points: Array, preconditioner: Preconditioner) -> LinearPieces:
+        offset = points @ (preconditioner.origin - self.v)
+        return LinearPieces(product(points, preconditioner.basis)[None, None], offset[None, None])
 
-    def ridge_in(self, frame: Frame) -> Ridge:
-        return Ridge(frame.basis, frame.origin - self.v)
+    def ridge_in(self, preconditioner: Preconditioner) -> Ridge:
+        return Ridge(preconditioner.basis, preconditioner.origin - self.v)
 
     def bind(self, points: Array, setting: Setting = NO_BALL) -> Objective:
         squares = np.einsum("ij,ij->i", points, points) / points.shape[1]
@@ -103,14 +103,16 @@ class QuadraticObjective(Differentiable):
     loss: QuadraticLinear
 
     def __init__(self, loss: QuadraticLinear, points: Array, unit: float, usual: float) -> None:
-        frame = Frame(loss.v, math.sqrt(unit) * np.eye(len(loss.v)), may_mix=False)
-        super().__init__(loss, points, frame, unit)
+        preconditioner = Preconditioner(
+            loss.v, math.sqrt(unit) * np.eye(len(loss.v)), may_mix=False
+        )
+        super().__init__(loss, points, preconditioner, unit)
         self._usual, self.scaled_points = usual, points / math.sqrt(unit)
 
     def recentred(self, x: Array) -> Objective:
         """Its own solvers need its own coordinates, so this is only a loss with pieces."""
         return Differentiable(
-            self.loss, self.points, self.frame.moved(x, np.eye(self.size)), self.unit
+            self.loss, self.points, self.preconditioner.moved(x, np.eye(self.size)), self.unit
         )
 
     def gap_floor(self, x: Array) -> float:

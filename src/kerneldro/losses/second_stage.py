@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.base import OutsideDomainError
 from kerneldro.numerics.big_m import without_big_m
 from kerneldro.numerics.cone_program import ConeProgram
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
-from kerneldro.numerics.endings import Ending
+from kerneldro.numerics.progress import report
 from kerneldro.numerics.scaled_program import ScaledProgram
 from kerneldro.numerics.standard_form import StandardForm, components, standard_form
+from kerneldro.numerics.status import SolverStatus
 from kerneldro.numerics.tolerances import CONIC_ALLOWANCE, MASTER_TOLERANCE, TOL
-from kerneldro.progress import report
 from kerneldro.solution import SolverError
 
 #: Maps θ and rows to their losses and their own constraints, in CVXPY.
@@ -36,7 +36,7 @@ class NoSecondStageError(OutsideDomainError):
     """Some row's constraints cannot be met at this θ."""
 
 
-class Tangents(NamedTuple):
+class SecondStageCuts(NamedTuple):
     """Each row's loss at θ, and a subgradient if the second stage is a linear program."""
 
     losses: Array
@@ -52,11 +52,11 @@ class SecondStage:
         form, self._losses = self._compiled(theta, [theta])
         self._form = form
         self.width = form.matrix.shape[1]
-        if form.is_whole.any() and not form.cones.are_linear:
+        if form.is_integer.any() and not form.cones.are_linear:
             raise ValueError("a second stage with whole numbers must be piecewise linear")
         # A function of θ alone, such as a norm, compiles to a variable that the rows share too.
         self._may_share = bool(_shared(form, size))
-        self.has_tangents = form.cones.are_linear and not (form.is_whole.any() or self._may_share)
+        self.has_tangents = form.cones.are_linear and not (form.is_integer.any() or self._may_share)
 
     @cached_property
     def _blocks(self) -> "_Blocks":
@@ -74,22 +74,22 @@ class SecondStage:
         (losses, own), above = self._stated(theta, self._points), cp.Variable(len(self._points))
         return without_big_m(standard_form([*tracked, above], [losses <= above, *own])), losses
 
-    def at(self, theta: Array) -> Tangents:
+    def at(self, theta: Array) -> SecondStageCuts:
         found = self._solved(theta)
-        if found is Ending.INFEASIBLE:
+        if found is SolverStatus.INFEASIBLE:
             raise NoSecondStageError("a row has no feasible second stage")
-        if found is Ending.UNBOUNDED:
+        if found is SolverStatus.UNBOUNDED:
             raise ValueError(
                 "the second stage is unbounded: a row's loss falls for ever in its own variables"
             )
-        if isinstance(found, Ending):
+        if isinstance(found, SolverStatus):
             raise SolverError(
                 "the second stage could not be solved accurately. If some rows are far larger than "
                 "they need be, clip them; or else rescale the data."
             )
         return found
 
-    def _solved(self, theta: Array) -> Tangents | Ending:
+    def _solved(self, theta: Array) -> SecondStageCuts | SolverStatus:
         import cvxpy as cp
 
         if self.has_tangents:
@@ -99,11 +99,11 @@ class SecondStage:
                 raise ValueError(SHARED.format(*rows))
             if form.cones.are_linear:
                 found = _Blocks(form, 0).at(np.zeros(0))
-                return found if isinstance(found, Ending) else Tangents(found.losses)
+                return found if isinstance(found, SolverStatus) else SecondStageCuts(found.losses)
         (own, above), costs = np.split(self._form.tracked, [self._size]), np.zeros(self.width)
         costs[above] = 1 / self._curved.units[above]
         least = self._curved.given(own, theta).solve(costs)
-        if isinstance(least, Ending):
+        if isinstance(least, SolverStatus):
             return least
         # The solver's own account of the losses counts only if the user's expression agrees.
         least.columns[own] = theta
@@ -112,9 +112,9 @@ class SecondStage:
             claimed, losses = least.columns[above], np.ravel(self._losses.value)
         resolution = MASTER_TOLERANCE * least.size * self._curved.units[above].max()
         if np.abs(claimed).max() <= resolution:  # All are 0, perhaps at the edge of a domain.
-            return Tangents(claimed)
+            return SecondStageCuts(claimed)
         agree = np.abs(losses - claimed) <= CONIC_ALLOWANCE * TOL * np.abs(claimed).mean()
-        return Tangents(np.maximum(losses, claimed)) if agree.all() else Ending.FAILED
+        return SecondStageCuts(np.maximum(losses, claimed)) if agree.all() else SolverStatus.FAILED
 
     def values(self, theta: Array, first_row: int = 0) -> Array:
         """`at`, with an error that names the row."""
@@ -131,7 +131,7 @@ class SecondStage:
 
     def _is_feasible(self, theta: Array, end: int) -> bool:
         part = SecondStage(self._stated, len(theta), self._points[:end])
-        return part._solved(theta) is not Ending.INFEASIBLE
+        return part._solved(theta) is not SolverStatus.INFEASIBLE
 
 
 def in_parts(stated: Stated, size: int, points: Array) -> Callable[[Array], Array]:
@@ -198,7 +198,7 @@ class _Blocks:
         is_own, is_constraint = np.full(self._width, True), np.full(len(of_rows), True)
         is_own[form.tracked], is_constraint[losses] = False, False
         sizes = np.bincount(of_columns, is_own, len(owners))
-        block_of = sizes.cumsum() // (1 if form.is_whole.any() else BLOCK_COLUMNS)
+        block_of = sizes.cumsum() // (1 if form.is_integer.any() else BLOCK_COLUMNS)
         costs, is_equal = self._losses.sum(axis=0), np.arange(len(of_rows)) < form.cones.zero
         self._blocks = []
         for block in np.union1d(block_of[of_rows[is_constraint]], block_of[of_columns[is_own]]):
@@ -210,26 +210,26 @@ class _Blocks:
                 form.matrix[rows][:, columns],
                 form.limits[rows],
                 is_equal[rows],
-                form.is_whole[columns],
+                form.is_integer[columns],
                 form.is_binary[columns],
             )
             program.minimise(costs[columns] * is_own[columns])
             self._blocks.append(_Block(program, rows, columns))
 
-    def at(self, theta: Array) -> Tangents | Ending:
+    def at(self, theta: Array) -> SecondStageCuts | SolverStatus:
         solution, duals = np.zeros(self._width), np.zeros(self._owned.shape[1])
         solution[self._theta], first = theta, np.arange(len(theta))
         for place, (program, rows, columns) in enumerate(self._blocks):
             report(f"second stages: block {place + 1} of {len(self._blocks)}")
             if not program.admits(first, theta):
-                return Ending.INFEASIBLE
+                return SolverStatus.INFEASIBLE
             program.confine(first, theta, theta)
             found = program.searched(0.0) if len(program.whole) else program.relaxed(True)
-            if isinstance(found, Ending):
+            if isinstance(found, SolverStatus):
                 return found
             if not program.meets_rows(found.columns, len(theta)):
-                return Ending.FAILED
+                return SolverStatus.FAILED
             solution[columns[len(theta) : -1]] = found.columns[len(theta) : -1]
             duals[rows] = math.nan if found.row_duals is None else found.row_duals
         gradients = self._direct - (self._owned @ (self._in_theta * duals[:, None])).toarray()
-        return Tangents(self._losses @ solution + self._offsets, gradients)
+        return SecondStageCuts(self._losses @ solution + self._offsets, gradients)

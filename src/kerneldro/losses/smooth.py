@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerneldro.checks import Array, Index, count, non_negative
+from kerneldro.inputs.checks import Array, Index, count, non_negative
 from kerneldro.losses.base import NO_BALL, Constrained, Setting
+from kerneldro.losses.black_box import BlackBoxObjective
 from kerneldro.losses.objective import Differentiable, Objective
 from kerneldro.losses.pieces import Pieces
-from kerneldro.losses.probed import Probed
 from kerneldro.numerics.accurate import matrix_root
-from kerneldro.numerics.frame import Frame
 from kerneldro.numerics.layout import Layout
+from kerneldro.numerics.preconditioner import Preconditioner
 from kerneldro.numerics.stacks import for_each
 from kerneldro.numerics.tolerances import EPS, LEAST_HESSIAN_ANGLE
 
@@ -112,8 +112,8 @@ class SmoothLoss(Constrained):
             "remove them"
         )
 
-    def pieces_in(self, points: Array, frame: Frame) -> "SmoothPieces":
-        return SmoothPieces(self, points, frame)
+    def pieces_in(self, points: Array, preconditioner: Preconditioner) -> "SmoothPieces":
+        return SmoothPieces(self, points, preconditioner)
 
     def bind(self, points: Array, setting: Setting = NO_BALL) -> Objective:
         objective = SmoothObjective(self, points).first_fitted()
@@ -132,9 +132,13 @@ class SmoothPieces(Pieces):
 
     has_cvxpy_form = False
 
-    def __init__(self, loss: SmoothLoss, points: Array, frame: Frame) -> None:
-        self.loss, self.points, self.layout = loss, points, Layout(frame.size)
-        self.origin, self.basis, self.feasible = frame.origin, frame.basis, frame.feasible
+    def __init__(self, loss: SmoothLoss, points: Array, preconditioner: Preconditioner) -> None:
+        self.loss, self.points, self.layout = loss, points, Layout(preconditioner.size)
+        self.origin, self.basis, self.feasible = (
+            preconditioner.origin,
+            preconditioner.basis,
+            preconditioner.feasible,
+        )
 
     def theta(self, x: Array) -> Array:
         theta = self.origin + np.matvec(self.basis, x)
@@ -157,17 +161,23 @@ class SmoothPieces(Pieces):
         return self.replaced(points=self.points[points])
 
 
-class SmoothObjective(Probed, Differentiable):
+class SmoothObjective(BlackBoxObjective, Differentiable):
     loss: SmoothLoss
     form: SmoothPieces
     least_angle = LEAST_HESSIAN_ANGLE
 
     def __init__(self, loss: SmoothLoss, points: Array) -> None:
         self.loss, self.points, feasible = loss, points, loss.feasible(loss.size)
-        self.frame = Frame.around(np.zeros(loss.size), np.eye(loss.size), feasible)
+        self.preconditioner = Preconditioner.around(
+            np.zeros(loss.size), np.eye(loss.size), feasible
+        )
         finite = np.isfinite(self.values(np.zeros(self.size)))
         if not finite.all():
-            where = "theta = 0" if feasible is None else f"the feasible theta = {self.frame.origin}"
+            where = (
+                "theta = 0"
+                if feasible is None
+                else f"the feasible theta = {self.preconditioner.origin}"
+            )
             raise ValueError(f"values is not finite at {where} in row {finite.argmin()}")
 
     @property
@@ -176,7 +186,7 @@ class SmoothObjective(Probed, Differentiable):
 
     def check_gradients(self) -> None:
         """The lower bound trusts the gradients, so hold them to convexity along a short chord."""
-        polyhedron = self.frame.polyhedron
+        polyhedron = self.preconditioner.polyhedron
         start = polyhedron.inside
         end = polyhedron.pulled_inside(
             start + 1e-3 * np.random.default_rng(0).normal(size=self.size), 0.5

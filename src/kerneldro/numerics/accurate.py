@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.rows import product
 
 #: A plain product is kept unless its terms are this many times the typical result.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.standard_form import StandardForm
 from kerneldro.numerics.tolerances import EPS, LARGEST_M, MASTER_TOLERANCE, NO_LIMIT
 from kerneldro.numerics.units import units
@@ -19,14 +19,14 @@ PROPAGATIONS = 4
 
 def without_big_m(form: StandardForm) -> StandardForm:
     """The same feasible set. Raises SolverError if some M stays too large to solve with."""
-    if not form.is_whole.any() or form.is_whole.all():
+    if not form.is_integer.any() or form.is_integer.all():
         return form
     form = _tightened(form)
-    sizes, is_whole = abs(form.matrix), form.is_whole
-    of_integers, others = _row_maxima(sizes * is_whole), form.matrix[:, ~is_whole]
+    sizes, is_integer = abs(form.matrix), form.is_integer
+    of_integers, others = _row_maxima(sizes * is_integer), form.matrix[:, ~is_integer]
     # An integer's coefficient is a limit that can be switched on, and may be only a large number.
     limits = np.maximum(np.abs(form.limits), of_integers)
-    of_others = _row_maxima(abs(others) * units(others, limits, is_whole[~is_whole])[1])
+    of_others = _row_maxima(abs(others) * units(others, limits, is_integer[~is_integer])[1])
     is_big = (of_others > 0) & (of_integers > LARGEST_M * of_others)
     if is_big.any():
         raise SolverError(
@@ -80,7 +80,9 @@ def _tightened(form: StandardForm) -> StandardForm:
     # The row holds in earnest at y = 0 if M is negative, and at y = 1 if it is positive.
     limit = limits[rows] - np.maximum(given, 0)
     enough = 2 * np.maximum(most - limit, 0)
-    is_switch = form.is_whole[columns] & (low[columns] >= 0) & ((given < 0) | (high[columns] <= 1))
+    is_switch = (
+        form.is_integer[columns] & (low[columns] >= 0) & ((given < 0) | (high[columns] <= 1))
+    )
     # In a·x ≤ b + M·(1 − y), the sum b + M may have lost b's digits.
     is_exact = (given < 0) | (EPS * given <= MASTER_TOLERANCE * enough)
     is_inequality = form.cones.is_inequality[rows]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.accurate import whitener
 
 MOST_STEPS = 400

@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.numerics.cones import Cones
 from kerneldro.numerics.cvxpy_bridge import SEARCH_GAPS, attempts, run
-from kerneldro.numerics.endings import Ending, Optimum
+from kerneldro.numerics.progress import attended
 from kerneldro.numerics.standard_form import StandardForm
+from kerneldro.numerics.status import Optimum, SolverStatus
 from kerneldro.numerics.tolerances import NO_LIMIT, TOL
 from kerneldro.numerics.units import units
-from kerneldro.progress import attended
 
 #: A solution counts only in units in which some limit that holds it is at least this.
 LEAST_BINDING = 0.03
 ENDINGS = {
-    "PrimalInfeasible": Ending.INFEASIBLE,
-    "DualInfeasible": Ending.UNBOUNDED,
-    "infeasible": Ending.INFEASIBLE,
-    "unbounded": Ending.UNBOUNDED,
-    "infeasible_or_unbounded": Ending.UNBOUNDED,
+    "PrimalInfeasible": SolverStatus.INFEASIBLE,
+    "DualInfeasible": SolverStatus.UNBOUNDED,
+    "infeasible": SolverStatus.INFEASIBLE,
+    "unbounded": SolverStatus.UNBOUNDED,
+    "infeasible_or_unbounded": SolverStatus.UNBOUNDED,
 }
 
 
@@ -34,15 +34,15 @@ class ConeProgram:
         limits = form.limits.clip(max=NO_LIMIT)
         matrix, limits = turn @ form.matrix, turn @ limits
         matrix.eliminate_zeros()
-        rows, self.units = units(matrix, limits, form.is_whole, ties)
+        rows, self.units = units(matrix, limits, form.is_integer, ties)
         scaling = back @ sparse.diags_array(1 / rows)
         self.matrix, self.limits = _within_one(
             scaling @ (matrix * self.units), scaling @ limits, self.cones
         )
 
     def solve(
-        self, costs: Array, backend: str = "clarabel", cuts: Any = None, ceilings: Any = ()
-    ) -> Optimum | Ending:
+        self, costs: Array, backend: str = "clarabel", cuts: Any = None, right_sides: Any = ()
+    ) -> Optimum | SolverStatus:
         """Minimise costs·v, with cuts·v ≤ ceilings too. Only a solver's full success counts.
 
         The units were fitted to all the limits. If the ones that bind are far smaller, the solver's
@@ -51,12 +51,12 @@ class ConeProgram:
         from scipy import sparse
 
         matrix, limits, cones = self.matrix, self.limits, self.cones
-        if len(ceilings):
+        if len(right_sides):
             cuts, end = (cuts * self.units).tocsr(), cones.linear_rows
             sizes = abs(cuts).max(axis=1).toarray().ravel()
             matrix = sparse.vstack([matrix[:end], cuts / sizes[:, None], matrix[end:]])
-            limits = np.concatenate([limits[:end], ceilings / sizes, limits[end:]])
-            cones = cones._replace(nonneg=cones.nonneg + len(ceilings))
+            limits = np.concatenate([limits[:end], right_sides / sizes, limits[end:]])
+            cones = cones._replace(nonneg=cones.nonneg + len(right_sides))
         unit, size = float(np.abs(costs * self.units).max()) or 1.0, 1.0
         while True:
             matrix, limits = _within_one(matrix, limits, cones)
@@ -64,10 +64,10 @@ class ConeProgram:
             found = (
                 by_clarabel(*scaled) if backend == "clarabel" else self._by_name(backend, *scaled)
             )
-            if isinstance(found, Ending):
+            if isinstance(found, SolverStatus):
                 return found
             binding = _largest_binding(limits, limits - matrix @ found.columns, cones)
-            if binding > LEAST_BINDING or self._form.is_whole.any():
+            if binding > LEAST_BINDING or self._form.is_integer.any():
                 return Optimum(
                     found.columns * self.units * size, found.bound * unit * size, None, size
                 )
@@ -82,7 +82,7 @@ class ConeProgram:
 
     def _by_name(
         self, backend: str, costs: Array, matrix: Any, limits: Array, cones: Cones
-    ) -> Optimum | Ending:
+    ) -> Optimum | SolverStatus:
         import cvxpy as cp
 
         v, form = cp.Variable(len(costs)), self._form
@@ -91,19 +91,19 @@ class ConeProgram:
             [slacks[: cones.zero] == 0] if cones.zero else []
         )
         for is_own, kind in [
-            (form.is_whole & ~form.is_binary, "integer"),
+            (form.is_integer & ~form.is_binary, "integer"),
             (form.is_binary, "boolean"),
         ]:
             if is_own.any():
                 constraints.append(v[is_own] == cp.Variable(int(is_own.sum()), **{kind: True}))
         program = cp.Problem(cp.Minimize(costs @ v), constraints)
-        for options in [SEARCH_GAPS[backend]] if form.is_whole.any() else attempts(backend)[::-1]:
+        for options in [SEARCH_GAPS[backend]] if form.is_integer.any() else attempts(backend)[::-1]:
             if (status := run(program, backend, options)) == cp.OPTIMAL:
-                columns = np.where(form.is_whole, v.value.round() + 0.0, v.value)
+                columns = np.where(form.is_integer, v.value.round() + 0.0, v.value)
                 return Optimum(columns, program.value - 10 * TOL * max(1.0, abs(program.value)))
             if status in ENDINGS:
                 return ENDINGS[status]
-        return Ending.FAILED
+        return SolverStatus.FAILED
 
 
 def _within_one(matrix: Any, limits: Array, cones: Cones) -> tuple[Any, Array]:
@@ -118,7 +118,7 @@ def _largest_binding(limits: Array, slacks: Array, cones: Cones) -> float:
     return float(np.abs(limits[~is_loose]).max(initial=0) or limits[is_loose].min(initial=1))
 
 
-def by_clarabel(costs: Array, matrix: Any, limits: Array, cones: Cones) -> Optimum | Ending:
+def by_clarabel(costs: Array, matrix: Any, limits: Array, cones: Cones) -> Optimum | SolverStatus:
     """The bound is the dual value, less what its residual is worth at the solution."""
     import clarabel
     from scipy import sparse
@@ -152,7 +152,7 @@ def by_clarabel(costs: Array, matrix: Any, limits: Array, cones: Cones) -> Optim
             return Optimum(columns, float(-limits @ duals - doubt), duals)
         if str(found.status) in ENDINGS:
             return ENDINGS[str(found.status)]
-    return Ending.FAILED
+    return SolverStatus.FAILED
 
 
 def _rotations(cones: Cones) -> tuple[Any, Any, Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 
 
 class Cones(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.progress import attended
+from kerneldro.numerics.progress import attended
 from kerneldro.solution import SolverError
 
 #: The solvers that take whole numbers with cones, each told to close its own gap.
@@ -40,7 +40,7 @@ def conic_losses(objective: Any, x: Any) -> tuple[Any, list[Any]]:
     """The objective's losses over its unit, and all the constraints on x."""
     if not objective.size:
         return objective.values(np.zeros(0)) / objective.unit, []
-    (losses, constraints), polyhedron = objective.conic(x), objective.frame.polyhedron
+    (losses, constraints), polyhedron = objective.conic(x), objective.preconditioner.polyhedron
     matrix, limits = polyhedron.matrix, polyhedron.limits
     # A solver's tolerance is relative to the largest limit.
     sizes = np.maximum(np.abs(limits), 1)

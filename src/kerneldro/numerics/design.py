@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics import accurate
-from kerneldro.numerics.rows import LEAST_WIDTH, Rows
+from kerneldro.numerics.rows import LEAST_WIDTH, RowMatrix
 from kerneldro.numerics.tolerances import EPS
 from kerneldro.numerics.whitening import VERY_FAR, Whitening, aligned, whiten
 
@@ -147,9 +147,9 @@ def penalty_sizes(ridge: float, reach: Array) -> Array:
     return np.hypot(math.sqrt(ridge), reach)
 
 
-def penalty_rows(ridge: float, reach: Array) -> Rows:
+def penalty_rows(ridge: float, reach: Array) -> RowMatrix:
     """The same as rows for θ."""
-    return Rows.of_singles(penalty_sizes(ridge, reach), np.arange(len(reach)), len(reach) + 1)
+    return RowMatrix.of_singles(penalty_sizes(ridge, reach), np.arange(len(reach)), len(reach) + 1)
 
 
 def prediction_round_off(features: Array, theta: Array) -> Array:

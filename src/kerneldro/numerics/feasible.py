@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import scipy
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.numerics.highs import LinearProgram
-from kerneldro.numerics.rows import Rows
+from kerneldro.numerics.rows import RowMatrix
 from kerneldro.numerics.tolerances import CONSTRAINT_SLACK, SAME_CONSTRAINT
 
 INFEASIBLE = "the problem is infeasible: no theta meets the bounds and constraints"
@@ -31,7 +31,7 @@ class Limits:
     low: Array
     high: Array
     matrix: Array
-    ceilings: Array
+    right_sides: Array
 
     @classmethod
     def of(cls, low: Array, high: Array, constraints: list[Constraint]) -> "Limits":
@@ -41,17 +41,17 @@ class Limits:
         return cls(low, high, matrix, np.concatenate([highs[above], -lows[below]]))
 
     @cached_property
-    def rows(self) -> Rows:
-        return Rows(self.matrix)
+    def rows(self) -> RowMatrix:
+        return RowMatrix(self.matrix)
 
     @cached_property
-    def sizes(self) -> Rows:
+    def sizes(self) -> RowMatrix:
         return self.rows.absolute()
 
     def slacks(self, theta: Array) -> tuple[Array, Array]:
         """The room in each row, and how much of it is round-off."""
         terms = self.sizes.times(np.abs(theta))
-        return self.ceilings - self.rows.times(theta), CONSTRAINT_SLACK * terms
+        return self.right_sides - self.rows.times(theta), CONSTRAINT_SLACK * terms
 
     def holds(self, theta: Array) -> Any:
         """For one θ, or for each of a stack."""
@@ -85,7 +85,7 @@ class FeasibleSet:
 
     @cached_property
     def limits(self) -> Array:
-        return self.given.ceilings[self.kept]
+        return self.given.right_sides[self.kept]
 
     @cached_property
     def widths(self) -> Array:
@@ -93,7 +93,9 @@ class FeasibleSet:
         rows = self.given.matrix
         with np.errstate(all="ignore"):
             least = np.where(rows, rows * np.where(rows > 0, self.low, self.high), 0).sum(axis=1)
-            implied = np.where(rows, (self.given.ceilings - least)[:, None] / np.abs(rows), np.inf)
+            implied = np.where(
+                rows, (self.given.right_sides - least)[:, None] / np.abs(rows), np.inf
+            )
             return np.minimum(self.high - self.low, implied.min(axis=0))
 
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
+from kerneldro.numerics.progress import attended
 from kerneldro.numerics.tolerances import SIMPLEX_TOLERANCE
-from kerneldro.progress import attended
 
 OPTIONS = {
     "output_flag": False,

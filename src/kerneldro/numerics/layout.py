@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
-from kerneldro.numerics.rows import Rows
+from kerneldro.inputs.checks import Array, Index
+from kerneldro.numerics.rows import RowMatrix
 from kerneldro.numerics.stacks import Stackable, diagonal, scattered, weighted_gram
 
 
@@ -47,13 +47,13 @@ class Layout(Stackable):
             return scattered(gradients[..., 0].mT, self.entries, self.size)
         return gradients[..., 0, :, :] if gradients.shape[-3] == 1 else gradients.sum(axis=-3)
 
-    def rows(self, gradients: Array, terms: Index) -> Rows:
+    def rows(self, gradients: Array, terms: Index) -> RowMatrix:
         """Some gradients, one in each row, and the term that each belongs to."""
         if self.entries is None:
-            return Rows(gradients)
-        return Rows.of_singles(gradients[..., 0], self.entries[terms], self.size)
+            return RowMatrix(gradients)
+        return RowMatrix.of_singles(gradients[..., 0], self.entries[terms], self.size)
 
-    def all_rows(self, gradients: Array) -> Rows:
+    def all_rows(self, gradients: Array) -> RowMatrix:
         pieces, terms, points, _ = gradients.shape[-4:]
         return self.rows(_flat(gradients), np.arange(pieces * terms * points) // points % terms)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.tolerances import SAME_ATOM
 
 #: The atoms with f(s·e) = s·f(e) for s > 0, by the names of their classes.
@@ -20,7 +20,7 @@ HOMOGENEOUS = {
     "GeoMean", "geo_mean",
 }  # fmt: skip
 #: Writes an atom anew, from its arguments.
-Law = Callable[[list[Any]], Any]
+Homogeneity = Callable[[list[Any]], Any]
 
 
 def affine_parts(node: Any) -> list[Any]:
@@ -57,9 +57,9 @@ class Rescaler:
     def _atom(self, node: Any) -> Any:
         arguments = [self.expression(each) for each in node.args]
         kinds = {kind.__name__ for kind in type(node).__mro__}
-        if law := _LAWS.get(next(iter(kinds & _LAWS.keys()), "")):
-            size = self._size(node.args if law is _homogeneous else node.args[:1])
-            if size != 1 and _reproduces(rewritten := law(node, size), node, size):
+        if homogeneity := _HOMOGENEITIES.get(next(iter(kinds & _HOMOGENEITIES.keys()), "")):
+            size = self._size(node.args if homogeneity is _homogeneous else node.args[:1])
+            if size != 1 and _reproduces(rewritten := homogeneity(node, size), node, size):
                 return rewritten(arguments)
         return node.copy(arguments)
 
@@ -75,31 +75,31 @@ class Rescaler:
         return 1.0 if not size or 0.1 < size < 10 else size
 
 
-def _homogeneous(node: Any, size: float) -> Law:
+def _homogeneous(node: Any, size: float) -> Homogeneity:
     return lambda arguments: size * node.copy([each / size for each in arguments])
 
 
-def _power(node: Any, size: float) -> Law:
+def _power(node: Any, size: float) -> Homogeneity:
     degree = float(node.p.value) if hasattr(node, "p") and node.p.value is not None else 2.0
     return lambda arguments: size**degree * node.copy([arguments[0] / size, *arguments[1:]])
 
 
-def _logarithm(node: Any, size: float) -> Law:
+def _logarithm(node: Any, size: float) -> Homogeneity:
     return lambda arguments: node.copy([arguments[0] / size]) + math.log(size)
 
 
-def _huber(node: Any, size: float) -> Law:
+def _huber(node: Any, size: float) -> Homogeneity:
     return lambda arguments: size**2 * type(node)(arguments[0] / size, node.M.value / size)
 
 
-_LAWS = (
+_HOMOGENEITIES = (
     dict.fromkeys(HOMOGENEOUS, _homogeneous)
     | dict.fromkeys(("Power", "power", "quad_over_lin", "QuadForm"), _power)
     | {"log": _logarithm, "huber": _huber}
 )
 
 
-def _reproduces(law: Law, node: Any, size: float) -> bool:
+def _reproduces(homogeneity: Homogeneity, node: Any, size: float) -> bool:
     """A subclass may be another function: `log1p` derives from `log`."""
     import cvxpy as cp
 
@@ -111,7 +111,7 @@ def _reproduces(law: Law, node: Any, size: float) -> bool:
             for place, each in enumerate(node.args)
         ]
         with np.errstate(all="ignore"):
-            given, rewritten = dense(node.copy(probes).value), dense(law(probes).value)
+            given, rewritten = dense(node.copy(probes).value), dense(homogeneity(probes).value)
         if not np.allclose(rewritten, given, rtol=SAME_ATOM, atol=0, equal_nan=True):
             return False
     return True

@@ -6,7 +6,7 @@ can together make a fine change. Finding them is the closest-vector problem of a
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.accurate import triangle
 from kerneldro.numerics.design import predictions
 

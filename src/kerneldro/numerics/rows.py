@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.numerics.stacks import Stackable, diagonal, scattered, weighted_gram
 
 #: In a narrower matrix, finding those rows costs more than it saves.
 LEAST_WIDTH = 48
 
 
-class Rows(Stackable):
+class RowMatrix(Stackable):
     """A matrix, split into its rows of at most one entry and the others.
 
     `times`, `total` and `gram` take stacks, with one matrix for all or one for each problem.
@@ -38,7 +38,7 @@ class Rows(Stackable):
             self.entries, self.dense = matrix[self.single, self.columns], matrix[self.others]
 
     @classmethod
-    def of_singles(cls, entries: Array, columns: Index, width: int) -> "Rows":
+    def of_singles(cls, entries: Array, columns: Index, width: int) -> "RowMatrix":
         return cls(np.zeros((*entries.shape[:-1], 0, width))).replaced(
             shape=(len(columns), width),
             single=np.arange(len(columns)),
@@ -97,10 +97,10 @@ class Rows(Stackable):
 
         return csr_array((self.entries, (self.single, self.columns)), self.shape)
 
-    def _with(self, dense: Array, entries: Array) -> "Rows":
+    def _with(self, dense: Array, entries: Array) -> "RowMatrix":
         return self.replaced(dense=dense, entries=entries)
 
-    def on_columns(self, kept: Array) -> "Rows":
+    def on_columns(self, kept: Array) -> "RowMatrix":
         if kept.all():
             return self
         part = self._with(self.dense[:, kept], self.entries * kept[self.columns])
@@ -108,15 +108,15 @@ class Rows(Stackable):
         part.columns = np.maximum(kept.cumsum() - 1, 0)[self.columns]
         return part
 
-    def scaled(self, factor: float) -> "Rows":
+    def scaled(self, factor: float) -> "RowMatrix":
         return self._with(factor * self.dense, factor * self.entries)
 
-    def by_row(self, factors: Array) -> "Rows":
+    def by_row(self, factors: Array) -> "RowMatrix":
         return self._with(
             factors[self.others, None] * self.dense, factors[self.single] * self.entries
         )
 
-    def absolute(self) -> "Rows":
+    def absolute(self) -> "RowMatrix":
         return self._with(np.abs(self.dense), np.abs(self.entries))
 
     def array(self) -> Array:
@@ -141,12 +141,12 @@ def product(left: Array, right: Array) -> Array:
     if min(right.shape) < LEAST_WIDTH or left.shape[-2] < LEAST_WIDTH:
         return left @ right
     flat = left.reshape(-1, len(right))
-    rows = Rows(flat)
-    result = rows @ right if 2 * len(rows.single) > len(rows) else flat @ Rows(right)
+    rows = RowMatrix(flat)
+    result = rows @ right if 2 * len(rows.single) > len(rows) else flat @ RowMatrix(right)
     return result.reshape(*left.shape[:-1], -1)
 
 
-def stacked(blocks: list[Rows]) -> Any:
+def stacked(blocks: list[RowMatrix]) -> Any:
     """One above the other: a SciPy sparse array if any has single rows, and else a dense one."""
     from scipy import sparse
 

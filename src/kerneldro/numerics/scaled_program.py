@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
-from kerneldro.numerics.endings import Ending, Optimum
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.numerics.highs import LinearProgram
-from kerneldro.numerics.tolerances import EPS, LEEWAY, MASTER_TOLERANCE, NO_LIMIT, WHOLE_TOLERANCE
+from kerneldro.numerics.progress import attended
+from kerneldro.numerics.status import Optimum, SolverStatus
+from kerneldro.numerics.tolerances import EPS, INTEGER_TOLERANCE, LEEWAY, MASTER_TOLERANCE, NO_LIMIT
 from kerneldro.numerics.units import units
-from kerneldro.progress import attended
 
 #: Exact steepest edges would be computed again after each new row.
 DEVEX = 1
 HEURISTICS = ("feasibility_jump", "rins", "rens", "root_reduced_cost")
 SEARCH_OPTIONS: dict[str, Any] = {
-    "mip_feasibility_tolerance": WHOLE_TOLERANCE,
+    "mip_feasibility_tolerance": INTEGER_TOLERANCE,
     "mip_abs_gap": 0.0,
     "simplex_iteration_limit": 2**31 - 1,
     "presolve": "on",
@@ -34,9 +34,9 @@ class ScaledProgram(LinearProgram):
     """matrix·v ≤ limits, with equality where `is_equal`. Rows of one entry become bounds."""
 
     def __init__(
-        self, matrix: Any, limits: Array, is_equal: Array, is_whole: Array, is_binary: Array
+        self, matrix: Any, limits: Array, is_equal: Array, is_integer: Array, is_binary: Array
     ) -> None:
-        self._row_units, self.units = units(matrix, limits, is_whole)
+        self._row_units, self.units = units(matrix, limits, is_integer)
         limits = np.where(limits < NO_LIMIT, limits, np.inf)
         self._given = matrix, limits, is_equal
         floors = np.where(is_equal, limits, -np.inf)
@@ -48,9 +48,9 @@ class ScaledProgram(LinearProgram):
         np.maximum.at(self.low, matrix.indices[first], sides[0])
         np.minimum.at(self.high, matrix.indices[first], sides[1])
         # A limit such as 0.3/0.1 may miss its whole number by a last bit.
-        self.low[is_whole] = np.ceil(self.low[is_whole] - MASTER_TOLERANCE)
-        self.high[is_whole] = np.floor(self.high[is_whole] + MASTER_TOLERANCE)
-        self.whole, self._kept = np.flatnonzero(is_whole), ~is_single
+        self.low[is_integer] = np.ceil(self.low[is_integer] - MASTER_TOLERANCE)
+        self.high[is_integer] = np.floor(self.high[is_integer] + MASTER_TOLERANCE)
+        self.whole, self._kept = np.flatnonzero(is_integer), ~is_single
         own = self._row_units[self._kept]
         super().__init__(
             np.zeros(len(self.units)),
@@ -105,12 +105,12 @@ class ScaledProgram(LinearProgram):
         self._highs.setOptionValue("simplex_iteration_limit", 1000 + 20 * (height + width))
         self._is_small = self.is_small(height, self._highs.getNumNz())
 
-    def relaxed(self, with_duals: bool = False) -> Optimum | Ending:
+    def relaxed(self, with_duals: bool = False) -> Optimum | SolverStatus:
         """Whole numbers count as any numbers. It starts from the last basis."""
         status = self._run(None) if self._is_small else attended("HiGHS", self._run)
         if status != self._status.kOptimal:
             self._highs.clearSolver()
-            return self._ending(status)
+            return self._solver_status(status)
         solution, duals = self._highs.getSolution(), None
         if with_duals:
             duals = np.zeros(len(self._kept))
@@ -119,7 +119,7 @@ class ScaledProgram(LinearProgram):
         least = self._cost_unit * self._highs.getObjectiveValue()
         return Optimum(np.array(solution.col_value) * self.units, least, duals)
 
-    def searched(self, gap: float, start: Array | None = None) -> Optimum | Ending:
+    def searched(self, gap: float, start: Array | None = None) -> Optimum | SolverStatus:
         """By branch and bound, to this relative gap. A copy does it, so the basis stays."""
         import highspy
 
@@ -128,7 +128,7 @@ class ScaledProgram(LinearProgram):
         for name, value in {**SEARCH_OPTIONS, "mip_rel_gap": gap}.items():
             search.setOptionValue(name, value)
         if self._is_refused or search.passModel(self._highs.getLp()) == highspy.HighsStatus.kError:
-            return Ending.FAILED
+            return SolverStatus.FAILED
         kinds = np.ones(len(self.whole), dtype=np.uint8)
         search.changeColsIntegrality(len(kinds), self.whole.astype(np.int32), kinds)
         if start is not None:
@@ -144,7 +144,7 @@ class ScaledProgram(LinearProgram):
             return search.getModelStatus()
 
         if (status := attended("HiGHS's branch and bound", run)) != self._status.kOptimal:
-            return self._ending(status)
+            return self._solver_status(status)
         columns, info = self._in_own_units(search.getSolution().col_value), search.getInfo()
         bound = (
             info.mip_dual_bound
@@ -158,8 +158,8 @@ class ScaledProgram(LinearProgram):
         columns[self.whole] = columns[self.whole].round() + 0.0
         return columns
 
-    def _ending(self, status: Any) -> Ending:
+    def _solver_status(self, status: Any) -> SolverStatus:
         if status == self._status.kInfeasible:
-            return Ending.INFEASIBLE
+            return SolverStatus.INFEASIBLE
         is_open = status in (self._status.kUnbounded, self._status.kUnboundedOrInfeasible)
-        return Ending.UNBOUNDED if is_open else Ending.FAILED
+        return SolverStatus.UNBOUNDED if is_open else SolverStatus.FAILED

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import scipy
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 
 Item = TypeVar("Item")
 

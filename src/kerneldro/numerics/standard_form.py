@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.numerics.cones import Cones
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
 
@@ -19,7 +19,7 @@ class StandardForm(NamedTuple):
     limits: Array
     cones: Cones
     #: For each column: whether it is a whole number, and whether that is 0 or 1.
-    is_whole: Array
+    is_integer: Array
     is_binary: Array
     #: The columns of the variables that were asked for, one after another.
     tracked: Index
@@ -57,9 +57,9 @@ def standard_form(tracked: list[Any], constraints: list[Any]) -> StandardForm:
     dims, stuffed, matrix = data["dims"], data["param_prob"], sparse.csr_array(data["A"])
     matrix.eliminate_zeros()
     cones = Cones(dims.zero, dims.nonneg, dims.soc, dims.psd, dims.exp, dims.p3d)
-    is_whole, is_binary = np.full((2, matrix.shape[1]), False)
+    is_integer, is_binary = np.full((2, matrix.shape[1]), False)
     is_binary[np.array(stuffed.x.boolean_idx, dtype=np.intp).ravel()] = True
-    is_whole[np.array(stuffed.x.integer_idx, dtype=np.intp).ravel()] = True
+    is_integer[np.array(stuffed.x.integer_idx, dtype=np.intp).ravel()] = True
     places = [stuffed.var_id_to_col[each.id] + np.arange(each.size) for each in tracked]
 
     def assign(columns: Array) -> None:
@@ -71,7 +71,7 @@ def standard_form(tracked: list[Any], constraints: list[Any]) -> StandardForm:
             variable.save_value(values[variable.id])
 
     return StandardForm(
-        matrix, data["b"], cones, is_whole | is_binary, is_binary, np.concatenate(places), assign
+        matrix, data["b"], cones, is_integer | is_binary, is_binary, np.concatenate(places), assign
     )
 
 

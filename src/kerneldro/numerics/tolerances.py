@@ -13,7 +13,7 @@ EPS = float(np.finfo(float).eps)
 #: The default relative gap, and that of an MMD ball on a box, whose proof costs far more.
 TOL, WHOLE_BOX_TOL = 1e-8, 1e-4
 #: The default relative gap with whole numbers, where the last digits take most of the search.
-WHOLE_TOL = 1e-4
+INTEGER_TOL = 1e-4
 #: Where only a generic solver is in play, it may miss the tolerance by this factor.
 CONIC_ALLOWANCE = 100
 #: The tolerance's scale counts the mean loss up to this many times the typical row's.
@@ -93,7 +93,7 @@ SETTLED_GAIN = 1e-6
 #: HiGHS's absolute tolerances, which are the least that it takes.
 SIMPLEX_TOLERANCE = 1e-10
 #: The same for a program that is compiled from CVXPY, and how far from whole a number may be.
-MASTER_TOLERANCE, WHOLE_TOLERANCE = 1e-9, 1e-7
+MASTER_TOLERANCE, INTEGER_TOLERANCE = 1e-9, 1e-7
 #: An integer's coefficient may be this many times the other terms of its row.
 LARGEST_M = 1e6
 

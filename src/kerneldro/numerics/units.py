@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.tolerances import NO_LIMIT
 
 #: An entry this many bits below its row is negligible, and a limit as far from the others is
@@ -20,7 +20,7 @@ FEW = 0.02
 BOUND_WEIGHT = 0.3
 
 
-def units(matrix: Any, limits: Array, is_whole: Array, ties: Any = None) -> tuple[Array, Array]:
+def units(matrix: Any, limits: Array, is_integer: Array, ties: Any = None) -> tuple[Array, Array]:
     """The rows' logarithms are ties·(anything), if given. A whole number keeps its unit of 1."""
     from scipy import sparse
     from scipy.sparse.linalg import cg
@@ -56,7 +56,7 @@ def units(matrix: Any, limits: Array, is_whole: Array, ties: Any = None) -> tupl
             break
     of_rows, of_columns = fitted[: ties.shape[1]], fitted[ties.shape[1] :]
     # A step of a whole number must not be lost in the tolerance, so the other units follow it down.
-    shift = max(float(np.median(of_columns[is_whole])), 0.0) if is_whole.any() else 0.0
+    shift = max(float(np.median(of_columns[is_integer])), 0.0) if is_integer.any() else 0.0
     return np.exp2(ties @ of_rows.round() - round(shift)), np.exp2(
-        (of_columns.round() - round(shift)) * ~is_whole
+        (of_columns.round() - round(shift)) * ~is_integer
     )

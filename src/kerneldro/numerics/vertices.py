@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.feasible import Limits
 from kerneldro.numerics.tolerances import EPS
 
@@ -38,7 +38,7 @@ def corrected(theta: Array, rows: Array, excess: Array, is_free: Array) -> Array
 def repaired(theta: Array, sets: list[Limits], is_held: Array) -> Array | None:
     """A θ that a solver left just outside these sets, put inside. Each is on θ's first entries."""
     theta, is_free = theta.copy(), ~is_held
-    is_tight = [np.full(len(each.ceilings), False) for each in sets]
+    is_tight = [np.full(len(each.right_sides), False) for each in sets]
     for _ in range(MOST_REPAIRS):
         for each in sets:
             own = theta[: len(each.low)]

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.numerics.accurate import inverse, middle, triangle
+from kerneldro.numerics.progress import report
 from kerneldro.numerics.tolerances import DOUBT, EPS, LEAST_ANGLE, MATERIAL, NOISE
-from kerneldro.progress import report
 
 #: Rows farther out than this many typical deviations are scaled down to judge the others.
 FAR = 30

@@ -12,9 +12,9 @@ import numpy as np
 
 from kerneldro.balls.box_transport import BoxTransport, Flows
 from kerneldro.certificate.multipliers import Multipliers
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.highs import LinearProgram
-from kerneldro.numerics.rows import Rows, stacked
+from kerneldro.numerics.rows import RowMatrix, stacked
 from kerneldro.solvers.problem import Candidate, Problem
 
 #: In the ∞-norm every entry of the data has flows of its own.
@@ -22,9 +22,9 @@ MOST_ENTRIES = 20_000
 
 
 def suits(problem: Any) -> bool:
-    region = problem.region
-    is_linear = region.norm == 1 or (
-        region.norm == math.inf and region.support.size <= MOST_ENTRIES
+    ambiguity_set = problem.ambiguity_set
+    is_linear = ambiguity_set.norm == 1 or (
+        ambiguity_set.norm == math.inf and ambiguity_set.support.size <= MOST_ENTRIES
     )
     return bool(is_linear and not problem.objective.ridge.matrix.any())
 
@@ -34,19 +34,24 @@ def propose(problem: Problem) -> Candidate | None:
     from scipy import sparse
 
     objective: Any = problem.objective
-    region, form, unit, polyhedron = (
-        problem.region,
+    ambiguity_set, form, unit, polyhedron = (
+        problem.ambiguity_set,
         objective.form,
         objective.unit,
-        objective.frame.polyhedron,
+        objective.preconditioner.polyhedron,
     )
-    assert isinstance(region, BoxTransport)
+    assert isinstance(ambiguity_set, BoxTransport)
     offsets, jacobian = (
         each(np.zeros(objective.size)) / unit for each in (form.values, form.jacobian)
     )
-    (pieces, terms, rows), slopes = offsets.shape, region.slopes(objective).with_offset()
-    totals, length = np.tile(rows * region.centre, terms), unit / (np.abs(slopes).max() or unit)
-    gains, on_flows, on_masses = _flows(region, offsets.shape, slopes * (length / unit), length)
+    (pieces, terms, rows), slopes = offsets.shape, ambiguity_set.slopes(objective).with_offset()
+    totals, length = (
+        np.tile(rows * ambiguity_set.centre, terms),
+        unit / (np.abs(slopes).max() or unit),
+    )
+    gains, on_flows, on_masses = _flows(
+        ambiguity_set, offsets.shape, slopes * (length / unit), length
+    )
     on_first, leads = on_masses[:, : len(totals)], form.layout.all_rows(jacobian[1:] - jacobian[:1])
     shared = sparse.hstack([sparse.eye_array(len(totals))] * pieces, format="csr")[:, len(totals) :]
     limits = -on_first @ totals
@@ -62,7 +67,7 @@ def propose(problem: Problem) -> Candidate | None:
             on_limits,
         ]
     )
-    gradients = sparse.csr_array(stacked([Rows(gains[:, :-1]), leads, polyhedron.rows]).T)
+    gradients = sparse.csr_array(stacked([RowMatrix(gains[:, :-1]), leads, polyhedron.rows]).T)
     highest = np.concatenate([limits, totals[: sums.shape[0]], balance])
     vertex = LinearProgram(
         np.concatenate([-gains[:, -1], (offsets[:1] - offsets[1:]).ravel(), polyhedron.limits]),
@@ -89,12 +94,12 @@ def propose(problem: Problem) -> Candidate | None:
     )
     shares, shape = (
         masses / masses.sum(axis=0),
-        (2, pieces, 1 if region.norm == 1 else rows, slopes.shape[1]),
+        (2, pieces, 1 if ambiguity_set.norm == 1 else rows, slopes.shape[1]),
     )
     up, down = flows[: math.prod(shape)].reshape(shape) * (length / rows)
     moves = (
-        region.spread_over_rows(shares, (up - down)[:, 0])
-        if region.norm == 1
+        ambiguity_set.spread_over_rows(shares, (up - down)[:, 0])
+        if ambiguity_set.norm == 1
         else Flows(shares, up - down)
     )
     duals = Multipliers(shares, multipliers * (unit / rows) if len(multipliers) else None)
@@ -104,7 +109,7 @@ def propose(problem: Problem) -> Candidate | None:
 
 
 def _flows(
-    region: BoxTransport, shape: tuple[int, ...], slopes: Array, length: float
+    ambiguity_set: BoxTransport, shape: tuple[int, ...], slopes: Array, length: float
 ) -> tuple[Array, Any, Any]:
     """What each flow gains, and the rows that limit the flows and masses. The first is the budget.
 
@@ -114,13 +119,16 @@ def _flows(
     from scipy import sparse
 
     pieces, _, points = shape
-    groups, columns = 1 if region.norm == 1 else points, region.support.shape[1]
+    groups, columns = 1 if ambiguity_set.norm == 1 else points, ambiguity_set.support.shape[1]
     gains = np.repeat(slopes[:, None], groups, axis=1).reshape(-1, slopes.shape[-1])
     flows = len(gains)
     piece, row, column = np.indices((pieces, points, columns)).reshape(3, -1)
     flow = np.ravel_multi_index((piece, row % groups, column), (pieces, groups, columns))
-    mass = np.ravel_multi_index((piece, region.owners[column], row), shape)
-    rooms = np.concatenate([room[row, column] for room in (region.up, region.down)]) / length
+    mass = np.ravel_multi_index((piece, ambiguity_set.owners[column], row), shape)
+    rooms = (
+        np.concatenate([room[row, column] for room in (ambiguity_set.up, ambiguity_set.down)])
+        / length
+    )
     flow, mass = np.append(flow, flows + flow), np.tile(mass, 2)
     limited = np.bincount(flow, np.isinf(rooms)) == 0
     kept = limited[flow]
@@ -129,7 +137,7 @@ def _flows(
     )
     capacity, own = capacity[limited], sparse.eye_array(2 * flows, format="csr")[limited]
     gains = np.vstack([gains, -gains])
-    if region.norm == 1:
+    if ambiguity_set.norm == 1:
         rows = sparse.vstack([sparse.csr_array(np.ones((1, 2 * flows))), own])
     else:
         both, moves = sparse.hstack([sparse.eye_array(flows)] * 2), pieces * points

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import Move
+from kerneldro.balls.base import Distribution
 from kerneldro.certificate import bounds
 from kerneldro.certificate.bounds import Upper
-from kerneldro.certificate.minorants import Proposal
+from kerneldro.certificate.linearisation import Linearisation
 from kerneldro.certificate.multipliers import Multipliers
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.numerics.stacks import in_stacks
@@ -32,12 +32,12 @@ class Lower(NamedTuple):
     """The least expected loss under the move is at least `value`, if that is proved."""
 
     value: float
-    move: Move
+    distribution: Distribution
     is_proved: bool = True
 
 
 @dataclass
-class Certificate:
+class DualityCertificate:
     problem: Problem
     candidate: Candidate
     solver: str
@@ -73,7 +73,7 @@ class Certificate:
         is_surely = gap <= allowance * self.problem.tol * abs(self.lower.value)  # This is quick.
         return is_surely or gap <= allowance * self.allowed_gap < math.inf
 
-    def joined(self, other: "Certificate | None") -> "Certificate":
+    def joined(self, other: "DualityCertificate | None") -> "DualityCertificate":
         """Keep the better of each bound: they hold independently."""
         if other is None or self.ends_search():
             return self
@@ -90,8 +90,11 @@ def _distance(upper: float, lower: float) -> float:
 
 def same_loss(problems: Sequence[Problem]) -> list[list[int]]:
     """The places of problems whose losses can be evaluated together."""
-    keys = ((id(each.loss), type(each.region), each.region.support.shape) for each in problems)
-    return list(in_stacks(keys, lambda place: 4 * problems[place].region.support.size))
+    keys = (
+        (id(each.loss), type(each.ambiguity_set), each.ambiguity_set.support.shape)
+        for each in problems
+    )
+    return list(in_stacks(keys, lambda place: 4 * problems[place].ambiguity_set.support.size))
 
 
 def certify(
@@ -99,7 +102,7 @@ def certify(
     candidates: Sequence[Candidate],
     solver: str,
     may_search: bool = True,
-) -> list[Certificate]:
+) -> list[DualityCertificate]:
     """From the solver's own multipliers. With `may_search`, an open gap is looked into."""
     # A path gives its last candidate again once a larger radius changes nothing.
     new = [k for k, each in enumerate(candidates) if not k or each is not candidates[k - 1]]
@@ -116,17 +119,17 @@ def certify(
     return found
 
 
-def _in_larger_ball(found: Certificate, problem: Problem) -> Certificate:
-    assert problem.region is found.problem.region
+def _in_larger_ball(found: DualityCertificate, problem: Problem) -> DualityCertificate:
+    assert problem.ambiguity_set is found.problem.ambiguity_set
     assert problem.radius >= found.problem.radius
     _, fixed, dual = upper = found.upper
     upper = upper if fixed is None else bounds.upper_bound_of(fixed, problem.claim(dual))
-    return Certificate(problem, found.candidate, found.solver, upper, found.lower)
+    return DualityCertificate(problem, found.candidate, found.solver, upper, found.lower)
 
 
 def _from_multipliers(
     problems: list[Problem], candidates: list[Candidate], solver: str
-) -> list[Certificate]:
+) -> list[DualityCertificate]:
     loss, found, proposals = problems[0].loss, [], {}
     candidates = list(map(_inside, problems, candidates))
     pairs = list(zip(problems, candidates, strict=True))
@@ -139,25 +142,31 @@ def _from_multipliers(
         else ()
     )
     for (problem, candidate), claim, theta in zip(pairs, claims, thetas, strict=True):
-        objective, move = (
+        objective, distribution = (
             problem.objective,
-            problem.region.move(loss, candidate.primal, problem.radius),
+            problem.ambiguity_set.distribution(loss, candidate.primal, problem.radius),
         )
         if problem.given is not None:
             upper, least = (
                 bounds.upper_bound_of(problem.given, claim),
-                bounds.reached(problem.given, move),
+                bounds.reached(problem.given, distribution),
             )
         else:
             upper, least = next(uppers), objective.infimum
             upper = (
                 upper if objective.admits(candidate.x) else Upper(math.inf, None, candidate.dual)
             )
-        found.append(each := Certificate(problem, candidate, solver, upper, Lower(least, move)))
+        found.append(
+            each := DualityCertificate(
+                problem, candidate, solver, upper, Lower(least, distribution)
+            )
+        )
         has_multipliers = candidate.multipliers is not None and _can_prove(problem)
-        if problem.given is None and (has_multipliers or bounds.has_closed_form(loss, move)):
+        if problem.given is None and (
+            has_multipliers or bounds.has_closed_form(loss, distribution)
+        ):
             proposals[len(found) - 1] = _proposal(
-                each, theta, candidate.x, candidate.multipliers, move.shares
+                each, theta, candidate.x, candidate.multipliers, distribution.shares
             )
     if proposals:
         angles = [_angle(problems[place]) for place in proposals]
@@ -171,25 +180,31 @@ def _from_multipliers(
 def _inside(problem: Problem, candidate: Candidate) -> Candidate:
     if not problem.objective.is_constrained:
         return candidate
-    return candidate._replace(x=problem.objective.frame.polyhedron.pulled_inside(candidate.x, 0.0))
+    return candidate._replace(
+        x=problem.objective.preconditioner.polyhedron.pulled_inside(candidate.x, 0.0)
+    )
 
 
 def _proposal(
-    found: Certificate,
+    found: DualityCertificate,
     theta: Array,
     x: Array,
     multipliers: Multipliers | None,
     shares: Array | None = None,
-) -> Proposal:
+) -> Linearisation:
     """The multipliers in the user's terms. A box's move has `shares` of its own."""
     objective, given = found.problem.objective, multipliers or Multipliers()
     constraints = (
-        None if given.constraints is None else objective.frame.given_multipliers(given.constraints)
+        None
+        if given.constraints is None
+        else objective.preconditioner.given_multipliers(given.constraints)
     )
     scores, shares = objective.tangent_points(x, given.shares if shares is None else shares)
     own = given.replaced(shares=shares, constraints=constraints, scores=scores)
     size = found.problem.scale(found.upper.value) if found.upper.fixed else objective.unit
-    return Proposal(theta, own, found.lower.move, np.array(max(size, 1e-20 * objective.unit)))
+    return Linearisation(
+        theta, own, found.lower.distribution, np.array(max(size, 1e-20 * objective.unit))
+    )
 
 
 def _can_prove(problem: Problem) -> bool:
@@ -206,9 +221,9 @@ def _angle(problem: Problem) -> float:
     return DOUBTFUL_ANGLE if dropped.is_doubtful else ROUNDED_ANGLE
 
 
-def _searched(found: Certificate) -> Certificate:
+def _searched(found: DualityCertificate) -> DualityCertificate:
     """Try the multipliers of a minimum under the candidate's move, and last an estimate."""
-    problem, (x, _, dual, multipliers), (least, move, _) = (
+    problem, (x, _, dual, multipliers), (least, distribution, _) = (
         found.problem,
         found.candidate,
         found.lower,
@@ -216,33 +231,33 @@ def _searched(found: Certificate) -> Certificate:
     objective, fixed = problem.objective, found.upper.fixed
     if fixed is None or problem.given is not None:
         return found
-    unrounded = problem.region.upper_bound(objective, x, dual, problem.radius)
+    unrounded = problem.ambiguity_set.upper_bound(objective, x, dual, problem.radius)
     found = replace(found, unrounded=unrounded if math.isfinite(unrounded) else math.inf)
-    if found.ends_search() or bounds.has_closed_form(problem.loss, move):
+    if found.ends_search() or bounds.has_closed_form(problem.loss, distribution):
         return found
     proposals, estimate = [], -math.inf
     if multipliers is not None:
-        proposals.append(_proposal(found, objective.theta(x), x, multipliers, move.shares))
+        proposals.append(_proposal(found, objective.theta(x), x, multipliers, distribution.shares))
     # No search can raise the lower bound above the value at θ.
-    at_theta = replace(found, lower=Lower(bounds.reached(fixed, move), move))
+    at_theta = replace(found, lower=Lower(bounds.reached(fixed, distribution), distribution))
     if not proposals or at_theta.ends_search(CONIC_ALLOWANCE):
-        x, multipliers, _, estimate = minimise(problem, move, problem.tol, x)
+        x, multipliers, _, estimate = minimise(problem, distribution, problem.tol, x)
         proposals.append(_proposal(found, objective.theta(x), x, multipliers))
         if _can_prove(problem):
             least = max(
                 least, *bounds.lower_bounds(problem.loss, proposals[-1:], [_angle(problem)])
             )
-            found = replace(found, lower=Lower(least, move))
+            found = replace(found, lower=Lower(least, distribution))
     if found.ends_search():
         return found
     estimate = max(estimate, *(_estimated(problem, each) for each in proposals))
-    return replace(found, lower=Lower(estimate, move, False)) if estimate > least else found
+    return replace(found, lower=Lower(estimate, distribution, False)) if estimate > least else found
 
 
-def _estimated(problem: Problem, at: Proposal) -> float:
+def _estimated(problem: Problem, at: Linearisation) -> float:
     """For the user's smooth loss, or for columns that the coordinates could not use."""
     loss, dropped = problem.loss, problem.objective.dropped
-    if dropped and dropped.is_penalised and at.move.shifts is None:
+    if dropped and dropped.is_penalised and at.distribution.shifts is None:
         dropped = None  # Only a box's move has no multipliers of its own to hold such a direction.
     by_curvature = isinstance(loss, SmoothLoss) and not loss.strong_convexity
     if isinstance(loss, ConvexLoss) or not (dropped or by_curvature):

@@ -7,14 +7,14 @@ import numpy as np
 from kerneldro.balls.base import NO_CHOICE, Centre
 from kerneldro.balls.whole_space import WholeSpace
 from kerneldro.certificate.multipliers import Multipliers
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.quadratic_linear import QuadraticObjective
 from kerneldro.solvers.problem import Candidate, Problem
 
 
 def of_given_theta(problem: Problem) -> Candidate | None:
     assert problem.given is not None
-    if (found := problem.region.worst(problem.given, problem.radius)) is not None:
+    if (found := problem.ambiguity_set.worst(problem.given, problem.radius)) is not None:
         return Candidate(NO_CHOICE, *found)
     # No weights can change the mean of equal losses.
     return None if np.ptp(problem.given.losses) else Candidate(NO_CHOICE)
@@ -22,12 +22,12 @@ def of_given_theta(problem: Problem) -> Candidate | None:
 
 def shortest_mean(problem: Problem) -> Candidate:
     """θ is v less the data's mean, once that has moved as near to 0 as the radius allows."""
-    objective, region, radius = problem.objective, problem.region, problem.radius
+    objective, ambiguity_set, radius = problem.objective, problem.ambiguity_set, problem.radius
     assert isinstance(objective, QuadraticObjective)
-    if isinstance(region, Centre):
-        return Candidate(-region.centre.dot(objective.scaled_points))
-    assert isinstance(region, WholeSpace)
-    mean, norm = region.centre @ region.support, region.norm
+    if isinstance(ambiguity_set, Centre):
+        return Candidate(-ambiguity_set.centre.dot(objective.scaled_points))
+    assert isinstance(ambiguity_set, WholeSpace)
+    mean, norm = ambiguity_set.centre @ ambiguity_set.support, ambiguity_set.norm
     left = _shrunk(mean, radius, norm)
     shift = left - mean
     flows = (shift / radius).reshape({1: (-1, 1, 1), 2: (1, 1, -1), math.inf: (1, -1, 1)}[norm])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kerneldro.balls.base import ConicRegion
+from kerneldro.balls.base import ConicSet
 from kerneldro.numerics.cvxpy_bridge import attempts, conic_losses, quiet_sums, run
 from kerneldro.solvers.problem import Candidate, Problem
 
@@ -13,14 +13,16 @@ def candidates(problem: Problem, backend: str) -> Iterator[Candidate]:
     """One for each of the solver's settings, which ask for ever more digits."""
     import cvxpy as cp
 
-    objective, region = problem.objective, problem.region
-    assert isinstance(region, ConicRegion)
+    objective, ambiguity_set = problem.objective, problem.ambiguity_set
+    assert isinstance(ambiguity_set, ConicSet)
     if (fit := problem.memory.get("perfect fit")) is not None:
         yield Candidate(fit)
     x, scale = cp.Variable(max(objective.size, 1)), problem.memory.get("size", objective.unit)
     with quiet_sums():
         losses, constraints = conic_losses(objective, x)
-        dual = region.conic(objective, x, losses * (objective.unit / scale), problem.radius, scale)
+        dual = ambiguity_set.conic(
+            objective, x, losses * (objective.unit / scale), problem.radius, scale
+        )
     program = cp.Problem(cp.Minimize(dual.value), constraints + dual.constraints)
     for options in attempts(backend):
         if run(program, backend, options) in cp.settings.SOLUTION_PRESENT:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from kerneldro.balls.base import Move
-from kerneldro.checks import Array
+from kerneldro.balls.base import Distribution
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.objective import MOST_MISMATCH, Differentiable, Objective
 from kerneldro.numerics.accurate import matrix_root
 from kerneldro.numerics.tolerances import FARTHEST_LIMIT
 from kerneldro.solution import SolverError
-from kerneldro.solvers.certifying import Certificate
+from kerneldro.solvers.certifying import DualityCertificate
 from kerneldro.solvers.problem import Problem
 from kerneldro.solvers.weighted import Minimum, minimise
 
@@ -24,15 +24,15 @@ ROUGH_TOL = 1e-2
 
 
 def in_new_coordinates(
-    first: Certificate, solve: Callable[[Problem], Certificate | None]
-) -> Iterator[Certificate]:
+    first: DualityCertificate, solve: Callable[[Problem], DualityCertificate | None]
+) -> Iterator[DualityCertificate]:
     """Solve in axes that suit the last answer; and then likewise, from whitened columns."""
     problem = first.problem
     if not problem.objective.size:
         return
     yield from _refits(first, solve)
-    whitened = problem.region.bind(problem.loss, problem.radius, whitened=True)
-    if np.array_equal(whitened.frame.basis, problem.objective.frame.basis):
+    whitened = problem.ambiguity_set.bind(problem.loss, problem.radius, whitened=True)
+    if np.array_equal(whitened.preconditioner.basis, problem.objective.preconditioner.basis):
         return
     if (found := solve(problem.in_coordinates(whitened))) is not None:
         yield found
@@ -40,8 +40,8 @@ def in_new_coordinates(
 
 
 def _refits(
-    found: Certificate | None, solve: Callable[[Problem], Certificate | None]
-) -> Iterator[Certificate]:
+    found: DualityCertificate | None, solve: Callable[[Problem], DualityCertificate | None]
+) -> Iterator[DualityCertificate]:
     for _ in range(MOST_REFITS):
         if found is None or not np.isfinite(found.candidate.x).all():
             return
@@ -49,7 +49,7 @@ def _refits(
         try:
             with np.errstate(all="ignore"):
                 moved = (
-                    refitted(objective, x, found.lower.move)
+                    refitted(objective, x, found.lower.distribution)
                     if _suits(objective, x)
                     else objective.recentred(x)
                 )
@@ -68,7 +68,7 @@ def _suits(objective: Objective, x: Array) -> bool:
     return not is_near_horizon and objective.suits(x)
 
 
-def refitted(objective: Objective, x: Array, move: Move) -> Objective:
+def refitted(objective: Objective, x: Array, distribution: Distribution) -> Objective:
     """At x, with axes that suit the rows that pull on θ there, under the move.
 
     The first axes suit all the rows. Huge rows that cost nothing, or that have no weight, can then
@@ -78,11 +78,13 @@ def refitted(objective: Objective, x: Array, move: Move) -> Objective:
     if not isinstance(moved, Differentiable):
         return moved
     if moved is objective:
-        moved = moved.in_frame(moved.frame.moved(x, np.eye(len(x))))
+        moved = moved.preconditioned(moved.preconditioner.moved(x, np.eye(len(x))))
     x, form = np.zeros(moved.size), moved.form
     pieces, jacobian = form.values(x), form.layout.dense(form.jacobian(x))
     weights = (
-        move.weights if move.rows is None else np.bincount(move.rows, move.weights, pieces.shape[2])
+        distribution.weights
+        if distribution.rows is None
+        else np.bincount(distribution.rows, distribution.weights, pieces.shape[2])
     )
     leaders = np.take_along_axis(jacobian, pieces.argmax(axis=0)[None, ..., None], 0)[0]
     # A row at a kink may hold θ from one side only, so a piece counts by its lead.
@@ -93,10 +95,10 @@ def refitted(objective: Objective, x: Array, move: Move) -> Objective:
         pulls.reshape(-1, moved.size) / moved.unit,
         np.vstack([matrix_root(form.hessian(x, weights)), moved.ridge.matrix]) / moved.unit**0.5,
     ]
-    if move.penalty is not None:
-        slopes = move.penalty.in_frame(moved.frame).rows.array()
-        rows.append(slopes * (move.radius / moved.unit ** (1 / move.order)))
-    return moved.in_frame(moved.frame.whitened(np.vstack(rows)))
+    if distribution.penalty is not None:
+        slopes = distribution.penalty.preconditioned(moved.preconditioner).rows.array()
+        rows.append(slopes * (distribution.radius / moved.unit ** (1 / distribution.order)))
+    return moved.preconditioned(moved.preconditioner.whitened(np.vstack(rows)))
 
 
 def fitted(problem: Problem) -> Problem:
@@ -111,18 +113,20 @@ def fitted(problem: Problem) -> Problem:
 
 
 def _fitted(problem: Problem) -> Problem:
-    region = problem.region
+    ambiguity_set = problem.ambiguity_set
     # ERM's fit ignores the points of no weight, and may be wild on them.
-    move = region.move(problem.loss, None, problem.radius)
-    move = move.replaced(weights=(region.centre + region.reach()) / 2)
-    fit = minimise(problem := problem.in_coordinates(problem.objective), move, ROUGH_TOL)
+    distribution = ambiguity_set.distribution(problem.loss, None, problem.radius)
+    distribution = distribution.replaced(weights=(ambiguity_set.centre + ambiguity_set.reach()) / 2)
+    fit = minimise(problem := problem.in_coordinates(problem.objective), distribution, ROUGH_TOL)
     for _ in range(MOST_RECENTRINGS):
         if _runs_off(fit) or _suits(problem.objective, fit.x):
             break
         # Near a perfect fit the unit shrinks until round-off hides the minimum. Stop short of that.
         try:
             closer = minimise(
-                moved := problem.in_coordinates(problem.objective.recentred(fit.x)), move, ROUGH_TOL
+                moved := problem.in_coordinates(problem.objective.recentred(fit.x)),
+                distribution,
+                ROUGH_TOL,
             )
         except (SolverError, ValueError):
             break
@@ -131,7 +135,9 @@ def _fitted(problem: Problem) -> Problem:
         problem, fit = moved, closer
     unit = problem.objective.unit
     size = (
-        unit if _runs_off(fit) else float(region.centre @ np.abs(problem.objective.values(fit.x)))
+        unit
+        if _runs_off(fit)
+        else float(ambiguity_set.centre @ np.abs(problem.objective.values(fit.x)))
     )
     if math.isnan(size):
         raise SolverError("the losses overflow in the solver's coordinates; rescale the data")

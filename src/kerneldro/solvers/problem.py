@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import Region
+from kerneldro.balls.base import AmbiguitySet
 from kerneldro.certificate.bounds import Claim
 from kerneldro.certificate.multipliers import Multipliers
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.objective import MOST_MISMATCH, FixedTheta, Objective
 from kerneldro.numerics.accurate import typical
 from kerneldro.numerics.tolerances import MOST_SKEW
@@ -17,9 +17,16 @@ from kerneldro.numerics.tolerances import MOST_SKEW
 class Problem:
     """min over x, max over the region at this radius, of the expected objective."""
 
-    def __init__(self, objective: Objective, region: Region, radius: float, tol: float) -> None:
-        self.objective, self.region, self.radius, self.tol = objective, region, radius, tol
-        self.loss, self._least_scale = objective.loss, objective.least_scale(region.centre)
+    def __init__(
+        self, objective: Objective, ambiguity_set: AmbiguitySet, radius: float, tol: float
+    ) -> None:
+        self.objective, self.ambiguity_set, self.radius, self.tol = (
+            objective,
+            ambiguity_set,
+            radius,
+            tol,
+        )
+        self.loss, self._least_scale = objective.loss, objective.least_scale(ambiguity_set.centre)
         #: The losses of the given θ, if only its worst case is asked for.
         self.given = objective if isinstance(objective, FixedTheta) else None
         #: Solvers take the value to be at least this large, since it may well be 0.
@@ -33,16 +40,18 @@ class Problem:
         return twin
 
     def in_coordinates(self, objective: Objective) -> "Problem":
-        return Problem(objective, self.region, self.radius, self.tol)
+        return Problem(objective, self.ambiguity_set, self.radius, self.tol)
 
     def claim(self, dual: Any) -> Claim:
-        return Claim(self.region, self.radius, dual)
+        return Claim(self.ambiguity_set, self.radius, dual)
 
     def scale(self, value: float, losses: Array | None = None) -> float:
         """What the tolerance is relative to. Losses of both signs may cancel in the value."""
         size = 0.0
         if losses is not None and self.objective.infimum < 0:
-            size = min(float(self.region.centre @ np.abs(losses)), MOST_SKEW * typical(losses))
+            size = min(
+                float(self.ambiguity_set.centre @ np.abs(losses)), MOST_SKEW * typical(losses)
+            )
         return max(abs(value), size, self._least_scale)
 
     def floor(self, x: Array) -> float:

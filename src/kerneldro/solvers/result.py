@@ -12,7 +12,7 @@ import numpy as np
 from kerneldro.balls.base import NO_CHOICE
 from kerneldro.certificate import bounds
 from kerneldro.certificate.precision import hard_columns
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.base import Slopes
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.piecewise import Biaffine
@@ -20,16 +20,16 @@ from kerneldro.losses.quadratic_linear import QuadraticObjective
 from kerneldro.numerics.stacks import stack
 from kerneldro.numerics.tolerances import PERFECT_FIT, SAME_VALUE
 from kerneldro.solution import PrecisionWarning, Solution, SolverError
-from kerneldro.solvers.certifying import Certificate, certify, same_loss
+from kerneldro.solvers.certifying import DualityCertificate, certify, same_loss
 from kerneldro.solvers.problem import Candidate, Problem
 from kerneldro.solvers.vertices import Vertices, flat_shares
 
 #: Solves the worst case of a fixed θ.
-Search = Callable[[Problem], Certificate]
+Search = Callable[[Problem], DualityCertificate]
 
 
 def solutions(
-    found: Sequence[Certificate], allowances: Sequence[float], search: Search
+    found: Sequence[DualityCertificate], allowances: Sequence[float], search: Search
 ) -> list[Solution]:
     pairs = zip(found, allowances, strict=True)
     found = [
@@ -49,19 +49,19 @@ def solutions(
     return [_solution(each if most > 1 else _at_exact_saddle(each), most) for each, most in pairs]
 
 
-def _solution(found: Certificate, allowance: float) -> Solution:
+def _solution(found: DualityCertificate, allowance: float) -> Solution:
     problem, fixed, lower = found.problem, found.upper.fixed, _least_value(found)
-    region, radius = problem.region, problem.radius
+    ambiguity_set, radius = problem.ambiguity_set, problem.radius
     assert fixed is not None
     if lower != found.lower.value:
         found = replace(found, lower=found.lower._replace(value=lower))
-    if caveat := region.caveat(radius) or _caveat(found):
+    if caveat := ambiguity_set.caveat(radius) or _caveat(found):
         _warn(caveat)
     if not found.is_tight(allowance):
         _warn(f"{_lost_in_rounding(found)} Both bounds still hold.")
-    support, weights = region.worst_distribution(
+    support, weights = ambiguity_set.worst_distribution(
         fixed,
-        found.lower.move,
+        found.lower.distribution,
         radius,
         lambda value: (
             value >= lower - allowance * problem.tol * abs(lower)
@@ -76,34 +76,34 @@ def _solution(found: Certificate, allowance: float) -> Solution:
         radius=radius,
         solver=found.solver,
         lower_bound_proved=found.lower.is_proved
-        and not (is_estimate or caveat or region.is_estimated),
-        upper_bound_proved=not region.is_estimated,
+        and not (is_estimate or caveat or ambiguity_set.is_estimated),
+        upper_bound_proved=not ambiguity_set.is_estimated,
         support=support,
         weights=weights,
-        _majorant=region.majorant(fixed, found.upper.dual),
+        _majorant=ambiguity_set.majorant(fixed, found.upper.dual),
     )
 
 
 def _warn(message: str) -> None:
     """At the first line outside this package."""
     package = str(Path(__file__).parents[1])
-    inside = [frame.filename.startswith(package) for frame in inspect.stack(0)]
+    inside = [preconditioner.filename.startswith(package) for preconditioner in inspect.stack(0)]
     warnings.warn(message, PrecisionWarning, stacklevel=1 + [*inside, False].index(False))
 
 
-def _caveat(found: Certificate) -> str | None:
+def _caveat(found: DualityCertificate) -> str | None:
     """Which θ the lower bound leaves out. Raises SolverError if it may be false for the others."""
     objective = found.problem.objective
     if found.lower.is_proved:
         return None
     if objective.dropped is not None:
         return objective.dropped.warning
-    if doubt := objective.caveat_at(found.candidate.x, found.lower.move.weights):
+    if doubt := objective.caveat_at(found.candidate.x, found.lower.distribution.weights):
         raise SolverError(doubt)
     return None
 
 
-def _least_value(found: Certificate) -> float:
+def _least_value(found: DualityCertificate) -> float:
     """The certificate's, less any part of it that would be a claim about round-off."""
     upper, objective = found.upper.value, found.problem.objective
     height = upper - objective.infimum
@@ -113,25 +113,27 @@ def _least_value(found: Certificate) -> float:
     return min(found.lower.value, objective.infimum if is_round_off else upper)
 
 
-def _with_thetas(found: Sequence[Certificate], thetas: Array) -> list[Certificate]:
+def _with_thetas(found: Sequence[DualityCertificate], thetas: Array) -> list[DualityCertificate]:
     claims = [each.problem.claim(each.upper.dual) for each in found]
     uppers = bounds.upper_bounds(found[0].problem.loss, thetas, claims)
     return [
-        Certificate(each.problem, each.candidate, each.solver, upper, each.lower)
+        DualityCertificate(each.problem, each.candidate, each.solver, upper, each.lower)
         for each, upper in zip(found, uppers, strict=True)
     ]
 
 
-def _at_vertices(found: list[Certificate], allowance: float, search: Search) -> list[Certificate]:
+def _at_vertices(
+    found: list[DualityCertificate], allowance: float, search: Search
+) -> list[DualityCertificate]:
     """Each with its θ on the nearest vertex, and at the lowest of any tie, if that is as good."""
     objectives, loss = [each.problem.objective for each in found], found[0].problem.loss
     assert isinstance(loss, Biaffine)
     vertices = Vertices(
         loss,
-        stack([each.problem.region.support for each in found]),
-        np.array([each.frame.entry_units for each in objectives]),
+        stack([each.problem.ambiguity_set.support for each in found]),
+        np.array([each.preconditioner.entry_units for each in objectives]),
         np.array([each.unit for each in objectives]),
-        np.array([_polyhedral(each.lower.move.penalty) for each in found]),
+        np.array([_polyhedral(each.lower.distribution.penalty) for each in found]),
     )
 
     def adopt(places: Index, thetas: Array) -> None:
@@ -175,47 +177,59 @@ def _polyhedral(penalty: Slopes | None) -> Array:
     return penalty.with_offset()[:, :, 0]
 
 
-def _weighted(found: Certificate) -> Array:
+def _weighted(found: DualityCertificate) -> Array:
     """The points that the worst case uses, beyond the little that a solver leaves on all."""
-    move, region = found.lower.move, found.problem.region
-    return region.centre > 0 if move.rows is not None else move.weights > 1e-5 * region.reach()
+    distribution, ambiguity_set = found.lower.distribution, found.problem.ambiguity_set
+    return (
+        ambiguity_set.centre > 0
+        if distribution.rows is not None
+        else distribution.weights > 1e-5 * ambiguity_set.reach()
+    )
 
 
-def _at_exact_saddle(found: Certificate) -> Certificate:
+def _at_exact_saddle(found: DualityCertificate) -> DualityCertificate:
     """Figure 2's loss has an exact zero wherever the ball holds weights with a mean of 0."""
-    problem, move = found.problem, found.lower.move
+    problem, distribution = found.problem, found.lower.distribution
     objective = problem.objective
     if not (
         isinstance(objective, QuadraticObjective) and problem.radius and found.candidate.x.any()
     ):
         return found
-    if abs(found.lower.value) > problem.tol * problem.scale(0.0) or move.shifts is not None:
+    if abs(found.lower.value) > problem.tol * problem.scale(0.0) or distribution.shifts is not None:
         return found
-    saddle = objective.exact_saddle(move.weights)
-    if saddle is None or not problem.region.contains(saddle[1], problem.radius):
+    saddle = objective.exact_saddle(distribution.weights)
+    if saddle is None or not problem.ambiguity_set.contains(saddle[1], problem.radius):
         return found
     (exact,) = certify([problem], [Candidate(*saddle)], found.solver)
     return exact if exact.is_tight() else found
 
 
-def _with_own_dual(found: Certificate, allowance: float, search: Search) -> Certificate:
+def _with_own_dual(
+    found: DualityCertificate, allowance: float, search: Search
+) -> DualityCertificate:
     """The dual was fitted to the losses before θ moved. One fitted to these may be lower."""
     problem, fixed = found.problem, found.upper.fixed
     if problem.radius and fixed is not None and not found.is_tight(allowance):
         with suppress(SolverError):
             worst = search(
-                Problem(fixed, problem.region, problem.radius, min(0.1 * problem.tol, 1e-9))
+                Problem(fixed, problem.ambiguity_set, problem.radius, min(0.1 * problem.tol, 1e-9))
             )
             return replace(found, upper=min(found.upper, worst.upper, key=lambda each: each.value))
     return found
 
 
-def _rounded_with_care(found: Certificate, allowance: float, search: Search) -> Certificate:
+def _rounded_with_care(
+    found: DualityCertificate, allowance: float, search: Search
+) -> DualityCertificate:
     """The solver met the tolerance, and rounding θ to double precision lost it."""
     problem = found.problem
-    objective, region, floor = problem.objective, problem.region, problem.floor(found.candidate.x)
+    objective, ambiguity_set, floor = (
+        problem.objective,
+        problem.ambiguity_set,
+        problem.floor(found.candidate.x),
+    )
     theta = objective.best_rounded(found.candidate.x)
-    if (feasible := objective.frame.feasible) is not None:
+    if (feasible := objective.preconditioner.feasible) is not None:
         theta = theta.clip(feasible.low, feasible.high)  # Bounds hold to the last bit.
     found = min(*_with_thetas([found], theta[None]), found, key=lambda each: each.upper.value)
     found = _with_own_dual(found, allowance, search)
@@ -223,7 +237,9 @@ def _rounded_with_care(found: Certificate, allowance: float, search: Search) -> 
     assert fixed is not None
     if found.is_tight(allowance):
         return found
-    by_row = 4 * problem.loss.round_off(fixed.theta(NO_CHOICE), region.support[region.centre > 0])
+    by_row = 4 * problem.loss.round_off(
+        fixed.theta(NO_CHOICE), ambiguity_set.support[ambiguity_set.centre > 0]
+    )
     round_off = float(np.quantile(by_row, 0.75, method="lower"))
     height = found.upper.value - objective.infimum
     if height <= min(4 * round_off, PERFECT_FIT * floor):
@@ -237,11 +253,11 @@ def _rounded_with_care(found: Certificate, allowance: float, search: Search) -> 
     return found
 
 
-def _lost_in_rounding(found: Certificate) -> str:
+def _lost_in_rounding(found: DualityCertificate) -> str:
     return (
         f"rounding theta to double precision widens the gap to {found.gap:.1e} of a value of "
         f"{found.upper.value:.1e}, past tol={found.problem.tol:g}."
-        f"{hard_columns(found.problem.region.support)}"
+        f"{hard_columns(found.problem.ambiguity_set.support)}"
     )
 
 

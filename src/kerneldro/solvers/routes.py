@@ -8,13 +8,13 @@ import numpy as np
 
 from kerneldro.balls.base import Centre
 from kerneldro.balls.box_transport import BoxTransport
-from kerneldro.balls.capped import CappedRegion
-from kerneldro.balls.divergence import DivergenceRegion
+from kerneldro.balls.capped import CappedSet
+from kerneldro.balls.divergence import DivergenceSet
 from kerneldro.balls.finite_transport import FiniteSupport
 from kerneldro.balls.label_flips import LabelFlips
 from kerneldro.balls.mixtures import Mixtures
-from kerneldro.balls.mmd_region import MMDRegion
-from kerneldro.balls.mmd_sketch import SketchedRegion
+from kerneldro.balls.mmd_set import MMDSet
+from kerneldro.balls.mmd_sketch import SketchedSet
 from kerneldro.balls.whole_space import Penalised, WholeSpace
 from kerneldro.losses.objective import Differentiable, FixedTheta
 from kerneldro.losses.quadratic_linear import QuadraticObjective
@@ -30,7 +30,7 @@ class Route(NamedTuple):
     #: As in `Solution.solver`.
     solver: str
     objective: type
-    region: type | UnionType
+    ambiguity_set: type | UnionType
     #: The problems of one data set come to it with rising radii.
     propose: Propose
     #: Any condition on the problem's size or shape.
@@ -38,7 +38,7 @@ class Route(NamedTuple):
 
     def takes(self, problem: Problem) -> bool:
         is_its_kind = isinstance(problem.objective, self.objective) and isinstance(
-            problem.region, self.region
+            problem.ambiguity_set, self.ambiguity_set
         )
         return is_its_kind and self.suits(problem)
 
@@ -63,8 +63,8 @@ def _has_one_term(problem: Any) -> bool:
 
 def _needs_factor(problem: Any) -> bool:
     return (
-        problem.region.is_below_resolution(problem.radius / 100)
-        and problem.region.factor is not None
+        problem.ambiguity_set.is_below_resolution(problem.radius / 100)
+        and problem.ambiguity_set.factor is not None
     )
 
 
@@ -77,20 +77,20 @@ ROUTES: tuple[Route, ...] = (
         FIGURE_2,
         WholeSpace,
         _in_turn(closed_form.shortest_mean),
-        lambda p: p.region.rates is None,
+        lambda p: p.ambiguity_set.rates is None,
     ),
-    Route("path", FIGURE_2, MMDRegion, _in_turn(path.propose), lambda p: p.region.is_dense),
-    Route("pivoting", FIGURE_2, MMDRegion, _in_turn(sparse_path.propose), sparse_path.suits),
-    Route("landmarks", ANY, SketchedRegion, _in_turn(landmarks.propose)),
-    Route("pivoting", ANY, MMDRegion, _in_turn(pivoting.propose), pivoting.suits),
-    Route("working_set", ANY, MMDRegion, _in_turn(working_set.propose), working_set.suits),
+    Route("path", FIGURE_2, MMDSet, _in_turn(path.propose), lambda p: p.ambiguity_set.is_dense),
+    Route("pivoting", FIGURE_2, MMDSet, _in_turn(sparse_path.propose), sparse_path.suits),
+    Route("landmarks", ANY, SketchedSet, _in_turn(landmarks.propose)),
+    Route("pivoting", ANY, MMDSet, _in_turn(pivoting.propose), pivoting.suits),
+    Route("working_set", ANY, MMDSet, _in_turn(working_set.propose), working_set.suits),
     Route(INTERIOR, ANY, Centre | WholeSpace, screening.propose, screening.suits),
-    Route(INTERIOR, ANY, Centre | Penalised, _stacked(programs.under_move)),
-    Route(INTERIOR, ANY, CappedRegion, _stacked(programs.capped)),
+    Route(INTERIOR, ANY, Centre | Penalised, _stacked(programs.under_distribution)),
+    Route(INTERIOR, ANY, CappedSet, _stacked(programs.capped)),
     Route(INTERIOR, ANY, Mixtures, _stacked(programs.grouped)),
-    Route(INTERIOR, ANY, DivergenceRegion, _stacked(programs.divergence)),
-    Route(INTERIOR, ANY, MMDRegion, _stacked(programs.kernel), lambda p: p.region.is_dense),
-    Route(INTERIOR, ANY, MMDRegion, _stacked(programs.factored_kernel), _needs_factor),
+    Route(INTERIOR, ANY, DivergenceSet, _stacked(programs.divergence)),
+    Route(INTERIOR, ANY, MMDSet, _stacked(programs.kernel), lambda p: p.ambiguity_set.is_dense),
+    Route(INTERIOR, ANY, MMDSet, _stacked(programs.factored_kernel), _needs_factor),
     Route(INTERIOR, ANY, FiniteSupport, transport.propose),
     Route(INTERIOR, ANY, LabelFlips, _stacked(programs.label_flips)),
     Route(INTERIOR, ANY, BoxTransport, _stacked(programs.in_roomy_box), _has_one_term),

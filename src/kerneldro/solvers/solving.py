@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.base import ConicRegion, Reweighting
-from kerneldro.balls.convex import ConvexRegion
+from kerneldro.balls.base import ConicSet, Reweighting
+from kerneldro.balls.convex import ConvexSet
 from kerneldro.balls.finite_transport import FiniteSupport
 from kerneldro.balls.mixtures import Hull
-from kerneldro.balls.mmd_region import MMDRegion
+from kerneldro.balls.mmd_set import MMDSet
 from kerneldro.certificate.precision import hard_columns
 from kerneldro.losses.objective import Differentiable
+from kerneldro.numerics.progress import report
 from kerneldro.numerics.tolerances import CONIC_ALLOWANCE
-from kerneldro.progress import report
 from kerneldro.solution import Solution, SolverError
 from kerneldro.solvers import conic, existence, preconditioning, routes
-from kerneldro.solvers.certifying import Certificate, certify
+from kerneldro.solvers.certifying import DualityCertificate, certify
 from kerneldro.solvers.problem import Problem
 from kerneldro.solvers.result import solutions, tol_advice
 
@@ -35,31 +35,31 @@ def solve_all(problems: Sequence[Problem], backend: str = "auto") -> list[Soluti
     return solutions(found, [_allowance(each, backend) for each in problems], certificate)
 
 
-def certificate(problem: Problem) -> Certificate:
+def certificate(problem: Problem) -> DualityCertificate:
     """For a problem that is only a step toward another."""
     return certificates([problem], "auto", CONIC_ALLOWANCE)[0]
 
 
 def certificates(
     problems: Sequence[Problem], backend: str, least_allowance: float = 1
-) -> list[Certificate]:
+) -> list[DualityCertificate]:
     first = _by_routes(problems) if backend == "auto" else [None] * len(problems)
     return [
         found
         if found and found.ends_search()
-        else _Rescue(problem, backend, least_allowance).after(found)
+        else _Fallbacks(problem, backend, least_allowance).after(found)
         for problem, found in zip(problems, first, strict=True)
     ]
 
 
 def _allowance(problem: Problem, backend: str) -> float:
     is_generic = backend != "auto" or not isinstance(problem.objective, Differentiable)
-    return CONIC_ALLOWANCE if is_generic or problem.region.may_need_cvxpy else 1
+    return CONIC_ALLOWANCE if is_generic or problem.ambiguity_set.may_need_cvxpy else 1
 
 
-def _by_routes(problems: Sequence[Problem]) -> list[Certificate | None]:
+def _by_routes(problems: Sequence[Problem]) -> list[DualityCertificate | None]:
     """The best bounds of each, from the routes that take it."""
-    best: list[Certificate | None] = [None] * len(problems)
+    best: list[DualityCertificate | None] = [None] * len(problems)
     open_places = list(range(len(problems)))
     for route in routes.ROUTES:
         if not (places := [place for place in open_places if route.takes(problems[place])]):
@@ -80,34 +80,34 @@ def _by_routes(problems: Sequence[Problem]) -> list[Certificate | None]:
     return best
 
 
-def _is_open(found: Certificate | None) -> bool:
+def _is_open(found: DualityCertificate | None) -> bool:
     return found is None or not found.ends_search()
 
 
-def _noted(found: Certificate) -> Certificate:
+def _noted(found: DualityCertificate) -> DualityCertificate:
     if log.isEnabledFor(logging.DEBUG):
         task = "solve" if found.problem.given is None else "worst case"
-        ending = "accepted" if found.ends_search() else "not certified"
+        status = "accepted" if found.ends_search() else "not certified"
         log.debug(
             "%s at radius %g, %s: %s, with a gap of %.1e",
             task,
             found.problem.radius,
             found.solver,
-            ending,
+            status,
             found.gap,
         )
     return found
 
 
-class _Rescue:
+class _Fallbacks:
     """The further attempts at one problem."""
 
     def __init__(self, problem: Problem, backend: str, least_allowance: float) -> None:
         self.problem, self.backend = problem, backend
         self.allowance = max(_allowance(problem, backend), least_allowance)
-        self.attempts: list[Certificate] = []
+        self.attempts: list[DualityCertificate] = []
 
-    def after(self, first: Certificate | None) -> Certificate:
+    def after(self, first: DualityCertificate | None) -> DualityCertificate:
         problem = self.problem
         if first is not None:
             if first.ends_search(self.allowance):
@@ -121,22 +121,22 @@ class _Rescue:
                     return found
         raise self._refusal()
 
-    def _by_routes(self) -> Iterator[Certificate]:
+    def _by_routes(self) -> Iterator[DualityCertificate]:
         if self.attempts:
             yield from preconditioning.in_new_coordinates(
                 self.attempts[0], lambda moved: _by_routes([moved])[0]
             )
 
-    def _by_cvxpy(self) -> Iterator[Certificate]:
+    def _by_cvxpy(self) -> Iterator[DualityCertificate]:
         problem, name = self.problem, "clarabel" if self.backend == "auto" else self.backend
-        if not (problem.objective.has_cvxpy_form and isinstance(problem.region, ConicRegion)):
+        if not (problem.objective.has_cvxpy_form and isinstance(problem.ambiguity_set, ConicSet)):
             return
-        if problem.region.conic_obstacle() is not None:
+        if problem.ambiguity_set.conic_obstacle() is not None:
             return
 
-        def solve(moved: Problem) -> Certificate | None:
+        def solve(moved: Problem) -> DualityCertificate | None:
             # Where the bounds are only estimates, more digits would prove nothing.
-            best, aim = None, self.allowance if problem.region.is_estimated else 1
+            best, aim = None, self.allowance if problem.ambiguity_set.is_estimated else 1
             for candidate in conic.candidates(moved, name):
                 if (
                     best := _noted(certify([moved], [candidate], name)[0].joined(best))
@@ -151,44 +151,50 @@ class _Rescue:
             yield first
             yield from preconditioning.in_new_coordinates(first, solve)
 
-    def _by_cuts(self) -> Iterator[Certificate]:
+    def _by_cuts(self) -> Iterator[DualityCertificate]:
         """Solve against every mixture of the worst weights so far, which all lie in the ball."""
-        problem, region = self.problem, self.problem.region
-        is_only_way = isinstance(region, ConvexRegion) or not isinstance(
+        problem, ambiguity_set = self.problem, self.problem.ambiguity_set
+        is_only_way = isinstance(ambiguity_set, ConvexSet) or not isinstance(
             problem.objective, Differentiable
         )
-        if not (is_only_way and problem.radius and problem.given is None and _has_hull(region)):
+        if not (
+            is_only_way and problem.radius and problem.given is None and _has_hull(ambiguity_set)
+        ):
             return
         if self.backend != "auto" and not self.attempts:
             return
-        objective, members = preconditioning.fitted(problem).objective, [region.centre]
+        objective, members = preconditioning.fitted(problem).objective, [ambiguity_set.centre]
         for count in range(MOST_CUTS):
             report(f"cuts: round {count + 1}")
             try:
                 found = certificate(
-                    Problem(objective, Hull(region.support, np.array(members)), 1.0, problem.tol)
+                    Problem(
+                        objective, Hull(ambiguity_set.support, np.array(members)), 1.0, problem.tol
+                    )
                 )
                 assert found.upper.fixed is not None
                 worst = certificate(
-                    Problem(found.upper.fixed, region, problem.radius, 0.1 * problem.tol)
+                    Problem(found.upper.fixed, ambiguity_set, problem.radius, 0.1 * problem.tol)
                 )
             except SolverError:
                 return
             whole = problem.in_coordinates(found.problem.objective)
-            yield _noted(Certificate(whole, found.candidate, "cuts", worst.upper, found.lower))
+            yield _noted(
+                DualityCertificate(whole, found.candidate, "cuts", worst.upper, found.lower)
+            )
             if worst.lower.value <= found.upper.value:
                 return
-            members.append(worst.lower.move.weights)
+            members.append(worst.lower.distribution.weights)
 
     def _refusal(self) -> Exception:
-        problem, region, attempts = self.problem, self.problem.region, self.attempts
-        has_cvxpy_form = problem.objective.has_cvxpy_form and isinstance(region, ConicRegion)
+        problem, ambiguity_set, attempts = self.problem, self.problem.ambiguity_set, self.attempts
+        has_cvxpy_form = problem.objective.has_cvxpy_form and isinstance(ambiguity_set, ConicSet)
         if self.backend != "auto" and not has_cvxpy_form:
             lacking = (
                 "this ball" if problem.objective.has_cvxpy_form else type(problem.loss).__name__
             )
             return ValueError(f"{lacking} has no CVXPY form; use solver='auto'")
-        obstacle = isinstance(region, ConicRegion) and region.conic_obstacle()
+        obstacle = isinstance(ambiguity_set, ConicSet) and ambiguity_set.conic_obstacle()
         if obstacle and (
             self.backend != "auto" or not isinstance(problem.objective, Differentiable)
         ):
@@ -202,11 +208,11 @@ class _Rescue:
         return SolverError(
             f"could not certify a relative gap of {problem.tol:g} at radius {problem.radius:g}"
             f"{f' (tried {tried})' * bool(tried)}.{problem.memory.get('advice', '')}"
-            f"{hard_columns(region.support)}{advice}"
+            f"{hard_columns(ambiguity_set.support)}{advice}"
         )
 
 
-def _has_hull(region: Any) -> bool:
+def _has_hull(ambiguity_set: Any) -> bool:
     """Whether it is a set of weights, whose worst case needs no CVXPY."""
-    is_small = not isinstance(region, ConicRegion) or region.conic_obstacle() is None
-    return is_small and isinstance(region, Reweighting | ConvexRegion | MMDRegion | FiniteSupport)
+    is_small = not isinstance(ambiguity_set, ConicSet) or ambiguity_set.conic_obstacle() is None
+    return is_small and isinstance(ambiguity_set, Reweighting | ConvexSet | MMDSet | FiniteSupport)

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.objective import Differentiable
-from kerneldro.progress import OutOfTimeError, timing
+from kerneldro.numerics.progress import OutOfTimeError, timing
 from kerneldro.solution import TimeLimitError
 from kerneldro.solvers.certifying import certify
 from kerneldro.solvers.problem import Candidate, Problem
 
 
 @dataclass
-class SoFar:
+class Incumbent:
     """A solve fills this in as it goes."""
 
     radius: float = 0.0
@@ -46,11 +46,11 @@ class SoFar:
         if not self.problems:
             return
         problem = self.problems[-1]
-        candidate = Candidate(problem.objective.frame.polyhedron.inside)
+        candidate = Candidate(problem.objective.preconditioner.polyhedron.inside)
         if stop.incumbent is not None:
             last = stop.incumbent()
             if last[1] and any(
-                last[0].region is each.region and last[0].given is each.given
+                last[0].ambiguity_set is each.ambiguity_set and last[0].given is each.given
                 for each in self.problems
             ):
                 problem, candidate = last
@@ -63,9 +63,9 @@ class SoFar:
 
 
 @contextmanager
-def limited(so_far: SoFar, shown: bool, limit: float | None) -> Iterator[None]:
+def limited(incumbent: Incumbent, shown: bool, limit: float | None) -> Iterator[None]:
     try:
         with timing(shown, limit):
             yield
     except OutOfTimeError as stop:
-        raise so_far.error(stop) from None
+        raise incumbent.error(stop) from None

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.piecewise import Biaffine
-from kerneldro.numerics.rows import Rows
+from kerneldro.numerics.rows import RowMatrix
 from kerneldro.numerics.stacks import Cholesky, diagonal
 from kerneldro.numerics.tolerances import NEAR_VERTEX
 from kerneldro.numerics.vertices import ROUND_OFF, shortened
@@ -56,12 +56,12 @@ class Vertices(NamedTuple):
             NEAR_VERTEX * self.units,
             np.full(thetas.shape, True),
         )
-        equations: list[tuple[Rows, Array, Array]] = []
+        equations: list[tuple[RowMatrix, Array, Array]] = []
         if feasible is not None:
             for side in (feasible.low, feasible.high):
                 is_near = np.abs(thetas - side) <= reach
                 thetas, is_free = np.where(is_near, side, thetas), is_free & ~is_near
-            excess = feasible.given.rows.times(thetas) - feasible.given.ceilings
+            excess = feasible.given.rows.times(thetas) - feasible.given.right_sides
             equations.append(
                 (feasible.given.rows, excess, -excess <= feasible.given.sizes.times(reach))
             )
@@ -92,7 +92,7 @@ class Vertices(NamedTuple):
         # An entry that is solved for with others keeps their round-off.
         return np.where(is_cancelled, 0.0, np.where(is_coupled, shortened(ends), ends)), is_loose
 
-    def _penalty_kinks(self, thetas: Array, reach: Array) -> list[tuple[Rows, Array, Array]]:
+    def _penalty_kinks(self, thetas: Array, reach: Array) -> list[tuple[RowMatrix, Array, Array]]:
         """A term of a largest sum is 0, or two sums are the largest."""
         slopes, count = self.penalty[..., :-1], len(thetas)
         terms = np.matvec(slopes, thetas[:, None]) + self.penalty[..., -1]
@@ -101,9 +101,9 @@ class Vertices(NamedTuple):
         turns -= turns[np.arange(count), sums.argmax(axis=1), None]
         is_largest = -leads <= margins.sum(axis=2)
         is_zero = (np.abs(terms) <= margins) & is_largest[..., None]
-        flat = Rows(slopes.reshape(count, -1, thetas.shape[1]))
+        flat = RowMatrix(slopes.reshape(count, -1, thetas.shape[1]))
         return [
-            (Rows(turns), leads, is_largest),
+            (RowMatrix(turns), leads, is_largest),
             (flat, terms.reshape(count, -1), is_zero.reshape(count, -1)),
         ]
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import Move
+from kerneldro.balls.base import Distribution
 from kerneldro.certificate.multipliers import Multipliers
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.objective import Differentiable, Objective
 from kerneldro.numerics.cvxpy_bridge import attempts, conic_losses, run
 from kerneldro.numerics.tolerances import CLARABEL_INACCURATE, SETTLED_GAIN
 from kerneldro.solution import SolverError
-from kerneldro.solvers.interior_point.programs import AIM, iterates, under_move
+from kerneldro.solvers.interior_point.programs import AIM, iterates, under_distribution
 from kerneldro.solvers.problem import Problem
 
 
@@ -26,9 +26,11 @@ class Minimum(NamedTuple):
     estimate: float = -math.inf
 
 
-def minimise_all(problems: Sequence[Problem], moves: Sequence[Move], tol: float) -> list[Minimum]:
+def minimise_all(
+    problems: Sequence[Problem], moves: Sequence[Distribution], tol: float
+) -> list[Minimum]:
     """For losses that have pieces."""
-    statements, minima = list(map(under_move, problems, moves)), []
+    statements, minima = list(map(under_distribution, problems, moves)), []
     for each in statements:
         each.program.aim = AIM * tol
     for each, found in zip(statements, iterates(statements), strict=True):
@@ -39,13 +41,17 @@ def minimise_all(problems: Sequence[Problem], moves: Sequence[Move], tol: float)
     return minima
 
 
-def minimise(problem: Problem, move: Move, tol: float, start: Array | None = None) -> Minimum:
+def minimise(
+    problem: Problem, distribution: Distribution, tol: float, start: Array | None = None
+) -> Minimum:
     objective = problem.objective
     if isinstance(objective, Differentiable):
-        return minimise_all([problem], [move], tol)[0]
+        return minimise_all([problem], [distribution], tol)[0]
     if not objective.size:
-        return Minimum(np.zeros(0), estimate=float(move.weights @ objective.values(np.zeros(0))))
-    return _by_cvxpy(objective, move.weights, start)
+        return Minimum(
+            np.zeros(0), estimate=float(distribution.weights @ objective.values(np.zeros(0)))
+        )
+    return _by_cvxpy(objective, distribution.weights, start)
 
 
 def _by_cvxpy(objective: Objective, weights: Array, start: Array | None) -> Minimum:
@@ -54,7 +60,7 @@ def _by_cvxpy(objective: Objective, weights: Array, start: Array | None) -> Mini
     x = cp.Variable(objective.size)
     losses, constraints = conic_losses(objective, x)
     # The frame's own polyhedron, which is one of the constraints, is known to have a point.
-    may_be_infeasible = len(constraints) > bool(len(objective.frame.polyhedron.limits))
+    may_be_infeasible = len(constraints) > bool(len(objective.preconditioner.polyhedron.limits))
     at_start = np.full(len(weights), math.nan) if start is None else objective.values(start)
     # The solver's tolerances are absolute, so the value should be near 1.
     size = float(weights @ np.abs(at_start)) / objective.unit

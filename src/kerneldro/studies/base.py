@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldro.checks import Array, as_points
-from kerneldro.domains import Box
-from kerneldro.limits import RiskLimit
+from kerneldro.balls.box import Box
+from kerneldro.inputs.checks import Array, as_points
 from kerneldro.losses.base import Loss
+from kerneldro.losses.risk_limits import RiskLimit
 
 
 class Study(ABC):

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from kerneldro.checks import Array, as_points, as_vector
+from kerneldro.inputs.checks import Array, as_points, as_vector
 from kerneldro.losses.base import Loss
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.decisions import MeanCVaR
 from kerneldro.losses.kinked import Hinge
 from kerneldro.numerics.tolerances import EPS
 from kerneldro.solution import Solution
-from kerneldro.studies.loading import Source, blaming
+from kerneldro.studies.loading import Source, error_context
 from kerneldro.studies.task import OF_PREDICTIONS, Rows, Task
 
 #: A function's θ may miss a constraint by this share of its sides or of θ, as any solver's does.
@@ -81,7 +81,7 @@ class Policy(NamedTuple):
 
     def on(self, rows: Rows) -> Decision:
         loss = rows.task.loss
-        with blaming(self.source):
+        with error_context(self.source):
             shape = len(rows), loss.theta_size(rows.points.shape[1])
             theta = _shaped("its policy", _called(self.function, rows.covariates), shape)
             require_feasible(loss, theta, "its policy")
@@ -96,7 +96,7 @@ class Model(NamedTuple):
     def on(self, rows: Rows) -> Decision:
         loss, features = rows.task.loss, rows.points[:, :-1]
         width = loss.theta_size(rows.points.shape[1]) // rows.points.shape[1]
-        with blaming(self.source):
+        with error_context(self.source):
             found = _shaped("its model", self._predict(loss, features), (len(rows), width))
         return self.claim._replace(predictions=found[:, 0] if width == 1 else found)
 
@@ -192,7 +192,7 @@ def _checked_theta(given: Any, rows: Rows) -> Array:
 def require_feasible(loss: Loss, thetas: Array, what: str) -> None:
     """A θ that ignores the constraints would seem to beat every method that keeps them."""
     length, sizes = thetas.shape[1], np.abs(thetas).max(axis=1, keepdims=True)
-    whole = thetas[:, loss.whole_entries(length)]
+    whole = thetas[:, loss.integer_entries(length)]
     misses = (np.abs(whole - whole.round()) > LEEWAY * np.maximum(sizes, 1)).any(axis=1)
     if not isinstance(loss, ConvexLoss) and (feasible := loss.feasible(length)) is not None:
         slacks, _ = feasible.given.slacks(thetas)

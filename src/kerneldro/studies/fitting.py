@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kerneldro.checks import Array, Index, numbered_as
-from kerneldro.limits import ImpossibleLimitError
-from kerneldro.selection import METHODS, Rule
+from kerneldro.inputs.checks import Array, Index, numbered_as
+from kerneldro.losses.risk_limits import ImpossibleLimitError
+from kerneldro.selection.methods import METHODS, SelectionMethod
 from kerneldro.solution import SolverError
 from kerneldro.studies.decisions import Decision, Fit
 from kerneldro.studies.loop import Row, Trials
@@ -89,7 +89,7 @@ class Trial:
         pending = self._ask(fitter, candidates, None)
         return lambda: Timed(pending(), fitter.queue.seconds)
 
-    def ask_choice(self, rule: Rule) -> Callable[[], Choice]:
+    def ask_choice(self, selection: SelectionMethod) -> Callable[[], Choice]:
         candidates, sample = self.method.candidates, self.sample
         if len(candidates) == 1:
             return lambda: Choice(0)
@@ -108,14 +108,14 @@ class Trial:
 
         radii, size = np.array([each["radius"] for each in candidates]), len(sample.rows)
         measures = [each.measure(sample.rows.points.shape[1]) for each in sample.rows.task.limits]
-        splits = sample.splits(rule, self._streams[rule.method])
+        splits = sample.splits(selection, self._streams[selection.method])
         weights = np.full(size, 1 / size)
-        read = rule.scores(ask, evaluate, radii, measures, weights, splits, sample.criterion)
+        read = selection.scores(ask, evaluate, radii, measures, weights, splits, sample.criterion)
 
         def choose() -> Choice:
             scores = read()
             self.sample.focus(self._everything)
-            return Choice(rule.best(radii, scores), scores.main)
+            return Choice(selection.best(radii, scores), scores.main)
 
         return choose
 
@@ -143,11 +143,16 @@ class Comparison:
         samples: Sampler,
         method: Method,
         describe: Callable[[Fitted], Iterable[Row]],
-        rules: Sequence[Rule] = (),
+        selections: Sequence[SelectionMethod] = (),
         erm: Method | None = None,
         stored_erm: pd.DataFrame | None = None,
     ) -> None:
-        self.samples, self.method, self.describe, self.rules = samples, method, describe, rules
+        self.samples, self.method, self.describe, self.selections = (
+            samples,
+            method,
+            describe,
+            selections,
+        )
         self._erm = erm or Robust("erm")
         self._stored = (
             None if stored_erm is None else stored_erm.set_index("trial").to_dict("index")
@@ -163,7 +168,7 @@ class Comparison:
 
     def begin(self, index: int) -> Iterator[Row]:
         trial = Trial(self.samples(index), self.method)
-        choices = {rule.method: trial.ask_choice(rule) for rule in self.rules}
+        choices = {selection.method: trial.ask_choice(selection) for selection in self.selections}
         own = self.method.candidates[self.method.has_erm :]
         fitted = Fitted(index, trial, self.ask_erm(trial, index), trial.ask_fits(own), own, choices)
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from kerneldro.limits import ImpossibleLimitError
+from kerneldro.losses.risk_limits import ImpossibleLimitError
 from kerneldro.solution import SolverError
 from kerneldro.studies import opened_files
 from kerneldro.studies.base import Study, check_parameters, parameters_of
-from kerneldro.studies.bundled import BUNDLED, METHODS
+from kerneldro.studies.bundled.registry import BUNDLED, METHODS
 
 MODULE = "kerneldro_users_study"
 #: `file.py:name` or a bundled name; or from Python, the function, class or study itself.
@@ -27,7 +27,7 @@ def file_and_class(source: str) -> tuple[Path, str]:
     return (Path(f"{path}.py").expanduser(), name) if colon else (Path(source).expanduser(), "")
 
 
-class BlamedError(ValueError):
+class LocatedError(ValueError):
     """It names its place already."""
 
 
@@ -36,11 +36,11 @@ def name_of(source: Source) -> str:
 
 
 @contextmanager
-def blaming(source: Source) -> Iterator[None]:
+def error_context(source: Source) -> Iterator[None]:
     """Raise ValueError with the cause, and with the last line of the user's that was running."""
     try:
         yield
-    except (SolverError, ImpossibleLimitError, BlamedError):
+    except (SolverError, ImpossibleLimitError, LocatedError):
         raise
     except (Exception, SystemExit) as error:
         # From Python, the traceback shows the line.
@@ -48,7 +48,7 @@ def blaming(source: Source) -> Iterator[None]:
         where = (_last_line(str(source), error) if is_file else None) or name_of(source)
         text = error.msg if isinstance(error, SyntaxError) else str(error)
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
-        raise BlamedError(f"{where}: {kind}{text}") from error
+        raise LocatedError(f"{where}: {kind}{text}") from error
 
 
 def _last_line(source: str, error: BaseException) -> str | None:

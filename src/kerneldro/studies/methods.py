@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerneldro.balls.base import Ball
-from kerneldro.batches import Path, Queue, can_wait
 from kerneldro.catalogue import BALLS, KERNELS
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.piecewise import PiecewiseLinear
-from kerneldro.request import Request
+from kerneldro.solvers.batches import Queue, RadiusPath, can_wait
+from kerneldro.solvers.request import Request
 from kerneldro.studies.base import Study, overrides
 from kerneldro.studies.decisions import Decision, Fit, as_fit
-from kerneldro.studies.loading import Source, blaming, load_callable
+from kerneldro.studies.loading import Source, error_context, load_callable
 from kerneldro.studies.neighbours import Neighbours
 from kerneldro.studies.task import Rows
 
@@ -139,14 +139,16 @@ class Robust(Method):
             pending.append(self.queue.add(make) if waits else self.queue.alone(make))
 
         def read() -> list[Decision]:
-            with blaming(self.ball) if self.ball else nullcontext():
+            with error_context(self.ball) if self.ball else nullcontext():
                 return [Decision.of(found, task) for path in pending for found in path()]
 
         return read
 
-    def _path(self, training: Training, ball: Ball | None, radii: list[float]) -> Path:
+    def _path(self, training: Training, ball: Ball | None, radii: list[float]) -> RadiusPath:
         task, points = training.rows.task, training.rows.points
-        return Path(Request.of(task.loss, points, ball, None, task.limits), radii, self.solver)
+        return RadiusPath(
+            Request.of(task.loss, points, ball, None, task.limits), radii, self.solver
+        )
 
     def _paths(
         self, training: Training, options: dict[str, Any], radii: list[float]
@@ -157,7 +159,7 @@ class Robust(Method):
             return [(None, zeros)]
         if self.ball is None:
             return [(self.built_in_ball(training, options), radii)]
-        with blaming(self.ball):
+        with error_context(self.ball):
             balls = [self._own_ball(training, options, each) for each in positive]
         paths: list[tuple[Ball | None, list[Any]]] = [(each, [each.radius]) for each in balls]
         if all(_differs_in_radius_only(each, balls[0]) for each in balls[1:]):
@@ -175,7 +177,7 @@ class Robust(Method):
         for key in {"norm", "cost", "label_cost"} & set(options):  # Infinity comes as text.
             options[key] = np.array(options[key], dtype=float)[()]
         if (kernel := options.get("kernel", "gaussian")) not in KERNELS:
-            with blaming(kernel):
+            with error_context(kernel):
                 own = self._loaded(kernel)
                 keywords = {key: options[key] for key in ("bandwidth", "nu") if key in options}
                 is_class = inspect.isclass(own)
@@ -213,13 +215,13 @@ class Function(Method):
 
     def __init__(self, function: Source, **keys: Any) -> None:
         super().__init__(**keys)
-        with blaming(function):
+        with error_context(function):
             self.source, self._function = function, load_callable(function)
             self._named = inspect.signature(self._function).parameters
 
     def ask(self, training: Training, candidates: Sequence[Candidate]) -> Pending:
         def read() -> list[Fit]:
-            with blaming(self.source), self.queue.timing(len(candidates)):
+            with error_context(self.source), self.queue.timing(len(candidates)):
                 return [self._fit(training, each) for each in candidates]
 
         return read

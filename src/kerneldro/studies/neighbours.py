@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from kerneldro.checks import Index
+from kerneldro.inputs.checks import Index
 from kerneldro.studies.decisions import Decision, Fit
 from kerneldro.studies.task import Rows
 

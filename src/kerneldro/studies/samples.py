@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from kerneldro.balls.group import numbered
-from kerneldro.checks import Array, Index, as_number, as_points
-from kerneldro.labels import Labels, columns_of, rows_in_order
-from kerneldro.selection import Rule
-from kerneldro.splitting import Split
+from kerneldro.inputs.checks import Array, Index, as_number, as_points
+from kerneldro.inputs.labels import Labels, columns_of, rows_in_order
+from kerneldro.selection.methods import SelectionMethod
+from kerneldro.selection.splitting import Split
 from kerneldro.studies.base import Study, has_metrics, overrides
 from kerneldro.studies.loop import Row, generator
 from kerneldro.studies.task import Rows, Task
@@ -43,7 +43,7 @@ class Sample(NamedTuple):
     #: Gives the study's label for each row.
     groups: Callable[[], Any]
     #: How a rule divides the rows.
-    splits: Callable[[Rule, np.random.Generator], Iterable[Split]]
+    splits: Callable[[SelectionMethod, np.random.Generator], Iterable[Split]]
     #: Columns for each row of the results.
     about: Row
     #: In a forward study, the names of the test rows.
@@ -81,8 +81,10 @@ class Sampler(ABC):
         self(index)
 
 
-def _by_labels(rows: Rows) -> Callable[[Rule, np.random.Generator], Iterable[Split]]:
-    return lambda rule, rng: rule.splits(rows.points[:, -1] * rows.task.loss.has_labels, rng)
+def _by_labels(rows: Rows) -> Callable[[SelectionMethod, np.random.Generator], Iterable[Split]]:
+    return lambda selection, rng: selection.splits(
+        rows.points[:, -1] * rows.task.loss.has_labels, rng
+    )
 
 
 def drawn(what: str, rows: Any, n: int | None, columns: int | None = None) -> Array:
@@ -292,7 +294,7 @@ class ByGroups(Splitter):
 
     def _completed(self, sample: Sample, index: int, fitted: Index, tested: Index) -> Sample:
         return sample._replace(
-            splits=lambda rule, rng: rule.group_splits(self.groups[fitted], rng),
+            splits=lambda selection, rng: selection.group_splits(self.groups[fitted], rng),
             about=sample.about | {"test_group": str(self.names[index])},
         )
 
@@ -321,7 +323,7 @@ class Forward(Splitter):
     def _completed(self, sample: Sample, index: int, fitted: Index, tested: Index) -> Sample:
         dates = [self.dates[row] for row in tested]
         return sample._replace(
-            splits=lambda rule, rng: rule.forward_splits(self.n, rng),
+            splits=lambda selection, rng: selection.forward_splits(self.n, rng),
             about=sample.about | {"test_from": dates[0], "test_horizon": self.horizon},
             dates=dates,
         )

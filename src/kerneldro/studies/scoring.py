@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array, Index, as_number
+from kerneldro.inputs.checks import Array, Index, as_number
 from kerneldro.studies.base import Study, has_metrics, overrides
 from kerneldro.studies.decisions import Decision, Fit
 from kerneldro.studies.fitting import Trial

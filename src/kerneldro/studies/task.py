@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
-from kerneldro.labels import Labels
-from kerneldro.limits import RiskLimit, RiskMeasure, as_risk_limits
+from kerneldro.inputs.checks import Array, Index
+from kerneldro.inputs.labels import Labels
 from kerneldro.losses.base import Loss
 from kerneldro.losses.linear_model import LinearLoss
 from kerneldro.losses.multinomial import Multinomial
+from kerneldro.losses.risk_limits import RiskLimit, RiskMeasure, as_risk_limits
 from kerneldro.studies.base import Study, overrides
 
 #: The losses of a prediction, which can score any model.

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from kerneldro.selection import Rule
+from kerneldro.selection.methods import SelectionMethod
 from kerneldro.studies.fitting import (
     FAILURES,
     Comparison,
@@ -17,7 +17,7 @@ from kerneldro.studies.fitting import (
     erm_row,
     stored_erm,
 )
-from kerneldro.studies.loading import Source, blaming, load_study
+from kerneldro.studies.loading import Source, error_context, load_study
 from kerneldro.studies.loop import Row, Trials, run_trials
 from kerneldro.studies.methods import ERM, Candidate, Method, method_of
 from kerneldro.studies.samples import Sampler, Splitter, sampler
@@ -26,7 +26,7 @@ from kerneldro.studies.scoring import HAS_ERM, PLACE, Score, scored
 
 def samples_of(source: Source, parameters: Row, shifts: Sequence[Row] = (), **keys: Any) -> Sampler:
     """Each of `shifts` has the `parameters` of a test and their `labels`."""
-    with blaming(source):
+    with error_context(source):
         study = load_study(source, parameters)
         shifted = [(s["labels"], load_study(source, parameters | s["parameters"])) for s in shifts]
         return sampler(study, shifts=shifted or None, **keys)
@@ -45,15 +45,20 @@ class Scorer:
             own = self.scores(trial, fitted.fits, erm)
             has_value = not any(math.isnan(each.columns["value"]) for each in own[0])
             # The bootstrap has no choice for a method with no value.
-            usable = (rule for rule in fitted.choices if has_value or rule != "bootstrap")
-            chosen = {rule: fitted.choices[rule]().place for rule in usable}
+            usable = (
+                selection for selection in fitted.choices if has_value or selection != "bootstrap"
+            )
+            chosen = {selection: fitted.choices[selection]().place for selection in usable}
         except FAILURES as error:
             own = [[Score({"failure_reason": str(error)})] * len(fitted.candidates)] * len(erm)
             chosen = dict.fromkeys(fitted.choices, count - 1)
         for first, others in zip(erm, own, strict=True):
             scores = [first, *others]
             for place, score in enumerate(scores, start=count - len(scores)):
-                flags = {f"chosen_{rule}": chosen.get(rule) == place for rule in fitted.choices}
+                flags = {
+                    f"chosen_{selection}": chosen.get(selection) == place
+                    for selection in fitted.choices
+                }
                 yield self.row(trial, first, score, None if score is first else place) | flags
 
     def of_erm(self, trial: Trial, read: Callable[[], Timed]) -> list[Score]:
@@ -114,26 +119,30 @@ class InTurn:
         return [row]
 
     def __call__(self, index: int) -> list[Row]:
-        method, rules, scorer = self.comparison.method, self.comparison.rules, self.scorer
+        method, selections, scorer = self.comparison.method, self.comparison.selections, self.scorer
         trial = self._trial("erm", index)
         (erm,) = scorer.of_erm(trial, self.comparison.ask_erm(trial, index))
         self._carry("erm", trial, erm)
-        flags = dict.fromkeys(["is_rule", *(f"chosen_{each.method}" for each in rules)], False)
+        flags = dict.fromkeys(["is_rule", *(f"chosen_{each.method}" for each in selections)], False)
         rows = [scorer.row(trial, erm, erm, None) | flags]
-        for series in [*range(method.has_erm, len(method.candidates)), *rules]:
-            is_rule = isinstance(series, Rule)
-            name = series.method if isinstance(series, Rule) else series
+        for series in [*range(method.has_erm, len(method.candidates)), *selections]:
+            is_selection = isinstance(series, SelectionMethod)
+            name = series.method if isinstance(series, SelectionMethod) else series
             if name == "bootstrap" and math.isnan(rows[-1].get("value", 0)):
                 continue
             trial, place = self._trial(name, index), len(method.candidates) - 1
             try:
-                place = trial.ask_choice(series)().place if isinstance(series, Rule) else series
+                place = (
+                    trial.ask_choice(series)().place
+                    if isinstance(series, SelectionMethod)
+                    else series
+                )
                 read = trial.ask_fits([method.candidates[place]])
                 ((score,),) = scorer.scores(trial, read, [erm])
             except FAILURES as error:
                 score = Score({"failure_reason": str(error)})
             self._carry(name, trial, score)
-            marks = {"is_rule": True, f"chosen_{name}": True} if is_rule else {}
+            marks = {"is_rule": True, f"chosen_{name}": True} if is_selection else {}
             rows.append(scorer.row(trial, erm, score, place) | flags | marks)
         return rows
 
@@ -144,13 +153,15 @@ def _trials(
     options: Row,
     method: Row | None,
     tuned_columns: dict[str, list[Any]] | None,
-    rules: Sequence[Row],
+    selections: Sequence[Row],
     erm: pd.DataFrame | None,
     **keys: Any,
 ) -> Trials:
     samples, fitter = samples_of(source, **keys), method_of(**method or {"name": "erm"})
     scorer = Scorer(fitter, tuned_columns)
-    comparison = Comparison(samples, fitter, scorer, [Rule(**each) for each in rules], None, erm)
+    comparison = Comparison(
+        samples, fitter, scorer, [SelectionMethod(**each) for each in selections], None, erm
+    )
     size = min(samples.n, len(samples.rows)) if isinstance(samples, Splitter) else samples.n
     trials = comparison.trials({**labels, "n": size, **options, "seed": keys["seed"]})
     if samples.study._has_state:
@@ -158,7 +169,7 @@ def _trials(
         trials = trials._replace(begin=in_turn if method else in_turn.erm, in_turn=True)
     elif method is None:
         trials = trials._replace(begin=partial(_erm_alone, comparison))
-    return trials._replace(guard=partial(blaming, source))
+    return trials._replace(guard=partial(error_context, source))
 
 
 def _erm_alone(comparison: Comparison, index: int) -> Iterator[Row]:
@@ -173,7 +184,7 @@ def run(
     options: Row | None = None,
     method: Row | None = None,
     tuned_columns: dict[str, list[Any]] | None = None,
-    rules: Sequence[Row] = (),
+    selections: Sequence[Row] = (),
     erm: pd.DataFrame | None = None,
     **keys: Any,
 ) -> pd.DataFrame:
@@ -182,5 +193,5 @@ def run(
     `labels` and `options` are the study's and the method's keywords as the table shows them. The
     other keys are those of `samples_of`.
     """
-    given = keys.pop("source"), labels, options or {}, method, tuned_columns, rules, erm
+    given = keys.pop("source"), labels, options or {}, method, tuned_columns, selections, erm
     return run_trials(partial(_trials, *given, **keys), threads)

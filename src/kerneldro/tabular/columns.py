@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from kerneldro.checks import LARGEST_ENTRY
+from kerneldro.inputs.checks import LARGEST_ENTRY
 from kerneldro.tabular.reading import Notes, folded
 
 MISSING = ["", "na", "<na>", "n/a", "#n/a", "nan", "null", "?"]

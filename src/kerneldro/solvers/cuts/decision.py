@@ -7,32 +7,32 @@ from functools import cached_property
 
 import numpy as np
 
-from kerneldro.balls.base import Centre, ConicRegion, Region
-from kerneldro.balls.capped import CappedRegion
-from kerneldro.balls.divergence import DivergenceRegion
+from kerneldro.balls.base import AmbiguitySet, Centre, ConicSet
+from kerneldro.balls.capped import CappedSet
+from kerneldro.balls.divergence import DivergenceSet
 from kerneldro.balls.mixtures import Mixtures
 from kerneldro.balls.whole_space import Moving
 from kerneldro.certificate.precision import hard_columns
-from kerneldro.checks import Array, RowError
-from kerneldro.limits import ImpossibleLimitError, RiskLimit, RiskMeasure
+from kerneldro.inputs.checks import Array, RowError
 from kerneldro.losses.base import Loss
 from kerneldro.losses.objective import FixedTheta
 from kerneldro.losses.piecewise import Biaffine, PiecewiseLinear
+from kerneldro.losses.risk_limits import ImpossibleLimitError, RiskLimit, RiskMeasure
 from kerneldro.losses.second_stage import NoSecondStageError, first_failure, named_row
 from kerneldro.numerics.cvxpy_bridge import SEARCH_GAPS, quiet_sums
-from kerneldro.numerics.endings import Ending
 from kerneldro.numerics.feasible import INFEASIBLE
-from kerneldro.numerics.tolerances import CONIC_ALLOWANCE, TOL, WHOLE_TOL
+from kerneldro.numerics.status import SolverStatus
+from kerneldro.numerics.tolerances import CONIC_ALLOWANCE, INTEGER_TOL, TOL
 from kerneldro.solution import Solution, SolverError
 from kerneldro.solvers.cuts.linear_master import LinearMaster
-from kerneldro.solvers.cuts.master import ConicMaster, Master, Proposal
-from kerneldro.solvers.cuts.model import Model
+from kerneldro.solvers.cuts.master import ConicMaster, Master, MasterSolution
+from kerneldro.solvers.cuts.model import MasterModel
 from kerneldro.solvers.cuts.risks import INNER_TOL, Risk
-from kerneldro.solvers.cuts.rounds import Bounds, Judged, Rounds
+from kerneldro.solvers.cuts.rounds import Bounds, Evaluated, Rounds
 from kerneldro.solvers.problem import Problem
 from kerneldro.solvers.result import tol_advice
 from kerneldro.solvers.solving import log, solve_all
-from kerneldro.solvers.timeout import SoFar
+from kerneldro.solvers.timeout import Incumbent
 
 #: With so many rows, a master with no variable for each is the faster, for all its extra rounds.
 ROWS_PER_SQUARED_ENTRY = 20
@@ -40,39 +40,48 @@ ROWS_PER_SQUARED_ENTRY = 20
 
 def solve_by_cuts(
     loss: Loss,
-    so_far: SoFar,
-    region: Region,
+    incumbent: Incumbent,
+    ambiguity_set: AmbiguitySet,
     limits: list[RiskLimit],
     radii: Sequence[float],
     backend: str,
     tol: float | None,
 ) -> Iterator[Solution]:
-    so_far.note(-math.inf, None)
-    risks = [RiskMeasure(loss), *(each.measure(region.support.shape[1]) for each in limits)]
+    incumbent.note(-math.inf, None)
+    risks = [RiskMeasure(loss), *(each.measure(ambiguity_set.support.shape[1]) for each in limits)]
     owners = [loss, *(each.g.without_default_constraints() for each in limits)]
-    return CutProblem(risks, owners, region, backend).solutions(radii, tol, so_far)
+    return CutProblem(risks, owners, ambiguity_set, backend).solutions(radii, tol, incumbent)
 
 
 class CutProblem:
     """Minimise the first risk, within the others' limits and the constraints of the `owners`."""
 
     def __init__(
-        self, risks: list[RiskMeasure], owners: list[Loss], region: Region, backend: str
+        self,
+        risks: list[RiskMeasure],
+        owners: list[Loss],
+        ambiguity_set: AmbiguitySet,
+        backend: str,
     ) -> None:
-        self._given, self.owners, self.region, self.backend = risks, owners, region, backend
-        self.risks = [Risk(each, region) for each in risks]
-        self.size = owners[0].theta_size(region.support.shape[1])
+        self._given, self.owners, self.ambiguity_set, self.backend = (
+            risks,
+            owners,
+            ambiguity_set,
+            backend,
+        )
+        self.risks = [Risk(each, ambiguity_set) for each in risks]
+        self.size = owners[0].theta_size(ambiguity_set.support.shape[1])
         #: The last master, if it serves a larger radius too.
         self._warm: Master | None = None
 
     @cached_property
-    def _plain(self) -> Model:
+    def _plain(self) -> MasterModel:
         """With nothing of the ball in it."""
-        return Model(self.risks, self.owners, self.size)
+        return MasterModel(self.risks, self.owners, self.size)
 
     @property
-    def has_whole_numbers(self) -> bool:
-        return bool(self._plain.form.is_whole.any())
+    def has_integers(self) -> bool:
+        return bool(self._plain.form.is_integer.any())
 
     @property
     def _is_linear(self) -> bool:
@@ -80,35 +89,35 @@ class CutProblem:
 
     def _masters(self, radius: float) -> Iterator[Master]:
         """The fastest first. The next is for a problem that it cannot describe or cannot solve."""
-        region, is_whole = self.region, self.has_whole_numbers
+        ambiguity_set, is_integer = self.ambiguity_set, self.has_integers
         if self._warm is not None:
             yield self._warm
         # Each search starts afresh, so a linear dual is better there than any number of cuts.
-        has_dual = isinstance(region, Moving) or (
-            is_whole and isinstance(region, CappedRegion | Mixtures)
+        has_dual = isinstance(ambiguity_set, Moving) or (
+            is_integer and isinstance(ambiguity_set, CappedSet | Mixtures)
         )
         if self._is_linear and not has_dual:
             if self._warm is None and self._suits_means():
-                yield LinearMaster(Model(self.risks, self.owners, self.size, by_means=True))
+                yield LinearMaster(MasterModel(self.risks, self.owners, self.size, by_means=True))
             if self._warm is None and (model := self._by_tangents()) is not None:
                 yield LinearMaster(model)
             yield LinearMaster(self._plain)
             return
-        if isinstance(region, ConicRegion) and region.conic_obstacle() is None:
-            model = Model(self.risks, self.owners, self.size, radius)
-            if self._is_linear and (is_whole or model.form.cones.are_linear):
+        if isinstance(ambiguity_set, ConicSet) and ambiguity_set.conic_obstacle() is None:
+            model = MasterModel(self.risks, self.owners, self.size, radius)
+            if self._is_linear and (is_integer or model.form.cones.are_linear):
                 yield LinearMaster(model)
             else:
                 yield ConicMaster(model, self._conic_backend)
-        if not isinstance(region, Moving | Centre):
+        if not isinstance(ambiguity_set, Moving | Centre):
             yield self._plain_master()
 
     def _suits_means(self) -> bool:
         """A round then takes linear time. Polyhedral balls keep their rows, for an exact vertex."""
         is_plain = all(isinstance(each.loss, Biaffine) for each in self.risks)
-        is_tall = len(self.region.support) >= ROWS_PER_SQUARED_ENTRY * self.size**2
-        is_curved = isinstance(self.region, DivergenceRegion)
-        return is_plain and is_tall and is_curved and not self.has_whole_numbers
+        is_tall = len(self.ambiguity_set.support) >= ROWS_PER_SQUARED_ENTRY * self.size**2
+        is_curved = isinstance(self.ambiguity_set, DivergenceSet)
+        return is_plain and is_tall and is_curved and not self.has_integers
 
     def _plain_master(self) -> Master:
         if self._is_linear:
@@ -117,7 +126,7 @@ class CutProblem:
 
     @property
     def _conic_backend(self) -> str:
-        if self.has_whole_numbers and self.backend not in SEARCH_GAPS:
+        if self.has_integers and self.backend not in SEARCH_GAPS:
             raise ValueError(
                 "HiGHS takes whole numbers only where the losses and the constraints are piecewise "
                 f"linear. Name a CVXPY solver that takes more: {', '.join(SEARCH_GAPS)}, as in "
@@ -130,18 +139,22 @@ class CutProblem:
             raise ValueError("solver 'highs' takes only a piecewise-linear model; use 'auto'")
         return "clarabel" if self.backend in ("auto", "highs") else self.backend
 
-    def _by_tangents(self) -> Model | None:
+    def _by_tangents(self) -> MasterModel | None:
         """With each second stage's tangents in its place, from the θ that suits a few rows."""
         if not any(risk.second_stage and risk.second_stage.has_tangents for risk in self.risks):
             return None
-        few = self._on_rows(self.region.support[:: math.ceil(len(self.region.support) / 20)])
+        few = self._on_rows(
+            self.ambiguity_set.support[:: math.ceil(len(self.ambiguity_set.support) / 20)]
+        )
         master = few._plain_master()
         found = master.solve(master.box())
-        found = found if isinstance(found, Proposal) else master.solve(master.box(), False)
-        if isinstance(found, Ending):
+        found = found if isinstance(found, MasterSolution) else master.solve(master.box(), False)
+        if isinstance(found, SolverStatus):
             return None
         try:
-            return Model(self.risks, self.owners, self.size, by_tangents=found.point[: self.size])
+            return MasterModel(
+                self.risks, self.owners, self.size, by_tangents=found.point[: self.size]
+            )
         except NoSecondStageError:
             return None
 
@@ -151,24 +164,24 @@ class CutProblem:
 
     @quiet_sums()
     def bounds(
-        self, radius: float, tol: float | None, so_far: SoFar | None = None
-    ) -> tuple[Judged, float, str]:
+        self, radius: float, tol: float | None, incumbent: Incumbent | None = None
+    ) -> tuple[Evaluated, float, str]:
         """A θ, a lower bound and the solver's name."""
-        is_whole = self.has_whole_numbers
-        tol = tol or (WHOLE_TOL if is_whole else TOL)
+        is_integer = self.has_integers
+        tol = tol or (INTEGER_TOL if is_integer else TOL)
         allowed, closest = max(tol, min(CONIC_ALLOWANCE * tol, CONIC_ALLOWANCE * TOL)), math.inf
 
         def watch(bounds: Bounds) -> None:
-            if so_far is not None:
-                so_far.note(
+            if incumbent is not None:
+                incumbent.note(
                     bounds.lower, bounds.inside and (bounds.inside.values[0], bounds.inside.theta)
                 )
 
         for master in self._masters(radius):
             rounds = Rounds(master, self.risks, radius, watch)
-            is_sharp = isinstance(master, LinearMaster) and len(self.risks) == 1 and not is_whole
+            is_sharp = isinstance(master, LinearMaster) and len(self.risks) == 1 and not is_integer
             try:
-                found = rounds.close(tol if is_sharp else allowed / (1 if is_whole else 4))
+                found = rounds.close(tol if is_sharp else allowed / (1 if is_integer else 4))
             except NoSecondStageError:
                 log.debug(
                     "cuts at radius %g: a second stage is infeasible, so all go in whole", radius
@@ -185,26 +198,26 @@ class CutProblem:
                 "cuts at radius %g, %s: %s, with a gap of %.1e",
                 radius,
                 master.name,
-                found.ending,
+                found.status,
                 closest,
             )
-            if found.ending is Ending.UNBOUNDED:
+            if found.status is SolverStatus.UNBOUNDED:
                 raise ValueError(self.owners[0].why_unattained())
             # A solver often fails just where there is nothing to find.
-            if found.ending is not None and found.on_edge is None:
+            if found.status is not None and found.on_edge is None:
                 self._explain_infeasible(radius, tol)
         advice = f" The closest was {closest:.1e}.{tol_advice(closest)}" if closest < 0.03 else ""
         raise SolverError(
             f"cuts could not reach a relative gap of {allowed:g} at radius {radius:g}."
-            f"{hard_columns(self.region.support)}{advice}"
+            f"{hard_columns(self.ambiguity_set.support)}{advice}"
         )
 
     def _is_feasible(self) -> bool:
         """Without the limits. False only if a solver shows it: one that fails shows nothing."""
         master = self._plain_master()
         if isinstance(master, LinearMaster) and master.needs_search:
-            return master.search(master.box(), 1.0, has_costs=False) is not Ending.INFEASIBLE
-        return master.solve(master.box(), has_costs=False) is not Ending.INFEASIBLE
+            return master.search(master.box(), 1.0, has_costs=False) is not SolverStatus.INFEASIBLE
+        return master.solve(master.box(), has_costs=False) is not SolverStatus.INFEASIBLE
 
     def _explain_infeasible(self, radius: float, tol: float) -> None:
         """Raise ValueError with the cause, if one can be confirmed."""
@@ -212,7 +225,7 @@ class CutProblem:
             raise self._why_no_theta()
         for place, limit in enumerate(self._given[1:], start=1):
             nearest = CutProblem(
-                [limit, *self._given[1:place]], self.owners, self.region, self.backend
+                [limit, *self._given[1:place]], self.owners, self.ambiguity_set, self.backend
             )
             try:
                 best, lower, _ = nearest.bounds(radius, tol)
@@ -229,7 +242,7 @@ class CutProblem:
                 raise error
 
     def _why_no_theta(self) -> ValueError:
-        points = self.region.support
+        points = self.ambiguity_set.support
         if not any(risk.second_stage for risk in self.risks) or not self._has_theta():
             return ValueError(INFEASIBLE)
         row = first_failure(len(points), lambda end: self._on_rows(points[:end])._is_feasible())
@@ -243,23 +256,26 @@ class CutProblem:
     def _has_theta(self) -> bool:
         nothing = RiskMeasure(PiecewiseLinear(lambda theta, z: [0.0], self.size))
         return CutProblem(
-            [nothing], self.owners, self._on_rows(self.region.support[:1]).region, self.backend
+            [nothing],
+            self.owners,
+            self._on_rows(self.ambiguity_set.support[:1]).ambiguity_set,
+            self.backend,
         )._is_feasible()
 
     def solutions(
-        self, radii: Sequence[float], tol: float | None, so_far: SoFar
+        self, radii: Sequence[float], tol: float | None, incumbent: Incumbent
     ) -> Iterator[Solution]:
         """For each of the radii, which must rise."""
         first, *limits = self.risks
         for radius in radii:
-            so_far.note(-math.inf, None)
-            best, lower, name = self.bounds(radius, tol, so_far)
+            incumbent.note(-math.inf, None)
+            best, lower, name = self.bounds(radius, tol, incumbent)
             fixed = (
-                first.region.fix(first.loss, best.theta)
-                if isinstance(first.region, Moving)
+                first.ambiguity_set.fix(first.loss, best.theta)
+                if isinstance(first.ambiguity_set, Moving)
                 else FixedTheta(first.loss, best.theta, best.losses[None, None])
             )
-            (worst,) = solve_all([Problem(fixed, first.region, radius, INNER_TOL)])
+            (worst,) = solve_all([Problem(fixed, first.ambiguity_set, radius, INNER_TOL)])
             reached = [risk.worst(best.theta, radius).value for risk in limits]
             yield replace(
                 worst,

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array
-from kerneldro.numerics.endings import Ending, Optimum
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.scaled_program import ScaledProgram
 from kerneldro.numerics.standard_form import StandardForm
+from kerneldro.numerics.status import Optimum, SolverStatus
 from kerneldro.numerics.tolerances import FLOOR, MASTER_TOLERANCE
 from kerneldro.numerics.vertices import shortened
-from kerneldro.solvers.cuts.master import Master, Proposal
-from kerneldro.solvers.cuts.model import Model
+from kerneldro.solvers.cuts.master import Master, MasterSolution
+from kerneldro.solvers.cuts.model import MasterModel
 
 
 class LinearMaster(Master):
@@ -19,7 +19,7 @@ class LinearMaster(Master):
 
     name, accuracy = "highs", FLOOR
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: MasterModel) -> None:
         from scipy import sparse
 
         super().__init__(model)
@@ -29,22 +29,24 @@ class LinearMaster(Master):
             [_widened(form.matrix[: form.cones.linear_rows], added), first[0]], format="csr"
         )
         limits = np.append(form.limits[: form.cones.linear_rows], first[1])
-        is_whole, is_binary = (np.pad(each, (0, added)) for each in (form.is_whole, form.is_binary))
+        is_integer, is_binary = (
+            np.pad(each, (0, added)) for each in (form.is_integer, form.is_binary)
+        )
         matrix.eliminate_zeros()
         self._program = ScaledProgram(
-            matrix, limits, np.arange(len(limits)) < form.cones.zero, is_whole, is_binary
+            matrix, limits, np.arange(len(limits)) < form.cones.zero, is_integer, is_binary
         )
         self.units = self._program.units
         self._costs, self._has_costs = 1.0 * (np.arange(matrix.shape[1]) == self._level), False
         self._bounds = np.array([self._program.low, self._program.high])
-        self.needs_search = bool(is_whole.any())
+        self.needs_search = bool(is_integer.any())
         #: The whole numbers that `solve` keeps to, if any.
         self.choice: Array | None = None
 
     def add_cuts(self, matrix: Any, limits: Array) -> None:
         self._program.add_rows(self._on_all_columns(matrix), limits)
 
-    def solve(self, box: Array, has_costs: bool = True) -> Proposal | Ending:
+    def solve(self, box: Array, has_costs: bool = True) -> MasterSolution | SolverStatus:
         self._prepare(box, has_costs)
         return self._proposal(self._program.relaxed())
 
@@ -54,16 +56,16 @@ class LinearMaster(Master):
         gap: float,
         start: Array | None = None,
         has_costs: bool = True,
-    ) -> Proposal | Ending:
+    ) -> MasterSolution | SolverStatus:
         """`solve`, over all whole numbers. `start` is a good choice of them."""
         self.choice = None
         self._prepare(box, has_costs)
         return self._proposal(self._program.searched(gap, start))
 
-    def incumbent(self) -> Proposal | Ending:
+    def incumbent(self) -> MasterSolution | SolverStatus:
         """The best of a search that was stopped."""
         columns = self._program.incumbent
-        return self._proposal(Ending.FAILED if columns is None else Optimum(columns, -np.inf))
+        return self._proposal(SolverStatus.FAILED if columns is None else Optimum(columns, -np.inf))
 
     def _prepare(self, box: Array, has_costs: bool) -> None:
         program, tracked, (low, high) = self._program, self._tracked, box
@@ -79,8 +81,8 @@ class LinearMaster(Master):
         changed, self._bounds = np.flatnonzero((bounds != self._bounds).any(axis=0)), bounds
         program.confine(changed, *bounds[:, changed])
 
-    def _proposal(self, found: Optimum | Ending) -> Proposal | Ending:
-        if isinstance(found, Ending):
+    def _proposal(self, found: Optimum | SolverStatus) -> MasterSolution | SolverStatus:
+        if isinstance(found, SolverStatus):
             return found
         if self._cones.size and len((cuts := self._cones.cuts(found.columns))[1]):
             self._program.add_rows(*cuts)
@@ -88,7 +90,7 @@ class LinearMaster(Master):
         point = columns[self._tracked]
         point[: self.model.theta.size] = shortened(point[: self.model.theta.size])
         own = columns[: self.model.form.matrix.shape[1]]
-        return Proposal(point, found.bound, own, columns[self._program.whole])
+        return MasterSolution(point, found.bound, own, columns[self._program.whole])
 
 
 def _widened(matrix: Any, added: int) -> Any:

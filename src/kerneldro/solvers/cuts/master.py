@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.cone_program import ConeProgram
-from kerneldro.numerics.endings import Ending
+from kerneldro.numerics.status import SolverStatus
 from kerneldro.numerics.tolerances import MASTER_TOLERANCE
-from kerneldro.solvers.cuts.model import Model
+from kerneldro.solvers.cuts.model import MasterModel
 
 
-class Proposal(NamedTuple):
+class MasterSolution(NamedTuple):
     #: The tracked variables, θ first.
     point: Array
     #: The relaxation's least value.
@@ -34,7 +34,7 @@ class Master(ABC):
     #: The relative accuracy of its θ.
     accuracy = MASTER_TOLERANCE
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: MasterModel) -> None:
         self.model, self._tracked = model, model.form.tracked
         self.width, self._level = len(self._tracked), self._tracked[model.places[0].level]
 
@@ -50,7 +50,7 @@ class Master(ABC):
         """matrix·(the tracked variables) ≤ limits, for a sparse matrix."""
 
     @abstractmethod
-    def solve(self, box: Array, has_costs: bool = True) -> Proposal | Ending:
+    def solve(self, box: Array, has_costs: bool = True) -> MasterSolution | SolverStatus:
         """Within `box` too. With no costs, it gives any feasible point."""
 
     def _on_all_columns(self, matrix: Any) -> Any:
@@ -63,7 +63,7 @@ class Master(ABC):
 class ConicMaster(Master):
     """Its solver starts afresh in each round, and does its own search for whole numbers."""
 
-    def __init__(self, model: Model, backend: str) -> None:
+    def __init__(self, model: MasterModel, backend: str) -> None:
         super().__init__(model)
         self.name, self._program = backend, ConeProgram(model.form)
         self.units = self._program.units
@@ -72,7 +72,7 @@ class ConicMaster(Master):
     def add_cuts(self, matrix: Any, limits: Array) -> None:
         self._cuts.append((matrix, limits))
 
-    def solve(self, box: Array, has_costs: bool = True) -> Proposal | Ending:
+    def solve(self, box: Array, has_costs: bool = True) -> MasterSolution | SolverStatus:
         from scipy import sparse
 
         (low, high), identity = box, sparse.eye_array(self.width, format="csr")
@@ -81,7 +81,9 @@ class ConicMaster(Master):
         cuts = self._on_all_columns(sparse.vstack([matrix for matrix, _ in rows], format="csr"))
         costs = 1.0 * has_costs * (np.arange(len(self.units)) == self._level)
         found = self._program.solve(costs, self.name, cuts, np.concatenate([b for _, b in rows]))
-        if isinstance(found, Ending):
+        if isinstance(found, SolverStatus):
             return found
         theta_units = found.size * self.units[self._tracked[: self.model.theta.size]]
-        return Proposal(found.columns[self._tracked], found.bound, found.columns, None, theta_units)
+        return MasterSolution(
+            found.columns[self._tracked], found.bound, found.columns, None, theta_units
+        )

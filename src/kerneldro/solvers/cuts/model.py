@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import ConicRegion
+from kerneldro.balls.base import ConicSet
 from kerneldro.balls.box_transport import BoxTransport
 from kerneldro.balls.whole_space import WholeSpace
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.base import Loss
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.cvxpy_constraints import CvxpyConstraints
@@ -20,7 +20,7 @@ from kerneldro.numerics.vertices import repaired
 from kerneldro.solvers.cuts.risks import Risk, in_theta
 
 
-class Places(NamedTuple):
+class Columns(NamedTuple):
     """Where one risk's variables are among the tracked ones."""
 
     #: Its worst case, and its tail's threshold τ.
@@ -31,7 +31,7 @@ class Places(NamedTuple):
     weighed: Index
 
 
-class Model:
+class MasterModel:
     """Minimise the first risk's level, with every other's at most its limit.
 
     With a `radius`, the levels are the ball's worst cases. With none, they lie above the centre's
@@ -54,7 +54,7 @@ class Model:
 
         self.theta, self.radius, self.by_means = cp.Variable(size), radius, by_means
         self.tracked = [self.theta]
-        self.places: list[Places] = []
+        self.places: list[Columns] = []
         self.constraints: list[Any] = []
         self.whole = np.full(size, False)
         #: The user's constraints on θ: those in CVXPY, and the bounds and linear ones.
@@ -62,13 +62,13 @@ class Model:
         self._linear: list[Limits] = []
         for loss in owners:
             own = loss.theta_size(risks[0].points.shape[1])
-            self.whole[:own] |= loss.whole_entries(own)
+            self.whole[:own] |= loss.integer_entries(own)
             theta = self.theta[:own] if own < size else self.theta
             self._stated += (stated := loss.stated_constraints(theta))
             self.constraints += stated
             if not isinstance(loss, ConvexLoss) and (feasible := loss.feasible(own)) is not None:
                 self._linear.append(feasible.given)
-                self.constraints.append(feasible.given.matrix @ theta <= feasible.given.ceilings)
+                self.constraints.append(feasible.given.matrix @ theta <= feasible.given.right_sides)
         self.has_tangents = [
             by_tangents is not None and bool(risk.second_stage and risk.second_stage.has_tangents)
             for risk in risks
@@ -79,7 +79,7 @@ class Model:
     @cached_property
     def form(self) -> StandardForm:
         form = standard_form(self.tracked, self.constraints)
-        form.is_whole[form.tracked[: len(self.whole)]] |= self.whole
+        form.is_integer[form.tracked[: len(self.whole)]] |= self.whole
         return without_big_m(form)
 
     @cached_property
@@ -109,9 +109,11 @@ class Model:
         theta, count = risk.entries(self.theta, risk.points), len(risk.points)
         (level, threshold), places = self._track(2)
         if self.by_means:
-            self.places.append(Places(int(places[0]), int(places[1]), places[:0], places[:0]))
+            self.places.append(Columns(int(places[0]), int(places[1]), places[:0], places[:0]))
             for in_tail in np.zeros(count), np.ones(count):
-                tangent = risk.mean_tangent(np.zeros(self.theta.size), risk.region.centre, in_tail)
+                tangent = risk.mean_tangent(
+                    np.zeros(self.theta.size), risk.ambiguity_set.centre, in_tail
+                )
                 self.constraints.append(tangent @ cp.hstack([self.theta, threshold, 1.0]) <= level)
             return
         losses, of_losses = weighed, of_weighed = self._track(count)
@@ -128,23 +130,25 @@ class Model:
             below = measure.mean_weight * losses + measure.tail_weight * threshold
             beyond = measure.tail_weight / risk.tail * (losses - threshold)
             self.constraints += [below <= weighed, below + beyond <= weighed]
-        self.places.append(Places(int(places[0]), int(places[1]), of_losses, of_weighed))
+        self.places.append(Columns(int(places[0]), int(places[1]), of_losses, of_weighed))
         self.constraints.append(self._worst(risk, theta, threshold, weighed) <= level)
 
     def _worst(self, risk: Risk, theta: Any, threshold: Any, weighed: Any) -> Any:
         import cvxpy as cp
 
-        region, loss, radius = risk.region, risk.moved_loss, self.radius
+        ambiguity_set, loss, radius = risk.ambiguity_set, risk.moved_loss, self.radius
         if radius is None:
-            return region.centre @ weighed
-        assert isinstance(region, ConicRegion)
-        if isinstance(region, WholeSpace):
+            return ambiguity_set.centre @ weighed
+        assert isinstance(ambiguity_set, ConicSet)
+        if isinstance(ambiguity_set, WholeSpace):
             radius *= risk.measure.steepest
-        elif isinstance(region, BoxTransport):
+        elif isinstance(ambiguity_set, BoxTransport):
             if loss is not risk.loss:
                 theta = cp.hstack([theta, cp.reshape(threshold, 1, order="C")])
-            loss = region.separable(loss)
-        dual = region.conic(in_theta(loss, risk.points, theta.size), theta, weighed, radius, 1.0)
+            loss = ambiguity_set.separable(loss)
+        dual = ambiguity_set.conic(
+            in_theta(loss, risk.points, theta.size), theta, weighed, radius, 1.0
+        )
         self.constraints += dual.constraints
         return dual.value
 

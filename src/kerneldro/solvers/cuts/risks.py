@@ -7,23 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import Centre, Region
+from kerneldro.balls.base import AmbiguitySet, Centre
 from kerneldro.balls.box_transport import BoxTransport
-from kerneldro.balls.capped import CappedRegion
+from kerneldro.balls.capped import CappedSet
 from kerneldro.balls.mixtures import Mixtures
 from kerneldro.balls.whole_space import Moving, WholeSpace
-from kerneldro.checks import Array
-from kerneldro.limits import RiskMeasure
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.base import Loss
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.objective import Differentiable, FixedTheta, Objective
 from kerneldro.losses.pieces import Pieces
 from kerneldro.losses.piecewise import Biaffine
-from kerneldro.losses.second_stage import SecondStage, Tangents
-from kerneldro.numerics.frame import Frame
+from kerneldro.losses.risk_limits import RiskMeasure
+from kerneldro.losses.second_stage import SecondStage, SecondStageCuts
+from kerneldro.numerics.preconditioner import Preconditioner
+from kerneldro.numerics.progress import quietly
 from kerneldro.numerics.tolerances import TOL
-from kerneldro.progress import quietly
-from kerneldro.solvers.certifying import Certificate
+from kerneldro.solvers.certifying import DualityCertificate
 from kerneldro.solvers.problem import Problem
 from kerneldro.solvers.solving import certificate
 
@@ -32,57 +32,63 @@ INNER_TOL = TOL / 10
 MOST_THRESHOLDS = 50
 
 
-class Worst(NamedTuple):
+class WorstCase(NamedTuple):
     #: No distribution in the ball gives more.
     value: float
     #: On a finite support, weights in the ball that come near it.
     weights: Array | None
-    rows: Tangents
+    rows: SecondStageCuts
 
 
-def _certificate(objective: Objective, region: Region, radius: float) -> Certificate:
+def _certificate(
+    objective: Objective, ambiguity_set: AmbiguitySet, radius: float
+) -> DualityCertificate:
     with quietly():
-        return certificate(Problem(objective, region, radius, INNER_TOL))
+        return certificate(Problem(objective, ambiguity_set, radius, INNER_TOL))
 
 
 def in_theta(loss: Loss, points: Array, size: int) -> Differentiable:
     """With θ itself as the coordinates."""
     if isinstance(loss, Biaffine):
         loss.coefficients(points.shape[1])
-    return Differentiable(loss, points, Frame(np.zeros(size), np.eye(size)))
+    return Differentiable(loss, points, Preconditioner(np.zeros(size), np.eye(size)))
 
 
 class Risk:
     """The objective or a limit, in one ball."""
 
-    def __init__(self, measure: RiskMeasure, region: Region) -> None:
+    def __init__(self, measure: RiskMeasure, ambiguity_set: AmbiguitySet) -> None:
         self.loss, self.limit, self.tail = measure.loss, measure.limit, measure.tail
-        self.measure, self.entries, self.points = measure, measure.entries, region.support
+        self.measure, self.entries, self.points = measure, measure.entries, ambiguity_set.support
         # A box keeps the measurements of one loss.
-        self.region = copy.deepcopy(region) if isinstance(region, BoxTransport) else region
-        if region.sampled_box is not None:
+        self.ambiguity_set = (
+            copy.deepcopy(ambiguity_set)
+            if isinstance(ambiguity_set, BoxTransport)
+            else ambiguity_set
+        )
+        if ambiguity_set.sampled_box is not None:
             raise ValueError(
                 "second stages, whole numbers and risk limits take no MMD ball on a box. The "
                 "nearest that solves is MMDBall(domain='support'), with extra_support from the box."
             )
-        if isinstance(region, Moving):
-            if not isinstance(region, WholeSpace | BoxTransport):
+        if isinstance(ambiguity_set, Moving):
+            if not isinstance(ambiguity_set, WholeSpace | BoxTransport):
                 raise ValueError(
                     "second stages, whole numbers and risk limits take order=2 or a label_cost "
                     "only with domain='support'. With a piecewise-linear loss, order=1 solves too."
                 )
-            assert isinstance(self.region, Moving)
-            self.region.slopes_in_theta(self.moved_loss)
+            assert isinstance(self.ambiguity_set, Moving)
+            self.ambiguity_set.slopes_in_theta(self.moved_loss)
 
     @property
     def is_found_exactly(self) -> bool:
         """If not, `worst_case` may overstate it by its own tolerance."""
-        return isinstance(self.region, Centre | CappedRegion | Mixtures | WholeSpace)
+        return isinstance(self.ambiguity_set, Centre | CappedSet | Mixtures | WholeSpace)
 
     @cached_property
     def moved_loss(self) -> Loss:
         """What a Wasserstein ball sees. On a box that is the tail's own loss, of θ and then τ."""
-        if self.tail == 1 or not isinstance(self.region, BoxTransport):
+        if self.tail == 1 or not isinstance(self.ambiguity_set, BoxTransport):
             return self.loss
         if not isinstance(self.loss, Biaffine):
             raise ValueError(
@@ -97,10 +103,10 @@ class Risk:
     def second_stage(self) -> SecondStage | None:
         return self.loss.second_stage(self.points) if isinstance(self.loss, ConvexLoss) else None
 
-    def rows_at(self, theta: Array) -> Tangents:
+    def rows_at(self, theta: Array) -> SecondStageCuts:
         own = self.entries(theta, self.points)
         if self.second_stage is None:
-            return Tangents(self.loss.values(own, self.points))
+            return SecondStageCuts(self.loss.values(own, self.points))
         return self.second_stage.at(own)
 
     @cached_property
@@ -122,42 +128,42 @@ class Risk:
         tangent[-2:] = tail * weights.sum() - beyond.sum(), np.vdot(masses, form.values(0 * own))
         return tangent
 
-    def worst(self, theta: Array, radius: float, threshold: float | None = None) -> Worst:
+    def worst(self, theta: Array, radius: float, threshold: float | None = None) -> WorstCase:
         """A tail's mean is the least over τ of τ + E (g − τ)₊/tail. A given τ gives a bound."""
         rows, own = self.rows_at(theta), self.entries(theta, self.points)
-        if isinstance(self.region, Moving):
-            return Worst(self._moved(own, rows.losses, radius), None, rows)
+        if isinstance(self.ambiguity_set, Moving):
+            return WorstCase(self._moved(own, rows.losses, radius), None, rows)
         if threshold is None and self.tail < 1:
-            return Worst(self._least_over_thresholds(own, rows.losses, radius), None, rows)
+            return WorstCase(self._least_over_thresholds(own, rows.losses, radius), None, rows)
         found = self._reweighted(own, self.measure.integrand(rows.losses, threshold or 0.0), radius)
-        return Worst(found.upper.value, found.lower.move.weights, rows)
+        return WorstCase(found.upper.value, found.lower.distribution.weights, rows)
 
-    def _reweighted(self, theta: Array, losses: Array, radius: float) -> Certificate:
+    def _reweighted(self, theta: Array, losses: Array, radius: float) -> DualityCertificate:
         fixed = FixedTheta(self.loss, theta, losses[None, None])
-        return _certificate(fixed, self.region, radius)
+        return _certificate(fixed, self.ambiguity_set, radius)
 
     def _moved(self, theta: Array, losses: Array, radius: float) -> float:
-        loss, region = self.moved_loss, self.region
+        loss, ambiguity_set = self.moved_loss, self.ambiguity_set
         if isinstance(loss, Biaffine) and loss is not self.loss:
-            region = copy.deepcopy(region)
-            in_tau = region.bind(loss.in_last_entry(theta, self.points), radius)
-            return _certificate(in_tau, region, radius).upper.value
-        value = _certificate(region.fix(loss, theta), region, radius)
+            ambiguity_set = copy.deepcopy(ambiguity_set)
+            in_tau = ambiguity_set.bind(loss.in_last_entry(theta, self.points), radius)
+            return _certificate(in_tau, ambiguity_set, radius).upper.value
+        value = _certificate(ambiguity_set.fix(loss, theta), ambiguity_set, radius)
         if self.tail == 1:
             return value.upper.value
-        gain = value.upper.value - region.centre @ losses
-        return self.measure.of(losses, region.centre) + self.measure.steepest * float(gain)
+        gain = value.upper.value - ambiguity_set.centre @ losses
+        return self.measure.of(losses, ambiguity_set.centre) + self.measure.steepest * float(gain)
 
     def _least_over_thresholds(self, theta: Array, losses: Array, radius: float) -> float:
         """The same cuts, in τ alone."""
-        weights, least = [self.region.centre], math.inf
+        weights, least = [self.ambiguity_set.centre], math.inf
         for _ in range(MOST_THRESHOLDS):
             threshold, floor = self._best_threshold(losses, np.array(weights))
             if least - floor <= INNER_TOL * max(abs(floor), np.abs(losses).mean()):
                 break
             found = self._reweighted(theta, self.measure.integrand(losses, threshold), radius)
             least = min(least, found.upper.value)
-            weights.append(found.lower.move.weights)
+            weights.append(found.lower.distribution.weights)
         return least
 
     def _best_threshold(self, losses: Array, weights: Array) -> tuple[float, float]:

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.base import OutsideDomainError
 from kerneldro.losses.second_stage import NoSecondStageError
-from kerneldro.numerics.endings import Ending
+from kerneldro.numerics.progress import OutOfTimeError, report, timing
+from kerneldro.numerics.status import SolverStatus
 from kerneldro.numerics.tolerances import EPS, LIMIT_SLACK, TOL
-from kerneldro.progress import OutOfTimeError, report, timing
 from kerneldro.solution import SolverError
 from kerneldro.solvers.cuts.linear_master import LinearMaster
-from kerneldro.solvers.cuts.master import Master, Proposal
-from kerneldro.solvers.cuts.risks import Risk, Worst
+from kerneldro.solvers.cuts.master import Master, MasterSolution
+from kerneldro.solvers.cuts.risks import Risk, WorstCase
 
 #: Rounds in which neither bound moves, before the search is given up.
 PATIENCE = 30
@@ -27,30 +27,30 @@ MOST_WIDENINGS = 9
 ROUGH_GAP = 1e-3
 
 
-class Judged(NamedTuple):
+class Evaluated(NamedTuple):
     theta: Array
     #: Each risk's worst case, and the mean size of its losses.
     values: Array
     sizes: Array
     losses: Array
-    proposal: Proposal
+    proposal: MasterSolution
 
 
 @dataclass
 class Bounds:
     lower: float = -math.inf
     #: The best θ that is clearly inside the limits, and the best that is on them to round-off.
-    inside: Judged | None = None
-    on_edge: Judged | None = None
+    inside: Evaluated | None = None
+    on_edge: Evaluated | None = None
     #: Why the master has no minimum, if it has none.
-    ending: Ending | None = None
+    status: SolverStatus | None = None
 
     def join(self, other: "Bounds") -> None:
         self.inside = _better(self.inside, other.inside)
         self.on_edge = _better(self.on_edge, other.on_edge)
 
 
-def _better(*found: Judged | None) -> Judged | None:
+def _better(*found: Evaluated | None) -> Evaluated | None:
     return min(filter(None, found), key=lambda each: each.values[0], default=None)
 
 
@@ -69,13 +69,13 @@ class Rounds:
         self._limits = np.array([risk.limit for risk in risks[1:]])
         self._is_inexact = np.array([not risk.is_found_exactly for risk in risks[1:]])
 
-    def gap(self, found: Judged | None, lower: float) -> float:
+    def gap(self, found: Evaluated | None, lower: float) -> float:
         """As a share of the value's size. Bounds that cross are as wrong as bounds far apart."""
         if found is None:
             return math.inf
         return abs(found.values[0] - lower) / (_scale(found, 0) or 1e-300)
 
-    def is_perfect_fit(self, found: Judged, lower: float) -> bool:
+    def is_perfect_fit(self, found: Evaluated, lower: float) -> bool:
         """Whether the losses and both bounds are 0, but for what θ's last digits are worth."""
         theta, size = found.theta, max(_scale(found, 0), abs(lower))
         rows = self.risks[0].points
@@ -96,12 +96,12 @@ class Rounds:
             return self._cut(tol, self._watch)
         master.choice = None
         relaxed = self._cut(max(tol, ROUGH_GAP))
-        bounds, seen = Bounds(relaxed.lower, ending=relaxed.ending), set()
-        while not bounds.ending:
+        bounds, seen = Bounds(relaxed.lower, status=relaxed.status), set()
+        while not bounds.status:
             self._watch(bounds)
             found = self._search(master, tol / 4, bounds)
-            if isinstance(found, Ending):
-                bounds.ending = found
+            if isinstance(found, SolverStatus):
+                bounds.status = found
                 break
             assert found.choice is not None
             bounds.lower = max(bounds.lower, found.bound)
@@ -115,15 +115,17 @@ class Rounds:
                 break
         return bounds
 
-    def _search(self, master: LinearMaster, gap: float, bounds: Bounds) -> Proposal | Ending:
+    def _search(
+        self, master: LinearMaster, gap: float, bounds: Bounds
+    ) -> MasterSolution | SolverStatus:
         try:
             return master.search(
                 self._box(), gap, bounds.on_edge and bounds.on_edge.proposal.choice
             )
         except OutOfTimeError:
             with timing(shown=False):
-                if isinstance(found := master.incumbent(), Proposal):
-                    self._judge(found, bounds)
+                if isinstance(found := master.incumbent(), MasterSolution):
+                    self._evaluate(found, bounds)
                     self._watch(bounds)
             raise
 
@@ -134,25 +136,25 @@ class Rounds:
         bounds, last, idle, marks, widenings = Bounds(), np.zeros(0), 0, np.full(3, np.nan), 0
         while idle < PATIENCE:
             found = self.master.solve(self._box())
-            if found is Ending.UNBOUNDED and widenings <= MOST_WIDENINGS:
-                widenings, ending = widenings + 1, self._widened(widenings, bounds)
-                if ending is None:
+            if found is SolverStatus.UNBOUNDED and widenings <= MOST_WIDENINGS:
+                widenings, status = widenings + 1, self._widened(widenings, bounds)
+                if status is None:
                     continue
-                found = ending
-            if isinstance(found, Ending):
-                bounds.ending = found
+                found = status
+            if isinstance(found, SolverStatus):
+                bounds.status = found
                 break
             bounds.lower = max(bounds.lower, found.bound)
             if self.gap(bounds.inside, bounds.lower) <= tol:
                 break
-            judged = self._judge(found, bounds)
-            if judged and self.gap(judged, bounds.lower) <= tol:
-                self._step_inside(judged, bounds, tol)
+            evaluated = self._evaluate(found, bounds)
+            if evaluated and self.gap(evaluated, bounds.lower) <= tol:
+                self._step_inside(evaluated, bounds, tol)
             if watch:
                 watch(bounds)
             if self.gap(bounds.inside, bounds.lower) <= tol or np.array_equal(found.point, last):
                 break
-            excess = self._excess(judged).max(initial=0) if judged else math.inf
+            excess = self._excess(evaluated).max(initial=0) if evaluated else math.inf
             now = np.array(
                 [-bounds.lower, bounds.inside.values[0] if bounds.inside else np.inf, excess]
             )
@@ -161,47 +163,49 @@ class Rounds:
             last, marks = found.point, np.fmin(marks, now)
         return bounds
 
-    def _widened(self, count: int, bounds: Bounds) -> Ending | None:
+    def _widened(self, count: int, bounds: Bounds) -> SolverStatus | None:
         """Gather cuts in a box around a feasible θ, since those so far do not hold θ."""
         start = self.master.solve(self._box(), has_costs=False)
-        if isinstance(start, Ending):
+        if isinstance(start, SolverStatus):
             return start
         box, size, last = self._box(), self.model.theta.size, np.zeros(0)
         theta = start.point[:size]
         reach = 10.0**count * max(np.abs(theta).max(), np.abs(self.risks[0].points).max(), 1.0)
         box[:, :size] = theta - reach, theta + reach
         for _ in range(PATIENCE):
-            if isinstance(found := self.master.solve(box), Ending):
-                return Ending.UNBOUNDED
-            judged, bound = self._judge(found, bounds), found.bound
-            is_met = judged and (self._excess(judged) <= ROUGH_GAP * self._sizes(judged)).all()
-            if (is_met and self.gap(judged, bound) <= ROUGH_GAP) or np.array_equal(
+            if isinstance(found := self.master.solve(box), SolverStatus):
+                return SolverStatus.UNBOUNDED
+            evaluated, bound = self._evaluate(found, bounds), found.bound
+            is_met = (
+                evaluated and (self._excess(evaluated) <= ROUGH_GAP * self._sizes(evaluated)).all()
+            )
+            if (is_met and self.gap(evaluated, bound) <= ROUGH_GAP) or np.array_equal(
                 found.point, last
             ):
                 break
             last = found.point
         return None
 
-    def _sizes(self, judged: Judged) -> Array:
-        return np.array([_scale(judged, place) for place in range(1, len(self.risks))])
+    def _sizes(self, evaluated: Evaluated) -> Array:
+        return np.array([_scale(evaluated, place) for place in range(1, len(self.risks))])
 
-    def _excess(self, judged: Judged) -> Array:
+    def _excess(self, evaluated: Evaluated) -> Array:
         """Over each limit, less the room that lets `worst_case` confirm it."""
-        return judged.values[1:] - self._limits + TOL * self._is_inexact * self._sizes(judged)
+        return evaluated.values[1:] - self._limits + TOL * self._is_inexact * self._sizes(evaluated)
 
-    def _step_inside(self, judged: Judged, bounds: Bounds, tol: float) -> None:
+    def _step_inside(self, evaluated: Evaluated, bounds: Bounds, tol: float) -> None:
         """Cuts near a limit from outside. Then a slightly lower limit gives a θ inside."""
-        excess, sizes = self._excess(judged), self._sizes(judged)
+        excess, sizes = self._excess(evaluated), self._sizes(evaluated)
         if (excess <= 0).all() or (excess > max(tol, 10 * TOL) * sizes).any():
             return
         margins = np.maximum(excess, 0) + 1e-13 * sizes
         for factor in (2, 8, 64):
             found = self.master.solve(self._box(factor * margins))
-            stepped = None if isinstance(found, Ending) else self._judge(found, bounds)
+            stepped = None if isinstance(found, SolverStatus) else self._evaluate(found, bounds)
             if stepped is None or (self._excess(stepped) <= 0).all():
                 return
 
-    def _judge(self, found: Proposal, bounds: Bounds) -> Judged | None:
+    def _evaluate(self, found: MasterSolution, bounds: Bounds) -> Evaluated | None:
         """Also cut the proposal off, and keep its θ if it is the best."""
         self._count += 1
         report(f"cuts: round {self._count}, gap {self.gap(bounds.inside, bounds.lower):.1e}")
@@ -219,18 +223,18 @@ class Rounds:
                 return None
             self._add_cuts(place, worsts[-1], found.point, theta)
         sizes = [
-            risk.region.centre @ np.abs(each.rows.losses)
+            risk.ambiguity_set.centre @ np.abs(each.rows.losses)
             for risk, each in zip(self.risks, worsts, strict=True)
         ]
         values = np.array([each.value for each in worsts])
-        judged = Judged(theta, values, np.array(sizes), worsts[0].rows.losses, found)
-        meets_limits = (values[1:] - self._limits <= LIMIT_SLACK * self._sizes(judged)).all()
+        evaluated = Evaluated(theta, values, np.array(sizes), worsts[0].rows.losses, found)
+        meets_limits = (values[1:] - self._limits <= LIMIT_SLACK * self._sizes(evaluated)).all()
         if meets_limits and feasible is not None:
-            is_inside = (self._excess(judged) <= 0).all()
-            bounds.join(Bounds(inside=judged if is_inside else None, on_edge=judged))
-        return judged
+            is_inside = (self._excess(evaluated) <= 0).all()
+            bounds.join(Bounds(inside=evaluated if is_inside else None, on_edge=evaluated))
+        return evaluated
 
-    def _add_cuts(self, place: int, worst: Worst, point: Array, theta: Array) -> None:
+    def _add_cuts(self, place: int, worst: WorstCase, point: Array, theta: Array) -> None:
         from scipy import sparse
 
         places, width, (losses, gradients) = self.model.places[place], len(point), worst.rows
@@ -256,6 +260,6 @@ class Rounds:
             self.master.add_cuts(sparse.csr_array(cut), np.zeros(1))
 
 
-def _scale(judged: Judged, place: int) -> float:
+def _scale(evaluated: Evaluated, place: int) -> float:
     """A value may be near 0 by chance, so it is at least the losses' mean size."""
-    return float(max(abs(judged.values[place]), judged.sizes[place]))
+    return float(max(abs(evaluated.values[place]), evaluated.sizes[place]))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from kerneldro.balls.divergence import DivergenceBall
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.numerics.stacks import Stackable
 
 #: The first weights, the room between each loss and its ceiling, and the ball's masses and slacks.
@@ -43,12 +43,12 @@ class Weights(Stackable):
         pass
 
     def move_to(self, weights: Array, masses: Array, slacks: Array, x: Array) -> None:
-        """Set `ceilings`, which leave out α."""
-        self.weights, self.ceilings = weights, masses[:, : weights.shape[1]]
+        """Set `epigraph`, which leave out α."""
+        self.weights, self.epigraph = weights, masses[:, : weights.shape[1]]
 
     def excess(self, levels: Array) -> Array:
         """Of each level over its ceiling, with the α that suits them best."""
-        excess = levels - self.ceilings
+        excess = levels - self.epigraph
         return excess - np.vecdot(self.weights, excess)[:, None]
 
     def factorise(self, give: Array, compliance: Array) -> tuple[list[Array], Array]:
@@ -208,11 +208,11 @@ class Transport(Weights):
         return values - self.sources.spread(self.sources.reduced(shares * values))
 
     def move_to(self, weights: Array, masses: Array, slacks: Array, x: Array) -> None:
-        self.weights, self.ceilings = weights, x[:, -1:] * self.fees
+        self.weights, self.epigraph = weights, x[:, -1:] * self.fees
 
     def excess(self, levels: Array) -> Array:
         return self._centred(
-            levels - self.ceilings, self.weights / self.sources.spread(self.masses)
+            levels - self.epigraph, self.weights / self.sources.spread(self.masses)
         )
 
     def add_gradient(self, gradient: Array) -> None:
@@ -266,7 +266,7 @@ class Divergence(Weights):
     def move_to(self, weights: Array, masses: Array, slacks: Array, x: Array) -> None:
         self.weights, self._ratios, self._multiplier = weights, weights / self.centre, masses
         self._slopes = self._at_ratios(self.ball.slope) / self.radius
-        self.ceilings = masses * self._slopes
+        self.epigraph = masses * self._slopes
         overdraft = (
             np.vecdot(self.centre, self._at_ratios(self.ball.phi))[:, None] / self.radius
             + slacks

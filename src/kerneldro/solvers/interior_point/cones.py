@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 
 
 class Cone(ABC):

@@ -4,9 +4,9 @@ from abc import abstractmethod
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.base import Slopes
-from kerneldro.numerics.rows import Rows, row_lengths
+from kerneldro.numerics.rows import RowMatrix, row_lengths
 from kerneldro.numerics.stacks import weighted_gram
 from kerneldro.solvers.interior_point.blocks import Block, Point
 from kerneldro.solvers.interior_point.cones import Cone, mirrored
@@ -15,7 +15,7 @@ from kerneldro.solvers.interior_point.cones import Cone, mirrored
 class Inequalities(Block):
     """rows·x ≤ limits."""
 
-    def __init__(self, rows: Rows, limits: Array) -> None:
+    def __init__(self, rows: RowMatrix, limits: Array) -> None:
         self.rows, self.limits, self.size = rows, limits, rows.shape[1]
 
     def start(self, x: Array, spread: Array, prices: Array) -> tuple[Array, Array, Array]:

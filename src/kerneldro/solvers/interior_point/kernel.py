@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.stacks import Cholesky, diagonal
 from kerneldro.solvers.interior_point.balls import Start, Weights, rooms_above
 from kerneldro.solvers.interior_point.cones import Cone
@@ -85,7 +85,7 @@ class GramCone(KernelCone):
             self._vector(masses[:, :1], masses[:, 1:]),
             self._image(self._slack),
         )
-        self.weights, self.ceilings = weights, -self._image(self._mass)[:, : weights.shape[1]]
+        self.weights, self.epigraph = weights, -self._image(self._mass)[:, : weights.shape[1]]
         self._shrinkage = slacks[:, :1] - 1
         self.residual = np.abs(self._shrinkage * masses[:, :1])[:, 0]
 
@@ -130,7 +130,7 @@ class FactorCone(KernelCone):
         return tail, np.vecdot(tail, tail)
 
     def move_to(self, weights: Array, masses: Array, slacks: Array, x: Array) -> None:
-        self.weights, self.ceilings = weights, -np.matvec(self.factor, masses[:, 1:])
+        self.weights, self.epigraph = weights, -np.matvec(self.factor, masses[:, 1:])
         self._slack, self._mass, self._shrinkage = slacks, masses, slacks[:, :1] - 1
         self._drift = self._tail(weights)[0] - slacks[:, 1:]
         misses = self._shrinkage[:, 0] * masses[:, 0], np.vecdot(self._drift, masses[:, 1:])

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.layout import Layout
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.pieces import Pieces, RoundedKink
 from kerneldro.numerics.stacks import Cholesky, diagonal
 from kerneldro.solvers.interior_point.balls import Weights

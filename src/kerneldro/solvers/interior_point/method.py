@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.stacks import Stackable, diagonal, take
 from kerneldro.solvers.interior_point.blocks import Block, Point
 from kerneldro.solvers.interior_point.cones import Cone

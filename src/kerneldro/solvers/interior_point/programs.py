@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldro.balls.base import Move
+from kerneldro.balls.base import Distribution
 from kerneldro.balls.box_transport import BoxTransport
-from kerneldro.balls.capped import CappedRegion
-from kerneldro.balls.divergence import DivergenceRegion, Tangent
+from kerneldro.balls.capped import CappedSet
+from kerneldro.balls.divergence import DivergenceSet, Tangent
 from kerneldro.balls.label_flips import LabelFlips
 from kerneldro.balls.mixtures import Mixtures
-from kerneldro.balls.mmd_region import Coordinates, Expansion, MMDRegion
+from kerneldro.balls.mmd_set import Coordinates, Expansion, MMDSet
 from kerneldro.balls.whole_space import error_root
 from kerneldro.certificate.multipliers import Multipliers
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.base import Slopes
 from kerneldro.losses.pieces import LinearPieces, Pieces
+from kerneldro.numerics.progress import report
 from kerneldro.numerics.stacks import in_stacks, shape_of, stack
-from kerneldro.progress import report
 from kerneldro.solvers.interior_point import balls
 from kerneldro.solvers.interior_point.blocks import Block
 from kerneldro.solvers.interior_point.constraints import Inequalities, norm_bound
@@ -71,7 +71,7 @@ def stated(
 ) -> Statement:
     """`norms` are in units of the objective's, or of its root if their sum is squared."""
     objective: Any = problem.objective
-    polyhedron, ridge = objective.frame.polyhedron, objective.ridge
+    polyhedron, ridge = objective.preconditioner.polyhedron, objective.ridge
     blocks: list[Block] = (
         [Inequalities(polyhedron.rows, polyhedron.limits)] if len(polyhedron.limits) else []
     )
@@ -139,20 +139,24 @@ def _split(program: Program, found: Found) -> Iterator[Iterate]:
     return map(Iterate, x, prices, masses, own, multipliers, found.error.tolist())
 
 
-def under_move(problem: Problem, move: Move | None = None, pieces: Any = None) -> Statement:
+def under_distribution(
+    problem: Problem, distribution: Distribution | None = None, pieces: Any = None
+) -> Statement:
     """The least expected loss under one move. That covers ERM, and the whole space."""
     objective: Any = problem.objective
-    move = move or problem.region.move(problem.loss, None, problem.radius)
-    pieces, weights, used, norms = pieces or objective.form, move.weights, None, []
-    if move.shifts is not None:
-        pieces = _shifted(objective, move)
+    distribution = distribution or problem.ambiguity_set.distribution(
+        problem.loss, None, problem.radius
+    )
+    pieces, weights, used, norms = pieces or objective.form, distribution.weights, None, []
+    if distribution.shifts is not None:
+        pieces = _shifted(objective, distribution)
     if not weights.all():
         used = np.flatnonzero(weights)
         pieces, weights = pieces.restricted(used), weights[used]
-    if move.penalty is not None and move.radius:
-        unit = objective.unit ** (1 / move.order)
-        norms = [_penalty(problem, move.penalty).scaled(move.radius / unit)]
-    if move.order == 2:
+    if distribution.penalty is not None and distribution.radius:
+        unit = objective.unit ** (1 / distribution.order)
+        norms = [_penalty(problem, distribution.penalty).scaled(distribution.radius / unit)]
+    if distribution.order == 2:
         root = error_root(objective, weights) / unit
         norms.append(Slopes(root[None, None, :, :-1], root[None, None, :, -1]))
         pieces, weights = (
@@ -161,29 +165,34 @@ def under_move(problem: Problem, move: Move | None = None, pieces: Any = None) -
         )
 
     def read(found: Iterate) -> Candidate:
-        if move.order == 2:
+        if distribution.order == 2:
             return Candidate(found.x, multipliers=found.multipliers.replaced(shares=None))
-        multipliers = found.multipliers if used is None else found.gathered(used, len(move.weights))
+        multipliers = (
+            found.multipliers if used is None else found.gathered(used, len(distribution.weights))
+        )
         return Candidate(found.x, multipliers=multipliers)
 
-    return stated(problem, balls.Weights(weights), read, pieces, norms, move.order)
+    return stated(problem, balls.Weights(weights), read, pieces, norms, distribution.order)
 
 
 def _penalty(problem: Problem, penalty: Slopes) -> Slopes:
     """In the objective's coordinates."""
     if "penalty" not in problem.memory:
-        problem.memory["penalty"] = penalty.in_frame(problem.objective.frame)
+        problem.memory["penalty"] = penalty.preconditioned(problem.objective.preconditioner)
     return problem.memory["penalty"]
 
 
-def _shifted(objective: Any, move: Any) -> LinearPieces:
+def _shifted(objective: Any, distribution: Any) -> LinearPieces:
     """The pieces on a box's moved points. Each gains an affine function of x."""
-    slopes, signs, owners = objective.loss.piece_slopes(move.points)
-    both, rays = (each.in_frame(objective.frame).with_offset() for each in (slopes, move.rays))
-    pieces, origin = objective.form.restricted(move.rows), np.zeros(objective.size)
+    slopes, signs, owners = objective.loss.piece_slopes(distribution.points)
+    both, rays = (
+        each.preconditioned(objective.preconditioner).with_offset()
+        for each in (slopes, distribution.rays)
+    )
+    pieces, origin = objective.form.restricted(distribution.rows), np.zeros(objective.size)
     offsets = pieces.values(origin)
     terms = np.arange(offsets.shape[1])[:, None] == owners
-    gains = (signs[:, None] * move.shifts * terms[:, None]) @ both[:, None]
+    gains = (signs[:, None] * distribution.shifts * terms[:, None]) @ both[:, None]
     gains[:, 0] += rays.sum(axis=0)
     matrix = pieces.layout.dense(pieces.jacobian(origin))
     return LinearPieces(matrix + gains[..., :-1], offsets + gains[..., -1])
@@ -191,8 +200,8 @@ def _shifted(objective: Any, move: Any) -> LinearPieces:
 
 def in_roomy_box(problem: Problem) -> Statement:
     """Solve on the whole space. That settles a box whose sides the worst case need not reach."""
-    region, radius = problem.region, problem.radius
-    assert isinstance(region, BoxTransport)
+    ambiguity_set, radius = problem.ambiguity_set, problem.radius
+    assert isinstance(ambiguity_set, BoxTransport)
 
     def read(found: Iterate) -> Candidate | None:
         shares, duals = found.masses / found.masses.sum(axis=0), found.multipliers
@@ -200,20 +209,24 @@ def in_roomy_box(problem: Problem) -> Statement:
         totals = radius / duals.mix.sum() * duals.mix[:, None, None] * duals.directions
         # Mass that stays at a kink gives the certificate slopes to adjust. With none, separable
         # classes are left just touching, and round-off can separate them again.
-        flows = region.spread_over_rows(shares, totals.reshape(len(shares), -1))
+        flows = ambiguity_set.spread_over_rows(shares, totals.reshape(len(shares), -1))
         flows = flows._replace(staying=0.01)
         return (
-            Candidate(found.x, flows, None, duals) if region.has_room_for(flows, radius) else None
+            Candidate(found.x, flows, None, duals)
+            if ambiguity_set.has_room_for(flows, radius)
+            else None
         )
 
-    move = Move(region.support, region.centre, region.penalty(problem.loss), radius)
-    return under_move(problem, move)._replace(read=read)
+    distribution = Distribution(
+        ambiguity_set.support, ambiguity_set.centre, ambiguity_set.penalty(problem.loss), radius
+    )
+    return under_distribution(problem, distribution)._replace(read=read)
 
 
 def capped(problem: Problem) -> Statement:
-    region = problem.region
-    assert isinstance(region, CappedRegion)
-    ball = balls.Capped(region.centre, *region.caps(problem.radius))
+    ambiguity_set = problem.ambiguity_set
+    assert isinstance(ambiguity_set, CappedSet)
+    ball = balls.Capped(ambiguity_set.centre, *ambiguity_set.caps(problem.radius))
     return stated(
         problem, ball, lambda found: Candidate(found.x, found.weights, None, found.multipliers)
     )
@@ -221,26 +234,26 @@ def capped(problem: Problem) -> Statement:
 
 def grouped(problem: Problem) -> Statement:
     """Each member of the mixture is a group, with its own copy of its points."""
-    region, objective = problem.region, problem.objective
-    assert isinstance(region, Mixtures)
-    members = region.members
+    ambiguity_set, objective = problem.ambiguity_set, problem.objective
+    assert isinstance(ambiguity_set, Mixtures)
+    members = ambiguity_set.members
     points, owners = (
         members.indices,
         np.repeat(np.arange(members.shape[0]), np.diff(members.indptr)),
     )
-    of_shares = balls.Capped(region.of_shares.centre, *region.caps(problem.radius))
+    of_shares = balls.Capped(ambiguity_set.of_shares.centre, *ambiguity_set.caps(problem.radius))
 
     def read(found: Iterate) -> Candidate:
         shares = np.bincount(owners, found.weights)
-        return Candidate(found.x, shares, None, found.gathered(points, len(region.centre)))
+        return Candidate(found.x, shares, None, found.gathered(points, len(ambiguity_set.centre)))
 
     ball = balls.Grouped(of_shares, balls.Segments(owners), members.data)
     return stated(problem, ball, read, objective.form.restricted(points))  # type: ignore[attr-defined]
 
 
 def divergence(problem: Problem) -> Statement:
-    region, radius = problem.region, problem.radius
-    assert isinstance(region, DivergenceRegion)
+    ambiguity_set, radius = problem.ambiguity_set, problem.radius
+    assert isinstance(ambiguity_set, DivergenceSet)
 
     def read(found: Iterate) -> Candidate:
         weights = found.weights
@@ -248,56 +261,60 @@ def divergence(problem: Problem) -> Statement:
             found.x, weights, Tangent(weights, found.own[0] / radius), found.multipliers
         )
 
-    return stated(problem, balls.Divergence(region.centre, region.ball, radius), read)
+    return stated(problem, balls.Divergence(ambiguity_set.centre, ambiguity_set.ball, radius), read)
 
 
-def _on_every_point(region: MMDRegion) -> Array:
-    return (region.centre + 1 / len(region.centre)) / 2
+def _on_every_point(ambiguity_set: MMDSet) -> Array:
+    return (ambiguity_set.centre + 1 / len(ambiguity_set.centre)) / 2
 
 
 def kernel(problem: Problem) -> Statement:
-    region, radius = problem.region, problem.radius
-    assert isinstance(region, MMDRegion)
+    ambiguity_set, radius = problem.ambiguity_set, problem.radius
+    assert isinstance(ambiguity_set, MMDSet)
 
     def read(found: Iterate) -> Candidate:
         dual: Any = Expansion(found.own[1:] / -(radius**2))
-        if region.is_below_resolution(radius / 10) and region.factor is not None:
+        if ambiguity_set.is_below_resolution(radius / 10) and ambiguity_set.factor is not None:
             # In these coordinates its norm needs no margin for the round-off of K.
-            dual = Coordinates(dual.coefficients @ region.factor.rows)
+            dual = Coordinates(dual.coefficients @ ambiguity_set.factor.rows)
         return Candidate(found.x, found.weights, dual, found.multipliers)
 
     return stated(
-        problem, GramCone(_on_every_point(region), region.gram, region.centre, radius), read
+        problem,
+        GramCone(_on_every_point(ambiguity_set), ambiguity_set.gram, ambiguity_set.centre, radius),
+        read,
     )
 
 
 def factored_kernel(problem: Problem) -> Statement:
-    region, radius = problem.region, problem.radius
-    assert isinstance(region, MMDRegion)
-    assert region.factor is not None
+    ambiguity_set, radius = problem.ambiguity_set, problem.radius
+    assert isinstance(ambiguity_set, MMDSet)
+    assert ambiguity_set.factor is not None
 
     def read(found: Iterate) -> Candidate:
         return Candidate(
             found.x, found.weights, Coordinates(found.own[1:] / -radius), found.multipliers
         )
 
-    first = _on_every_point(region)
-    return stated(problem, FactorCone(first, region.factor.rows, region.centre, radius), read)
+    first = _on_every_point(ambiguity_set)
+    return stated(
+        problem, FactorCone(first, ambiguity_set.factor.rows, ambiguity_set.centre, radius), read
+    )
 
 
 def label_flips(problem: Problem) -> Statement:
     """A change of label is a move with a fee, and its price is at least the Lipschitz constant."""
-    region, objective, radius = problem.region, problem.objective, problem.radius
-    assert isinstance(region, LabelFlips)
-    places = np.arange(len(region.support)).reshape(-1, len(region.p))
+    ambiguity_set, objective, radius = problem.ambiguity_set, problem.objective, problem.radius
+    assert isinstance(ambiguity_set, LabelFlips)
+    places = np.arange(len(ambiguity_set.support)).reshape(-1, len(ambiguity_set.p))
     points, labels = places.T.ravel(), len(places)
-    fees = (points >= len(region.p)) * (region.cost * objective.unit / radius)
+    fees = (points >= len(ambiguity_set.p)) * (ambiguity_set.cost * objective.unit / radius)
 
     def read(found: Iterate) -> Candidate:
         return Candidate(
             found.x, found.weights.reshape(-1, labels).T, None, found.gathered(points, len(points))
         )
 
-    ball = balls.Transport(region.p, balls.Segments(points % len(region.p)), fees)
-    norm = _penalty(problem, region.penalty(problem.loss)).scaled(radius / objective.unit)
+    ball = balls.Transport(ambiguity_set.p, balls.Segments(points % len(ambiguity_set.p)), fees)
+    norm = _penalty(problem, ambiguity_set.penalty(problem.loss)).scaled(radius / objective.unit)
     return stated(problem, ball, read, objective.form.restricted(points), [norm])  # type: ignore[attr-defined]

@@ -11,10 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.pieces import LinearPieces
 from kerneldro.numerics.rows import row_lengths
-from kerneldro.solvers.interior_point.programs import AIM, Iterate, Statement, iterates, under_move
+from kerneldro.solvers.interior_point.programs import (
+    AIM,
+    Iterate,
+    Statement,
+    iterates,
+    under_distribution,
+)
 from kerneldro.solvers.problem import Candidate, Problem
 
 MOST_ROUNDS = 4
@@ -26,14 +32,14 @@ LEAST_ROWS = 1000
 
 def _sample_size(problem: Problem) -> int:
     """A fit to so many rows puts fewer than that on the wrong side of their kink."""
-    return int(1.2 * len(problem.region.centre) ** (2 / 3) * problem.objective.size**0.5)
+    return int(1.2 * len(problem.ambiguity_set.centre) ** (2 / 3) * problem.objective.size**0.5)
 
 
 def suits(problem: Any) -> bool:
-    form, rows = problem.objective.form, len(problem.region.centre)
+    form, rows = problem.objective.form, len(problem.ambiguity_set.centre)
     if form.is_curved or rows < LEAST_ROWS or not 0 < _sample_size(problem) < rows / 3:
         return False
-    is_plain = form.layout.entries is None and problem.region.centre.all()
+    is_plain = form.layout.entries is None and problem.ambiguity_set.centre.all()
     return is_plain and form.values(np.zeros(problem.objective.size)).shape[:2] == (2, 1)
 
 
@@ -51,7 +57,7 @@ def propose(problems: Sequence[Problem]) -> list[Candidate | None]:
 class _Screen:
     def __init__(self, problem: Problem) -> None:
         objective: Any = problem.objective
-        self.problem, self.weights = problem, problem.region.centre
+        self.problem, self.weights = problem, problem.ambiguity_set.centre
         if "screen" not in problem.memory:
             origin, form = np.zeros(objective.size), objective.form
             both = np.concatenate([form.jacobian(origin), form.values(origin)[..., None]], -1)[:, 0]
@@ -64,8 +70,10 @@ class _Screen:
 
     def _stated(self, pieces: Array, weights: Array) -> Statement:
         form = LinearPieces(pieces[:, None, :, :-1], pieces[:, None, :, -1])
-        move = self.problem.region.move(self.problem.loss, None, self.problem.radius)
-        return under_move(self.problem, move.replaced(weights=weights), form)
+        distribution = self.problem.ambiguity_set.distribution(
+            self.problem.loss, None, self.problem.radius
+        )
+        return under_distribution(self.problem, distribution.replaced(weights=weights), form)
 
     def on_sample(self) -> Statement:
         # Multiples of the golden ratio follow no period that the rows may have.

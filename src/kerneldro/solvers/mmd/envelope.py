@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.pieces import Pieces
 from kerneldro.numerics.stacks import weighted_gram
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from kerneldro.balls.mmd_region import MMDRegion
-from kerneldro.checks import Array, Index
+from kerneldro.balls.mmd_set import MMDSet
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.pieces import Pieces, Ridge
 from kerneldro.solvers.mmd.envelope import Envelope
 
@@ -19,7 +19,7 @@ LEAST_REUSE = 40
 LENGTHS = 0.3 ** np.arange(8)
 
 
-class Worst(NamedTuple):
+class FaceWorstCase(NamedTuple):
     x: Array
     value: float
     weights: Array
@@ -40,17 +40,17 @@ class Face:
     """
 
     def __init__(
-        self, region: MMDRegion, rows: Index, factor: Array, from_centre: bool = False
+        self, ambiguity_set: MMDSet, rows: Index, factor: Array, from_centre: bool = False
     ) -> None:
         if not len(rows):
             raise np.linalg.LinAlgError("no point is left on the face")
-        self.rows, self.factor, outside = rows, factor, region.centre
+        self.rows, self.factor, outside = rows, factor, ambiguity_set.centre
         if from_centre:
             self.base, outside = outside[rows], outside.copy()
             outside[rows] = 0
-            image, mass = region.times_gram(outside), outside.sum()
+            image, mass = ambiguity_set.times_gram(outside), outside.sum()
         else:
-            self.base, image, mass = np.zeros(len(rows)), region.centre_embedding, 1.0
+            self.base, image, mass = np.zeros(len(rows)), ambiguity_set.centre_embedding, 1.0
         ones, projected = self.solve(np.ones(len(rows))), self.solve(image[rows])
         length = math.sqrt(ones.dot(ones))
         self.ones = ones / length
@@ -65,18 +65,18 @@ class Face:
     def weights(self, point: Array) -> Array:
         return self.base + scipy.linalg.blas.dtrsv(self.factor, point, lower=1, trans=1)
 
-    def worst(self, pieces: Pieces, ridge: Ridge, x: Array, reach: float) -> Worst:
+    def worst(self, pieces: Pieces, ridge: Ridge, x: Array, reach: float) -> FaceWorstCase:
         values = pieces.values(x)[0, 0]
         losses = self.solve(values)
         slope = losses - (losses @ self.ones) * self.ones
         steepness = math.sqrt(slope.dot(slope))
         point = self.nearest + reach / steepness * slope
         value = point @ losses + self.base @ values + ridge.value(x)
-        return Worst(x, value, self.weights(point), steepness / reach, slope / steepness)
+        return FaceWorstCase(x, value, self.weights(point), steepness / reach, slope / steepness)
 
     def descend(
-        self, pieces: Pieces, ridge: Ridge, worst: Worst, reach: float
-    ) -> tuple[Worst, float]:
+        self, pieces: Pieces, ridge: Ridge, worst: FaceWorstCase, reach: float
+    ) -> tuple[FaceWorstCase, float]:
         """One Newton step on the face's worst case, and the fall that it promised."""
         jacobian = pieces.jacobian(worst.x)[0, 0]
         moved = scipy.linalg.blas.dtrsm(1.0, self.factor, jacobian, lower=1)
@@ -102,29 +102,29 @@ class Face:
         return worst, fall
 
 
-def first_face(region: MMDRegion, losses: Array, radius: float) -> Face:
+def first_face(ambiguity_set: MMDSet, losses: Array, radius: float) -> Face:
     """A sample of the data and the worst points, less those that this radius cannot tell apart."""
-    rows = np.flatnonzero(region.centre)
+    rows = np.flatnonzero(ambiguity_set.centre)
     sample = np.random.default_rng(0).permutation(rows)[: len(rows) if len(rows) <= 700 else 400]
     rows = np.union1d(sample, losses.argsort()[-100:])
-    gram = region.block(rows, rows)
+    gram = ambiguity_set.block(rows, rows)
     least = max(LEAST_PIVOT, radius**2 / 100) * gram.max()
     factor, order, rank, _ = scipy.linalg.lapack.dpstrf(gram.T, lower=1, tol=least)
-    return Face(region, rows[order[:rank] - 1], np.asfortranarray(factor[:rank, :rank]))
+    return Face(ambiguity_set, rows[order[:rank] - 1], np.asfortranarray(factor[:rank, :rank]))
 
 
 def face_of(
-    region: MMDRegion, rows: Index, head: Array | None = None, from_centre: bool = False
+    ambiguity_set: MMDSet, rows: Index, head: Array | None = None, from_centre: bool = False
 ) -> Face:
-    return Face(region, rows, _factor(region, rows, head), from_centre)
+    return Face(ambiguity_set, rows, _factor(ambiguity_set, rows, head), from_centre)
 
 
-def _factor(region: MMDRegion, rows: Index, head: Array | None = None) -> Array:
+def _factor(ambiguity_set: MMDSet, rows: Index, head: Array | None = None) -> Array:
     """Of these rows' Gram matrix, given that of a leading block. Ignore the upper triangle."""
     shared = 0 if head is None else len(head)
     if head is not None and shared == len(rows):
         return np.asfortranarray(head)
-    tail = region.block(rows[shared:], rows).T
+    tail = ambiguity_set.block(rows[shared:], rows).T
     if head is None:
         factor, failed = scipy.linalg.lapack.dpotrf(tail, lower=1, overwrite_a=1, clean=0)
     else:
@@ -155,19 +155,19 @@ def heaviest(face: Face, weights: Array, count: int) -> tuple[Index, Array | Non
 
 
 def grown_face(
-    region: MMDRegion, kept: Index, head: Array | None, entering: Index, excess: Array
+    ambiguity_set: MMDSet, kept: Index, head: Array | None, entering: Index, excess: Array
 ) -> Face:
     """Add points one by one, each lowering the excess of its neighbours."""
-    factor, most = _factor(region, kept, head), 10 + len(kept) // 5
+    factor, most = _factor(ambiguity_set, kept, head), 10 + len(kept) // 5
     if not len(entering):
-        return Face(region, kept, factor)
+        return Face(ambiguity_set, kept, factor)
     # The highest may all be neighbours, so a spread of the others joins them.
     order = (-excess).argsort()
     best = np.union1d(order[: 3 * most], order[:: 1 + len(order) // (3 * most)])
     entering, excess = entering[best], excess[best]
-    link = scipy.linalg.blas.dtrsm(1.0, factor, region.block(entering, kept).T, lower=1)
-    rest = region.block(entering, entering) - link.T @ link
-    pivot_squares, least = rest.diagonal().copy(), LEAST_PIVOT * region.kernel_bound
+    link = scipy.linalg.blas.dtrsm(1.0, factor, ambiguity_set.block(entering, kept).T, lower=1)
+    rest = ambiguity_set.block(entering, entering) - link.T @ link
+    pivot_squares, least = rest.diagonal().copy(), LEAST_PIVOT * ambiguity_set.kernel_bound
     columns, chosen = np.zeros((most, len(entering))), []
     for count in range(most):
         excess[pivot_squares <= least] = -math.inf
@@ -182,4 +182,4 @@ def grown_face(
     size, whole = len(kept), np.empty((len(kept) + len(chosen),) * 2, order="F")
     whole[:size, :size], whole[size:, :size] = factor, link[:, chosen].T
     whole[size:, size:] = columns[: len(chosen), chosen].T
-    return Face(region, np.append(kept, entering[chosen]).astype(np.intp), whole)
+    return Face(ambiguity_set, np.append(kept, entering[chosen]).astype(np.intp), whole)

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from kerneldro.balls.mmd_region import Expansion, MMDRegion
-from kerneldro.checks import Array, Index
+from kerneldro.balls.mmd_set import Expansion, MMDSet
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.quadratic_linear import QuadraticObjective
 from kerneldro.solvers.mmd.faces import LEAST_REUSE, Face, face_of, heaviest
 from kerneldro.solvers.mmd.shortest_mean import MeansOnFace
@@ -22,15 +22,19 @@ LEAST_PIVOT = (1e-5, 0.15)
 
 def propose(problem: Problem) -> Candidate | None:
     if "path" not in problem.memory:
-        problem.memory["path"] = Path(problem.objective, problem.region)  # type: ignore[arg-type]
+        problem.memory["path"] = QuadraticPath(problem.objective, problem.ambiguity_set)  # type: ignore[arg-type]
     return problem.memory["path"].at(problem.radius)
 
 
-class Path:
-    def __init__(self, objective: QuadraticObjective, region: MMDRegion) -> None:
-        self.objective, self.region, self.points = objective, region, objective.scaled_points
+class QuadraticPath:
+    def __init__(self, objective: QuadraticObjective, ambiguity_set: MMDSet) -> None:
+        self.objective, self.ambiguity_set, self.points = (
+            objective,
+            ambiguity_set,
+            objective.scaled_points,
+        )
         self.means: MeansOnFace | None = None
-        self.weights = region.centre
+        self.weights = ambiguity_set.centre
         #: A solution that does not use up its radius, and so serves every larger one.
         self.final: Candidate | None = None
 
@@ -50,10 +54,14 @@ class Path:
 
     def _zero_mean(self, weights: Array, radius: float) -> Candidate | None:
         saddle = self.objective.exact_saddle(weights)
-        return Candidate(*saddle) if saddle and self.region.contains(saddle[1], radius) else None
+        return (
+            Candidate(*saddle)
+            if saddle and self.ambiguity_set.contains(saddle[1], radius)
+            else None
+        )
 
     def _pivot(self, radius: float) -> Candidate | None:
-        region, centre = self.region, self.region.centre
+        ambiguity_set, centre = self.ambiguity_set, self.ambiguity_set.centre
         means, self.means = self.means or self._first_face(), None
         for _ in range(MOST_PIVOTS):
             if means is None:
@@ -69,7 +77,7 @@ class Path:
             pull, slope = (
                 (1.0, optimum.shift) if optimum.mean is None else (optimum.multiplier, optimum.mean)
             )
-            reduced_costs = pull * region.times_gram(deviation) + self.points.dot(slope)
+            reduced_costs = pull * ambiguity_set.times_gram(deviation) + self.points.dot(slope)
             reduced_costs -= reduced_costs[face.rows[0]]
             reduced_costs[face.rows] = 0
             entering = (reduced_costs < -1e-12 * math.sqrt(slope.dot(slope))).nonzero()[0]
@@ -85,19 +93,19 @@ class Path:
 
     def _face(self, rows: Index, head: Array | None = None) -> MeansOnFace | None:
         try:
-            face = face_of(self.region, rows, head, from_centre=True)
+            face = face_of(self.ambiguity_set, rows, head, from_centre=True)
         except np.linalg.LinAlgError:
             return None
         return MeansOnFace(face, self.points)
 
     def _first_face(self) -> MeansOnFace | None:
         """That of all the data; None if the kernels are so alike that a sparse face is faster."""
-        rows = self.region.centre.nonzero()[0]
+        rows = self.ambiguity_set.centre.nonzero()[0]
         is_large = len(rows) > 2 * PROBED_ROWS
         if (means := self._face(rows[:PROBED_ROWS] if is_large else rows)) is None:
             return None
         pivots = np.sort(means.face.factor.diagonal())
-        if pivots[len(pivots) // 10] ** 2 < LEAST_PIVOT[is_large] * self.region.kernel_bound:
+        if pivots[len(pivots) // 10] ** 2 < LEAST_PIVOT[is_large] * self.ambiguity_set.kernel_bound:
             return None
         return self._face(rows) if is_large else means
 

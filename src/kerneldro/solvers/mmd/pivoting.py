@@ -10,15 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.base import Move
-from kerneldro.balls.mmd_region import MOST_DENSE_POINTS, Expansion, MMDRegion
+from kerneldro.balls.base import Distribution
+from kerneldro.balls.mmd_set import MOST_DENSE_POINTS, Expansion, MMDSet
 from kerneldro.certificate.multipliers import Multipliers
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.objective import Differentiable
 from kerneldro.losses.quadratic_linear import QuadraticObjective
-from kerneldro.progress import report
+from kerneldro.numerics.progress import report
 from kerneldro.solvers.mmd.envelope import Envelope
-from kerneldro.solvers.mmd.faces import Face, Worst, face_of, first_face, grown_face, heaviest
+from kerneldro.solvers.mmd.faces import (
+    Face,
+    FaceWorstCase,
+    face_of,
+    first_face,
+    grown_face,
+    heaviest,
+)
 from kerneldro.solvers.problem import Candidate, Problem
 from kerneldro.solvers.weighted import minimise
 
@@ -33,8 +40,8 @@ PATIENCE = 2
 
 
 def suits(problem: Any) -> bool:
-    objective, count = problem.objective, len(problem.region.centre)
-    if count < LEAST_POINTS or not problem.region.is_exact or objective.is_constrained:
+    objective, count = problem.objective, len(problem.ambiguity_set.centre)
+    if count < LEAST_POINTS or not problem.ambiguity_set.is_exact or objective.is_constrained:
         return False
     if isinstance(objective, QuadraticObjective):
         return False  # Its solution is often the kink where all losses are equal.
@@ -45,17 +52,24 @@ def suits(problem: Any) -> bool:
 def propose(problem: Problem, weights: Array | None = None) -> Candidate | None:
     """It starts from the fit for these weights, or for the centre."""
     if "pivoting" not in problem.memory:
-        move = Move(problem.region.support, problem.region.centre if weights is None else weights)
-        problem.memory["pivoting"] = Pivoting(problem, minimise(problem, move, 1e-2).x)
+        distribution = Distribution(
+            problem.ambiguity_set.support,
+            problem.ambiguity_set.centre if weights is None else weights,
+        )
+        problem.memory["pivoting"] = Pivoting(problem, minimise(problem, distribution, 1e-2).x)
     return problem.memory["pivoting"].at(problem.radius)
 
 
 class Pivoting:
     objective: Differentiable
-    region: MMDRegion
+    ambiguity_set: MMDSet
 
     def __init__(self, problem: Any, x: Array) -> None:
-        self.objective, self.region, self.tol = problem.objective, problem.region, problem.tol
+        self.objective, self.ambiguity_set, self.tol = (
+            problem.objective,
+            problem.ambiguity_set,
+            problem.tol,
+        )
         self.x, self.has_failed = x, False
         self.face: Face | None = None
         self._held: Array | None = None
@@ -71,17 +85,17 @@ class Pivoting:
 
     def at(self, radius: float) -> Candidate | None:
         # Once the ball holds the minimax weights, every larger one does, and faces have no use.
-        if self.has_failed or self.region.is_below_resolution(radius / 10):
+        if self.has_failed or self.ambiguity_set.is_below_resolution(radius / 10):
             return None
         self.has_failed, self._held = True, None
         self._fewest_faults, self._patience = math.inf, PATIENCE
         if len(self.objective.pieces(self.x)) == 2:
             shares = self.smooth.shares if isinstance(self.smooth, Envelope) else None
             self.smooth = Envelope.around(self.objective.form, self.x, shares)
-        face = self.face or first_face(self.region, self.objective.values(self.x), radius)
+        face = self.face or first_face(self.ambiguity_set, self.objective.values(self.x), radius)
         for _ in range(MOST_PIVOTS):
             face, worst = self._optimum(face, radius)
-            weights = np.zeros(len(self.region.centre))
+            weights = np.zeros(len(self.ambiguity_set.centre))
             weights[face.rows] = worst.weights
             if worst.is_in_ball and (found := self._shortcut(weights, radius)):
                 return found
@@ -105,7 +119,7 @@ class Pivoting:
         if not isinstance(smooth := self.smooth, Envelope):
             return Multipliers()
         losses, shares = self.objective.values(self.x), smooth.shares_at(self.x)
-        allowed = 0.1 * self.tol * self._scale(float(self.region.centre @ losses))
+        allowed = 0.1 * self.tol * self._scale(float(self.ambiguity_set.centre @ losses))
         if (
             losses - self._losses(self.x) + smooth.width * np.abs(shares - smooth.shares)
         ).max() <= allowed:
@@ -118,16 +132,18 @@ class Pivoting:
         """A solution from a face that may not be the best one yet."""
         return None
 
-    def _above_majorant(self, face: Face, worst: Worst, dual: Expansion) -> tuple[Index, Array]:
+    def _above_majorant(
+        self, face: Face, worst: FaceWorstCase, dual: Expansion
+    ) -> tuple[Index, Array]:
         """The points that would raise the worst case, or draw the face toward the ball."""
         losses = worst.is_in_ball * self._losses(worst.x)
         least = worst.is_in_ball * 0.1 * self.tol * self._scale(0.0)
-        excess = losses - self.region.dual_values(dual)[0]
+        excess = losses - self.ambiguity_set.dual_values(dual)[0]
         excess -= excess[face.rows].max()
         entering = np.flatnonzero(excess > least)
         return entering, excess[entering]
 
-    def _next_face(self, face: Face, worst: Worst, entering: Index, excess: Array) -> Face:
+    def _next_face(self, face: Face, worst: FaceWorstCase, entering: Index, excess: Array) -> Face:
         weights = worst.weights
         negative = int(np.count_nonzero(weights < 0))
         if len(entering) + negative < 0.9 * self._fewest_faults:
@@ -137,18 +153,18 @@ class Pivoting:
         # Neighbours share the blame for a negative weight, so not all of them leave at once.
         leaving = min(negative, max(5, int(0.35 * len(weights))))
         kept, head = heaviest(face, weights, len(weights) - leaving * worst.is_in_ball)
-        grown = grown_face(self.region, face.rows[kept], head, entering, excess)
+        grown = grown_face(self.ambiguity_set, face.rows[kept], head, entering, excess)
         if len(grown.rows) == len(weights) and not negative:
             # The highest point is too near the face's span to join it, so it replaces a neighbour.
             highest = entering[[excess.argmax()]]
-            nearest = self.region.block(highest, face.rows)[0].argmax()
+            nearest = self.ambiguity_set.block(highest, face.rows)[0].argmax()
             rows = np.where(np.arange(len(weights)) == nearest, highest, face.rows)
-            return face_of(self.region, rows, None)
+            return face_of(self.ambiguity_set, rows, None)
         if self._patience <= 0:
             self._held = np.pad(np.maximum(weights[kept], 0), (0, len(grown.rows) - len(kept)))
         return grown
 
-    def _optimum(self, face: Face, radius: float) -> tuple[Face, Worst]:
+    def _optimum(self, face: Face, radius: float) -> tuple[Face, FaceWorstCase]:
         """Once patience is spent, walk from the held weights, and drop each that reaches 0.
 
         That is slower than dropping many at once, but it never cycles.
@@ -163,15 +179,15 @@ class Pivoting:
             held = np.maximum(held + shares.min() * (worst.weights - held), 0)
             is_kept = shares > shares.min()
             kept, head = heaviest(face, np.where(is_kept, held, -1.0), int(is_kept.sum()))
-            face, self._held = face_of(self.region, face.rows[kept], head), held[kept]
+            face, self._held = face_of(self.ambiguity_set, face.rows[kept], head), held[kept]
 
-    def _on_face(self, face: Face, radius: float) -> Worst:
+    def _on_face(self, face: Face, radius: float) -> FaceWorstCase:
         """The saddle point; or if the face misses the ball, its nearest weights."""
         if face.least_square >= radius**2:
-            return Worst(self.x, 0.0, face.weights(face.nearest), 1.0, face.ones, False)
+            return FaceWorstCase(self.x, 0.0, face.weights(face.nearest), 1.0, face.ones, False)
         return self._saddle(face, radius)
 
-    def _saddle(self, face: Face, radius: float) -> Worst:
+    def _saddle(self, face: Face, radius: float) -> FaceWorstCase:
         reach = math.sqrt(radius**2 - face.least_square)
         if len(face.rows) <= self.objective.size + 1:
             raise np.linalg.LinAlgError("the face's losses can all be equal, which is a kink")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.solvers.mmd.faces import Face
 
 

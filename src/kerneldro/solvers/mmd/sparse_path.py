@@ -9,9 +9,9 @@ import numpy as np
 import scipy
 
 from kerneldro.balls.base import onto_simplex
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.quadratic_linear import QuadraticObjective
-from kerneldro.solvers.mmd.faces import Face, Worst, face_of
+from kerneldro.solvers.mmd.faces import Face, FaceWorstCase, face_of
 from kerneldro.solvers.mmd.pivoting import Pivoting
 from kerneldro.solvers.mmd.shortest_mean import MeansOnFace
 from kerneldro.solvers.problem import Candidate, Problem
@@ -24,13 +24,15 @@ LEAST_POINTS = 20
 
 
 def suits(problem: Any) -> bool:
-    return bool(problem.region.is_exact and len(problem.region.centre) >= LEAST_POINTS)
+    return bool(
+        problem.ambiguity_set.is_exact and len(problem.ambiguity_set.centre) >= LEAST_POINTS
+    )
 
 
 def propose(problem: Problem) -> Candidate | None:
     if "sparse path" not in problem.memory:
         assert isinstance(problem.objective, QuadraticObjective)
-        mean = problem.region.centre.dot(problem.objective.scaled_points)
+        mean = problem.ambiguity_set.centre.dot(problem.objective.scaled_points)
         problem.memory["sparse path"] = SparsePath(problem, -mean)
     return problem.memory["sparse path"].at(problem.radius)
 
@@ -45,23 +47,25 @@ class SparsePath(Pivoting):
     def at(self, radius: float) -> Candidate | None:
         return self._final or super().at(radius)
 
-    def _saddle(self, face: Face, radius: float) -> Worst:
+    def _saddle(self, face: Face, radius: float) -> FaceWorstCase:
         means = MeansOnFace(face, self.objective.scaled_points)
         if means.stuck:
             raise np.linalg.LinAlgError("the face cannot move the mean along every axis")
         weights, self._multiplier, _, shift, _ = means.shortest(radius)
         # Where the mean can be zero, any multiple ranks the weights that are nearest the centre.
         multiple = self._multiplier or 1.0
-        return Worst(-multiple * shift, 0.0, weights, self.objective.unit * multiple, face.ones)
+        return FaceWorstCase(
+            -multiple * shift, 0.0, weights, self.objective.unit * multiple, face.ones
+        )
 
     def _shortcut(self, weights: Array, radius: float) -> Candidate | None:
         if not self._multiplier:
             saddle = self.objective.exact_saddle(onto_simplex(weights))
-            if saddle is not None and self.region.contains(saddle[1], radius):
+            if saddle is not None and self.ambiguity_set.contains(saddle[1], radius):
                 self._final = Candidate(*saddle)
         return self._final
 
-    def _next_face(self, face: Face, worst: Worst, entering: Index, excess: Array) -> Face:
+    def _next_face(self, face: Face, worst: FaceWorstCase, entering: Index, excess: Array) -> Face:
         """The best face among these points, for the present multiplier λ.
 
         It minimises qᵀGq + (Σq − 1)² over q ≥ 0, where qᵀGq is MMD² + ‖mean‖²/λ.
@@ -70,12 +74,16 @@ class SparsePath(Pivoting):
 
         if len(face.rows) > MOST_FITTED:
             return super()._next_face(face, worst, entering, excess)
-        region, order = self.region, entering[(-excess).argsort()]
+        ambiguity_set, order = self.ambiguity_set, entering[(-excess).argsort()]
         rows = np.concatenate(
             [face.rows, order[:HIGHEST], order[HIGHEST :: 1 + len(order) // SPREAD]]
         )
-        block, embedding = region.block(rows, rows), region.centre_embedding
-        gram = block - embedding[rows] - (embedding[rows] - region.centre @ embedding - 1)[:, None]
+        block, embedding = ambiguity_set.block(rows, rows), ambiguity_set.centre_embedding
+        gram = (
+            block
+            - embedding[rows]
+            - (embedding[rows] - ambiguity_set.centre @ embedding - 1)[:, None]
+        )
         if worst.is_in_ball:
             points = self.objective.scaled_points[rows]
             gram += points @ points.T / max(self._multiplier, 1e-2)
@@ -88,4 +96,4 @@ class SparsePath(Pivoting):
             fitted = nnls(upper, target, maxiter=30 * len(rows))[0]
         except RuntimeError as error:
             raise np.linalg.LinAlgError from error
-        return face_of(region, rows[pivots[fitted > 0] - 1])
+        return face_of(ambiguity_set, rows[pivots[fitted > 0] - 1])

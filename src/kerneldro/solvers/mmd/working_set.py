@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from kerneldro.balls.base import Move
-from kerneldro.balls.mmd_region import MOST_DENSE_POINTS, Expansion, MMDRegion
-from kerneldro.checks import Array, Index
-from kerneldro.progress import report
+from kerneldro.balls.base import Distribution
+from kerneldro.balls.mmd_set import MOST_DENSE_POINTS, Expansion, MMDSet
+from kerneldro.inputs.checks import Array, Index
+from kerneldro.numerics.progress import report
 from kerneldro.solvers.interior_point.kernel import GramCone
 from kerneldro.solvers.interior_point.programs import AIM, Iterate, candidates, stated
 from kerneldro.solvers.problem import Candidate, Problem
@@ -25,36 +25,40 @@ ROUGH_TOL = 3e-3
 
 
 def suits(problem: Any) -> bool:
-    return bool(problem.region.is_exact and len(problem.region.centre) >= LEAST_POINTS)
+    return bool(
+        problem.ambiguity_set.is_exact and len(problem.ambiguity_set.centre) >= LEAST_POINTS
+    )
 
 
 def propose(problem: Problem, weights: Array | None = None) -> Candidate | None:
     """The first points are the worst at the fit for these weights, or for the centre."""
-    objective, region = problem.objective, problem.region
-    assert isinstance(region, MMDRegion)
-    count = len(region.centre)
-    most = count // 2 if region.is_dense else MOST_DENSE_POINTS
+    objective, ambiguity_set = problem.objective, problem.ambiguity_set
+    assert isinstance(ambiguity_set, MMDSet)
+    count = len(ambiguity_set.centre)
+    most = count // 2 if ambiguity_set.is_dense else MOST_DENSE_POINTS
     problem.memory["advice"] = (
         f" The working set holds at most {most:,} points; a larger radius needs fewer."
     )
-    if (inside := _herd(region, problem.radius, most)) is None:
+    if (inside := _herd(ambiguity_set, problem.radius, most)) is None:
         return None
     fit = minimise(
-        problem, Move(region.support, region.centre if weights is None else weights), 1e-2
+        problem,
+        Distribution(ambiguity_set.support, ambiguity_set.centre if weights is None else weights),
+        1e-2,
     )
     batch, tol = max(100, 4 * objective.size), max(ROUGH_TOL, problem.tol)
     # The herded points keep the ball within reach. Others may leave only once, so nothing cycles.
     settled = inside > 0
     rows = np.union1d(np.flatnonzero(settled), objective.values(fit.x).argsort()[-batch:])
     # A round costs the cube of its size. It is not worth more than half a solve on all points.
-    budget = count**3 / 2 if region.is_dense else np.inf
+    budget = count**3 / 2 if ambiguity_set.is_dense else np.inf
     for _ in range(MOST_ROUNDS):
         if len(rows) > most or (budget := budget - len(rows) ** 3) < 0:
             return None
         found = _on_rows(problem, rows, tol)
         losses = objective.values(found.x)
         excess, scale = (
-            losses - region.evaluate(found.dual)[0],
+            losses - ambiguity_set.evaluate(found.dual)[0],
             problem.scale(found.primal @ losses, losses),
         )
         excess -= excess[rows].max()
@@ -71,17 +75,21 @@ def propose(problem: Problem, weights: Array | None = None) -> Candidate | None:
     return found
 
 
-def _gram(region: MMDRegion, rows: Index) -> Array:
+def _gram(ambiguity_set: MMDSet, rows: Index) -> Array:
     """The Gram matrix of these points and, last, of the centre's mean embedding."""
-    embedding, gram = region.centre_embedding, np.empty((len(rows) + 1, len(rows) + 1))
-    gram[:-1, :-1] = region.block(rows, rows)
+    embedding, gram = ambiguity_set.centre_embedding, np.empty((len(rows) + 1, len(rows) + 1))
+    gram[:-1, :-1] = ambiguity_set.block(rows, rows)
     gram[-1, :-1] = gram[:-1, -1] = embedding[rows]
-    gram[-1, -1] = region.centre @ embedding
+    gram[-1, -1] = ambiguity_set.centre @ embedding
     return gram
 
 
 def _on_rows(problem: Any, rows: Index, tol: float) -> Candidate:
-    region, radius, count = problem.region, problem.radius, len(problem.region.centre)
+    ambiguity_set, radius, count = (
+        problem.ambiguity_set,
+        problem.radius,
+        len(problem.ambiguity_set.centre),
+    )
 
     def read(found: Iterate) -> Candidate:
         alpha = found.own[1:] / -(radius**2)
@@ -91,21 +99,21 @@ def _on_rows(problem: Any, rows: Index, tol: float) -> Candidate:
         )
 
     centre = np.append(np.zeros(len(rows)), 1.0)
-    ball = GramCone(np.full(len(rows), 1 / len(rows)), _gram(region, rows), centre, radius)
+    ball = GramCone(np.full(len(rows), 1 / len(rows)), _gram(ambiguity_set, rows), centre, radius)
     statement = stated(problem, ball, read, problem.objective.form.restricted(rows))
     statement.program.aim = AIM * tol
     return candidates([statement])[0]
 
 
-def _herd(region: MMDRegion, radius: float, most: int) -> Array | None:
+def _herd(ambiguity_set: MMDSet, radius: float, most: int) -> Array | None:
     """Weights on few points that are well inside the ball, or None if that takes too many.
 
     Frank-Wolfe steps on the MMD pick points, and now and then their weights are refitted.
     """
-    embedding = region.centre_embedding
+    embedding = ambiguity_set.centre_embedding
     weights = 1.0 * (np.arange(len(embedding)) == embedding.argmax())
     for _ in range(MOST_ROUNDS):
-        witness, distance = region.evaluate(Expansion(weights, -1.0))
+        witness, distance = ambiguity_set.evaluate(Expansion(weights, -1.0))
         rows = np.flatnonzero(weights)
         report(f"herding: {len(rows):,} points at distance {distance:.3g}")
         if distance <= 0.85 * radius:
@@ -114,23 +122,23 @@ def _herd(region: MMDRegion, radius: float, most: int) -> Array | None:
             break
         for _ in range(10 + len(rows) // 2):
             best = int(witness.argmin())
-            change = region.block(np.array([best]), slice(None))[0] - embedding - witness
+            change = ambiguity_set.block(np.array([best]), slice(None))[0] - embedding - witness
             descent = weights @ witness - witness[best]
             length = min(1.0, descent / max(change[best] - weights @ change, 1e-300))
             witness += length * change
             weights *= 1 - length
             weights[best] += length
         rows = np.flatnonzero(weights)
-        weights = np.bincount(rows, _nearest_weights(region, rows), len(weights))
+        weights = np.bincount(rows, _nearest_weights(ambiguity_set, rows), len(weights))
     return None
 
 
-def _nearest_weights(region: MMDRegion, rows: Index) -> Array:
+def _nearest_weights(ambiguity_set: MMDSet, rows: Index) -> Array:
     """Minimise qᵀGq + (Σq − 1)² over q ≥ 0, with G centred; rescaled, it minimises the MMD."""
     from scipy.linalg import cholesky, solve_triangular
     from scipy.optimize import nnls
 
-    gram = _gram(region, rows)
+    gram = _gram(ambiguity_set, rows)
     centred = (gram[:-1, :-1] - gram[-1, :-1] - gram[:-1, -1:] + gram[-1, -1]) / gram.max()
     factor = cholesky(centred + 1 + 1e-11 * np.eye(len(rows)))
     target = solve_triangular(factor, np.ones(len(rows)), trans="T")

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.kernels import Kernel, kernel_sum
 from kerneldro.losses.base import Loss
 

@@ -11,18 +11,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from kerneldro.balls.mmd_region import Expansion, Majorant, MMDRegion
-from kerneldro.checks import Array
+from kerneldro.balls.mmd_set import Expansion, Majorant, MMDSet
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.base import Loss
 from kerneldro.losses.convex import ConvexLoss
 from kerneldro.losses.smooth import SmoothLoss
+from kerneldro.numerics.progress import report
 from kerneldro.numerics.tolerances import RESOLUTION
-from kerneldro.progress import report
 from kerneldro.solution import Solution, SolverError
 from kerneldro.solvers.problem import Problem
 from kerneldro.solvers.result import tol_advice
 from kerneldro.solvers.solving import solve_all
-from kerneldro.solvers.timeout import SoFar
+from kerneldro.solvers.timeout import Incumbent
 from kerneldro.solvers.whole_box.excess import Domain, Excess
 from kerneldro.solvers.whole_box.peaks import peaks
 from kerneldro.solvers.whole_box.proof import MOST_COLUMNS, can_prove, prove
@@ -45,14 +45,14 @@ class Exchange:
         self,
         loss: Loss,
         theta: Array | None,
-        so_far: SoFar,
-        given: MMDRegion,
+        incumbent: Incumbent,
+        given: MMDSet,
         domain: Domain,
         backend: str,
         tol: float,
     ) -> None:
         self.loss, self.theta, self.given, self.domain = loss, theta, given, domain
-        self.backend, self.tol, self.so_far = backend, tol, so_far
+        self.backend, self.tol, self.incumbent = backend, tol, incumbent
 
     def solve_rising(self, radii: Sequence[float]) -> Iterator[Solution]:
         if self.given.is_below_resolution(radii[0]):
@@ -74,8 +74,8 @@ class Exchange:
         while True:
             problem, finite = self._finite(radius)
             if finite.lower_bound_proved:
-                self.so_far.least = max(self.so_far.least, finite.lower_bound)
-            losses = self.loss.values(finite.theta, problem.region.support)
+                self.incumbent.least = max(self.incumbent.least, finite.lower_bound)
+            losses = self.loss.values(finite.theta, problem.ambiguity_set.support)
             scale = max(
                 problem.scale(finite.lower_bound, losses),
                 problem.floor(np.zeros(problem.objective.size)) / problem.tol,
@@ -97,7 +97,7 @@ class Exchange:
                 bound, above = self._proof(excess, base, allowed, finite)
                 if bound is not None or not len(above):
                     top = (
-                        max(heights[0], float(excess(problem.region.support).max()))
+                        max(heights[0], float(excess(problem.ambiguity_set.support).max()))
                         if bound is None
                         else bound
                     )
@@ -125,28 +125,32 @@ class Exchange:
 
     def _finite(self, radius: float) -> tuple[Problem, Solution]:
         support = np.vstack([self.given.support, self.added])
-        region = MMDRegion(
+        ambiguity_set = MMDSet(
             support, np.pad(self.given.centre, (0, len(self.added))), self.given.kernel
         )
         objective = (
-            region.bind(self.loss, radius)
+            ambiguity_set.bind(self.loss, radius)
             if self.theta is None
-            else region.fix(self.loss, self.theta)
+            else ambiguity_set.fix(self.loss, self.theta)
         )
         # A generic solver may miss this a hundredfold, and must still leave room for the proof.
-        problem = Problem(objective, region, radius, max(self.tol / 1000, min(1e-9, self.tol / 10)))
+        problem = Problem(
+            objective, ambiguity_set, radius, max(self.tol / 1000, min(1e-9, self.tol / 10))
+        )
         return problem, solve_all([problem], self.backend)[0]
 
     def _excess(self, problem: Problem, finite: Solution, highest: float) -> tuple[Excess, float]:
         """The excess over the solution's f, and the rest of the upper bound."""
-        region = problem.region
-        assert isinstance(region, MMDRegion)
+        ambiguity_set = problem.ambiguity_set
+        assert isinstance(ambiguity_set, MMDSet)
         alpha = finite._majorant.alpha  # type: ignore[union-attr]
         if highest <= finite.lower_bound:
             alpha = 0 * alpha  # The ball reaches the worst point, and f is only the solver's noise.
-        values, norm = region.evaluate(Expansion(alpha))
-        excess = Excess(self.loss, finite.theta, region.kernel, region.support, alpha, self.domain)
-        return excess, float(region.centre @ values) + finite.radius * norm
+        values, norm = ambiguity_set.evaluate(Expansion(alpha))
+        excess = Excess(
+            self.loss, finite.theta, ambiguity_set.kernel, ambiguity_set.support, alpha, self.domain
+        )
+        return excess, float(ambiguity_set.centre @ values) + finite.radius * norm
 
     def _search(
         self, excess: Excess, weights: Array, allowed: float, effort: int

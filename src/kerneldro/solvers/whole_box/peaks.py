@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
-from kerneldro.checks import Array
+from kerneldro.inputs.checks import Array
 from kerneldro.kernels import GaussianKernel
 from kerneldro.solvers.whole_box.excess import Excess
 

@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldro.checks import Array, Index
+from kerneldro.inputs.checks import Array, Index
 from kerneldro.kernels import GaussianKernel
+from kerneldro.numerics.progress import report
 from kerneldro.numerics.tolerances import EPS
-from kerneldro.progress import report
 from kerneldro.solvers.whole_box.excess import Excess
 
 MOST_COLUMNS = 5

@@ -1,1 +1,0 @@
-"""The pipeline's steps: per experiment, run trials, summarise and plot."""

@@ -1,0 +1,1 @@
+"""Check what a caller passes, match its labels, and print it back."""

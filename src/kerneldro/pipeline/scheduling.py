@@ -1,0 +1,90 @@
+"""Give Snakemake the targets' steps, and make it run those whose records are out of date."""
+
+import pickle
+import re
+from collections import defaultdict
+from dataclasses import replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from snakemake.io import ancient
+from snakemake.settings.enums import RerunTrigger
+from snakemake.settings.types import DeploymentMethod
+
+from kerneldro.inputs.extras import require_torch
+from kerneldro.pipeline.records import Records
+from kerneldro.pipeline.settings import configuration_errors
+from kerneldro.pipeline.target import Kind, Rule, Step, Target
+
+
+class Schedule:
+    def __init__(self, targets: dict[str, Target], outdir: str, workflow: Any) -> None:
+        self.targets, self.outdir, self._workflow = targets, Path(outdir).expanduser(), workflow
+        # A Snakefile that uses ours as a module may put a prefix before its paths.
+        results = workflow.modifier.path_modifier.replace_prefix(self.path("results"))
+        self.real_outdir = Path(results).parent
+        self.steps = {step.path: step for target in targets.values() for step in target.steps}
+        self.rules = {step.rule.name: step.rule for step in self.steps.values()}
+        self._values: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self._data: set[str] = set()
+        for step in self.steps.values():
+            self._data.update(step.outputs.values() if step.rule.kind is Kind.DATA else ())
+            for name, value in step.wildcards.items():
+                self._values[step.rule.name, name].add(value)
+        self._checked: set[str] = set()
+        self._forced: set[str] = set()
+
+    def path(self, relative: str) -> str:
+        return str(self.outdir / relative)
+
+    def constraints(self, rule: Rule) -> dict[str, str]:
+        """A wildcard takes just the values that are planned, so no two rules claim one file."""
+        return {
+            name: "|".join(map(re.escape, sorted(self._values[rule.name, name])))
+            for name in re.findall(r"\{(\w+)\}", rule.pattern)
+        }
+
+    def step(self, rule: Rule, wildcards: Any) -> Step:
+        path = rule.pattern.format(**wildcards)
+        target = self.steps[path].wildcards["target"]
+        # A target is checked only if it is asked for, and never again by a cluster's job.
+        if self._workflow.is_main_process and target not in self._checked:
+            self._checked.add(target)
+            with configuration_errors():
+                self._check(self.targets[target])
+        return self.steps[path]
+
+    def inputs(self, step: Step) -> dict[str, list[Any]]:
+        """The date of the data does not count for a step whose record is current.
+
+        Any other must not ignore it: Snakemake would then pass over the step, though it is forced.
+        """
+        undated = () if step.path in self._forced else self._data
+        return {
+            name: [ancient(self.path(p)) if p in undated else self.path(p) for p in paths]
+            for name, paths in step.inputs.items()
+        }
+
+    def packed(self, step: Step) -> BytesIO:
+        """For the job's script. Snakemake neither compares nor reports a parameter of this type."""
+        return BytesIO(pickle.dumps((step, step.job.call(), self.real_outdir)))
+
+    def _check(self, target: Target) -> None:
+        in_conda = DeploymentMethod.CONDA in self._workflow.deployment_settings.deployment_method
+        if not in_conda and any(step.rule.needs_torch for step in target.computed):
+            require_torch()
+        target.preflight()
+        records, kept = Records(self.real_outdir), []
+        if RerunTrigger.PARAMS not in self._workflow.rerun_triggers:
+            solved = (step for step in target.computed if not step.rule.kind.is_derived)
+            kept = [step for step in solved if not records.is_missing(step)]
+        if any(map(records.other_settings, kept)):
+            target = replace(target, has_known_settings=False)
+            self.steps[target.page.path] = target.page
+        kept_paths = {step.path for step in kept}
+        steps = [step for step in target.steps if step.path not in kept_paths]
+        outdated = records.outdated(steps)
+        forced = [step.path for step in steps if step.path in outdated or records.is_missing(step)]
+        self._forced.update(forced)
+        self._workflow.dag.forcefiles.update(str(self.real_outdir / path) for path in forced)

@@ -1,0 +1,1 @@
+"""What each target runs, summarises and draws. `registry.py` lists them."""

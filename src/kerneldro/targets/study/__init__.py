@@ -1,0 +1,1 @@
+"""A study as a target: its settings, jobs, summaries, figures and headline."""
