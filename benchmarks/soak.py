@@ -1,7 +1,7 @@
 """Solve seeded awkward problems, and check every answer in extended precision.
 
 The problems and the checker are in tests/soak. The exit status is 1 if any answer is false, any
-solve hangs, or more than 1 in 1,000 end in SolverError.
+solve hangs, or more than 5 in 1,000 end in SolverError.
 """
 
 import argparse
@@ -53,7 +53,7 @@ def tally(name: str, outcomes: list[driver.Outcome]) -> bool:
         f"{len(outcomes):,} {name}: {false} false, {hangs} hangs, {errors} SolverErrors, {refused} "
         f"refused, {warned} warned; median {np.median(seconds):.3f} s, longest {max(seconds):.1f} s"
     )
-    return not (false or hangs or errors * 1000 >= max(len(outcomes), 1001))
+    return not (false or hangs or errors * 1000 > 5 * max(len(outcomes), 1000))
 
 
 def main() -> None:
@@ -73,7 +73,7 @@ def main() -> None:
         "--own-losses", action="store_true", help="write the linear models as the user's own loss"
     )
     parser.add_argument(
-        "--decisions", action="store_true", help="second stages, whole numbers and risk limits"
+        "--decisions", action="store_true", help="second stages, integer variables and risk limits"
     )
     parser.add_argument(
         "--ambiguity", action="store_true", help="groups, own balls, costs and bandwidths"

@@ -84,7 +84,7 @@ __all__ = [
 
 
 def snakefile() -> str:
-    """The path of the workflow's Snakefile, for Snakemake's `module` or `--snakefile`.
+    """Return the path of the workflow's Snakefile, for Snakemake's `module` or `--snakefile`.
 
     Returns
     -------

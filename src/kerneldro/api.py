@@ -48,7 +48,7 @@ def solve(
     tol
         The gap is at most this times the size of the value; or, if losses can be negative, times
         their mean size on the data. A named solver, a `ConvexLoss` or a risk limit may use
-        100 times that. The default is 1e-8; or 1e-4 with whole numbers, or MMD on a box.
+        100 times that. The default is 1e-8; or 1e-4 with integer variables, or MMD on a box.
     progress
         Whether a long solve reports on standard error.
     time_limit
@@ -95,7 +95,9 @@ def solve_path(
     time_limit: float | None = None,
     subject_to: Sequence[RiskLimit] = (),
 ) -> list[Solution]:
-    """`solve` for each of `radii`, in the order given, sharing the work. Ignores `ball.radius`.
+    """Solve at each of `radii`, in the order given, and share the work.
+
+    `ball.radius` is ignored.
 
     Parameters
     ----------
@@ -140,7 +142,9 @@ def solve_many(
     time_limit: float | None = None,
     subject_to: Sequence[RiskLimit] = (),
 ) -> list[list[Solution]]:
-    """`solve_path` for each data set, with the same numbers. Small ones are far faster together.
+    """Give each data set's `solve_path`, with the same numbers.
+
+    Small ones are far faster together.
 
     Parameters
     ----------
@@ -222,7 +226,7 @@ def worst_case(
     ----------
     theta
         The decision. For a linear model: the coefficients, then the intercept. For `MeanCVaR` the
-        shares alone will do, and get their best τ.
+        portfolio weights alone will do, and get their best τ.
     subject_to
         Limits whose worst cases to report in `limits`, whether or not θ meets them.
     loss, data, ball, solver, sample_weight, tol, progress, time_limit
@@ -313,7 +317,10 @@ def _seconds(time_limit: float | None) -> float | None:
 
 
 def _listed(name: str, given: Any, wanted: str) -> list[Any]:
-    """One table would pass for a sequence of rows, and so give an answer to another question."""
+    """Return the items as a list.
+
+    One table is refused, since it would pass for a sequence of rows.
+    """
     is_one_table = hasattr(given, "columns") or (
         name == "datasets" and getattr(given, "ndim", 3) != 3 and given.dtype.kind != "O"
     )

@@ -61,7 +61,7 @@ def _require(n: int, least: float, condition: str) -> None:
 
 
 def mmd_radius(n: int, delta: float, *, kernel_bound: float = 1.0, shift: float = 0.0) -> float:
-    """Theorems 4.1 and E.2: shift + K·(1 + sqrt(2 ln(1/δ)))/√n.
+    """Return the radius of Theorems 4.1 and E.2, shift + K·(1 + sqrt(2 ln(1/δ)))/√n.
 
     The kernel must be fixed before the data is seen.
 
@@ -72,7 +72,7 @@ def mmd_radius(n: int, delta: float, *, kernel_bound: float = 1.0, shift: float 
     kernel_bound
         K = sup sqrt(k(z, z)), which is 1 for the built-in kernels.
     shift
-        The MMD from the training law to the test law.
+        The MMD from the training distribution to the test distribution.
 
     Returns
     -------
@@ -102,7 +102,7 @@ def bootstrap_mmd_radius(
     resamples: int = 1000,
     random_state: Any = None,
 ) -> float:
-    """The 1 − δ quantile of sqrt(n/(n − 1))·MMD(resample, sample).
+    """Return the 1 − δ quantile of sqrt(n/(n − 1))·MMD(resample, sample).
 
     It is a large-sample rule, not a proof, and is about a third of `mmd_radius`.
 
@@ -111,7 +111,7 @@ def bootstrap_mmd_radius(
     data
         Shape (n, d), with n at least 2.
     delta
-        The chance, strictly between 0 and 1, that the ball may miss the true law.
+        The chance, strictly between 0 and 1, that the ball may miss the true distribution.
     kernel
         The ball's kernel; Gaussian with the median bandwidth by default.
     resamples, random_state
@@ -150,7 +150,7 @@ def bootstrap_mmd_radius(
 def mmd_bound(
     n: int, delta: float, *, norm: float, kernel_bound: float = 1.0, shift: float = 0.0
 ) -> float:
-    """Theorems 4.1 and E.2: 2·M·η, with η from `mmd_radius`.
+    """Return the bound of Theorems 4.1 and E.2, which is 2·M·η with η from `mmd_radius`.
 
     Parameters
     ----------
@@ -179,7 +179,7 @@ def mmd_bound(
 
 
 def sobolev_radius(n: int, delta: float) -> float:
-    """Theorem 4.3: the radius of Theorem 4.1 for a Gaussian kernel, on [0, 1]^d.
+    """Return the radius of Theorem 4.3, which is Theorem 4.1's for a Gaussian kernel on [0, 1]^d.
 
     Parameters
     ----------
@@ -205,9 +205,9 @@ def sobolev_radius(n: int, delta: float) -> float:
 
 
 def sobolev_bound(n: int, delta: float, *, d: int, constant: float) -> float:
-    """Theorem 4.3: 2·inf over R ≥ 1 of C·(ln R)^(−d/16) + R·η, with η from `sobolev_radius`.
+    """Return the bound of Theorem 4.3, for a best loss in the Sobolev space H^d.
 
-    The best loss need only lie in the Sobolev space H^d.
+    It is twice the infimum over R ≥ 1 of C·(ln R)^(−d/16) + R·η, with η from `sobolev_radius`.
 
     Parameters
     ----------
@@ -247,7 +247,7 @@ def sobolev_bound(n: int, delta: float, *, d: int, constant: float) -> float:
 def wasserstein_radius(
     n: int, delta: float, *, d: int, c1: float, c2: float, shift: float = 0.0
 ) -> float:
-    """Theorems 5.1 and E.3: shift + (ln(c1/δ)/(c2·n))^(1/max(d, 2)).
+    """Return the radius of Theorems 5.1 and E.3, shift + (ln(c1/δ)/(c2·n))^(1/max(d, 2)).
 
     Parameters
     ----------
@@ -256,9 +256,9 @@ def wasserstein_radius(
     d
         The number of columns.
     c1, c2
-        Constants that depend on d and on the law's tails, which must be light.
+        Constants that depend on d and on the distribution's tails, which must be light.
     shift
-        The 1-Wasserstein distance from the training law to the test law.
+        The 1-Wasserstein distance from the training distribution to the test distribution.
 
     Returns
     -------
@@ -288,7 +288,7 @@ def wasserstein_radius(
 def wasserstein_bound(
     n: int, delta: float, *, d: int, c1: float, c2: float, lipschitz: float, shift: float = 0.0
 ) -> float:
-    """Theorems 5.1 and E.3: 2·Lip·η, with η from `wasserstein_radius`.
+    """Return the bound of Theorems 5.1 and E.3, 2·Lip·η with η from `wasserstein_radius`.
 
     Parameters
     ----------
@@ -319,14 +319,15 @@ def wasserstein_bound(
 
 
 def divergence_radius(divergences: ArrayLike, delta: float) -> float:
-    """Theorem D.4: a radius that covers the true law with probability 1 − δ/2, for any divergence.
+    """Return a radius for Theorem D.4, which covers the truth with probability 1 − δ/2.
 
-    The paper gives no formula. This takes the ⌈(N + 1)(1 − δ/2)⌉-th smallest of N simulated ones.
+    The paper gives no formula. This takes the ⌈(N + 1)(1 − δ/2)⌉-th smallest of N simulated
+    divergences.
 
     Parameters
     ----------
     divergences
-        Those of the true law from N simulated centres.
+        Those of the true distribution from N simulated centres.
     delta
         The chance that the theorem may fail.
 
@@ -356,7 +357,7 @@ def divergence_radius(divergences: ArrayLike, delta: float) -> float:
 
 
 def divergence_bound(*, above_centre: float, centre_error: float) -> float:
-    """Theorem D.4: C1 + C2.
+    """Return the bound of Theorem D.4, which is C1 + C2.
 
     Parameters
     ----------
@@ -368,7 +369,7 @@ def divergence_bound(*, above_centre: float, centre_error: float) -> float:
     Returns
     -------
     float
-        The bound on the excess risk of DRO at a radius that covers the true law.
+        The bound on the excess risk of DRO at a radius that covers the true distribution.
 
     Raises
     ------
@@ -384,14 +385,14 @@ def divergence_bound(*, above_centre: float, centre_error: float) -> float:
 
 
 def chi_square_radius(n: int, delta: float, *, m: int, p_min: float | None = None) -> float:
-    """Theorem 5.2: (m + 2 ln(4/δ) + 2·sqrt(m·ln(4/δ)))/n, for Neyman's χ².
+    """Return the radius of Theorem 5.2 for Neyman's χ², (m + 2 ln(4/δ) + 2·sqrt(m·ln(4/δ)))/n.
 
     Parameters
     ----------
     n, delta
         The number of samples, and the chance that the theorem may fail.
     m
-        The number of points that the law lies on.
+        The number of points that the distribution lies on.
     p_min
         Its least probability. If None, the condition is checked at the kindest value, 1/m.
 
@@ -424,7 +425,7 @@ def chi_square_radius(n: int, delta: float, *, m: int, p_min: float | None = Non
 def chi_square_bound(
     n: int, delta: float, *, m: int, loss_bound: float, p_min: float | None = None
 ) -> float:
-    """Theorem 5.2: b·(√η + sqrt(2 ln(2/δ)/n)), with η from `chi_square_radius`.
+    """Return the bound of Theorem 5.2, b·(√η + sqrt(2 ln(2/δ)/n)) with η from `chi_square_radius`.
 
     Parameters
     ----------

@@ -106,7 +106,7 @@ def _share(root: Path, options: argparse.Namespace) -> None:
 
 
 def _merged(root: Path, options: argparse.Namespace) -> dict:
-    """The settings as Snakemake would merge them."""
+    """Merge the settings as Snakemake would."""
     import yaml
     from snakemake.cli import parse_config
     from snakemake.utils import update_config

@@ -14,10 +14,11 @@ __all__ = ["robust_mean"]
 
 
 def robust_mean(losses: torch.Tensor, ball: Ball, points: Any = None) -> torch.Tensor:
-    """The largest mean of `losses` over the ball. Its gradient in them is the worst weights.
+    """Return the largest mean of `losses` over the ball.
 
-    A batch's worst case is a biased estimate of the whole sample's: for CVaR and the divergences it
-    is too low, the more so with a small batch or a large radius.
+    Its gradient in them is the worst weights. A batch's worst case is a biased estimate of the
+    whole sample's: for CVaR and the divergences it is too low, the more so with a small batch or a
+    large radius.
 
     Parameters
     ----------

@@ -95,7 +95,7 @@ def _performed(step: Step, tables: dict[str, pd.DataFrame], **more: Any) -> dict
 
 
 def _settings(study: Source, keys: Settings) -> Settings:
-    """The schema checks names, so each function or class has a stand-in name meanwhile."""
+    """Check the keys. The schema takes only names, so each function or class gets one meanwhile."""
     kind = study if inspect.isclass(study) else type(study)
     if not (isinstance(study, str) or issubclass(kind, Study) or hasattr(study, "__fspath__")):
         raise ValueError(f"study must be a kd.Study, its class, or its name; got {study!r}")

@@ -88,7 +88,7 @@ class Solution:
         `value` less `lower_bound`.
     lower_bound_proved
         False where the lower bound rests on a numerical minimum of your own loss, on the solver of
-        a model with whole numbers or limits, or where a `PrecisionWarning` says so.
+        a model with integer variables or limits, or where a `PrecisionWarning` says so.
     support, weights
         A worst-case distribution for `theta`, data rows first. Both are None where no distribution
         attains the worst case.
@@ -122,14 +122,14 @@ class Solution:
 
     @property
     def decision(self) -> Any:
-        """`theta` as a pandas Series."""
+        """Return `theta` as a pandas Series."""
         import pandas as pd
 
         return pd.Series(self.theta, self._names, name="theta", copy=True)
 
     @property
     def gap(self) -> float:
-        """The absolute duality gap."""
+        """Return the absolute duality gap."""
         return self.value - self.lower_bound
 
     def majorant(self, z: ArrayLike) -> Array:

@@ -165,7 +165,7 @@ def _floor(case, theta):
         return 2e-14 * (np.median(np.mean(rows**2, axis=1)) or 1)
     entry = np.median(np.abs(rows[rows != 0]) if rows.any() else 1)
     if case.loss == "mean_cvar":
-        # A riskless asset leaves no terms at theta. Equal shares then give their size.
+        # A riskless asset leaves no terms at theta. Equal weights then give their size.
         rate = 1 + case.options["weight"] / case.options["alpha"]
         entry = max(entry, rate * np.median(np.abs(rows.mean(axis=1))))
     return 1e3 * np.median(_last_bits(case, theta, rows)) + 1e-13 * entry

@@ -1,7 +1,7 @@
-"""Seeded problems with second stages, whole numbers and limits, against models by hand.
+"""Seeded problems with second stages, integer variables and limits, against models by hand.
 
 The library gets each in awkward units. The model by hand is at a scale of 1, and tries every choice
-of the whole numbers.
+of the integer variables.
 """
 
 import time

@@ -17,7 +17,7 @@ class InputBounds(NamedTuple):
 
 
 def per_row(values: Tensor, like: Tensor) -> Tensor:
-    """Shape one value a row so that it broadcasts against `like`."""
+    """Reshape a vector with one value for each row, so that it broadcasts against `like`."""
     return values.reshape(-1, *[1] * (like.ndim - 1))
 
 
@@ -30,7 +30,7 @@ def squared_distance(z: Tensor, x: Tensor) -> Tensor:
 
 
 def steep(direction: Tensor, sigma: float) -> Tensor:
-    """A slope along `direction` that is steep enough for the next step to go its full reach."""
+    """Return a slope along `direction` that is steep enough for the next step to go its full reach."""
     largest = direction.reshape(len(direction), -1).abs().amax(dim=1)
     return direction / per_row(largest.where(largest > 0, 1), direction) * (1e3 / math.sqrt(sigma))
 
@@ -38,7 +38,7 @@ def steep(direction: Tensor, sigma: float) -> Tensor:
 def safeguarded(
     oracle: Oracle, x: Tensor, sigma: float, steps: int, box: InputBounds | None
 ) -> Tensor:
-    """Gradient ascent with secant step sizes in a trust region, both kept per row.
+    """Run gradient ascent with secant step sizes in a trust region, both kept for each row.
 
     A step that does not gain is undone. The height's cost term has curvature 2/σ, which sets the
     first step size, and √σ is the kernel's width, which caps the first step.
@@ -85,7 +85,10 @@ def safeguarded(
 
 
 def amsgrad(oracle: Oracle, x: Tensor, steps: int, box: InputBounds | None) -> Tensor:
-    """The authors' ascent: AMSGrad with steps of 0.01. Each row keeps its best iterate."""
+    """Run the authors' ascent, which is AMSGrad with steps of 0.01.
+
+    Each row keeps its best iterate.
+    """
     z, best = x.clone(), x
     optimiser = torch.optim.Adam([z], lr=0.01, amsgrad=True, maximize=True)
     best_height, z.grad = oracle(z, True)

@@ -28,8 +28,8 @@ ROWS_AT_ONCE = 512
 class Certificate:
     """With probability 1 − `delta`, E_P ln min(l, `loss_bound`) ≤ `bound(rho)`.
 
-    That holds for all P within an expected transport cost `rho` of the law that the held-out rows
-    were drawn from. It bounds the log loss, not the error rate.
+    That holds for all P within an expected transport cost `rho` of the distribution that the
+    held-out rows were drawn from. It bounds the log loss, not the error rate.
 
     Attributes
     ----------
@@ -57,11 +57,13 @@ class Certificate:
 
     @property
     def confidence_term(self) -> float:
-        """Hoeffding's b·sqrt(ln(1/δ)/(2n))."""
+        """Return hoeffding's b·sqrt(ln(1/δ)/(2n))."""
         return self.loss_bound * math.sqrt(math.log(1 / self.delta) / (2 * self.rows))
 
     def bound(self, rho: float) -> float:
-        """ln(mean f + confidence term) + ρ/σ. It says nothing once it passes ln(`loss_bound`)."""
+        """Return ln(mean f + confidence term) + ρ/σ. It says nothing once it passes
+        ln(`loss_bound`).
+        """
         spread = non_negative("rho", rho) / self.sigma
         return math.log(self.mean_smoothed + self.confidence_term) + spread
 
@@ -186,7 +188,7 @@ def linear_certificate(
 
 
 def _suprema(loss: Callable[[Tensor, Tensor], Tensor], rows: Tensor, ceiling: float) -> Tensor:
-    """Upper bounds on the sup over t of loss(row, t)·exp(−t²).
+    """Return upper bounds on the sup over t of loss(row, t)·exp(−t²).
 
     A clipped convex loss is greatest at an end of any interval, and the kernel at the end nearer 0.
     """

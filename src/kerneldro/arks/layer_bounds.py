@@ -19,7 +19,7 @@ def _norm(weight: Tensor) -> Tensor:
 
 
 def _overlap(layer: Any) -> float:
-    """The root of the most windows that one input lies in."""
+    """Return the root of the most windows that one input lies in."""
     if getattr(layer, "padding_mode", "zeros") != "zeros":
         raise ValueError(f"only padding with zeros has a known Lipschitz constant; got {layer}")
     sizes, strides, dilations = (
@@ -67,7 +67,7 @@ def _kind(layer: nn.Module) -> type:
 
 
 def layers_of(model: nn.Module) -> Iterator[nn.Module]:
-    """In the order in which they run. Raises ValueError for one that is not known."""
+    """Yield the layers in the order in which they run. An unknown layer raises ValueError."""
     if not isinstance(model, nn.Module):
         raise ValueError(f"model must be a torch.nn.Sequential; got {type(model).__name__}")
     if model._forward_hooks or model._forward_pre_hooks or "forward" in vars(model):
@@ -86,7 +86,7 @@ def layers_of(model: nn.Module) -> Iterator[nn.Module]:
 
 
 def in_double(model: nn.Module) -> nn.Sequential:
-    """A copy in eval mode on the CPU, with the very weights that the model computes with."""
+    """Return a copy in eval mode on the CPU, with the very weights that the model computes with."""
     plain = []
     for given in layers_of(model):
         layer: Any = copy.deepcopy(given).eval()
@@ -103,7 +103,7 @@ def in_double(model: nn.Module) -> nn.Sequential:
 
 
 def margin_constants(model: nn.Module, logits: Tensor) -> Tensor:
-    """Entry (i, j) is a Lipschitz constant of logit j less logit i, in the input."""
+    """Return a matrix whose entry (i, j) is a Lipschitz constant of logit j minus logit i."""
     layers = list(layers_of(model))
     last: Any = layers.pop() if layers and _kind(layers[-1]) is nn.Linear else None
     rows = torch.eye(logits.shape[1]).to(logits) if last is None else last.weight.to(logits)

@@ -46,7 +46,8 @@ class LipschitzCertificate(Certificate):
     radii: Tensor = field(repr=False)
 
     def error_bound(self, rho: float) -> float:
-        """With probability 1 − `delta`, no law within a mean squared cost `rho` errs more often.
+        """Bound the error rate of every distribution within a mean squared cost `rho`, with
+        probability 1 − `delta`.
 
         It is the least of γρ + mean (1 − γr²)₊ over a fixed grid of γ, plus Hoeffding's term.
         """
@@ -156,11 +157,13 @@ def lipschitz_certificate(
 
 def _check_labels(labels: Tensor, rows: int) -> None:
     if not isinstance(labels, Tensor) or labels.shape != (rows,) or labels.is_floating_point():
-        raise ValueError(f"labels must be a tensor of {rows} whole numbers, one for each row of x")
+        raise ValueError(
+            f"labels must be a tensor of {rows} integer variables, one for each row of x"
+        )
 
 
 def _margins(model: nn.Module, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Each rival's margin and its constant. The true class has a margin of −∞."""
+    """Return each rival's margin and its constant. The true class has a margin of −∞."""
     _check_labels(labels, len(x))
     logits, labels = model(x), labels.long()
     if logits.ndim != 2 or len(logits) != len(x) or logits.shape[1] < 2:
@@ -179,7 +182,7 @@ def _margins(model: nn.Module, x: Tensor, labels: Tensor) -> tuple[Tensor, Tenso
 def _supremum(
     margins: Tensor, constants: Tensor, sigma: float, chords: int, ceiling: float
 ) -> Tensor:
-    """At least sup over t ≥ 0 of min(g(t), ceiling)·exp(−t²/σ)."""
+    """Return an upper bound on the supremum over t ≥ 0 of min(g(t), ceiling)·exp(−t²/σ)."""
     steepest = constants.amax(dim=1, keepdim=True)
     # The slope of ln g is at most L, so the product falls from t = Lσ/2 on.
     reach = (steepest.detach() * sigma / 2).clamp(1e-6 * sigma**0.5, 6 * sigma**0.5)

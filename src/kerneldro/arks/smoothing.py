@@ -26,7 +26,7 @@ def smoothed_loss(
     box: tuple[Any, Any] | None = None,
     cost: Cost | None = None,
 ) -> Tensor:
-    """f(x) = sup over z of l(z)·exp(−c(z, x)/σ) for each row of `x`, by local ascent.
+    """Compute f(x) = sup over z of l(z)·exp(−c(z, x)/σ) for each row of `x`, by local ascent.
 
     The model sees one ordinary forward pass. The ascent leaves its gradients, its buffers and the
     random streams alone.
@@ -107,7 +107,7 @@ class InnerProblem:
         return checked_rows("cost", self.own_cost(z, x), len(z))
 
     def maximiser(self, ascent: str = "safeguarded", steps: int | None = None) -> Tensor:
-        """The best point found for each row."""
+        """Return the best point found for each row."""
         is_authors = one_of("ascent", ascent, ("safeguarded", "amsgrad")) == "amsgrad"
         if steps is None:
             steps = 15 if is_authors else 12 if self.own_cost is None else 200
@@ -131,7 +131,7 @@ class InnerProblem:
             return ascents.safeguarded(oracle, start, self.sigma, steps, box).to(self.x.dtype)
 
     def never_below_plain(self, z: Tensor, x: Tensor) -> Tensor:
-        """l·k at z, from the one forward pass that the model may remember."""
+        """Return l·k at z, from the one forward pass that the model may remember."""
         rewind = bookmark(x.device)
         smoothed = self.losses(z) * torch.exp(-self.cost(z, x) / self.sigma)
         if self._plain is not None and (smoothed >= self._plain).all():
@@ -144,7 +144,7 @@ class InnerProblem:
     def _measure(
         self, z: Tensor, with_slope: bool, weigh: Callable[[Tensor, Tensor], Tensor]
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The losses and costs at z, and the gradient of the sum of `weigh(losses, costs)`."""
+        """Return the losses and costs at z, and the gradient of the sum of `weigh(losses, costs)`."""
         with torch.set_grad_enabled(with_slope), leaving_no_trace(z.device):
             z = z.detach().requires_grad_(with_slope)
             losses, costs = self.losses(z), self.cost(z, self.x)
@@ -176,7 +176,7 @@ class InnerProblem:
         return product(losses, costs), slope
 
     def _logarithm(self, z: Tensor, with_slope: bool) -> tuple[Tensor, Tensor]:
-        """ln(l·k), whose slope does not fade where the model is confident."""
+        """Return ln(l·k), whose slope does not fade where the model is confident."""
         floor = torch.finfo(z.dtype).tiny ** (1 if z.dtype == torch.float16 else 0.4)
 
         def tangent(losses: Tensor, costs: Tensor) -> Tensor:

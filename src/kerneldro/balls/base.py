@@ -34,7 +34,7 @@ class ConicDual(NamedTuple):
 
 @dataclass
 class Distribution(Stackable):
-    """What the adversary does. At every θ, its expected loss is at most the worst case."""
+    """One distribution of the ball. At every θ, its expected loss is at most the worst case."""
 
     points: Array
     weights: Array
@@ -85,24 +85,26 @@ class Ball(PrintsAsCall, ByName, ABC):
         return twin
 
     def suited_to(self, loss: Loss) -> Self:
-        """With what it must know of the loss. Raises ValueError if it cannot take it."""
+        """Return the ball with what it must know of the loss, or raise ValueError if it cannot take
+        it.
+        """
         return self
 
     def given(self, groups: Callable[[], Any]) -> Self:
-        """With these groups, if it needs some and has none."""
+        """Return the ball with these groups, if it needs groups and has none."""
         return self
 
     def placed(self, rows: Array, index: Labels | None = None) -> Self:
-        """With whatever it has for each row in the order of these."""
+        """Return the ball with its values for each row, such as groups, in the order of these rows."""
         return self
 
     def on_rows(self, rows: Index) -> Self:
-        """For some of the rows that it was placed on."""
+        """Return the ball for some of the rows that it was placed on."""
         return self
 
     @abstractmethod
     def bind(self, support: Array, centre: Array) -> "AmbiguitySet":
-        """Place the ball around the weights `centre` on `support`, whose first rows are data."""
+        """Place the ball around the weights `centre` on `support`, whose first rows are the data."""
 
 
 class AmbiguitySet(ABC):
@@ -127,30 +129,30 @@ class AmbiguitySet(ABC):
         return
 
     def bind(self, loss: Loss, radius: float | None = None, whitened: bool = False) -> Objective:
-        """In coordinates that suit this radius, or any usual one.
+        """Return the objective, in coordinates that suit this radius, or any usual one.
 
         Raises ValueError if the ball does not take the loss.
         """
         return loss.bind(self.support, Setting(whitened=whitened))
 
     def pieces_of(self, loss: Loss, theta: Array, points: Array) -> Array:
-        """As much of the loss as the ball's bound reads, for one θ or a stack."""
+        """Return as much of the loss as the ball's bound reads, for one θ or a stack."""
         return loss.values(theta, points)[..., None, None, :]
 
     def fix(self, loss: Loss, theta: Array) -> FixedTheta:
-        """The user's own loss of θ, on the user's own rows."""
+        """Evaluate the user's own loss at θ, on the user's own rows."""
         return FixedTheta(loss, theta, self.pieces_of(loss, theta, self.support))
 
     def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any] | None:
-        """The `primal` and `dual` of one θ's worst case, if they take no solver."""
+        """Return the `primal` and `dual` of one θ's worst case, if they take no solver."""
         return None
 
     @abstractmethod
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
-        """A value that no distribution in the ball exceeds at x."""
+        """Return a value that no distribution in the ball exceeds at x."""
 
     def feasible(self, primal: Any, radius: float) -> Array:
-        """Weights on the support that lie in the ball, and are near `primal`."""
+        """Return weights on the support that lie in the ball, and are near `primal`."""
         return self.centre
 
     def distribution(self, loss: Loss, primal: Any, radius: float) -> Distribution:
@@ -159,21 +161,21 @@ class AmbiguitySet(ABC):
         )
 
     def contains(self, weights: Array, radius: float) -> bool:
-        """True only if the weights alone show that they lie in the ball."""
+        """Return True only if the weights alone show that they lie in the ball."""
         return False
 
     def caveat(self, radius: float) -> str | None:
-        """Why the lower bound at this radius is not proved, if it is not."""
+        """Return why the lower bound at this radius is not proved, if it is not."""
         return None
 
     def reach(self) -> Array:
-        """Weights that are positive on just the points where the ball can put mass."""
+        """Return weights that are positive on just the points where the ball can put mass."""
         return self.centre if self.centre.all() else np.full(len(self.centre), 1 / len(self.centre))
 
     def worst_distribution(
         self, fixed: FixedTheta, distribution: Distribution, radius: float, is_worst: IsWorst
     ) -> SupportAndWeights:
-        """Support and weights of a distribution whose expected loss passes `is_worst`."""
+        """Return support and weights of a distribution whose expected loss passes `is_worst`."""
         return self.support, distribution.weights.copy()
 
     def majorant(self, fixed: FixedTheta, dual: Any) -> Callable[[Array], Array] | None:
@@ -185,10 +187,10 @@ class ConicSet(AmbiguitySet):
     def conic(
         self, objective: Objective, x: Any, losses: Any, radius: float, scale: float
     ) -> ConicDual:
-        """The worst case of the CVXPY expression `losses`, which are in units of `scale`."""
+        """Return the worst case of the CVXPY expression `losses`, which are in units of `scale`."""
 
     def conic_obstacle(self) -> str | None:
-        """Why the CVXPY program is too large to build, if it is."""
+        """Return why the CVXPY program is too large to build, if it is."""
         return None
 
 
@@ -222,18 +224,18 @@ class Reweighting(AmbiguitySet):
 
 
 def onto_simplex(weights: Array) -> Array:
-    """Clip a solver's small negative weights, and restore the sum."""
+    """Clip a solver's small negative weights, and restore their sum."""
     clipped = np.maximum(weights, 0)
     return clipped / clipped.sum()
 
 
 def within(centre: Array, weights: Array, distance: float, radius: float) -> Array:
-    """The weights, or by convexity, the share of the way to them that is inside the ball."""
+    """Return the weights if they are in the ball, and otherwise shrink them toward its centre."""
     return weights if distance <= radius else centre + (radius / distance) * (weights - centre)
 
 
 def bounded_above(losses: Any, worst_case: Callable[[Any], tuple[Any, list[Any]]]) -> ConicDual:
-    """`worst_case` of a variable that lies above the losses. Its multipliers are the weights."""
+    """Apply `worst_case` to an epigraph variable of the losses, whose multipliers are the weights."""
     import cvxpy as cp
 
     bounds = cp.Variable(losses.shape[0])

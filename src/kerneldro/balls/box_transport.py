@@ -60,7 +60,7 @@ class BoxTransport(Moving):
         return self._separated[loss]
 
     def _measure_room(self, loss: AffinePieces) -> None:
-        """The cost of each row's way up and down in each column, after flipping it by its sign."""
+        """Measure the cost of moving each row up and down to the box's sides, in each column."""
         _, self.signs, self.owners = loss.piece_slopes(self.support)
         low, high = self.box.sides(self.support, loss.has_labels)
         room = np.zeros((2, *self.support.shape))
@@ -71,7 +71,7 @@ class BoxTransport(Moving):
         self.up, self.down = np.where(self.signs[:, None] > 0, room, room[::-1])
 
     def loss_slopes(self, loss: Any) -> Slopes:
-        """Shape (pieces, columns): each column's slope in its own term."""
+        """Return each column's slope in its own term, with the shape (pieces, columns)."""
         return self.separable(loss).piece_slopes(self.support).slopes.by_column(self.rates)
 
     def bind(self, loss: Loss, radius: float | None = None, whitened: bool = False) -> Objective:
@@ -127,7 +127,7 @@ class BoxTransport(Moving):
         )
 
     def has_room_for(self, found: Flows, radius: float) -> bool:
-        """Whether the sides stop no more than the round-off of these flows."""
+        """Return whether the sides stop no more than the round-off of these flows."""
         room = np.where(found.flows > 0, self.up, self.down)
         stopped = np.abs(found.flows) - (1 - found.staying) * self._masses(found.shares) * room
         return not (stopped > 1e-6 * radius).any()
@@ -248,7 +248,7 @@ class BoxTransport(Moving):
 
 
 def _paid_rates(rates: Array, rooms: Array, lam: float, norm: float) -> Array:
-    """The part v ≤ rates, of dual norm at most `lam`, with the least Σ (rates − v)·rooms."""
+    """Return the part v ≤ rates, of dual norm at most `lam`, with the least Σ (rates − v)·rooms."""
     if norm == 1:
         return np.minimum(rates, lam)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -87,7 +87,7 @@ class TVBall(Ball):
 class CappedSet(Reweighting, ConicSet):
     @abstractmethod
     def caps(self, radius: float) -> tuple[Array, float]:
-        """The most that each row keeps, and the mass that is free."""
+        """Return the most that each row keeps, and the mass that is free."""
 
     def worst_weights(self, losses: Array, radius: float) -> Array:
         (caps, free), order = self.caps(radius), (-losses).argsort()

@@ -89,7 +89,7 @@ class ConvexSet(ConicSet):
         )
         form = standard_form([q], [q >= 0, cp.sum(q) == 1, *own])
         if form.is_integer.any():
-            raise ValueError("the set must be convex, so a ConvexBall takes no whole numbers")
+            raise ValueError("the set must be convex, so a ConvexBall takes no integer variables")
         self.program, self._q = ConeProgram(centred(form)), form.tracked
         self._units, self._from_dual = self.program.units[self._q], form.cones.from_dual()
         self._is_own = ~np.isin(np.arange(form.matrix.shape[1]), self._q)
@@ -98,7 +98,10 @@ class ConvexSet(ConicSet):
         self.centre = self._member[self._q]
 
     def _some_member(self, radius: float) -> Array:
-        """All its columns, in the user's units. It has the data's weights if the set does."""
+        """Find a point of the set, in the user's units.
+
+        It has the data's weights if the set does.
+        """
         nothing = np.zeros(len(self._is_own))
         if not isinstance(
             found := self.program.given(self._q, self.centre).solve(nothing), SolverStatus
@@ -122,7 +125,7 @@ class ConvexSet(ConicSet):
         return np.full(len(self.centre), 1 / len(self.centre))
 
     def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any] | None:
-        """The compiled set needs only new costs."""
+        """Solve the compiled set again, with these losses as its costs."""
         costs, program = np.zeros(len(self._is_own)), self.program
         costs[self._q] = (self.centre @ fixed.losses - fixed.losses) * self._units
         unit = float(np.abs(costs).max()) or 1.0

@@ -76,26 +76,29 @@ class DivergenceBall(Ball):
 
     @abstractmethod
     def slope(self, ratios: Array) -> Array:
-        """φ'."""
+        """Return the derivative φ' at these ratios."""
 
     @abstractmethod
     def curvature(self, ratios: Array) -> Array:
-        """φ''."""
+        """Return the second derivative φ'' at these ratios."""
 
     @abstractmethod
     def ratio(self, slopes: Array) -> Array:
-        """The inverse of φ', and 0 for a slope below φ'(0)."""
+        """Return the inverse of φ', and 0 for a slope below φ'(0)."""
 
     def divergence(self, weights: Array, p: Array) -> float:
         return max(float(p @ self.phi(weights / p)), 0.0)
 
     def conjugate(self, slopes: Array) -> Array:
-        """φ*(s) = sup over t ≥ 0 of s·t − φ(t)."""
+        """Return the conjugate φ*(s), which is the supremum over t ≥ 0 of s·t − φ(t)."""
         ratios = self.ratio(slopes)
         return slopes * ratios - self.phi(ratios)
 
     def tilt(self, p: Array, shortfall: Array, temperature: float) -> Tilt:
-        """`shortfall` is the largest loss minus each loss."""
+        """Find the worst weights at this temperature.
+
+        `shortfall` is the largest loss minus each loss.
+        """
         from scipy.optimize import brentq
 
         def surplus(top_slope: float) -> float:
@@ -152,7 +155,7 @@ class DivergenceSet(Reweighting):
         return tilt.weights, temperature
 
     def worst_tilt(self, shortfall: Array, radius: float, guess: float) -> tuple[Tilt, float]:
-        """The tilt that all but uses the radius up, and its temperature."""
+        """Return the tilt that all but uses the radius up, and its temperature."""
         from scipy.optimize import brentq
 
         def surplus(log_temperature: float) -> float:
@@ -169,7 +172,7 @@ class DivergenceSet(Reweighting):
         return self.ball.tilt(self.centre, shortfall, math.exp(near)), math.exp(near)
 
     def shortfalls(self, losses: Array) -> tuple[Array, float]:
-        """Of each loss from the largest, in a typical one's unit; and that unit."""
+        """Return how far each loss is below the largest, in a typical unit, and that unit."""
         largest = float(losses.max())
         unit = max(typical(losses - largest), 1e-100 * (largest - losses.min()))
         return (largest - losses) / unit, unit

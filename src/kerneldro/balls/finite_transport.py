@@ -41,7 +41,9 @@ class FiniteSupport(ConicSet):
 
     @cached_property
     def costs(self) -> Array:
-        """From each source to each point; or if those are too many, from an even sample."""
+        """Return the cost from each source to each point, or from an even sample of too many
+        sources.
+        """
         stride = math.ceil(len(self.sources) * len(self.support) / MOST_STORED_PAIRS)
         return self.cost.between(self.support[self.sources[:: stride**2]], self.support)
 
@@ -62,7 +64,7 @@ class FiniteSupport(ConicSet):
 
     @cached_property
     def _least_costs(self) -> Array:
-        """Of reaching each point from any source but itself."""
+        """Return the least cost of reaching each point from any source but itself."""
         least = np.full(len(self.support), np.inf)
         for band, costs in self._bands(np.arange(len(self.support))):
             costs[np.arange(len(costs)), self.sources[band]] = np.inf
@@ -79,7 +81,7 @@ class FiniteSupport(ConicSet):
                 yield band, self.cost.between(self.support[self.sources[band]], points)
 
     def best_moves(self, losses: Array, lam: float) -> tuple[Index, Array]:
-        """Each source's most rewarding target, and its loss net of the cost of going there."""
+        """Return each source's most rewarding target, and its loss net of the cost of going there."""
         if self.cost.forbids_moves:
             lam = max(lam, 1e-300)  # A forbidden move stays so at no price.
         if not lam:

@@ -61,7 +61,7 @@ class LabelFlips(Moving):
         return shares
 
     def _spent(self, shares: Array, radius: float) -> tuple[Array, float]:
-        """Weights whose changes of label are within the radius, and what is left of it."""
+        """Return weights whose changes of label are within the radius, and what is left of it."""
         masses = np.maximum(shares, 0)
         masses *= self.p / masses.sum(axis=0)
         cost = self.cost * float(masses[1:].sum())

@@ -21,7 +21,7 @@ class Mixtures(ConicSet):
         return self.of_shares.caps(radius)
 
     def worst_weights(self, losses: Array, radius: float) -> Array:
-        """The shares."""
+        """Return the worst mixture's share of each member."""
         return self.of_shares.worst_weights(self.members @ losses, self.caps(radius)[1])
 
     def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any]:

@@ -44,7 +44,7 @@ class Majorant:
 
 
 class Coordinates(NamedTuple):
-    """The function with these coordinates in the region's `factor`."""
+    """The function with these coordinates in the ambiguity set's `factor`."""
 
     w: Array
 
@@ -93,7 +93,7 @@ class MMDSet(ConicSet):
 
     @cached_property
     def factor(self) -> Factor | None:
-        """The most accurate factor of K, or None if it is too large to find."""
+        """Return the most accurate factor of K, or None if it is too large to find."""
         if isinstance(self.kernel, RadialKernel):
             return wide_factor(self.kernel, self.support)
         return self._plain_factor if self.is_dense else None
@@ -130,7 +130,7 @@ class MMDSet(ConicSet):
 
     @cached_property
     def centre_embedding(self) -> Array:
-        """Kp."""
+        """Return Kp, the centre's mean embedding at the support's points."""
         if self.is_dense:
             return self.times_gram(self.centre)
         if 2 * np.count_nonzero(self.centre) > len(self.centre):
@@ -142,7 +142,7 @@ class MMDSet(ConicSet):
         return SparseSums(self.kernel, self.support, MOST_DENSE_POINTS**2)
 
     def evaluate(self, function: Expansion) -> tuple[Array, float]:
-        """The function's values on the support, and its norm with a margin for K's noise."""
+        """Return the function's values on the support, and its norm with a margin for K's noise."""
         alpha = self._alpha(function)
         if self.is_dense:
             values = self.times_gram(alpha)

@@ -40,7 +40,7 @@ class SketchedSet(MMDSet):
         self._block = BLOCKS[-1]
 
     def _split(self, rows: Index) -> tuple[Array, float]:
-        """These rows' part of the centre: its projection, and the length of the rest."""
+        """Return these rows' part of the centre: its projection, and the length of the rest."""
         points, weights = self.support[rows], self.centre[rows]
         along = scipy.linalg.solve_triangular(
             self._factor,
@@ -81,7 +81,7 @@ class SketchedSet(MMDSet):
 
     @cached_property
     def _sketch(self) -> tuple[Array, float]:
-        """The projection's coordinates, and a bound on pᵀKp."""
+        """Return the projection's coordinates, and a bound on pᵀKp."""
         along, rest = np.zeros(len(self._landmarks)), 0.0
         for start in range(0, len(self._order), self._block):
             report(f"landmarks: row {start:,} of {len(self._order):,}")
@@ -91,7 +91,7 @@ class SketchedSet(MMDSet):
         return along, float(along @ along + rest**2 + self._noise(along, 1.0))
 
     def around_projection(self) -> MMDSet:
-        """A ball that solvers can work in. Its centre has few weights, of either sign."""
+        """Return a ball that solvers can work in. Its centre has few weights, of either sign."""
         centre = np.zeros(len(self.centre))
         centre[self._landmarks] = self._coefficients(self._sketch[0])
         return MMDSet(self.support, centre, self.kernel)

@@ -13,7 +13,7 @@ CENTRE_IT = "If fn reads a column that is far from 0, such as a date, subtract i
 
 
 def centred(form: StandardForm) -> StandardForm:
-    """With each row's median coefficient of the weights moved into its limit.
+    """Move each row's median coefficient of the weights into its limit.
 
     The weights sum to 1, which is the first row, so the set stays the same. But a solver's
     tolerance is then relative to a column's spread, and not to its offset.
@@ -55,7 +55,7 @@ class StatedSet:
             return np.nan_to_num(np.abs(self._excess(moved) - self._excess(point)), posinf=0)
 
     def share_inside(self, member: Array, point: Array) -> float:
-        """How much of the way from `member` to `point` meets the constraints.
+        """Return how much of the way from `member` to `point` meets the constraints.
 
         Where the member leaves room, convexity gives that share exactly. A constraint that leaves
         none, such as an equation, may be broken by a millionth of what other weights would change

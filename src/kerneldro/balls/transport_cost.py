@@ -24,7 +24,7 @@ class TransportCost(NamedTuple):
         return self.label_cost == np.inf or (self.costs is not None and np.inf in self.costs)
 
     def _parts(self, columns: int) -> tuple[Array, Array]:
-        """Each column's factor in the norm, and what any change in it costs besides."""
+        """Return each column's factor in the norm, and what any change in it costs besides."""
         costs = np.ones(columns) if self.costs is None else self.costs
         factors, fees = (
             np.where(np.isinf(costs), 0.0, costs),
@@ -35,7 +35,7 @@ class TransportCost(NamedTuple):
         return factors, fees
 
     def between(self, sources: Array, targets: Array) -> Array:
-        """From each source to each target."""
+        """Return the cost of moving each source to each target."""
         factors, fees = self._parts(sources.shape[1])
         ends = sources, targets
         if (factors != 1).any():

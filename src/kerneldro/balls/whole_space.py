@@ -24,7 +24,7 @@ DUAL_NORMS = {1: math.inf, 2: 2, math.inf: 1}
 
 
 def grouped(slopes: Slopes, dual_norm: float) -> Slopes:
-    """Reshape (slopes, columns) so that the longest dual norm is a move's penalty."""
+    """Reshape the slopes so that their longest dual norm is a distribution's penalty."""
     count, columns = slopes.offset.shape
     shape = {1: (count, columns, 1), 2: (count, 1, columns), math.inf: (count * columns, 1, 1)}[
         dual_norm
@@ -39,14 +39,14 @@ def _lengths(slopes: Array, norm: float) -> Array:
 
 
 def uphill(slope: Array, norm: float) -> Array:
-    """The move of length 1 that gains most along `slope`."""
+    """Return the move of length 1 that gains most along `slope`."""
     if norm == 2:
         return slope / (np.linalg.norm(slope) or 1.0)
     return np.sign(slope) * (norm == math.inf or np.arange(len(slope)) == np.abs(slope).argmax())
 
 
 def moved_by(points: Array, shifts: Array) -> Array:
-    """points + shifts, rounded so that no point goes farther than asked."""
+    """Return points + shifts, rounded so that no point goes farther than asked."""
     moved = points + shifts
     return np.nextafter(moved, points, out=moved, where=np.abs(moved - points) > np.abs(shifts))
 
@@ -69,12 +69,14 @@ class Moving(ConicSet):
         return moves if self.rates is None else moves * self.rates
 
     def with_moves(self, kept: Array, points: Array, weights: Array) -> tuple[Array, Array]:
-        """The data rows with the weights `kept`, and then these points."""
+        """Return the data rows with the weights `kept`, and then these points."""
         return np.vstack([self.support[: len(kept)], points]), np.concatenate([kept, weights])
 
     @abstractmethod
     def loss_slopes(self, loss: Any) -> Slopes:
-        """Raises ValueError if the ball does not take this loss."""
+        """Return the loss's gradients in z, or raise ValueError if the ball does not take this
+        loss.
+        """
 
     def slopes_in_theta(self, loss: Loss) -> Slopes:
         if loss not in self._slopes_of:
@@ -82,7 +84,7 @@ class Moving(ConicSet):
         return self._slopes_of[loss]
 
     def slopes(self, objective: Objective) -> Slopes:
-        """The loss's gradients in z, as functions of x."""
+        """Return the loss's gradients in z, as functions of x."""
         if self._last_slopes is None or self._last_slopes[0] is not objective:
             self._last_slopes = (
                 objective,
@@ -99,7 +101,7 @@ class Moving(ConicSet):
         return _lengths(self.slopes_at(objective, x), self.dual_norm)
 
     def usual_radius(self) -> float:
-        """A tenth of a typical entry's distance from its column's median."""
+        """Return a tenth of a typical entry's distance from its column's median."""
         spreads = self.support - middle(self.support)
         if self.rates is not None:
             spreads = np.divide(spreads, self.rates, out=0 * spreads, where=self.rates > 0)
@@ -113,7 +115,9 @@ class Moving(ConicSet):
         return loss.bind(self.support, Setting(reach, in_full, whitened))
 
     def penalty(self, loss: Loss) -> Slopes:
-        """The Lipschitz constant, as a move has it."""
+        """Return the slopes that give the Lipschitz constant, in the form of a distribution's
+        penalty.
+        """
         if loss not in self._penalties:
             self._penalties[loss] = grouped(self.slopes_in_theta(loss), self.dual_norm)
         return self._penalties[loss]
@@ -129,7 +133,9 @@ class Moving(ConicSet):
 
 
 class Penalised(Moving):
-    """A ball whose worst case is the same penalty at every θ, so the adversary has no choice."""
+    """A ball whose worst case is the same penalty at every θ, so there is no choice of
+    distribution.
+    """
 
     def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any]:
         return None, None
@@ -246,6 +252,6 @@ class RootMeanSquare(Penalised):
 
 
 def error_root(objective: Any, weights: Array) -> Array:
-    """A small R, with ‖R·(x, 1)‖² a linear model's mean squared error."""
+    """Return a small R, with ‖R·(x, 1)‖² a linear model's mean squared error."""
     rows = np.column_stack([objective.form.matrix, objective.form.offset])
     return triangle(np.sqrt(weights)[:, None] * rows)

@@ -28,7 +28,7 @@ SHARED = (".csv", ".tex", ".txt", ".yaml", ".bib", ".html", ".pdf", ".png")
 
 
 def planned(name: str, config: Settings, inspections: Settings | None = None) -> Target:
-    """With `inspections`, by their targets' names, it runs none of the user's code."""
+    """Plan a target from its settings. With `inspections`, this runs none of the user's code."""
     settings = resolved(config, ROOT)
     with redirect_stdout(StringIO()):
         found = inspected(settings, name) if inspections is None else inspections[name]
@@ -37,7 +37,7 @@ def planned(name: str, config: Settings, inspections: Settings | None = None) ->
 
 @contextmanager
 def leaving_no_files(root: Path) -> Iterator[None]:
-    """The user's code may write some as it loads, such as a cache or bytecode."""
+    """Delete any file that the user's code writes as it loads, such as a cache or bytecode."""
     before = set(root.rglob("*"))
     yield
     for path in set(root.rglob("*")) - before:
@@ -46,7 +46,7 @@ def leaving_no_files(root: Path) -> Iterator[None]:
 
 
 def stated(name: str, config: Settings) -> Settings | None:
-    """The target's part of the settings, if they have such a target."""
+    """Return the target's part of the settings, if they have such a target."""
     settings = resolved(config, ROOT)
     if name in settings["studies"]:
         return {"studies": {name: settings["studies"][name]}}
@@ -54,7 +54,7 @@ def stated(name: str, config: Settings) -> Settings | None:
 
 
 def stored_config(outdir: Path, name: str) -> Settings | None:
-    """None if the target's settings are not known."""
+    """Read a target's stored settings, or return None if they are not known."""
     found = yaml.safe_load((outdir / "results" / name / CONFIG).read_bytes())
     return found if isinstance(found, dict) else None
 
@@ -86,7 +86,7 @@ def index(chosen: list[Target]) -> str:
 
 
 def environment() -> Settings:
-    """Beside kerneldro's code, what the bytes of a figure depend on."""
+    """Return beside kerneldro's code, what the bytes of a figure depend on."""
     from matplotlib import ft2font
 
     packages = {
@@ -107,7 +107,7 @@ def inside(folder: Path) -> Iterator[None]:
 
 
 def make_again(step: Step, root: Path, into: Path) -> None:
-    """A page keeps the package versions of the run itself."""
+    """Run a step again. A page keeps the package versions of the first run."""
     more: Settings = {}
     if step.rule is PAGE:
         versions = yaml.safe_load((root / step.outputs["versions"]).read_bytes())

@@ -26,7 +26,7 @@ DIFFERENCES = re.compile(r".*(minus_erm|less erm: |excess_risk|_se$).*")
 
 
 def _numbers(table: pd.DataFrame, names: Any) -> Array:
-    """The largest size in each row, among these columns."""
+    """Return the largest size in each row, among these columns."""
     sizes = table.select_dtypes("number").filter(names).abs().replace(np.inf, 0)
     return np.asarray(sizes.max(axis=1).fillna(0), float)
 
@@ -38,7 +38,7 @@ def _summed(table: pd.DataFrame, name: str) -> Array:
 
 
 def _solved(table: pd.DataFrame, name: str) -> Array:
-    """A solve with a wider gap than usual, as with whole numbers, gets as much more room."""
+    """Return the tolerance of a solved column. A wider gap than usual gets as much more room."""
     levels, gaps = _numbers(table, LEVELS), _numbers(table, ["gap"])
     if name in ("value", "gap"):
         return VALUES * (levels if name == "value" else np.maximum(levels, 1)) + 2 * gaps
@@ -63,7 +63,7 @@ def _same_text(stored: Any, again: Any) -> bool:
 
 
 def _same_json(stored: str, again: str) -> bool:
-    """A forward study keeps its test rows' numbers as JSON."""
+    """Compare two cells of JSON, in which a forward study keeps its test rows' numbers."""
     first, second = (
         pd.DataFrame({key: np.ravel(cells) for key, cells in dict(json.loads(each)).items()})
         for each in (stored, again)
@@ -72,7 +72,10 @@ def _same_json(stored: str, again: str) -> bool:
 
 
 def in_tables(stored: pd.DataFrame, again: pd.DataFrame, is_solved: bool) -> str | None:
-    """`stored` has its rows' numbers as its index. The tolerances come from `again` alone."""
+    """Describe the first difference between two tables, or return None.
+
+    The index of `stored` gives its rows' numbers, and the tolerances come from `again` alone.
+    """
     if len(stored) != len(again):
         return f"it has {len(stored):,} rows for this, but there are {len(again):,}"
     if lacking := [name for name in again if name not in stored]:
@@ -102,8 +105,13 @@ def in_tables(stored: pd.DataFrame, again: pd.DataFrame, is_solved: bool) -> str
 
 
 def has_other_numbers(stored: Path, again: Path) -> bool:
-    """Whether two texts differ in their numbers, and not just in words, rounding or errors."""
+    """Return whether two texts differ in their numbers, and not just in words, rounding or errors."""
     first, second = _estimates(stored), _estimates(again)
+    if stored.name == "headline.txt":
+        # An earlier release gave each difference twice: in a sentence, without its sign.
+        return bool(
+            {each.lstrip("+-") for each in first} - {each.lstrip("+-") for each in second}
+        ) or bool({each for each in first if each[0] in "+-"} - set(second))
     if len(first) != len(second):
         return bool(Counter(first) - Counter(second))
     return any(
@@ -113,8 +121,12 @@ def has_other_numbers(stored: Path, again: Path) -> bool:
 
 
 def _estimates(text: Path) -> list[str]:
-    """Its numbers, but for those in LaTeX's comments and widths, and those after ±."""
-    kept = re.sub(r"(?m)^%.*|[\d.]+em\}|(±|\\pm) [\d.]+", "", text.read_text("utf-8", "replace"))
+    """List a text's numbers, except those in LaTeX's comments and widths, and those after ±."""
+    kept = re.sub(
+        r"(?m)^%.*|… and \d+ more|[\d.]+em\}|(±|\\pm) [\d.]+",
+        "",
+        text.read_text("utf-8", "replace"),
+    )
     return re.findall(r"[-+]?\d+(?:\.\d+)?", kept)
 
 

@@ -56,7 +56,7 @@ def _inspection(steps: list[Settings]) -> Settings | None:
 
 
 def suite_files(steps: dict[str, list[Settings]]) -> list[str]:
-    """Those of its suite, if it has one. No later release can make them again."""
+    """List the files of the bundle's suite, if it has one. No later release can make them again."""
     own = steps.get("suite", [])
     if not own or own[-1]["settings"]["kind"] != "suite":
         return []
@@ -112,7 +112,7 @@ def upgrade(target: Target, steps: list[Settings], root: Path) -> tuple[Target, 
 
 
 def _key(settings: Settings) -> str:
-    """What tells one of a study's jobs from the others."""
+    """Return what tells one of a study's jobs from the others."""
     method = settings.get("method", {})
     own = [settings.get(name) for name in ("parameters", "n", "seed", "options")]
     return repr([method.get("name"), *own])

@@ -54,7 +54,7 @@ class Places:
         return text
 
     def require_none_in(self, path: Path, name: str) -> None:
-        """Such as one that the user's code spells out."""
+        """Raise BundleError if the file holds a path of this machine, as the user's code may."""
         folders = {Path.cwd(), Path.home(), *self._outside} - {Path(Path.cwd().anchor)}
         with path.open("rb") as file:
             for number, line in enumerate(file, start=1):
@@ -67,6 +67,6 @@ class Places:
 
 
 def _has_path(line: bytes, folder: Path) -> bool:
-    """At the start of a path, so that /root is not found in data/root/."""
+    """Return whether a path in the line starts with the folder. So /root is not in data/root/."""
     before, found, _ = line.partition(os.fsencode(f"{folder}{os.sep}"))
     return bool(found) and not (before[-1:].isalnum() or before.endswith(b"."))

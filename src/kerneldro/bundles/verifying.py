@@ -25,7 +25,10 @@ Say = Callable[[str], None]
 
 
 def verify(path: Path, trials: int | None, say: Say) -> None:
-    """`trials` are for each target: None for all, and 0 to run no code. Raises BundleError."""
+    """Check a bundle, or raise BundleError.
+
+    `trials` is how many to repeat for each target: None for all, and 0 to run no code.
+    """
     if trials != 0:
         say(
             f"This runs the Python code in {path}, with your rights. Stop it now if you do not "
@@ -41,7 +44,7 @@ def verify(path: Path, trials: int | None, say: Say) -> None:
 
 @contextmanager
 def opened(path: Path, say: Say) -> Iterator["Check"]:
-    """Unpacks it into a temporary folder, and works where its code ran."""
+    """Unpack a bundle into a temporary folder, and work where its code ran."""
     with tempfile.TemporaryDirectory(prefix="kerneldro-") as temporary:
         root = Path(temporary, "bundle").resolve()
         manifest, names = archive.unpack(path, root)
@@ -87,7 +90,7 @@ class Check:
             raise BundleError(f"{what}: {cause}") from error
 
     def targets(self, may_run: bool) -> list[Target]:
-        """As their settings describe them. The bundle must hold their files and no others."""
+        """Plan the targets from their settings. The bundle must hold their files and no others."""
         manifest, found, top = self.manifest, [], Path(contents.CONFIG)
         with self._failing_as("the bundle's settings cannot be read"):
             if manifest.steps is not None:
@@ -120,7 +123,9 @@ class Check:
         return found
 
     def _check_inspection(self, target: Target) -> None:
-        """The manifest must not tell a check that runs no code of another plan."""
+        """Check that the manifest gives the same plan as the user's code, since `--no-run` trusts
+        it.
+        """
         told = contents.planned(target.name, target.config, self.manifest.targets)
         plans = (
             json.dumps([(step.path, step.job.settings) for step in each.computed], sort_keys=True)
@@ -156,7 +161,7 @@ class Check:
         return bool(why)
 
     def derived_results(self, target: Target) -> None:
-        """The summaries from the trials, and the figures and the texts from the summaries."""
+        """Make the summaries again from the trials, and the figures and texts from the summaries."""
         can_draw = self._can_draw(target)
         for step in target.steps:
             kind = step.rule.kind
@@ -263,7 +268,10 @@ class Check:
             raise BundleError(f"{name} does not follow from {source}: {found}")
 
     def _compare_text(self, name: str) -> None:
-        """Another release may have other words, but not other numbers."""
+        """Compare a text with the same made again.
+
+        Another release may have other words, but not other numbers.
+        """
         stored, again = self.root / name, self.scratch / name
         if found := differences.in_texts(stored, again):
             has_numbers = not name.endswith((".html", ".bib"))  # A page embeds its figures.

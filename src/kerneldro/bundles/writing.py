@@ -22,7 +22,7 @@ from kerneldro.pipeline.target import Kind, Step, Target
 
 
 def bundle(names: list[str], config: Settings, output: Path, say: Say) -> None:
-    """`config` is what a run would be given now. Raises BundleError."""
+    """Write a bundle, or raise BundleError. `config` is what a run would be given now."""
     outdir = Path(config.get("outdir") or load_schema(ROOT)["default"]["outdir"]).expanduser()
     found = sorted(path.parent.name for path in outdir.glob("results/*/config.yaml"))
     if missing := [name for name in names if name not in found] or ["any target"] * (not found):
@@ -56,7 +56,7 @@ def bundle(names: list[str], config: Settings, output: Path, say: Say) -> None:
 
 
 def _try_a_trial(draft: Path) -> None:
-    """Of each target, from the bundle alone."""
+    """Repeat one trial of each target, from the bundle alone."""
     with verifying.opened(draft, lambda _: None) as check:
         for target in check.targets(may_run=True):
             check.trials(
@@ -91,7 +91,7 @@ def _announce(files: list[str], chosen: list[Target], say: Say) -> None:
 
 
 def _current(outdir: Path, name: str, config: Settings) -> Target:
-    """The target as its results state it. Raises BundleError unless they are all up to date."""
+    """Plan the target as its results state it, and raise BundleError unless they are up to date."""
     try:
         if (stored := contents.stored_config(outdir, name)) is None:
             raise ValueError("their settings are not known")

@@ -1,7 +1,9 @@
-"""The two bounds, by weak duality. They hold whatever a solver proposes.
+"""Bound the optimum of min over θ, max over Q in the ball, of E_Q l(θ, z), from both sides.
 
-Any feasible θ and any dual give an upper bound. Any move within the ball gives a lower bound: the
-least expected loss under it. Both are found for many problems at once, if they have the same loss.
+Any feasible θ, with any solution of the ball's dual, gives an upper bound. Any distribution Q in
+the ball gives a lower bound, which is the least E_Q l(θ, z) over θ. Both follow from weak duality
+(Boyd and Vandenberghe, "Convex Optimization", chapter 5), so they hold whatever a solver proposes.
+They are found for many problems at once, if those have the same loss.
 """
 
 import math
@@ -44,7 +46,7 @@ class Claim(NamedTuple):
 
 
 def upper_bounds(loss: Loss, thetas: Array, claims: Sequence[Claim]) -> list[Upper]:
-    """One θ for each claim. Their regions are of one kind, with supports of one shape."""
+    """Bound each claim's worst case at its θ. The ambiguity sets are of one kind and shape."""
     is_valid = np.isfinite(thetas).all(axis=1)
     if (feasible := loss.feasible(thetas.shape[1])) is not None:
         is_valid &= feasible.given.holds(thetas)
@@ -71,7 +73,7 @@ def upper_bound_of(fixed: FixedTheta, claim: Claim) -> Upper:
 
 
 def reached(fixed: FixedTheta, distribution: Distribution) -> float:
-    """The expected loss of a θ under the move, which its worst case cannot be below."""
+    """Return a θ's expected loss under the distribution, which its worst case cannot be below."""
     loss: Any = fixed.loss
     losses, theta = fixed.losses, fixed.theta(NO_CHOICE)
     if distribution.shifts is not None and isinstance(loss, AffinePieces):
@@ -85,7 +87,7 @@ def reached(fixed: FixedTheta, distribution: Distribution) -> float:
 
 
 def has_closed_form(loss: Loss, distribution: Distribution) -> bool:
-    """True if the lower bound needs neither θ nor multipliers."""
+    """Return True if the lower bound needs neither θ nor multipliers."""
     return (
         isinstance(loss, QuadraticLinear)
         and distribution.penalty is None
@@ -96,7 +98,10 @@ def has_closed_form(loss: Loss, distribution: Distribution) -> bool:
 def lower_bounds(
     loss: Loss, proposals: Sequence[Linearisation], angles: Sequence[float]
 ) -> list[float]:
-    """`lower_bound` of each. Most take one move of the multipliers, which is made on stacks."""
+    """Return each `lower_bound`.
+
+    Most need one step of the multipliers, which is taken on stacks.
+    """
     bounds, size = [math.nan] * len(proposals), len(proposals[0].theta)
     if size < LEAST_WIDTH and not has_closed_form(loss, proposals[0].distribution):
         feasible, used = loss.feasible(size), [_on_used_rows(each) for each in proposals]
@@ -123,7 +128,7 @@ def lower_bound(
     held: Sequence[int] = (),
     by_curvature: bool = False,
 ) -> float:
-    """No feasible θ has a smaller expected loss under the move.
+    """Return a value that no feasible θ's expected loss under the distribution is below.
 
     Two options make it an estimate. The `held` entries of θ stay as they are. With `by_curvature`,
     a smooth loss is taken to keep half its curvature at θ.
@@ -180,7 +185,7 @@ def _on_used_rows(at: Linearisation) -> Linearisation:
 
 
 def _redundant(loss: Loss, feasible: FeasibleSet | None, size: int) -> Array:
-    """A number added to every class changes nothing, so unless something sees it, one stays put."""
+    """Mark the entries of θ to hold fixed, since adding one number to every class changes nothing."""
     redundant = np.full(size, False)
     if isinstance(loss, Multinomial):
         columns = size // loss.classes

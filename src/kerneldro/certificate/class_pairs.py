@@ -1,4 +1,9 @@
-"""The gradients of a multinomial model's margins, without their zeros."""
+"""The gradients of a multinomial model's margins, stored without their zeros.
+
+A margin is one class's score minus that of the row's own class. Its gradient in θ has the row's
+features in just those two classes' blocks, so products with all the gradients are sums over pairs
+of classes.
+"""
 
 import copy
 

@@ -1,7 +1,9 @@
-"""Move the parts' slopes, within their domains, until the gradient of their sum is zero.
+"""Restore dual feasibility: change the minorants' slopes until the gradient of their sum is zero.
 
-The sum is then a constant that lies below the objective at every θ, however far away. With A the
-rows, D the squares of the slopes' room and r the gradient, the move is −D·A·(AᵀDA)⁻¹r.
+The sum is then a constant that lies below the objective at every θ, however far away. Let A hold
+the minorants' rows, the diagonal D the squared room that each slope has in its domain, and r the
+gradient of the sum. The slopes change by −D·A·(AᵀDA)⁻¹r, which is the least change in the norm that
+D defines, as in an affine-scaling step for a linear program.
 """
 
 import math
@@ -32,7 +34,7 @@ MOST_MOVES = 10
 
 
 def feasible_dual_values(minorants: list[Minorant], free: Array) -> Array:
-    """`feasible_dual_value` for a stack, where one move does it. That leaves NaN for the others.
+    """Return `feasible_dual_value` for a stack, or NaN for a problem that needs more than one step.
 
     An interior point's rooms differ by many orders, so the equations are factorised twice: the
     first factor gives axes in which the second is accurate.
@@ -75,7 +77,7 @@ def feasible_dual_values(minorants: list[Minorant], free: Array) -> Array:
 def feasible_dual_value(
     minorants: list[Minorant], theta: Array, free: Array, angle: float
 ) -> float:
-    """A value that the parts' sum does not go below; −∞ if these slopes lead to none.
+    """Return a value that the minorants' sum does not go below, or −∞ if these slopes give none.
 
     Only the `free` entries of θ vary. Columns within `angle` of dependent count as dependent.
     """
@@ -169,7 +171,7 @@ def _moved(minorants: list[Minorant], changes: list[Array]) -> bool:
 
 
 def _solve(gram: Array, right_side: Array) -> Array | None:
-    """None if the equations are ill-conditioned, even with each unknown in its own unit."""
+    """Solve the equations, or return None if they are ill-conditioned even after scaling."""
     scales = np.sqrt(gram.diagonal())
     if right_side[scales == 0].any():
         return None
@@ -253,7 +255,9 @@ class _Whitened:
         return [images @ step for images in self._images]
 
     def is_current(self) -> bool:
-        """False once a slope has reached 0, since its row may have been all that saw some axis."""
+        """Return False once a slope has reached 0, since its row may have been all that saw some
+        axis.
+        """
         pairs = zip(self.minorants, self._live, strict=True)
         return all(np.array_equal(minorant.levers() > 0, live) for minorant, live in pairs)
 
@@ -275,7 +279,7 @@ class _Whitened:
         return self
 
     def doubt(self, theta: Array) -> float:
-        """What the last bits of dependent columns may have added to the value at θ."""
+        """Return what the last bits of dependent columns may have added to the value at θ."""
         needless = (self._null @ (theta * self.free))[:, None]
         gains = [
             minorant.slopes @ _product(minorant.rows.array(), _own(minorant, needless))
@@ -288,10 +292,11 @@ _Equations = _AsGiven | _Whitened
 
 
 def independent_columns(rows: Array, angle: float) -> tuple[Index, Array]:
-    """The one decision on rank. Also N, with rows·N = 0, which keeps θ's dependent entries.
+    """Return the independent columns, and an N with rows·N = 0 that keeps θ's dependent entries.
 
-    Scaling a row keeps its digits, so columns that differ under any scaling are independent. No one
-    scaling shows all, beside huge values. The last suits the combination that seems to vanish.
+    This is the one decision on rank. Scaling a row keeps its digits, so columns that differ under
+    any scaling are independent. Beside huge values no one scaling shows them all, so the last one
+    suits the combination that seems to vanish.
     """
     rows = rows[rows.any(axis=1)]
     sizes, counts = np.abs(rows), np.maximum(np.count_nonzero(rows, axis=0), 1)

@@ -1,6 +1,9 @@
-"""Write a loss under an adversary's move, and the constraints, as the parts of `minorants.py`.
+"""Bound E_Q l(θ, z) from below by affine functions of θ, near a solver's θ.
 
-The arrays may have a leading axis of problems.
+Each family of losses is written as a sum of the minorants in `minorants.py`, and so are the ball's
+penalty and the constraints with their multipliers. That sum is the Lagrangian of min over θ of E_Q
+l(θ, z), with each convex term replaced by a tangent. The arrays may have a leading axis of
+problems.
 """
 
 import math
@@ -31,7 +34,7 @@ from kerneldro.numerics.tolerances import EPS
 
 @dataclass
 class Linearisation(Stackable):
-    """A solver's θ and multipliers, and the move that they answer. All its weights are positive."""
+    """A solver's θ and multipliers, and the distribution that they answer, with positive weights."""
 
     theta: Array
     multipliers: Multipliers
@@ -40,7 +43,7 @@ class Linearisation(Stackable):
     size: Array
 
     def shares(self, pieces: Array) -> Array:
-        """The solver's, or where it gave none, all on the largest piece."""
+        """Return each piece's share of its term: the solver's, or else all on the largest piece."""
         given = self.multipliers.shares
         shares = np.zeros(pieces.shape) if given is None else np.maximum(given, 0)
         if not (totals := shares.sum(axis=-3, keepdims=True)).all():
@@ -51,7 +54,7 @@ class Linearisation(Stackable):
 
 @singledispatch
 def loss_minorants(loss: Loss, at: Linearisation) -> list[Minorant]:
-    """None for a loss whose tangents are not known."""
+    """Return the loss's minorants. There are none for a loss whose tangents are not known."""
     return []
 
 
@@ -83,7 +86,7 @@ def _linear_model(loss: LinearLoss, at: Linearisation) -> list[Minorant]:
 
 
 def _root_mean_square(rows: Array, scores: Array, near: Array, at: Linearisation) -> list[Minorant]:
-    """(a + b)² ≥ 2c·(a + b) − c², where a and b are norms."""
+    """Bound a squared sum of norms a and b from below, by (a + b)² ≥ 2c·(a + b) − c²."""
     roots = np.sqrt(at.distribution.weights)
     error = row_lengths(roots * near)
     total = error + at.distribution.added(at.theta)
@@ -98,11 +101,11 @@ def _root_mean_square(rows: Array, scores: Array, near: Array, at: Linearisation
 
 @loss_minorants.register
 def _multinomial(loss: Multinomial, at: Linearisation) -> list[Minorant]:
-    """With m other classes, and caps c_k that sum to 1, the loss of margins s_k is at least
+    """Bound the multinomial loss from below by logistic losses of its margins s_k.
 
-        Σ c_k·(ln(1 + m·exp(s_k)) − ln(m·c_k))
-
-    by Jensen's inequality. The two are equal where c_k is class k's chance plus 1/m of the label's.
+    With m other classes, and caps c_k that sum to 1, Jensen's inequality puts the loss above Σ
+    c_k·(ln(1 + m·exp(s_k)) − ln(m·c_k)). The two are equal where c_k is class k's chance plus 1/m
+    of the label's.
     """
     points, weights, others = at.distribution.points, at.distribution.weights, loss.classes - 1
     scores, is_own = loss.scores(at.theta, points), points[..., -1:] == loss.labels
@@ -134,7 +137,7 @@ def _multinomial(loss: Multinomial, at: Linearisation) -> list[Minorant]:
 
 @loss_minorants.register
 def _piecewise(loss: Biaffine, at: Linearisation) -> list[Minorant]:
-    """Each term is its leading piece, plus a ramp for each other piece that can take its mass."""
+    """Write each term as its leading piece, plus a ramp for each piece that can take its mass."""
     distribution, coefficients, stacked = (
         at.distribution,
         loss.last_coefficients,
@@ -199,7 +202,7 @@ def _smooth(loss: SmoothLoss, at: Linearisation) -> list[Minorant]:
 
 
 def moved_pieces(loss: AffinePieces, theta: Array, distribution: Distribution) -> Array:
-    """The pieces at the move's points plus its shifts."""
+    """Return the pieces at the distribution's points plus its shifts."""
     pieces = loss.pieces_at(theta, distribution.points)
     if distribution.shifts is None:
         return pieces
@@ -213,7 +216,7 @@ def moved_pieces(loss: AffinePieces, theta: Array, distribution: Distribution) -
 
 
 def ball_minorants(at: Linearisation) -> list[Minorant]:
-    """What the move adds to the expected loss."""
+    """Return the minorants of what the ball adds to the expected loss."""
     distribution = at.distribution
     if distribution.rays is not None:
         gains = distribution.rays.at(at.theta)
@@ -238,7 +241,10 @@ def _norms(at: Linearisation, scale: Array | float) -> Norms:
 def constraint_minorant(
     feasible: FeasibleSet, others: list[Minorant], at: Linearisation
 ) -> Minorant:
-    """Any multipliers of at least 0 will do. Those of equalities are fitted to the other parts."""
+    """Return the constraints' minorant, for which any multipliers of at least 0 will do.
+
+    Those of equalities are fitted to the other minorants.
+    """
     given = feasible.given
     excess = given.rows.times(at.theta) - given.right_sides
     slopes = np.zeros(excess.shape)
@@ -258,7 +264,7 @@ def constraint_minorant(
 
 
 def _fitted(rows: Array, gradient: Array, terms: Array) -> Array:
-    """Multipliers that cancel the gradient. Opposite rows cancel, so each can have room."""
+    """Return multipliers that cancel the gradient. Opposite rows cancel, so each can have room."""
     least = terms.min(axis=-1, keepdims=True, where=terms > 0, initial=1.0)
     terms = np.where(terms > 0, terms, least)
     lengths = np.abs(scaled := rows / terms[..., None, :]).max(axis=-1)
@@ -289,7 +295,7 @@ def _constant(value: Array, at: Linearisation) -> Minorant:
 
 
 def _with_ones(points: Array) -> Array:
-    """A linear model's features, and 1 for its intercept."""
+    """Return a linear model's features, and 1 for its intercept."""
     features = points.copy()
     features[..., -1] = 1
     return features

@@ -1,9 +1,8 @@
-"""Affine functions of θ that lie below a part of the objective, with slopes that can change.
+"""Affine minorants: functions of θ that lie below one convex term of the objective.
 
-A part stands for value() + Σ slopes·(rows·(θ − θ̂)), where θ̂ is the solver's θ. `shift_slopes` keeps the
-slopes in the domain of the part's conjugate, so that is always a minorant.
-
-The arrays may have a leading axis of problems.
+A minorant stands for value() + Σ slopes·(rows·(θ − θ̂)), where θ̂ is the solver's θ. By Fenchel's
+inequality it lies below its term as long as the slopes are in the domain of the term's conjugate,
+which `shift_slopes` ensures. The arrays may have a leading axis of problems.
 """
 
 from abc import ABC, abstractmethod
@@ -43,7 +42,7 @@ class Minorant(ABC):
 
     @abstractmethod
     def room(self) -> Array:
-        """How far each slope can go, before it leaves its domain or costs much."""
+        """Return how far each slope can go, before it leaves its domain or costs much."""
 
     @abstractmethod
     def set_slopes(self, wanted: Array) -> None:
@@ -55,20 +54,24 @@ class Minorant(ABC):
         by_entry += by_column if self.entries is None else scattered(by_column, self.entries, size)
 
     def levers(self) -> Array:
-        """`room`, with a little for slopes that have none, so that the equations have full rank."""
+        """Return `room`, with a little for slopes that have none, so that the equations have full
+        rank.
+        """
         levers = np.maximum(self.room(), self.edge_room * np.abs(self.slopes))
         return levers if self.released is False else levers * ~self.released
 
     def respond(self, changes: Array) -> Array:
-        """The changes in the slopes for these changes in rows·θ, one in each column."""
+        """Return the changes in the slopes for these changes in rows·θ, one in each column."""
         return self.levers()[..., None] ** 2 * changes
 
     def gram(self, rows: RowMatrix) -> Array:
-        """rowsᵀ times the response to `rows`, which are some of the columns of its own."""
+        """Return rowsᵀ times the response to `rows`, which are some of the minorant's own columns."""
         return rows.gram(self.levers() ** 2)
 
     def shift_slopes(self, changes: Array) -> Any:
-        """Respond to these changes in rows·θ. True if the domain allowed it."""
+        """Change the slopes in response to these changes in rows·θ, and say if the domain allowed
+        it.
+        """
         wanted = self.slopes + self.respond(changes[..., None])[..., 0]
         # A slope that must vanish, as in a category with one label, would else shrink for ever.
         is_cancelled = np.abs(wanted) <= MULTIPLIER_SLACK * np.abs(self.slopes)
@@ -162,7 +165,10 @@ class Tangents(Minorant):
         shares: Array,
         size: Array,
     ) -> None:
-        """`shares` has the pieces on its first axis. All problems' rows are in one vector."""
+        """Take the tangents.
+
+        `shares` has the pieces on its first axis, and all rows are in one vector.
+        """
         super().__init__(rows)
         self._loss, self._weights = loss, weights
         self._scores, self._near = scores.ravel(), near.ravel()
@@ -179,7 +185,7 @@ class Tangents(Minorant):
         self.edge_room = np.where(self.room() > 0, EDGE_ROOM, cheap.clip(EDGE_ROOM, 1))
 
     def _tangents(self, at: Array, scores: Array) -> tuple[Array, Array]:
-        """Each piece's slope there, and its tangent's height at the true score."""
+        """Return each piece's slope there, and its tangent's height at the true score."""
         slopes = self._loss.slopes(at)
         return slopes, self._loss.pieces(at) + slopes * (scores - at)
 
@@ -208,7 +214,10 @@ class Tangents(Minorant):
             rows = rows[~found]
 
     def _cost_of(self, change: Array, rows: Index, reach: float) -> Array:
-        """How much lower the best line with this change of slope is. Infinite if none is known."""
+        """Return how much lower the best line with this change of slope is.
+
+        Infinite if none is known.
+        """
         curvature = self._curvature[rows]
         near = self._near[rows]
         ahead = near + np.where(curvature > 0, reach * change / curvature, 0.0)
@@ -268,10 +277,13 @@ class Norms(Minorant):
         return self.room()
 
     def release_negligible(self) -> None:
-        """`_settle` has done so."""
+        """Do nothing, since `_settle` has released them already."""
 
     def _response(self, changes: Array) -> tuple[Array, Array]:
-        """In `mix` and in mix·directions. A direction of full length can only turn."""
+        """Return the changes in `mix` and in mix·directions.
+
+        A direction of full length can only turn.
+        """
         by_norm = (*changes.shape[:-2], *self._scales.shape[-3:], -1)
         changes = self._scales[..., None] * changes.reshape(by_norm)
         directions, squares = self._directions[..., None], self._mix[..., None] ** 2

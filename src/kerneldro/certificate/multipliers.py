@@ -1,4 +1,8 @@
-"""What a solver found on the dual side. It is only a start: any values give a true bound."""
+"""The Lagrange multipliers that a solver found: of the loss's pieces, the constraints and the
+norms.
+
+The certificate only starts from them, so any values give a true bound.
+"""
 
 from dataclasses import dataclass
 

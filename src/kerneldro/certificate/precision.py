@@ -12,7 +12,7 @@ MOST_COLUMNS = 500
 
 
 def hard_columns(points: Array) -> str:
-    """A sentence that starts with a space, or nothing. It explains a failure, and decides none."""
+    """Describe the columns that may explain a failure, in a sentence that starts with a space."""
     centres = middle(points)
     steps = np.diff(np.sort(points, axis=0), axis=0)
     details = np.array([_detail(column) for column in steps.T]) * len(points)
@@ -37,5 +37,5 @@ def hard_columns(points: Array) -> str:
 
 
 def _detail(steps: Array) -> float:
-    """A small step between neighbouring values."""
+    """Return a small step between neighbouring values."""
     return float(np.quantile(steps[steps > 0], 0.1, method="lower")) if steps.any() else np.inf

@@ -226,7 +226,7 @@ class DRORegressor(RegressorMixin, _LinearDRO):
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: Any = None
     ) -> Self:
-        """`groups` has a label for each row, and only a group ball reads it."""
+        """Fit the model. `groups` has a label for each row, and only a group ball reads it."""
         entry = named("loss", self.loss, REGRESSION_LOSSES)
         features, targets, weights = self._training_data(X, y, sample_weight, y_numeric=True)
         (theta,) = self._fit(
@@ -314,7 +314,7 @@ class DROClassifier(ClassifierMixin, _LinearDRO):
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: Any = None
     ) -> Self:
-        """`groups` has a label for each row, and only a group ball reads it."""
+        """Fit the model. `groups` has a label for each row, and only a group ball reads it."""
         entry = named("loss", self.loss, CLASSIFICATION_LOSSES)
         features, labels, weights = self._training_data(X, y, sample_weight)
         check_classification_targets(labels)

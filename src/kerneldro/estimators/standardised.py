@@ -57,7 +57,7 @@ class Standardised:
         self._parents, self._reweights = np.zeros(0, dtype=np.intp), True
 
     def _remove_round_off(self, features: Array) -> str | None:
-        """Centring hides a column's magnitude, so its round-off would pass for data."""
+        """Remove the columns' round-off, which would pass for data once centring hides their size."""
         found = whiten(features, np.abs(features), centred=True)
         unseen = (
             np.column_stack([found.null, found.doubtful]) * (self.scale * self._varying)[:-1, None]
@@ -79,7 +79,10 @@ class Standardised:
         domain: Any = None,
         **options: Any,
     ) -> Ball:
-        """The named ball. Extra support is data rows plus noise of `jitter` standard deviations."""
+        """Return the named ball.
+
+        Extra support is data rows plus noise of `jitter` standard deviations.
+        """
         entry, extra, jitter = named("ball", name, BALLS), None, non_negative("jitter", jitter)
         if "domain" in entry.keywords:
             domain = "support" if domain is None and "kernel" in entry.keywords else domain
@@ -101,7 +104,7 @@ class Standardised:
         ).given(lambda: self.groups)
 
     def adapted(self, ball: Ball) -> Ball:
-        """The user's own ball. Its box and its extra support are in the data's units."""
+        """Standardise the user's own ball, whose box and extra support are in the data's units."""
         ball = copy.copy(ball)
         if isinstance(ball, GroupBall):
             ball.groups = self.groups
@@ -133,21 +136,24 @@ class Standardised:
         return Box((self.data.min(axis=0) - room)[movable], (self.data.max(axis=0) + room)[movable])
 
     def original(self, theta: Array) -> Array:
-        """The same model in the data's own units: coefficients and intercept, for each class."""
+        """Return the same model in the data's own units: coefficients and intercept, for each
+        class.
+        """
         blocks = theta.reshape(-1, len(self.scale))
         slopes = blocks[:, :-1] * self.scale[-1] / self.scale[:-1]
         intercepts = self.middle[-1] + self.scale[-1] * blocks[:, -1] - slopes @ self.middle[:-1]
         return np.column_stack([slopes, intercepts]).ravel()
 
     def worst_case_loss(self, solution: Solution) -> float:
-        """In the data's own units, and without the penalty."""
+        """Return the worst-case loss in the data's own units, without the penalty."""
         return float(
             (solution.value - self.loss.penalty(solution.theta))
             * self.scale[-1] ** self.loss.degree
         )
 
     def row_weights(self, solution: Solution) -> Array | None:
-        """The worst case's weight on each given row, counting its jittered copy as the row itself.
+        """Return the worst case's weight on each given row, counting its jittered copy as the row
+        itself.
 
         None where the worst case moves rows and does not reweight them.
         """

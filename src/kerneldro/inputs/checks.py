@@ -31,7 +31,7 @@ class RowError(ValueError):
 
 @contextmanager
 def numbered_as(numbers: Index) -> Iterator[None]:
-    """For work on some of the rows: an error gives its row's number among them all."""
+    """Make an error in work on some of the rows give its row's number among them all."""
     try:
         yield
     except RowError as error:
@@ -109,7 +109,7 @@ def as_number(what: str, value: Any) -> float:
 
 
 def as_limits(name: str, values: Any) -> Array:
-    """A number or a vector, in which infinities are allowed."""
+    """Return a number or a vector, in which infinities are allowed."""
     try:
         limits = np.array(
             list(values.values()) if isinstance(values, Mapping) else values, dtype=float

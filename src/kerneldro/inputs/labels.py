@@ -23,12 +23,12 @@ def index_of(data: Any) -> Labels | None:
 
 
 def labels_of(value: Any) -> Labels | None:
-    """Along the last axis of a dict, a Series or a DataFrame."""
+    """Return the labels along the last axis of a dict, a Series or a DataFrame."""
     return list(value) if isinstance(value, Mapping) else columns_of(value) or index_of(value)
 
 
 def _counts_by_position(labels: Labels, names: Labels) -> bool:
-    """One side is 0, 1, 2, …, and no integer on the other side says otherwise."""
+    """Return whether one side is 0, 1, 2, …, and no integer on the other side says otherwise."""
     return any(
         one == list(range(len(one)))
         and all(name == place for place, name in enumerate(other) if isinstance(name, Integral))
@@ -37,7 +37,10 @@ def _counts_by_position(labels: Labels, names: Labels) -> bool:
 
 
 def order(what: str, labels: Labels | None, names: Labels | None) -> Index | slice:
-    """The place among `labels` of each name. If either side has no labels, position counts."""
+    """Return the place among `labels` of each name.
+
+    If either side has no labels, position counts.
+    """
     if labels is None or names is None or labels == names or _counts_by_position(labels, names):
         return slice(None)
     given, wanted = Counter(labels), Counter(names)
@@ -61,7 +64,7 @@ def _listed(names: Labels) -> str:
 
 
 def in_order(what: str, value: Any, names: Labels | None, last: float | None = None) -> Any:
-    """As an array, if it has labels. With `last`, that is the last name's value by default."""
+    """Put a labelled value in the order of `names`. `last` is the last name's value by default."""
     if (labels := labels_of(value)) is None or names is None:
         return value
     array = np.asarray(list(value.values()) if isinstance(value, Mapping) else value)
@@ -72,7 +75,10 @@ def in_order(what: str, value: Any, names: Labels | None, last: float | None = N
 
 
 def rows_in_order(what: str, rows: Any, columns: Labels | None) -> Any:
-    """More rows for the same columns. A Series is one column, so its index is not looked at."""
+    """Put more rows in the order of these columns.
+
+    A Series is one column, so its index is ignored.
+    """
     return in_order(what, rows, columns) if hasattr(rows, "columns") else rows
 
 
@@ -82,13 +88,13 @@ class ByName:
     _labels: Mapping[str, Labels] = {}
 
     def note_labels(self, **given: Any) -> None:
-        """By the names of the attributes that hold them as arrays."""
+        """Note the labels of some arguments, by the names of the attributes that hold them."""
         found = {name: labels for name, value in given.items() if (labels := labels_of(value))}
         if found:
             self._labels = {**self._labels, **found}
 
     def matched(self, columns: Labels | None) -> Self:
-        """The same, with those arrays in the order of the data's columns."""
+        """Return a copy with its labelled arrays in the order of the data's columns."""
         if columns is None:
             pairs = combinations(self._labels.values(), 2)
             if any(one != other and not _counts_by_position(one, other) for one, other in pairs):

@@ -26,7 +26,7 @@ def row_tiles(rows: int) -> list[slice]:
 
 
 def median_distance(points: Array) -> float:
-    """The exact median over pairs i < j; if that is 0, the median of the non-zero distances."""
+    """Return the exact median over pairs i < j; if that is 0, the median of the non-zero distances."""
     pairs = len(points) * (len(points) - 1) // 2
     at_once = len(points) <= MOST_ROWS_AT_ONCE
     if at_once:
@@ -75,7 +75,8 @@ def _ranked_squares(points: Array, ranks: np.ndarray, pairs: int) -> Array:
 
 
 def _near(points: Array, low: float, high: float) -> Iterator[tuple[int, Array]]:
-    """For each tile of pairs: how many lie surely below `low`, and those that may be in range.
+    """Yield, for each tile of pairs, how many lie surely below `low`, and those that may be in
+    range.
 
     A matrix product in single precision screens the pairs, far faster than their differences would.
     """

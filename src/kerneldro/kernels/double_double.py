@@ -50,7 +50,7 @@ class Wide:
         return _tidied(root, left / np.where(root > 0, 2 * root, 1.0))
 
     def exp(self) -> "Wide":
-        """For arguments of at most 0."""
+        """Return the exponential, for arguments of at most 0."""
         tiny = self.high < -200
         argument = Wide(np.where(tiny, 0.0, self.high), np.where(tiny, 0.0, self.low))
         doublings = np.round(argument.high / _LN_2.high)

@@ -34,7 +34,7 @@ class Factor:
     wide_triangle: Wide | None = None
 
     def coefficients(self, w: Array) -> Array:
-        """The same function as a sum of kernels on the support."""
+        """Return the same function as a sum of kernels on the support."""
         alpha = np.zeros(len(self.rows))
         alpha[self.pivots] = scipy.linalg.solve_triangular(
             self.rows[self.pivots], w, lower=True, trans="T"
@@ -62,7 +62,7 @@ def plain_factor(kernel: Kernel, support: Array, gram: Array) -> Factor:
 
 
 def wide_factor(kernel: RadialKernel, support: Array) -> Factor | None:
-    """None if the rank is too high for the time allowed."""
+    """Factorise the Gram matrix to 30 digits, or return None if its rank is too high for that."""
     size = len(support)
     most = min(size, int((MOST_WORK / size) ** 0.5))
     found, diagonal = Wide(*np.zeros((2, size, most))), Wide(np.ones(size), np.zeros(size))
@@ -86,7 +86,7 @@ def wide_factor(kernel: RadialKernel, support: Array) -> Factor | None:
 def _unexplained(
     kernel: RadialKernel, points: Array, centre: Array, known: Wide, at_centre: Wide
 ) -> Wide:
-    """k(points, centre), less what the earlier columns of the factor explain."""
+    """Return k(points, centre), less what the earlier columns of the factor explain."""
     differences = Wide(*two_sum(points, -centre)) / kernel.bandwidth
     kernels = kernel.wide_profile((differences * differences).row_sums())
     return kernels - (known * at_centre).row_sums()

@@ -74,7 +74,7 @@ class RadialKernel(PrintsAsCall, ByName, ABC):
         return self._profile(self._minus_r_squared(x, y, self.bandwidth))
 
     def gram(self, points: Array) -> Array:
-        """k(points, points). Symmetry spares nearly half of the exponentials."""
+        """Return k(points, points). Symmetry spares nearly half of the exponentials."""
         matrix = self._minus_r_squared(points, points, self.bandwidth)
         for start in range(0, len(points), BAND):
             stop = start + BAND
@@ -91,11 +91,11 @@ class RadialKernel(PrintsAsCall, ByName, ABC):
 
     @abstractmethod
     def _profile(self, minus_r_squared: Array) -> Array:
-        """Map −r² to the kernel's value. May overwrite its argument."""
+        """Map −r² to the kernel's value. This may overwrite its argument."""
 
     @abstractmethod
     def wide_profile(self, r_squared: Wide) -> Wide:
-        """The kernel's value to 30 digits."""
+        """Return the kernel's value to 30 digits."""
 
 
 class GaussianKernel(RadialKernel):

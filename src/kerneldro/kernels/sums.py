@@ -26,7 +26,7 @@ def kernel_sum(kernel: Kernel, points: Array, centres: Array, coefficients: Arra
 
 
 def own_sums(kernel: Kernel, points: Array, weights: Array) -> Array:
-    """`kernel_sum` of points with themselves. Symmetry halves the work."""
+    """Return the `kernel_sum` of the points with themselves. Symmetry halves the work."""
     total = np.zeros(len(points))
     tiles = row_tiles(len(points))
     for place, rows in enumerate(tiles):
@@ -64,7 +64,7 @@ class SparseSums:
 
 
 def mmd(x: ArrayLike, y: ArrayLike, *, kernel: Kernel | None = None) -> float:
-    """‖mean k(x_i, ·) − mean k(y_j, ·)‖, the MMD between two empirical distributions.
+    """Return ‖mean k(x_i, ·) − mean k(y_j, ·)‖, the MMD between two empirical distributions.
 
     Parameters
     ----------

@@ -77,11 +77,14 @@ class Loss(PrintsAsCall, ByName, ABC):
         return loss.values(as_vector("theta", theta, loss.theta_size(rows.shape[1])), rows)
 
     def theta_names(self, columns: Labels) -> Labels | None:
-        """What θ's entries are called, where the loss knows."""
+        """Return what θ's entries are called, where the loss knows."""
         return None
 
     def by_entry(self, what: str, value: Any, columns: Labels | None, last: Any = None) -> Any:
-        """A labelled value in the order of θ. An intercept or τ that it leaves out is `last`."""
+        """Return a labelled value in the order of θ.
+
+        An intercept or τ that it leaves out is `last`.
+        """
         if columns is None or (labels := labels_of(value)) is None:
             return value
         if (names := self.theta_names(columns)) is None:
@@ -95,13 +98,16 @@ class Loss(PrintsAsCall, ByName, ABC):
         return twin
 
     def restated(self, theta: Any, points: Array) -> "Restated":
-        """As the solvers take it. `theta` is None unless only its worst case is asked for."""
+        """Return the loss as the solvers take it.
+
+        `theta` is None unless only its worst case is wanted.
+        """
         size = self.theta_size(points.shape[1])
         return Restated(self, None if theta is None else as_vector("theta", theta, size))
 
     @property
     def labels(self) -> Array | None:
-        """The values that a label may take."""
+        """Return the values that a label may take."""
         return np.array([-1.0, 1.0]) if self.has_labels else None
 
     def why_unattained(self) -> str:
@@ -118,21 +124,21 @@ class Loss(PrintsAsCall, ByName, ABC):
 
     @abstractmethod
     def values(self, theta: Array, points: Array) -> Array:
-        """For one θ and its rows, or for a stack of both."""
+        """Return the losses of one θ on its rows, or of a stack of both."""
 
     @abstractmethod
     def bind(self, points: Array, setting: Setting = NO_BALL) -> "Objective":
-        """On these points, in coordinates that suit them and what a ball does with them."""
+        """Return the objective on these points, in coordinates that suit them and the ball."""
 
     def pieces_in(self, points: Array, preconditioner: Preconditioner) -> Pieces:
-        """On these points, as functions of the frame's coordinates."""
+        """Return the pieces on these points, as functions of the preconditioned coordinates."""
         raise NotImplementedError
 
     def ridge_in(self, preconditioner: Preconditioner) -> Ridge:
         return Ridge(np.zeros((0, preconditioner.size)), np.zeros(0))
 
     def feasible(self, size: int) -> FeasibleSet | None:
-        """The θ that meet the loss's bounds and linear constraints, if it has any."""
+        """Return the θ that meet the loss's bounds and linear constraints, if it has any."""
         return None
 
     def without_default_constraints(self) -> Self:
@@ -142,25 +148,27 @@ class Loss(PrintsAsCall, ByName, ABC):
 
     @quiet_sums()
     def stated_constraints(self, theta: Any) -> list[Any]:
-        """Those that the user gave in CVXPY, for this variable."""
+        """Return the constraints that the user gave in CVXPY, for this variable."""
         return checked_constraints(self.constraints(theta)) if callable(self.constraints) else []
 
     def integer_entries(self, size: int) -> Array:
         return parse_integrality(self.integrality, size)
 
     def needs_cuts(self, points: Array) -> bool:
-        """True if it has whole numbers, a second stage, or constraints that only cuts take."""
+        """Return whether it has integer variables, a second stage, or constraints that only cuts
+        take.
+        """
         size = self.theta_size(points.shape[1])
         return callable(self.constraints) or (
             self.integrality is not None and bool(self.integer_entries(size).any())
         )
 
     def on(self, points: Array) -> Callable[[Array], Array]:
-        """`values` on these rows, for one θ after another."""
+        """Return a function that gives the losses on these rows, for one θ after another."""
         return lambda theta: self.values(theta, points)
 
     def round_off(self, theta: Array, points: Array) -> Array:
-        """How much each row's loss can change with the last bits of θ."""
+        """Return how much each row's loss can change with the last bits of θ."""
         return np.zeros(len(points))
 
 
@@ -217,7 +225,7 @@ class Slopes(Stackable):
         return self.rows.array().reshape(*self.offset.shape, self.rows.shape[1])
 
     def with_offset(self) -> Array:
-        """The coefficients of (θ, 1)."""
+        """Return the coefficients of (θ, 1)."""
         return np.concatenate([self.matrix, self.offset[..., None]], axis=-1)
 
     def reshaped(self, *shape: int) -> "Slopes":
@@ -227,7 +235,7 @@ class Slopes(Stackable):
         return Slopes(self.rows.scaled(factor), factor * self.offset)
 
     def by_column(self, factors: Array | None) -> "Slopes":
-        """With each column of z, the last axis, multiplied by its factor."""
+        """Multiply each column of z, which is the last axis, by its factor."""
         if factors is None:
             return self
         return Slopes(self.rows.by_row(np.resize(factors, self.offset.size)), factors * self.offset)
@@ -253,10 +261,10 @@ class Lipschitz(Loss):
 
     @abstractmethod
     def steepest_slopes(self, points: Array, dual_norm: float) -> Slopes:
-        """Shape (slopes, columns). The longest is the Lipschitz constant, and is approached."""
+        """Return slopes in z, of shape (slopes, columns), whose longest is the Lipschitz constant."""
 
     def steepest_per_cost(self, points: Array, dual_norm: float, rates: Array | None) -> Slopes:
-        """The same, where a unit of cost moves each column by its rate."""
+        """Return `steepest_slopes` where a unit of cost moves each column by its rate."""
         return self.steepest_slopes(points, dual_norm).by_column(rates)
 
 
@@ -274,12 +282,16 @@ class AffinePieces(Loss):
 
     @abstractmethod
     def pieces_at(self, theta: Array, points: Array) -> Array:
-        """Shape (pieces, terms, points), for one θ and its rows or for a stack of both."""
+        """Return the pieces, of shape (pieces, terms, points), for one θ and its rows or for a
+        stack.
+        """
 
     @abstractmethod
     def piece_slopes(self, points: Array) -> PieceSlopes:
-        """Only for a loss that is `separable`."""
+        """Return each piece's slopes in z. The loss must be `separable`."""
 
     def separable(self, points: Array, norm: float) -> "AffinePieces":
-        """The same loss, written so that moving a point for one term costs the others nothing."""
+        """Return the same loss, written so that moving a point for one term costs the others
+        nothing.
+        """
         return self

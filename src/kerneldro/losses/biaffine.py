@@ -25,7 +25,7 @@ NOT_AFFINE = (
 
 
 def stacked(returned: Any, rows: int) -> Array:
-    """What the user's function returned, as an array of shape (pieces, terms, rows)."""
+    """Return what the user's function returned, as an array of shape (pieces, terms, rows)."""
     if not isinstance(returned, list | tuple) or not returned:
         raise ValueError(
             "the function must return a list of pieces, each of shape (rows,) or (rows, terms); "
@@ -67,7 +67,7 @@ class Coefficients(NamedTuple):
 
     @classmethod
     def of(cls, tensor: Array) -> "Coefficients":
-        """From the matrices C, with each piece (z, 1)·C·(θ, 1)."""
+        """Make them from matrices C, such that each piece is (z, 1)·C·(θ, 1)."""
         return cls(
             np.ascontiguousarray(tensor[..., :-1]), tensor[..., -1], Layout(tensor.shape[-1] - 1)
         )
@@ -81,15 +81,15 @@ class Coefficients(NamedTuple):
         return in_z[..., :-1] @ points.mT[..., None, :, :] + in_z[..., -1:]
 
     def absolute(self) -> "Coefficients":
-        """At the sizes of θ and z, it sums the terms that a piece's round-off is relative to."""
+        """Return their sizes, which give the terms that a piece's round-off is relative to."""
         return Coefficients(np.abs(self.slopes), np.abs(self.offsets), self.layout)
 
     def gradients(self, points: Array) -> Array:
-        """In θ, of shape (pieces, terms, points, width)."""
+        """Return the gradients in θ, of shape (pieces, terms, points, width)."""
         return self.gains(points) + self.slopes[:, :, -1:]
 
     def gains(self, shifts: Array) -> Array:
-        """What these changes in z add to the gradients."""
+        """Return what these changes in z add to the gradients."""
         in_z = self.slopes[:, :, :-1]
         check_size(len(in_z) * in_z.shape[1] * shifts.shape[-2] * in_z.shape[3])
         if in_z.shape[3] == 1:
@@ -104,7 +104,7 @@ def read_coefficients(pieces: Pieces, size: int, columns: int) -> Coefficients:
     points = FAR * np.eye(columns + 1, columns)
 
     def in_z(theta: Array) -> tuple[Array, Array]:
-        """The coefficients of (z, 1), and the sizes that they are the differences of."""
+        """Return the coefficients of (z, 1), and the sizes that they are the differences of."""
         values = pieces(theta, points).copy()
         if not np.isfinite(values).all():
             raise ValueError(NOT_AFFINE.format("one is not finite for large arguments"))
@@ -141,7 +141,7 @@ def read_coefficients(pieces: Pieces, size: int, columns: int) -> Coefficients:
 
 
 def _packed(found: list[tuple[Index, Array]], offsets: Array) -> Coefficients:
-    """From the terms that read each entry of θ, and their slopes in it."""
+    """Make coefficients from the terms that read each entry of θ, and their slopes in it."""
     readers, count = np.concatenate([terms for terms, _ in found]), offsets.shape[1]
     is_single = count > 1 and len(np.unique(readers)) == len(readers)
     width, entries = 1 if is_single else len(found), np.zeros(count, dtype=np.intp)

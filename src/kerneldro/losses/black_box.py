@@ -19,18 +19,18 @@ MOST_WHITENED = 100
 
 
 def uneven(size: int) -> Array:
-    """A fixed direction with no pattern."""
+    """Return a fixed direction with no pattern."""
     return np.sin(2.0 * np.arange(size) ** 2 + 2.0)
 
 
 def neighbours(theta: Array, relative: float) -> list[Array]:
-    """θ, changed by this share of itself in two ways."""
+    """Return θ, changed by this share of itself in two ways."""
     # Entries that grow alike can cancel, as an offset's coefficient and the intercept do.
     return [theta * (1 + relative * each) for each in (uneven(len(theta)), 1.0)]
 
 
 class BlackBoxObjective(Objective):
-    """An objective whose frame is fitted by probing, so that the units of θ and l do not matter."""
+    """An objective that is known by its values, and is preconditioned so that units do not matter."""
 
     has_guessed_units = True
     points: Array
@@ -46,7 +46,7 @@ class BlackBoxObjective(Objective):
 
     @property
     def is_estimate(self) -> bool:
-        """True unless the loss itself says how fast it rises away from a point."""
+        """Return True unless the loss itself says how fast it rises away from a point."""
         return True
 
     @property
@@ -55,11 +55,11 @@ class BlackBoxObjective(Objective):
 
     @abstractmethod
     def losses_at(self, theta: Array) -> Array:
-        """May be NaN or infinite outside the loss's domain."""
+        """Return the losses of θ, which may be NaN or infinite outside the loss's domain."""
 
     @abstractmethod
     def sensitivities(self) -> Array:
-        """Rows that map a change in x, near 0, to the changes that the losses depend on."""
+        """Return rows that map a change in x, near 0, to the changes that the losses depend on."""
 
     def values(self, x: Array) -> Array:
         return self.losses_at(self.preconditioner.theta(x))
@@ -69,7 +69,7 @@ class BlackBoxObjective(Objective):
             return self.losses_at(theta)
 
     def _change(self, x: Array, relative: float) -> float:
-        """The typical row's change in loss when θ changes by this share of itself."""
+        """Return the typical row's change in loss when θ changes by this share of itself."""
         theta = self.theta(x)
         moved = [self._quietly(each) for each in neighbours(theta, relative)]
         changes = np.nan_to_num(np.abs(np.array(moved) - self._quietly(theta)), posinf=0)
@@ -80,7 +80,9 @@ class BlackBoxObjective(Objective):
         return max(self._change(x, OWN_THETA_FLOOR), OWN_LOSS_FLOOR * size)
 
     def caveat_at(self, x: Array, weights: Array) -> str | None:
-        """The axes suit all the points, but only those with weight and cost hold the minimum."""
+        """Say why the estimate may be far off, since only points with weight and cost hold the
+        minimum.
+        """
         if not 0 < self.size <= MOST_WHITENED:
             return None
         losses = self._quietly(self.theta(x))
@@ -90,7 +92,9 @@ class BlackBoxObjective(Objective):
             return faint or outsized_columns(self.points, costs, self._has_flat_side(x, losses))
 
     def _has_flat_side(self, x: Array, losses: Array) -> Array:
-        """All but the rows whose loss soars both ways along a step, as in a regression."""
+        """Mark all but the rows whose loss soars both ways along a step, as it does in a
+        regression.
+        """
         theta, step = self.theta(x), self.preconditioner.basis @ (10 * uneven(self.size))
         changes = np.array([self._quietly(theta + way * step) - losses for way in (1, -1)])
         # A penalty is in every row's loss, and so is no larger than the least of them.
@@ -109,7 +113,10 @@ class BlackBoxObjective(Objective):
         )
 
     def first_fitted(self) -> Self:
-        """Columns with an offset change the losses alike, so their difference needs an axis."""
+        """Fit the first coordinates.
+
+        Columns with an offset change the losses alike, so their difference needs an axis.
+        """
         x, change, self._seen = np.zeros(self.size), np.eye(self.size), self.size
         rows = self.sensitivities() if 0 < self.size <= MOST_WHITENED else None
         if rows is not None and rows.size and np.isfinite(rows).all():
@@ -165,7 +172,7 @@ class BlackBoxObjective(Objective):
         return self.preconditioned(self.preconditioner.moved(x, change), unit=unit)
 
     def _length(self, theta: Array, axis: Array, unit: float) -> float:
-        """How far along the axis the losses change by about `unit`.
+        """Return how far along the axis the losses change by about `unit`.
 
         The gentler side counts, if it changes at all, since the optimum may lie that way.
         """

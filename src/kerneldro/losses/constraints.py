@@ -20,7 +20,7 @@ def _are_pairs(bounds: Any) -> bool:
 
 
 def refuse_two_pairs(bounds: Any) -> None:
-    """SciPy's `linprog` takes a pair for each entry, and two of those look like (low, high)."""
+    """Refuse two pairs as bounds, since SciPy's pair for each entry then looks like (low, high)."""
     if isinstance(bounds, tuple | list) and _are_pairs(bounds) and len(bounds) == 2:
         (a, b), (c, d) = bounds
         if b != c and (isinstance(bounds, list) or isinstance(bounds[0], tuple)):
@@ -46,7 +46,7 @@ def constraints_by_name(constraints: Any, by_entry: Callable[..., Any]) -> Any:
 
 
 def parse_bounds(bounds: Any) -> tuple[Array | None, Array | None]:
-    """(low, high), with None for a side that is not given."""
+    """Return (low, high), with None for a side that is not given."""
     if bounds is None:
         return None, None
     if hasattr(bounds, "lb"):
@@ -78,7 +78,10 @@ def _is_triple(given: Any) -> bool:
 
 
 def _triples(constraints: Any) -> list[tuple[Any, Any, Any]]:
-    """SciPy's class drops labels, so its `milp` form (matrix, low, high) is taken too."""
+    """Return each constraint as (matrix, low, high).
+
+    That form keeps labels, which SciPy's class drops.
+    """
     is_many = isinstance(constraints, list | tuple) and not _is_triple(constraints)
     found = []
     for each in constraints if is_many else [constraints]:
@@ -98,7 +101,7 @@ def _triples(constraints: Any) -> list[tuple[Any, Any, Any]]:
 
 
 def parse_constraints(constraints: Any) -> list[Constraint]:
-    """(matrix, low, high) for each linear constraint."""
+    """Return (matrix, low, high) for each linear constraint."""
     parsed = []
     for rows, *sides in (
         [] if constraints is None or callable(constraints) else _triples(constraints)
@@ -113,7 +116,7 @@ def parse_constraints(constraints: Any) -> list[Constraint]:
 
 
 def parse_integrality(integrality: Any, size: int | None = None) -> Array:
-    """Whether each entry of θ is a whole number."""
+    """Return whether each entry of θ is an integer variable."""
     marks = as_limits("integrality", 0 if integrality is None else integrality)
     if not np.isin(marks, (0, 1)).all():
         raise ValueError(

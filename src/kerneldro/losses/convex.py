@@ -78,7 +78,7 @@ class ConvexLoss(Loss):
 
     @quiet_sums()
     def stated(self, theta: Any, points: Array) -> tuple[Any, list[Any]]:
-        """The rows' losses, and the constraints of their second stages."""
+        """Return the rows' losses, and the constraints of their second stages."""
         import cvxpy as cp
 
         losses, own, rows = self.fn(theta, points), [], len(points)
@@ -147,7 +147,7 @@ class ConvexLoss(Loss):
         return values
 
     def feasible(self, size: int) -> FeasibleSet | None:
-        """As `bind` last read them, since that takes linear programs."""
+        """Return the feasible set as `bind` last read it, since reading it takes linear programs."""
         return self._feasible
 
     def why_unattained(self) -> str:
@@ -181,7 +181,7 @@ class ConvexObjective(BlackBoxObjective):
         self.sees_nothing_else = not given
 
     def confined(self) -> Self:
-        """In coordinates that keep the linear constraints."""
+        """Return the objective in coordinates that keep the linear constraints."""
         identity = self.preconditioner.basis
         self.loss._feasible = self._constraints.linear_set()
         self.preconditioner = Preconditioner.around(

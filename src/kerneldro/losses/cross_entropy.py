@@ -11,7 +11,7 @@ from kerneldro.numerics.stacks import weighted_gram
 
 
 def cross_entropy(margins: Array) -> tuple[Array, Array]:
-    """The losses and the chances, from each class's score less that of the row's own.
+    """Return the losses and the chances, from each class's score less that of the row's own.
 
     The shape is (classes, rows), since NumPy sums far faster over the classes that way.
     """
@@ -75,7 +75,7 @@ class SharedAxes(CrossEntropy):
         return scores - (scores * self.is_own).sum(axis=-2, keepdims=True)
 
     def _gradients(self, slopes: Array) -> Array:
-        """Of Σ_k slopes[k, i]·score[k, i], for each row i."""
+        """Return the gradient of Σ_k slopes[k, i]·score[k, i], for each row i."""
         products = (slopes.mT @ self.contrasts)[..., None] * self.images[..., None, :]
         return products.reshape(*products.shape[:-2], -1)
 

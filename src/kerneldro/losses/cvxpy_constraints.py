@@ -14,7 +14,9 @@ from kerneldro.numerics.tolerances import LEEWAY
 
 
 def slopes_of(expressions: list[Any], theta: Any) -> Array:
-    """The matrix of affine expressions in the variable θ, with a row for each of their entries."""
+    """Return the matrix of affine expressions in the variable θ, with a row for each of their
+    entries.
+    """
     columns = [_entries(expressions, theta, at) for at in FAR * np.eye(theta.size + 1, theta.size)]
     return (np.array(columns[:-1]) - columns[-1]).T / FAR
 
@@ -25,12 +27,12 @@ def _entries(expressions: list[Any], theta: Any, at: Array) -> Array:
 
 
 def has_excess(constraint: Any) -> bool:
-    """CVXPY would solve a program to measure any other kind."""
+    """Return whether `excess` can measure it. For any other kind, CVXPY would solve a program."""
     return type(constraint).__name__ in ("Inequality", "Equality", "SOC", "PSD", "NonNeg")
 
 
 def excess(constraint: Any) -> Array:
-    """By how much each entry is broken at the variables' values. Below 0, it has room."""
+    """Return by how much each entry is broken at the variables' values. Below 0, it has room."""
     kind, (first, *rest) = type(constraint).__name__, [dense(a.value) for a in constraint.args]
     if kind == "SOC":
         return np.ravel(np.linalg.norm(rest[0], axis=constraint.axis) - first)
@@ -45,7 +47,10 @@ def _is_integer(variable: Any) -> bool:
 
 
 def _is_linear(constraint: Any, theta: Any) -> bool:
-    """In θ. A solver gives integers exactly, so they are as good as constants."""
+    """Return whether it is linear in θ.
+
+    A solver gives integers exactly, so they count as constants.
+    """
     return (
         type(constraint).__name__ in ("Inequality", "Equality")
         and constraint.expr.is_affine()
@@ -55,7 +60,10 @@ def _is_linear(constraint: Any, theta: Any) -> bool:
 
 class CvxpyConstraints:
     def __init__(self, given: list[Any], theta: Any, holding_others: bool = False) -> None:
-        """With `holding_others`, any variables but θ keep the values that they have been given."""
+        """Sort the constraints.
+
+        With `holding_others`, all variables but θ keep their present values.
+        """
         own = [c for c in given if holding_others or [v.id for v in c.variables()] == [theta.id]]
         self._theta, self.size = theta, theta.size
         self._linear = [each for each in own if _is_linear(each, theta)]
@@ -72,7 +80,7 @@ class CvxpyConstraints:
         return feasible_set(self.size, *self._linear_parts())
 
     def linear_limits(self) -> Limits:
-        """The same, with no check that any θ meets them."""
+        """Return the linear constraints, with no check that any θ meets them."""
         return Limits.of(*self._linear_parts())
 
     def _linear_parts(self) -> tuple[Array, Array, list[Constraint]]:
@@ -93,7 +101,10 @@ class CvxpyConstraints:
         return low + 0.0, high + 0.0, rows  # Adding 0 turns -0.0 into 0.
 
     def curved_hold(self, at: Array, usual: Array) -> bool:
-        """`usual` is another θ, whose losses differ by about their own size."""
+        """Return whether the curved constraints hold.
+
+        `usual` is another θ, which gives them a scale.
+        """
         for each in self._curved:
             over, *nearby = (self._excess(each, t) for t in (at, *neighbours(at, LEEWAY)))
             # A big M times an integer is exact, and sets no scale.

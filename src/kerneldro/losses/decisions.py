@@ -27,8 +27,8 @@ MOST_INVESTED = 1.01
 class MeanCVaR(Biaffine):
     """A portfolio's mean loss plus `weight` times its conditional value at risk.
 
-    l = −zᵀx + weight·(τ + max(−zᵀx − τ, 0)/alpha), for returns z. θ is the shares x, which sum
-    to 1, then τ. This is section 7 of Mohajerin Esfahani and Kuhn (2018).
+    l = −zᵀx + weight·(τ + max(−zᵀx − τ, 0)/alpha), for returns z. θ is the portfolio weights x,
+    which sum to 1, then τ. This is section 7 of Mohajerin Esfahani and Kuhn (2018).
 
     Parameters
     ----------
@@ -40,16 +40,16 @@ class MeanCVaR(Biaffine):
         (low, high), in place of x ≥ 0; None keeps a side. A number, or a vector as long as x,
         leaves τ free.
     constraints
-        A `scipy.optimize.LinearConstraint` on θ or on x alone, or a list of them. The shares still
+        A `scipy.optimize.LinearConstraint` on θ or on x alone, or a list of them. The weights still
         sum to 1. Or as in `ConvexLoss`, such as to limit the number of assets.
     previous, cost
-        The shares held until now, and the cost of trading a unit. They add cost·‖x − previous‖₁ to
+        The weights held until now, and the cost of trading a unit. They add cost·‖x − previous‖₁ to
         each row's loss. `previous` sums to 1, or to less if the rest is cash.
 
     Raises
     ------
     ValueError
-        For a parameter out of range; when it is solved, if no shares meet the limits, or if the
+        For a parameter out of range; when it is solved, if no weights meet the limits, or if the
         data are prices and not returns.
 
     Examples
@@ -78,7 +78,7 @@ class MeanCVaR(Biaffine):
         self.previous = None if previous is None else as_vector("previous", previous)
         self.cost = non_negative("cost", cost)
         if self.cost and previous is None:
-            raise ValueError("a trading cost needs `previous`, the shares held until now")
+            raise ValueError("a trading cost needs `previous`, the weights held until now")
         if self.previous is not None and not -1e-9 <= self.previous.sum() <= MOST_INVESTED:
             raise ValueError(
                 f"previous must be portfolio weights, but it sums to {self.previous.sum():g}. "
@@ -111,7 +111,8 @@ class MeanCVaR(Biaffine):
             raise ValueError(
                 "MeanCVaR takes returns, such as 0.01 for 1%, but the data looks like prices: all "
                 "are above 0. Try prices.pct_change().dropna(). If they are payoffs or gross "
-                "returns, subtract one number from them all, which leaves the best shares the same."
+                "returns, subtract one number from them all, which leaves the best weights "
+                "the same."
             )
 
     def trading_cost(self, weights: Array) -> Any:
@@ -136,7 +137,7 @@ class MeanCVaR(Biaffine):
         return Restated(_WithTrades(self), given, self._without_trades)
 
     def _without_trades(self, theta: Array) -> Array:
-        """A share that is not traded stays as it was, to the last bit."""
+        """Drop the trades from θ. A weight that is not traded stays as it was, to the last bit."""
         weights, tau, _ = np.split(theta, [len(theta) // 2, len(theta) // 2 + 1])
         is_kept = np.abs(weights - self.previous) <= 16 * EPS
         return np.append(np.where(is_kept, np.asarray(self.previous), weights), tau)
@@ -147,7 +148,7 @@ class MeanCVaR(Biaffine):
         return np.stack([calm, calm + self.weight / self.alpha * (cost - tau)], -2)[..., None, :]
 
     def with_best_tau(self, weights: Array, returns: Array) -> Array:
-        """θ, with the τ that suits these shares on these rows: their value at risk."""
+        """Return θ with the τ that suits these weights on these rows, which is their value at risk."""
         costs = -(returns @ weights)
         return np.append(weights, np.quantile(costs, 1 - self.alpha, method="inverted_cdf"))
 

@@ -70,23 +70,23 @@ class LinearLoss(Constrained, Lipschitz):
 
     @abstractmethod
     def pieces(self, scores: Array) -> Array:
-        """Shape (pieces, rows)."""
+        """Return the pieces at these scores, with the shape (pieces, rows)."""
 
     @abstractmethod
     def slopes(self, scores: Array) -> Array:
-        """The pieces' derivatives."""
+        """Return the pieces' derivatives."""
 
     @abstractmethod
     def curvature(self, scores: Array) -> Array:
-        """Their second derivative, of shape (rows,)."""
+        """Return the pieces' common second derivative, with the shape (rows,)."""
 
     def conic_pieces(self, scores: Any, unit: float) -> list[Any]:
-        """The pieces at unit·scores, as CVXPY expressions."""
+        """Return the pieces at unit·scores, as CVXPY expressions."""
         assert self.conic is not None
         return [self.conic(unit * scores)]
 
     def tangent_points(self, scores: Array, shares: Array | None) -> tuple[Array, Array | None]:
-        """Where the certificate should take its tangents, and the share of each piece there."""
+        """Return where the certificate should take its tangents, and the share of each piece there."""
         return scores, shares
 
     @property
@@ -112,7 +112,7 @@ class LinearLoss(Constrained, Lipschitz):
         return [*columns[:-1], "intercept"]
 
     def signs(self, points: Array) -> Array:
-        """Each score's derivative in its prediction."""
+        """Return each score's derivative in its prediction."""
         return -points[..., -1] if self.has_labels else np.ones(points.shape[:-1])
 
     def scores(self, theta: Array, points: Array) -> Array:
@@ -131,7 +131,7 @@ class LinearLoss(Constrained, Lipschitz):
         return losses + self.penalty(theta)[..., None]
 
     def of_predictions(self, predictions: Array, points: Array) -> Array:
-        """The losses of any model that makes these predictions, with no penalty."""
+        """Return the losses of any model that makes these predictions, with no penalty."""
         targets = points[:, -1]
         scores = (
             predictions - targets if self.margin is None else self.margin - targets * predictions
@@ -139,7 +139,7 @@ class LinearLoss(Constrained, Lipschitz):
         return self.pieces(scores).max(axis=0)
 
     def size_of(self, score: float) -> float:
-        """How much φ rises over a score of this size."""
+        """Return how much φ rises over a score of this size."""
         if self.has_labels:
             return score
         losses = self.pieces(np.array([-score, 0.0, score])).max(axis=0)
@@ -154,7 +154,10 @@ class LinearLoss(Constrained, Lipschitz):
         return error * np.maximum(*ends)
 
     def score_slopes(self, columns: int) -> Slopes:
-        """A target moves like a feature with coefficient −1. A class label does not move."""
+        """Return the score's gradient in z.
+
+        A target has the coefficient −1, and a label does not move.
+        """
         last = np.arange(columns) == columns - 1
         rows = RowMatrix.of_singles(1.0 * ~last, np.arange(columns), columns)
         return Slopes(rows, -1.0 * last * (not self.has_labels))
@@ -238,7 +241,9 @@ class ScorePieces(Pieces):
 
 
 def by_piece(function: Callable[[Array], Array], scores: Array) -> Array:
-    """A loss's `pieces` or `slopes`, which take one vector, in the shape (pieces, 1, points)."""
+    """Return a loss's `pieces` or `slopes`, which take one vector, in the shape (pieces, 1,
+    points).
+    """
     found = np.asarray(function(scores.ravel()), dtype=float).reshape(-1, *scores.shape)
     return np.ascontiguousarray(found.swapaxes(0, -2))[..., None, :]
 
@@ -252,7 +257,7 @@ class LinearObjective(Differentiable):
     reach: Array
 
     def score_size(self, x: Array) -> float:
-        """The score whose loss is as large as the mean loss at x, penalty included."""
+        """Return the score whose loss is as large as the mean loss at x, penalty included."""
         if self.loss.has_labels:
             return 1.0
         theta, size = self.theta(x), self.spread

@@ -55,9 +55,9 @@ class Logistic(LinearLoss):
         return cp.logistic(scores)
 
     def margin_rows(self, points: Array) -> Array:
-        """Each margin's gradient in θ, but for its sign."""
+        """Return each margin's gradient in θ, but for its sign."""
         return np.column_stack([points[:, :-1], np.ones(len(points))])
 
     def tails(self, form: ScorePieces, x: Array) -> tuple[Array, Array]:
-        """For one wrong class: each margin's gradient in x, and that class's chance."""
+        """Return each margin's gradient in x, and the wrong class's chance."""
         return form.matrix[:, None], scipy.special.expit(form.scores(x))[:, None]

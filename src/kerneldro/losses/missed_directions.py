@@ -23,7 +23,10 @@ DOUBT = "So a better theta may be missed, and no lower bound can be trusted."
 
 
 def faint_coordinates(held: Array, whole: Array, basis: Array) -> str | None:
-    """`held` and `whole` are the sensitivities of the points with weight, and of all of them."""
+    """Name the coordinates that the points with weight barely see.
+
+    `held` has those points' sensitivities, and `whole` has all points'.
+    """
     ratio, parts = _faintest(held, whole, centred=False)
     if ratio < 1 / FAINT:
         return None
@@ -35,9 +38,9 @@ def faint_coordinates(held: Array, whole: Array, basis: Array) -> str | None:
 
 
 def outsized_columns(points: Array, costs: Array, is_flat: Array) -> str | None:
-    """Huge rows hide the others only if they can be free of cost, as the `is_flat` rows can.
+    """Name any huge rows that hide the others, which they can only if they may be free of cost.
 
-    The solver may stop before they are, so gaps in a column count too.
+    The `is_flat` rows may be. The solver can stop before they are, so gaps in a column count too.
     """
     sets = [costs > SLACK * costs.mean(), *short_of_gaps(points)]
     for rows in {each.tobytes(): each for each in sets}.values():
@@ -54,7 +57,7 @@ def outsized_columns(points: Array, costs: Array, is_flat: Array) -> str | None:
 
 
 def short_of_gaps(matrix: Array) -> Iterator[Array]:
-    """Each set of rows that lie before a wide gap in some column."""
+    """Return each set of rows that lie before a wide gap in some column."""
     for column in matrix.T:
         for centre in {0.0, float(middle(column))}:
             distances = np.abs(column - centre)
@@ -64,13 +67,15 @@ def short_of_gaps(matrix: Array) -> Iterator[Array]:
 
 
 def main_parts(parts: Array) -> str:
-    """The places of all but the negligible parts of a direction, for a message."""
+    """Return the places of all but the negligible parts of a direction, for a message."""
     sizes = np.abs(parts)
     return ", ".join(map(str, np.flatnonzero(sizes > 0.01 * sizes.max())))
 
 
 def _faintest(held: Array, whole: Array, *, centred: bool) -> tuple[float, Array]:
-    """How much more `whole` sees of some direction than `held`, and each column's part in it."""
+    """Return how much more `whole` sees of some direction than `held`, and each column's part in
+    it.
+    """
     if not held.size or not np.isfinite(whole).all():
         return 0.0, np.zeros(0)
     near = whiten(held, np.abs(held), centred=centred)

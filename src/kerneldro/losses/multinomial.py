@@ -86,11 +86,13 @@ class Multinomial(Constrained, Lipschitz):
         return [(k, name) for k in range(self.classes) for name in [*columns[:-1], "intercept"]]
 
     def scores(self, theta: Array, points: Array) -> Array:
-        """Each class's score less that of the row's own."""
+        """Return each class's score less that of the row's own."""
         return for_each(lambda one, rows: self.margins(one[:, None], rows)[..., 0], theta, points)
 
     def margins(self, thetas: Array, points: Array) -> Array:
-        """`scores` for each column of `thetas`, with what the classes share cancelled exactly."""
+        """Return `scores` for each column of `thetas`, with what the classes share cancelled
+        exactly.
+        """
         blocks = thetas.reshape(self.classes, points.shape[1], -1)
         margins = np.zeros((len(points), self.classes, thetas.shape[1]))
         for label in np.unique(points[:, -1]).astype(int):
@@ -102,7 +104,7 @@ class Multinomial(Constrained, Lipschitz):
         return margins
 
     def margin_rows(self, points: Array) -> Array:
-        """The gradient in θ of each row's margin over each other class."""
+        """Return the gradient in θ of each row's margin over each other class."""
         classes, labels = np.eye(self.classes), points[:, -1].astype(int)
         rows, wrong = (classes[labels] == 0).nonzero()
         features = np.column_stack([points[rows, :-1], np.ones(len(rows))])
@@ -110,7 +112,7 @@ class Multinomial(Constrained, Lipschitz):
         return (contrasts[:, :, None] * features[:, None]).reshape(len(rows), -1)
 
     def tails(self, form: CrossEntropy, x: Array) -> tuple[Array, Array]:
-        """For each row and wrong class: the margin's gradient in x, and that class's chance."""
+        """Return the margin's gradient in x and the class's chance, for each row and wrong class."""
         is_wrong, shape = ~form.is_own.T, (form.is_own.shape[1], self.classes - 1)
         gradients = form.margin_gradients().swapaxes(0, 1)[is_wrong]
         return gradients.reshape(*shape, -1), form.chances(x).T[is_wrong].reshape(shape)
@@ -124,7 +126,7 @@ class Multinomial(Constrained, Lipschitz):
         return cross_entropy(margins)[0] + self.penalty(theta)[..., None]
 
     def of_predictions(self, predictions: Array, points: Array) -> Array:
-        """The losses of any model that gives these scores to the classes, with no penalty."""
+        """Return the losses of any model that gives these scores to the classes, with no penalty."""
         own = predictions[np.arange(len(points)), points[:, -1].astype(int)]
         return cross_entropy(predictions.T - own)[0]
 
@@ -218,7 +220,10 @@ class MultinomialObjective(Differentiable):
         return not self.is_constrained or np.abs(x).max(initial=0) < FAR
 
     def recentred(self, x: Array) -> Objective:
-        """Bounds can send the fit far along what all classes share. That way becomes one unit."""
+        """Move the origin to x.
+
+        Bounds can send a fit far along what all classes share, so that distance becomes one unit.
+        """
         change = np.eye(self.size)
         if not self.suits(x):
             change[:, np.abs(x).argmax()] = x

@@ -46,11 +46,11 @@ class Objective(ABC):
         return self.preconditioner.feasible_theta(x)
 
     def admits(self, x: Array) -> bool:
-        """Whether x meets the constraints that the frame does not keep."""
+        """Return whether x meets the constraints that the preconditioner does not keep."""
         return True
 
     def best_rounded(self, x: Array) -> Array:
-        """`theta`, with more care over the last bits."""
+        """Return `theta`, with more care over the last bits."""
         return self.theta(x)
 
     @abstractmethod
@@ -58,38 +58,40 @@ class Objective(ABC):
 
     @abstractmethod
     def gap_floor(self, x: Array) -> float:
-        """A gap that is round-off near x, however small the losses are there."""
+        """Return a gap that is round-off near x, however small the losses are there."""
 
     def least_scale(self, centre: Array) -> float:
-        """A size for the tolerance, where the losses may vanish at the solution."""
+        """Return a size for the tolerance, where the losses may vanish at the solution."""
         return 0.0
 
     def suits(self, x: Array) -> bool:
-        """Whether the losses at x are of about their unit."""
+        """Return whether the losses at x are of about their unit."""
         return True
 
     def caveat_at(self, x: Array, weights: Array) -> str | None:
-        """Why an estimate of the least loss near x, under these weights, may be far off."""
+        """Return why an estimate of the least loss near x, under these weights, may be far off."""
         return None
 
     def recentred(self, x: Array) -> "Objective":
-        """The same objective, with its origin at x and units that suit x."""
+        """Return the same objective, with its origin at x and units that suit x."""
         return self
 
     def preconditioned(self, preconditioner: Preconditioner, **changes: Any) -> Self:
-        """The same objective in other coordinates."""
+        """Return the same objective in other coordinates."""
         twin = copy.copy(self)
         own = {name: part for name, part in vars(self).items() if name not in ("form", "ridge")}
         twin.__dict__ = own | {"preconditioner": preconditioner, **changes}
         return twin
 
     def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
-        """A linear model's scores at x, before θ is rounded, and the shares of its own pieces."""
+        """Return a linear model's scores at x, before θ is rounded, and the shares of its own
+        pieces.
+        """
         return None, shares
 
     @abstractmethod
     def conic(self, x: Any) -> tuple[Any, list[Any]]:
-        """The losses over `unit` as a CVXPY expression of x, and its own constraints on x."""
+        """Return the losses over `unit` as a CVXPY expression of x, and its own constraints on x."""
 
 
 class Differentiable(Objective):
@@ -113,7 +115,7 @@ class Differentiable(Objective):
         return self.form.has_cvxpy_form
 
     def pieces(self, x: Array) -> Array:
-        """With the ridge penalty, which only a loss of one term has."""
+        """Return the pieces with the ridge penalty, which only a loss of one term has."""
         return self.form.values(x) + self.ridge.value(x)
 
     def values(self, x: Array) -> Array:

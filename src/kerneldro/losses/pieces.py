@@ -25,26 +25,30 @@ class Pieces(Stackable, ABC):
 
     @abstractmethod
     def values(self, x: Array) -> Array:
-        """Shape (pieces, terms, points)."""
+        """Return the values, with the shape (pieces, terms, points)."""
 
     @abstractmethod
     def jacobian(self, x: Array) -> Array:
-        """Shape (pieces, terms, points, width), as `layout` says."""
+        """Return the gradients, with the shape (pieces, terms, points, width) that `layout`
+        describes.
+        """
 
     @abstractmethod
     def hessian(self, x: Array, weights: Array) -> Array:
-        """Of Σ_j weights_j·Σ_t f_ktj, which is the same for every piece k."""
+        """Return the Hessian of Σ_j weights_j·Σ_t f_ktj, which is the same for every piece k."""
 
     @abstractmethod
     def restricted(self, points: Index) -> Self:
-        """One problem's pieces on these points, which may repeat."""
+        """Return one problem's pieces on these points, which may repeat."""
 
     def with_kinks(self) -> "Pieces":
-        """The same, with any sharp bend stated as a kink, which suits an interior-point method."""
+        """Return the pieces with any sharp bend stated as a kink, which suits an interior-point
+        method.
+        """
         return self
 
     def conic(self, x: Any, unit: float) -> list[list[Any]]:
-        """For each piece, its value over `unit` in each term, as CVXPY expressions."""
+        """Return each piece's value over `unit` in each term, as CVXPY expressions."""
         raise NotImplementedError
 
 
@@ -107,7 +111,7 @@ class Ridge:
 
     @cached_property
     def at_origin(self) -> tuple[Array, float]:
-        """The gradient and the value."""
+        """Return the gradient and the value."""
         return self.offset @ self.matrix, float(self.offset @ self.offset) / 2
 
     def conic(self, x: Any, unit: float) -> Any:

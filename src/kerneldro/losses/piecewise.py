@@ -59,12 +59,14 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         return known
 
     def _stated(self, columns: int) -> Coefficients | None:
-        """The coefficients, where they are known without reading the function entry by entry."""
+        """Return the coefficients, where they are known without reading the function entry by
+        entry.
+        """
         return None
 
     @property
     def last_coefficients(self) -> Coefficients:
-        """As they were when the loss was last bound, which spares a check at every radius."""
+        """Return the coefficients from the last `bind`, which spares a check at every radius."""
         return self._coefficients
 
     def values(self, theta: Array, points: Array) -> Array:
@@ -123,7 +125,7 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
     def tail_loss(
         self, points: Array, tail: float, mean_weight: float, tail_weight: float
     ) -> "Biaffine":
-        """mean_weight·l + tail_weight·(τ + (l − τ)₊/tail), of θ and then τ."""
+        """Return the loss mean_weight·l + tail_weight·(τ + (l − τ)₊/tail), of θ and then τ."""
         merged = self.separable(points, norm=2)
         assert isinstance(merged, Biaffine)
         own = np.insert(merged.coefficients(points.shape[1]).tensor(), -1, 0.0, axis=-1)
@@ -134,7 +136,7 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         return FromCoefficients(Coefficients.of(tensor), None)
 
     def in_last_entry(self, others: Array, points: Array) -> "Biaffine":
-        """The loss of θ's last entry alone, with no limit on it."""
+        """Return the loss as a function of θ's last entry alone, with no limit on it."""
         tensor = self.coefficients(points.shape[1]).tensor()
         offsets = tensor[..., :-2] @ others + tensor[..., -1]
         return FromCoefficients(
@@ -142,7 +144,7 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         )
 
     def recession(self, points: Array) -> "Biaffine":
-        """The loss's slope far out along θ, for the directions in a box that stay feasible."""
+        """Return the loss's slope far out along θ, for the directions in a box that stay feasible."""
         slopes, offsets, layout = self.coefficients(points.shape[1])
         coefficients, size = Coefficients(slopes, 0 * offsets, layout), layout.size
         gradients = layout.dense(coefficients.gradients(points)).reshape(-1, size)
@@ -179,7 +181,7 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
 
 
 def _readers(coefficients: Coefficients) -> Array:
-    """Whether each term reads each column."""
+    """Return whether each term reads each column."""
     slopes, offsets = (part[:, :, :-1] for part in coefficients[:2])
     return np.logical_or(slopes.any(axis=(0, 3)), offsets.any(axis=0))
 
@@ -191,7 +193,7 @@ def _terms_overlap(coefficients: Coefficients) -> bool:
 
 
 def _widened(term: Array, entry: int, size: int) -> Array:
-    """A term's coefficients of (θ, 1), from those of (its own entry, 1)."""
+    """Return a term's coefficients of (θ, 1), from those of (its own entry, 1)."""
     wide = np.zeros((*term.shape[:-1], size + 1))
     wide[..., [entry, size]] = term
     return wide
@@ -202,7 +204,7 @@ def _distinct(term: Array) -> Array:
 
 
 def _longest(term: Array, dual_norm: float) -> Array:
-    """Without the slopes that are known to be no longer than another, at every θ."""
+    """Drop the slopes that are known to be no longer than another, at every θ."""
     if not term[..., :-1].any():
         return term[None, np.linalg.norm(term[..., -1], dual_norm, axis=1).argmax()]
     flat = term.reshape(len(term), -1)

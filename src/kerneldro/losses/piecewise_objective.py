@@ -49,7 +49,10 @@ def bound(
 def _axes(
     gradients: Array, magnitudes: Array, widths: Array, whitened: bool
 ) -> tuple[Array, Dropped | None, bool]:
-    """Also whether they mix θ's entries. `widths` are over the losses' unit."""
+    """Return the axes, any that were dropped, and whether they mix θ's entries.
+
+    `widths` are divided by the losses' unit.
+    """
     held = widths < FAR / np.maximum(magnitudes.max(axis=0), 1e-300)
     found = whiten(gradients, magnitudes, centred=False, always=whitened, held=held)
     basis, has_far_rows = found.seen, found.row_weights.min() < VERY_FAR
@@ -66,7 +69,7 @@ def _axes(
 
 
 def _own_axes(gradients: Array, magnitudes: Array, entries: Index, size: int) -> Array:
-    """Where each term reads one entry, the entries are independent, and need only a scale."""
+    """Return scaled axes, which suffice where each term reads one entry of θ."""
     by_term = (each.swapaxes(0, 1).reshape(each.shape[1], -1).T for each in (gradients, magnitudes))
     spreads = np.zeros(size)
     np.maximum.at(spreads, entries, column_spreads(*by_term))
@@ -74,7 +77,7 @@ def _own_axes(gradients: Array, magnitudes: Array, entries: Index, size: int) ->
 
 
 def _moves(coefficients: Coefficients, reach: Array | float) -> Slopes:
-    """What a ball's move in each column can add to each piece."""
+    """Return what a ball's move in each column can add to each piece."""
     slopes, offsets, layout = coefficients
     reach = np.append(np.full(offsets.shape[2] - 1, reach), 0.0)
     places = np.nonzero((slopes.any(axis=3) | (offsets != 0)) & (reach > 0))
@@ -97,7 +100,10 @@ class PiecewiseObjective(Differentiable):
         return self.preconditioned(preconditioner, unit=unit)
 
     def _magnitude(self, x: Array) -> float:
-        """A typical row's terms. Each row is judged alone for whether they are only round-off."""
+        """Return a typical row's terms.
+
+        Each row is judged alone for whether they are only round-off.
+        """
         sizes, most = (self._terms(at) for at in (self.theta(x), self.preconditioner.span(x)))
         return accurate.typical(sizes * (sizes > FLOOR * most))
 
@@ -119,7 +125,9 @@ class PiecewiseObjective(Differentiable):
         return self.unit if self._vanishes(x, size) else size
 
     def _vanishes(self, x: Array, size: float) -> bool:
-        """Losses that vanish with the entries of θ that they see have no size of their own."""
+        """Return whether the losses vanish with the entries of θ that they see, and so have no
+        size.
+        """
         if not 0 < size < 1e-12 * self.unit:
             return not size
         theta = self.theta(x)

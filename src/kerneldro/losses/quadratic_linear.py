@@ -110,7 +110,9 @@ class QuadraticObjective(Differentiable):
         self._usual, self.scaled_points = usual, points / math.sqrt(unit)
 
     def recentred(self, x: Array) -> Objective:
-        """Its own solvers need its own coordinates, so this is only a loss with pieces."""
+        """Return a plain loss with pieces, since this loss's own solvers need their own
+        coordinates.
+        """
         return Differentiable(
             self.loss, self.points, self.preconditioner.moved(x, np.eye(self.size)), self.unit
         )
@@ -119,7 +121,10 @@ class QuadraticObjective(Differentiable):
         return QUADRATIC_FLOOR * self._usual
 
     def least_scale(self, centre: Array) -> float:
-        """The mean size of the losses at ERM's θ. One huge row moves that θ, and so every loss."""
+        """Return the mean size of the losses at ERM's θ.
+
+        One huge row moves that θ, and so every loss.
+        """
         losses = self.loss.values(self.loss.v - centre @ self.points, self.points)
         return min(float(centre @ np.abs(losses)), MOST_SKEW * self._usual * self.size)
 

@@ -24,8 +24,8 @@ class RiskLimit(PrintsAsCall, ByName):
     ----------
     g
         A loss of the same θ and the same rows. Bounds and constraints that you gave it hold too. If
-        the objective is a `MeanCVaR`, g may read the shares alone. If g is a `MeanCVaR`, it has a τ
-        of its own.
+        the objective is a `MeanCVaR`, g may read the weights alone. If g is a `MeanCVaR`, it has a
+        τ of its own.
     limit
         In g's units.
     tail
@@ -63,7 +63,7 @@ class RiskLimit(PrintsAsCall, ByName):
             raise ValueError("a MeanCVaR has its own tail, alpha, so leave the RiskLimit's at 1")
 
     def measure(self, columns: int) -> "RiskMeasure":
-        """What is limited, for rows with this many columns."""
+        """Return what is limited, for rows with this many columns."""
         g = self.g
         if isinstance(g, MeanCVaR):
             if g.alpha == 1:
@@ -91,7 +91,7 @@ class RiskMeasure(NamedTuple):
 
     @property
     def steepest(self) -> float:
-        """The integrand's largest slope in the loss."""
+        """Return the integrand's largest slope in the loss."""
         return self.mean_weight + self.tail_weight / self.tail
 
     def integrand(self, losses: Array, threshold: float) -> Array:
@@ -101,7 +101,7 @@ class RiskMeasure(NamedTuple):
         return self.mean_weight * losses + self.tail_weight * beyond
 
     def entries(self, theta: Any, points: Array) -> Any:
-        """Those of θ that the loss reads."""
+        """Return the entries of θ that the loss reads."""
         size = self.loss.theta_size(points.shape[1])
         return theta if size == theta.size else theta[:size]
 
@@ -113,7 +113,7 @@ class RiskMeasure(NamedTuple):
         return float(self.mean_weight * mean + self.tail_weight * cvar)
 
     def excess(self, losses: Array, weights: Array | None = None) -> float:
-        """By how much these losses break the limit: 0 if they meet it, to round-off."""
+        """Return by how much these losses break the limit, or 0 if they meet it to round-off."""
         excess = self.of(losses, weights) - self.limit
         return 0.0 if excess <= self.slack(losses) else excess
 
@@ -135,7 +135,7 @@ def as_risk_limits(given: Any) -> list[RiskLimit]:
 
 
 def tail_mean(values: Array, tail: float, weights: Array | None = None) -> float:
-    """The mean of the largest share `tail` of the values."""
+    """Return the mean of the largest share `tail` of the values."""
     order = (-values).argsort()
     masses = np.ones(len(values)) if weights is None else weights[order]
     counted = np.clip(tail * masses.sum() - (masses.cumsum() - masses), 0, masses)

@@ -53,7 +53,7 @@ class SecondStage:
         self._form = form
         self.width = form.matrix.shape[1]
         if form.is_integer.any() and not form.cones.are_linear:
-            raise ValueError("a second stage with whole numbers must be piecewise linear")
+            raise ValueError("a second stage with integer variables must be piecewise linear")
         # A function of θ alone, such as a norm, compiles to a variable that the rows share too.
         self._may_share = bool(_shared(form, size))
         self.has_tangents = form.cones.are_linear and not (form.is_integer.any() or self._may_share)
@@ -68,7 +68,7 @@ class SecondStage:
 
     @quiet_sums()
     def _compiled(self, theta: Any, tracked: list[Any]) -> tuple[StandardForm, Any]:
-        """The form, and the user's own expression for the losses."""
+        """Return the form, and the user's own expression for the losses."""
         import cvxpy as cp
 
         (losses, own), above = self._stated(theta, self._points), cp.Variable(len(self._points))
@@ -117,7 +117,7 @@ class SecondStage:
         return SecondStageCuts(np.maximum(losses, claimed)) if agree.all() else SolverStatus.FAILED
 
     def values(self, theta: Array, first_row: int = 0) -> Array:
-        """`at`, with an error that names the row."""
+        """Return the losses from `at`, with an error that names the row."""
         try:
             return self.at(theta).losses
         except NoSecondStageError:
@@ -135,7 +135,7 @@ class SecondStage:
 
 
 def in_parts(stated: Stated, size: int, points: Array) -> Callable[[Array], Array]:
-    """The losses as a function of θ. Of many rows, only the first parts stay compiled."""
+    """Return the losses as a function of θ. Of many rows, only the first parts stay compiled."""
     kept: dict[int, SecondStage] = {}
 
     def part(start: int, theta: Array) -> Array:
@@ -150,12 +150,12 @@ def in_parts(stated: Stated, size: int, points: Array) -> Callable[[Array], Arra
 
 
 def named_row(row: Array) -> str:
-    """For the message of a `RowError`."""
+    """Spell a row for the message of a `RowError`."""
     return f"{{row}}, {np.array2string(row, threshold=8)},"
 
 
 def first_failure(count: int, is_fine: Callable[[int], bool]) -> int:
-    """The row that spoils the rows before it, given that all `count` together fail."""
+    """Return the row that spoils the rows before it, given that all `count` together fail."""
     fine, failing = 0, count
     while failing - fine > 1:
         middle = (fine + failing) // 2
@@ -164,7 +164,7 @@ def first_failure(count: int, is_fine: Callable[[int], bool]) -> int:
 
 
 def _shared(form: StandardForm, size: int) -> tuple[int, int] | None:
-    """Two rows that are tied together by something other than θ."""
+    """Return two rows that are tied together by something other than θ."""
     labels = components(form, form.tracked[:size])[1][form.tracked[size:]]
     _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
     later = np.flatnonzero(first[inverse] != np.arange(len(labels)))

@@ -94,7 +94,7 @@ class SmoothLoss(Constrained):
         return for_each(of_one, theta, points)
 
     def hessian_root(self, theta: Array, points: Array, weights: Array) -> Array:
-        """An R with RᵀR the Hessian, which stays positive in any coordinates."""
+        """Return an R with RᵀR the Hessian, which stays positive in any coordinates."""
 
         def of_one(*given: Array) -> Array:
             return matrix_root(_shaped("hessian", self.hessian(*given), (self.size, self.size)))
@@ -185,7 +185,9 @@ class SmoothObjective(BlackBoxObjective, Differentiable):
         return not self.loss.strong_convexity
 
     def check_gradients(self) -> None:
-        """The lower bound trusts the gradients, so hold them to convexity along a short chord."""
+        """Check the gradients against convexity along a short chord, since the lower bound trusts
+        them.
+        """
         polyhedron = self.preconditioner.polyhedron
         start = polyhedron.inside
         end = polyhedron.pulled_inside(

@@ -15,7 +15,7 @@ LEAST_REST = 1e-10
 
 
 def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
-    """a + b as rounded, and exactly what the rounding lost (Knuth)."""
+    """Return a + b as rounded, and exactly what the rounding lost (Knuth)."""
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
@@ -28,7 +28,7 @@ def _halves(a: Array) -> tuple[Array, Array]:
 
 
 def two_product(a: Array, b: Array) -> tuple[Array, Array]:
-    """a·b as rounded, and exactly what the rounding lost (Dekker)."""
+    """Return a·b as rounded, and exactly what the rounding lost (Dekker)."""
     rounded, (a_high, a_low), (b_high, b_low) = a * b, _halves(a), _halves(b)
     return rounded, ((a_high * b_high - rounded) + a_high * b_low + a_low * b_high) + a_low * b_low
 
@@ -53,12 +53,12 @@ def _dots(left: Array, right: Array, constants: Array) -> Array:
 
 
 def triangle(rows: Array) -> Array:
-    """An R with RᵀR = rowsᵀ·rows, found without forming that product."""
+    """Return an R with RᵀR = rowsᵀ·rows, found without forming that product."""
     return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def whitener(rows: Array) -> Array:
-    """The triangular change of axes that makes these rows' columns orthonormal."""
+    """Return the triangular change of axes that makes these rows' columns orthonormal."""
     upper = triangle(rows)
     upper *= np.where(upper.diagonal() < 0, -1.0, 1.0)[:, None]
     return inverse(upper)
@@ -72,7 +72,7 @@ def inverse(upper: Array) -> Array:
 
 
 def matrix_root(hessian: Array) -> Array:
-    """An R with RᵀR = hessian, accurate in each entry's own scale."""
+    """Return an R with RᵀR = hessian, accurate in each entry's own scale."""
     scales = np.sqrt(np.maximum(hessian.diagonal(), 0))
     safe = np.where(scales > 0, scales, 1.0)
     if not np.isfinite(hessian).all():
@@ -84,18 +84,18 @@ def matrix_root(hessian: Array) -> Array:
 
 
 def middle(values: Array) -> Array:
-    """A median along the first axis that is one of the values."""
+    """Return a median along the first axis that is one of the values."""
     return np.partition(values, len(values) // 2, axis=0)[len(values) // 2]
 
 
 def typical(values: Array) -> float:
-    """The median size of the non-zero values, which one huge value cannot move. 0 if none."""
+    """Return the median size of the non-zero values, which one huge value cannot move. 0 if none."""
     sizes = np.abs(values[values != 0])
     return float(-middle(-sizes)) if len(sizes) else 0.0
 
 
 def affine(points: Array, slopes: Array, constants: Array) -> Array:
-    """points @ slopes + constants, each entry right to 2e-13 of itself."""
+    """Return points @ slopes + constants, each entry right to 2e-13 of itself."""
     result = product(points, slopes) + constants
     cancelled = _cancelled(points, slopes, constants, result)
     if 4 * np.count_nonzero(cancelled) > cancelled.size:
@@ -120,7 +120,7 @@ def affine(points: Array, slopes: Array, constants: Array) -> Array:
 
 
 def affine_rows(points: Array, slopes: Array, constant: Array) -> Array:
-    """`affine` for one vector of slopes and a constant of length 1, or for stacks of all three."""
+    """Compute `affine` for one vector of slopes and one constant, or for stacks of all three."""
     result = np.matvec(points, slopes) + constant
     terms = np.matvec(np.abs(points), np.abs(slopes)) + np.abs(constant)
     cancelled = (terms > MOST_CANCELLATION * np.abs(result)).nonzero()
@@ -133,7 +133,9 @@ def affine_rows(points: Array, slopes: Array, constant: Array) -> Array:
 
 
 def _sliced_product(left: Array, right: Array) -> tuple[Array, Array]:
-    """The product from slices so short that theirs are exact (Ozaki), and where it is accurate."""
+    """Return the product from slices so short that theirs are exact (Ozaki), and where it is
+    accurate.
+    """
     scales = np.ldexp(1.0, np.frexp(np.abs(right).max(axis=1))[1])
     left, right = left * scales, right / scales[:, None]
     bits = (52 - len(right).bit_length()) // 2
@@ -148,7 +150,7 @@ def _sliced_product(left: Array, right: Array) -> tuple[Array, Array]:
 
 
 def _slices(matrix: Array, axis: int, bits: int) -> tuple[Array, Array, Array]:
-    """The leading bits of each row or column, the next as many, and the rest."""
+    """Return the leading bits of each row or column, the next as many, and the rest."""
     lift = np.ldexp(0.75, np.frexp(np.abs(matrix).max(axis=axis, keepdims=True))[1] + 53 - bits)
     first = (matrix + lift) - lift
     rest, lift = matrix - first, lift * 2.0**-bits

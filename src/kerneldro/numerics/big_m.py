@@ -18,7 +18,7 @@ PROPAGATIONS = 4
 
 
 def without_big_m(form: StandardForm) -> StandardForm:
-    """The same feasible set. Raises SolverError if some M stays too large to solve with."""
+    """Return the same feasible set. Raises SolverError if some M stays too large to solve with."""
     if not form.is_integer.any() or form.is_integer.all():
         return form
     form = _tightened(form)
@@ -42,7 +42,9 @@ def _row_maxima(matrix: Any) -> Array:
 
 
 def _least_of_others(entries: Any, low: Array, high: Array) -> Array:
-    """For each entry, the least that the other terms of its row can sum to within the bounds."""
+    """Return, for each entry, the least that the other terms of its row can sum to within the
+    bounds.
+    """
     terms = entries.data * np.where(entries.data > 0, low[entries.col], high[entries.col])
     is_open = np.abs(terms) >= NO_LIMIT
     terms[is_open] = 0.0
@@ -73,7 +75,7 @@ def _implied_bounds(form: StandardForm) -> tuple[Array, Array]:
 
 
 def _tightened(form: StandardForm) -> StandardForm:
-    """Where y switches a row off, it now loosens the row by twice what the others can use."""
+    """Shrink each big M to twice what the row's other terms can use."""
     (low, high), entries, limits = _implied_bounds(form), form.matrix.tocoo(copy=True), form.limits
     rows, columns, given = entries.row, entries.col, entries.data
     most = -_least_of_others(-entries, low, high)

@@ -17,9 +17,9 @@ def barrier_centre(
 ) -> tuple[Array, Array]:
     """Roughly minimise ‖residual + rows·x‖²/(2μ) − Σ ln(slacks − normals·x).
 
-    μ falls to 1, or until the constraints alone keep the residual from falling. Returns x, and
-    axes in which that function's Hessian is the identity. All is kept in those axes, step by step,
-    since the set may be 1e-12 as thin as it is long.
+    μ falls to 1, or until the constraints alone keep the residual from falling. Returns x, and axes
+    in which that function's Hessian is the identity. All is kept in those axes, step by step, since
+    the set may be 1e-12 as thin as it is long.
     """
     x, axes = np.zeros(rows.shape[1]), np.eye(rows.shape[1])
     root_mu = max(1.0, float(np.linalg.norm(residual)))

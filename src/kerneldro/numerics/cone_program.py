@@ -43,7 +43,7 @@ class ConeProgram:
     def solve(
         self, costs: Array, backend: str = "clarabel", cuts: Any = None, right_sides: Any = ()
     ) -> Optimum | SolverStatus:
-        """Minimise costs·v, with cuts·v ≤ ceilings too. Only a solver's full success counts.
+        """Minimise costs·v, with cuts·v ≤ right_sides too. Only a solver's full success counts.
 
         The units were fitted to all the limits. If the ones that bind are far smaller, the solver's
         tolerances would swamp them, so the program is solved in their units.
@@ -74,7 +74,7 @@ class ConeProgram:
             limits, size = limits / binding, size * binding
 
     def given(self, columns: Index, values: Array) -> "ConeProgram":
-        """With these columns fixed, in the units that suit them all."""
+        """Return the program with these columns fixed, in the units that suit them all."""
         twin, is_free = copy.copy(self), ~np.isin(np.arange(len(self.units)), columns)
         twin.limits = self.limits - self.matrix[:, columns] @ (values / self.units[columns])
         twin.matrix = (self.matrix * is_free).tocsr()
@@ -107,19 +107,24 @@ class ConeProgram:
 
 
 def _within_one(matrix: Any, limits: Array, cones: Cones) -> tuple[Any, Array]:
-    """Inequalities with limits of at most 1: a solver's tolerance is relative to the largest."""
+    """Scale the inequalities to limits of at most 1, since a solver's tolerance is relative to the
+    largest.
+    """
     sizes = np.where(cones.is_inequality, np.maximum(np.abs(limits), 1), 1)
     return (matrix / sizes[:, None]).tocsr(), limits / sizes
 
 
 def _largest_binding(limits: Array, slacks: Array, cones: Cones) -> float:
-    """Of the limits that hold the solution. If all of those are 0, the smallest of the others."""
+    """Return the largest limit that binds.
+
+    If all of those are 0, return the smallest of the others.
+    """
     is_loose = cones.is_inequality & (limits > 0) & (slacks > LEAST_BINDING * limits)
     return float(np.abs(limits[~is_loose]).max(initial=0) or limits[is_loose].min(initial=1))
 
 
 def by_clarabel(costs: Array, matrix: Any, limits: Array, cones: Cones) -> Optimum | SolverStatus:
-    """The bound is the dual value, less what its residual is worth at the solution."""
+    """Solve with Clarabel. The bound is the dual value, less what its residual is worth there."""
     import clarabel
     from scipy import sparse
 
@@ -156,10 +161,11 @@ def by_clarabel(costs: Array, matrix: Any, limits: Array, cones: Cones) -> Optim
 
 
 def _rotations(cones: Cones) -> tuple[Any, Any, Any]:
-    """CVXPY writes e² ≤ t as ‖(1 − t, 2e)‖ ≤ 1 + t, which is hopeless unless t is near 1.
+    """Rotate the second-order cones that state squares.
 
-    The sum and the difference of those first two rows can each have a unit, with the product that
-    the other rows need. Returns the map to them, the map back, and the ties among the rows' units.
+    CVXPY writes e² ≤ t as ‖(1 − t, 2e)‖ ≤ 1 + t, which is hopeless unless t is near 1. The sum and
+    the difference of those first two rows can each have a unit, with the product that the other
+    rows need. Returns the map to them, the map back, and the ties among the rows' units.
     """
     from scipy import sparse
 

@@ -25,7 +25,7 @@ class Cones(NamedTuple):
 
     @property
     def sizes(self) -> Index:
-        """The rows of each curved cone."""
+        """Return the rows of each curved cone."""
         triangles = [side * (side + 1) // 2 for side in self.psd]
         return np.array([*self.soc, *triangles, *[3] * (self.exp + len(self.p3d))], dtype=np.intp)
 
@@ -44,7 +44,7 @@ class Cones(NamedTuple):
 
     @property
     def owners(self) -> Index:
-        """A number for each row, which the rows of one cone share."""
+        """Return a number for each row, which the rows of one cone share."""
         sizes = np.append(np.ones(self.linear_rows, dtype=np.intp), self.sizes)
         return np.repeat(np.arange(len(sizes)), sizes)
 
@@ -74,12 +74,14 @@ class Cones(NamedTuple):
         ]
 
     def _second_order(self) -> list[Index]:
-        """For each size, the rows of all its cones, one cone in each column."""
+        """Return the rows of the second-order cones, as one array for each size with a cone in each
+        column.
+        """
         sizes, starts = np.array(self.soc, dtype=np.intp), self.starts[: len(self.soc)]
         return [starts[sizes == size] + np.arange(size)[:, None] for size in np.unique(sizes)]
 
     def constraints(self, slacks: Any) -> list[Any]:
-        """That this CVXPY vector is in the cones, but for its first `zero` rows."""
+        """State that this CVXPY vector is in the cones, except for its first `zero` rows."""
         import cvxpy as cp
 
         found = [slacks[self.zero : self.linear_rows] >= 0] if self.nonneg else []
@@ -96,7 +98,9 @@ class Cones(NamedTuple):
         return found
 
     def hold(self, slacks: Array, leeway: float) -> bool:
-        """Whether they would be in the cones after a step this long to the inside of each."""
+        """Return whether the slacks would be in the cones after a step this long to the inside of
+        each.
+        """
         rooms = [
             leeway - np.abs(slacks[: self.zero]),
             leeway + slacks[self.zero : self.linear_rows],
@@ -113,7 +117,9 @@ class Cones(NamedTuple):
         return bool((np.concatenate(rooms) >= 0).all())
 
     def from_dual(self) -> Any:
-        """A matrix that maps the dual cones onto these, and the multipliers of equalities to 0."""
+        """Return a matrix that maps the dual cones onto these, and the multipliers of equalities to
+        0.
+        """
         from scipy import sparse
 
         rows = np.arange(len(self.owners))
@@ -128,7 +134,7 @@ class Cones(NamedTuple):
 
 @cache
 def _unpacking(side: int) -> Any:
-    """Maps a triangle, with √2 on the entries off the diagonal, to the whole matrix, flat."""
+    """Return the map from a triangle, with √2 on the entries off the diagonal, to the flat matrix."""
     from scipy import sparse
 
     rows, columns = np.indices((side, side)).reshape(2, -1)

@@ -9,7 +9,7 @@ import numpy as np
 from kerneldro.numerics.progress import attended
 from kerneldro.solution import SolverError
 
-#: The solvers that take whole numbers with cones, each told to close its own gap.
+#: The solvers that take integer variables with cones, each told to close its own gap.
 SEARCH_GAPS: dict[str, dict[str, Any]] = {
     "scip": {"scip_params": {"limits/gap": 0.0, "numerics/feastol": 1e-8}},
     "mosek": {"mosek_params": {"MSK_DPAR_MIO_TOL_REL_GAP": 0.0}},
@@ -18,12 +18,12 @@ SEARCH_GAPS: dict[str, dict[str, Any]] = {
 
 
 def quiet_sums() -> np.errstate:
-    """CVXPY finds a sum's shape by adding up uninitialised memory, which can overflow by chance."""
+    """Hide the overflow that CVXPY can meet by chance, as it adds up uninitialised memory."""
     return np.errstate(over="ignore", invalid="ignore")
 
 
 def attempts(backend: str) -> list[dict[str, Any]]:
-    """Solver settings to try in turn. The defaults can stop short of a certified 1e-8."""
+    """Return solver settings to try in turn. The defaults can stop short of a certified 1e-8."""
     if backend == "clarabel":
         tight = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-10)
         careful = dict.fromkeys(tight, 1e-12) | {"max_step_fraction": 0.8, "max_iter": 400}
@@ -37,7 +37,7 @@ def attempts(backend: str) -> list[dict[str, Any]]:
 
 
 def conic_losses(objective: Any, x: Any) -> tuple[Any, list[Any]]:
-    """The objective's losses over its unit, and all the constraints on x."""
+    """Return the objective's losses over its unit, and all the constraints on x."""
     if not objective.size:
         return objective.values(np.zeros(0)) / objective.unit, []
     (losses, constraints), polyhedron = objective.conic(x), objective.preconditioner.polyhedron
@@ -49,7 +49,7 @@ def conic_losses(objective: Any, x: Any) -> tuple[Any, list[Any]]:
 
 
 def _settings(backend: str, options: dict[str, Any], **mosek: Any) -> dict[str, Any]:
-    """Trials run side by side, so a solve gets one thread. The certificate judges any iterate."""
+    """Return a solver's settings. Trials run side by side, so a solve gets one thread."""
     if backend == "mosek":
         parameters = {"MSK_IPAR_NUM_THREADS": 1, **options.get("mosek_params", {}), **mosek}
         return {"accept_unknown": True, "mosek_params": parameters}
@@ -57,7 +57,10 @@ def _settings(backend: str, options: dict[str, Any], **mosek: Any) -> dict[str, 
 
 
 def run(program: Any, backend: str, options: dict[str, Any]) -> str:
-    """Solve, and return CVXPY's status. The solver is always named: the default may be MOSEK."""
+    """Solve, and return CVXPY's status.
+
+    The solver is always named, since the default may be MOSEK.
+    """
     import cvxpy as cp
 
     with quiet_sums():
@@ -88,7 +91,7 @@ def run(program: Any, backend: str, options: dict[str, Any]) -> str:
 
 
 def _run_clarabel(data: dict[str, Any], options: dict[str, Any]) -> Any:
-    """CVXPY's own call gives no way to stop it."""
+    """Run Clarabel so that it can be stopped, which CVXPY's own call does not allow."""
     import clarabel
     from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
     from scipy import sparse

@@ -38,7 +38,9 @@ class Design(NamedTuple):
 
 
 def predictions(features: Array, thetas: Array) -> Array:
-    """One column for each column of `thetas`, whose last row holds the intercepts."""
+    """Return a column of predictions for each column of `thetas`, whose last row has the
+    intercepts.
+    """
     return accurate.affine(features, thetas[:-1], thetas[-1])
 
 
@@ -50,9 +52,10 @@ def design(
     fits_all_rows: bool,
     whitened: bool,
 ) -> Design:
-    """`in_full` keeps the directions that change no prediction.
+    """Choose a linear model's coordinates.
 
-    `penalties` times the coefficients is the size of any penalty, in the predictions' units.
+    `in_full` keeps the directions that change no prediction. `penalties` times the coefficients is
+    the size of any penalty, in the predictions' units.
     """
     rows, columns = features.shape
     if columns >= max(2 * rows, LEAST_WIDTH) and penalties.all() and not (in_full or whitened):
@@ -99,7 +102,9 @@ def design(
 
 
 def _in_row_space(features: Array, penalty: float, fits_all_rows: bool) -> Design:
-    """Under a Euclidean penalty, the best coefficients are a combination of the centred rows."""
+    """Choose coordinates among combinations of the centred rows, where a Euclidean penalty puts the
+    optimum.
+    """
     centre = features.mean(axis=0)
     axes, upper = np.linalg.qr((features - centre).T)
     found = design(
@@ -114,12 +119,12 @@ def _in_row_space(features: Array, penalty: float, fits_all_rows: bool) -> Desig
 
 
 def entry_sizes(points: Array) -> Array:
-    """The most that each coefficient, and the intercept, does to a prediction."""
+    """Return the most that each coefficient, and the intercept, does to a prediction."""
     return np.append(np.abs(points[:, :-1]).max(axis=0), 1.0)
 
 
 def unseen_sizes(penalised: Array) -> Array:
-    """`seen` for directions that the data does not see: any penalty sets their length."""
+    """Return `seen` for directions that the data does not see. Any penalty sets their length."""
     return np.where(penalised.any(axis=0), 1e-8, 1.0)
 
 
@@ -143,12 +148,14 @@ def dropped(noun: str, found: Whitening) -> Dropped | None:
 
 
 def penalty_sizes(ridge: float, reach: Array) -> Array:
-    """What each coefficient adds to the root of a ridge penalty, and to the gain from a move."""
+    """Return what each coefficient adds to the root of a ridge penalty, and to the gain from a
+    move.
+    """
     return np.hypot(math.sqrt(ridge), reach)
 
 
 def penalty_rows(ridge: float, reach: Array) -> RowMatrix:
-    """The same as rows for θ."""
+    """Return `penalty_sizes` as rows for θ."""
     return RowMatrix.of_singles(penalty_sizes(ridge, reach), np.arange(len(reach)), len(reach) + 1)
 
 

@@ -26,7 +26,7 @@ Constraint = tuple[Array, Array, Array]
 
 @dataclass(frozen=True)
 class Limits:
-    """The user's numbers, with each finite side of a bound or a row as matrix·θ ≤ ceilings."""
+    """The user's numbers, with each finite side of a bound or a row as matrix·θ ≤ right_sides."""
 
     low: Array
     high: Array
@@ -49,12 +49,12 @@ class Limits:
         return self.rows.absolute()
 
     def slacks(self, theta: Array) -> tuple[Array, Array]:
-        """The room in each row, and how much of it is round-off."""
+        """Return the room in each row, and how much of it is round-off."""
         terms = self.sizes.times(np.abs(theta))
         return self.right_sides - self.rows.times(theta), CONSTRAINT_SLACK * terms
 
     def holds(self, theta: Array) -> Any:
-        """For one θ, or for each of a stack."""
+        """Return whether the constraints hold, for one θ or for each of a stack."""
         slacks, round_off = self.slacks(theta)
         is_bounded = ((self.low <= theta) & (theta <= self.high)).all(axis=-1)
         return is_bounded & (slacks >= -round_off).all(axis=-1)
@@ -89,7 +89,7 @@ class FeasibleSet:
 
     @cached_property
     def widths(self) -> Array:
-        """At least the set's extent along each entry of θ: what one row and the bounds imply."""
+        """Bound the set's extent along each entry of θ, by what one row and the bounds imply."""
         rows = self.given.matrix
         with np.errstate(all="ignore"):
             least = np.where(rows, rows * np.where(rows > 0, self.low, self.high), 0).sum(axis=1)
@@ -102,7 +102,10 @@ class FeasibleSet:
 def feasible_set(
     size: int, low: Array | None, high: Array | None, constraints: list[Constraint]
 ) -> FeasibleSet | None:
-    """None if θ is free. Raises ValueError if the sizes are wrong, or no θ is feasible."""
+    """Return the feasible set, or None if θ is free.
+
+    Wrong sizes or an empty set raise ValueError.
+    """
     if low is None and high is None and not constraints:
         return None
     low, high = _full(low, size, -np.inf), _full(high, size, np.inf)
@@ -153,7 +156,7 @@ def _stacked(low: Array, high: Array, constraints: list[Constraint]) -> Constrai
 
 
 def _scales(given: Limits) -> Array:
-    """Units for θ in which the rows' entries are alike, and no bounds are close together."""
+    """Return units for θ in which the rows' entries are alike, and no bounds are close together."""
     sizes = np.abs(given.matrix[np.count_nonzero(given.matrix, axis=1) > 1])
     largest = (sizes / sizes.max(axis=1, keepdims=True)).max(axis=0, initial=0)
     scales, widths = 1 / np.where(largest > 0, largest, 1.0), given.high - given.low
@@ -161,7 +164,10 @@ def _scales(given: Limits) -> Array:
 
 
 def _nearest_to_zero(given: Limits, normals: Array, lengths: Array, scales: Array) -> Array:
-    """A feasible θ. HiGHS's tolerances are absolute, so its unit is the largest violation."""
+    """Return a feasible θ.
+
+    HiGHS's tolerances are absolute, so its unit is the largest violation.
+    """
     size = len(scales)
     theta = np.zeros(size).clip(given.low, given.high)
     watched = np.full(len(normals), False)
@@ -183,7 +189,7 @@ def _nearest_to_zero(given: Limits, normals: Array, lengths: Array, scales: Arra
 
 
 def _inward(normals: Array, tight: Array) -> tuple[Array, Array]:
-    """A direction that leaves every tight row that can be left, and the rows that cannot."""
+    """Return a direction that leaves every tight row that can be left, and the rows that cannot."""
     from scipy import sparse
 
     count, size = int(tight.sum()), normals.shape[1]

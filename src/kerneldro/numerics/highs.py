@@ -64,7 +64,7 @@ class LinearProgram:
         self._highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
 
     def solve(self) -> Vertex | None:
-        """None if it is infeasible or unbounded, or defeats the simplex method."""
+        """Return an optimal vertex, or None if it is infeasible, unbounded, or too hard for HiGHS."""
         status = self._run(None) if self._is_small else attended("HiGHS", self._run)
         self.is_infeasible = status == self._status.kInfeasible
         if status != self._status.kOptimal:
@@ -85,7 +85,7 @@ class LinearProgram:
 
 
 def _by_column(matrix: Any) -> tuple[Array, Array, Array]:
-    """Where each column starts, and each entry's row and value."""
+    """Return where each column starts, and each entry's row and value."""
     if not isinstance(matrix, np.ndarray):
         sparse = matrix.tocsc()
         return sparse.indptr, sparse.indices, sparse.data

@@ -28,13 +28,13 @@ class Layout(Stackable):
         return gradients[..., 0] * step.take(self.entries, -1)[..., None, :, None]
 
     def total(self, masses: Array, gradients: Array) -> Array:
-        """Σ masses·gradients."""
+        """Return the sum of the gradients, each times its mass."""
         if self.entries is None:
             return np.vecmat(masses.reshape(*masses.shape[:-3], -1), _flat(gradients))
         return scattered(np.vecdot(masses, gradients[..., 0]).sum(axis=-2), self.entries, self.size)
 
     def gram(self, weights: Array, gradients: Array) -> Array:
-        """Σ weights·gradients·gradientsᵀ."""
+        """Return the weighted sum of each gradient's outer product with itself."""
         if self.entries is None:
             return weighted_gram(_flat(gradients), weights.reshape(*weights.shape[:-3], -1))
         gram = np.zeros((*weights.shape[:-3], self.size, self.size))
@@ -42,13 +42,16 @@ class Layout(Stackable):
         return gram
 
     def by_point(self, gradients: Array) -> Array:
-        """Each point's gradient, from one for each of its terms: (terms, points, width)."""
+        """Return each point's gradient, from one for each of its terms: (terms, points, width)."""
         if self.entries is not None:
             return scattered(gradients[..., 0].mT, self.entries, self.size)
         return gradients[..., 0, :, :] if gradients.shape[-3] == 1 else gradients.sum(axis=-3)
 
     def rows(self, gradients: Array, terms: Index) -> RowMatrix:
-        """Some gradients, one in each row, and the term that each belongs to."""
+        """Return some gradients as the rows of a matrix.
+
+        `terms` says which term each belongs to.
+        """
         if self.entries is None:
             return RowMatrix(gradients)
         return RowMatrix.of_singles(gradients[..., 0], self.entries[terms], self.size)
@@ -58,7 +61,10 @@ class Layout(Stackable):
         return self.rows(_flat(gradients), np.arange(pieces * terms * points) // points % terms)
 
     def dense(self, gradients: Array) -> Array:
-        """With a width of `size`. The terms are the third axis from the end."""
+        """Return the gradients with a width of `size`.
+
+        The terms are the third axis from the end.
+        """
         if self.entries is None:
             return gradients
         return gradients * (self.entries[:, None, None] == np.arange(self.size))

@@ -15,7 +15,7 @@ from kerneldro.numerics.feasible import FeasibleSet
 from kerneldro.numerics.rows import RowMatrix, product, row_lengths
 from kerneldro.numerics.tolerances import EPS, FARTHEST_LIMIT
 
-#: A set with less room than this, in a frame's units, gets axes that fit it.
+#: A set with less room than this, in preconditioned units, gets axes that fit it.
 THIN = 1e-4
 #: An origin that is this far from the wanted one, in the scores' units, is drawn toward it.
 FAR = 1e3
@@ -42,7 +42,9 @@ class Polyhedron:
         return self.limits - self.rows @ x
 
     def pulled_inside(self, x: Array, share: float) -> Array:
-        """x if there is no constraint; else a point that has at least `share` of inside's room."""
+        """Pull x toward `inside`, until it has at least `share` of that point's room in each
+        constraint.
+        """
         if not len(self.limits):
             return x
         used = 1 - float((self.slacks(x) / self.room).min())
@@ -76,10 +78,11 @@ class Preconditioner:
         sizes: Array | None = None,
         may_mix: bool = True,
     ) -> Self:
-        """With constraints, `basis` must be square, and a feasible point replaces `origin`.
+        """Make the first coordinates.
 
-        `seen` is the data's root for each axis, and `unit` a guess at the scores' size. `sizes`
-        are the most that each entry of θ does to a score.
+        With constraints, `basis` must be square, and a feasible point replaces `origin`. `seen` is
+        the data's root for each axis, and `unit` a guess at the scores' size. `sizes` are the most
+        that each entry of θ does to a score.
         """
         preconditioner = cls(
             origin, basis, data_root=None if seen is None else np.diag(seen), may_mix=may_mix
@@ -116,7 +119,7 @@ class Preconditioner:
 
     @cached_property
     def entry_units(self) -> Array:
-        """How far each entry of θ can go, within a unit of x."""
+        """Return how far each entry of θ can go, within a unit of x."""
         return self.axis_sizes @ np.ones(self.size)
 
     def theta(self, x: Array) -> Array:
@@ -124,7 +127,7 @@ class Preconditioner:
         return theta if self.feasible is None else theta.clip(self.feasible.low, self.feasible.high)
 
     def feasible_theta(self, x: Array) -> Array:
-        """`theta`, less any round-off of the coordinates that breaks a constraint.
+        """Return `theta`, less any round-off of the coordinates that breaks a constraint.
 
         That can be large beside a θ that is far smaller than the origin.
         """
@@ -140,11 +143,11 @@ class Preconditioner:
         return (theta + change).clip(given.low, given.high)
 
     def span(self, x: Array) -> Array:
-        """How large each entry of θ can be, within a unit of x."""
+        """Return how large each entry of θ can be, within a unit of x."""
         return np.abs(self.origin) + self.axis_sizes @ (1 + np.abs(x))
 
     def free_entries(self, theta: Array) -> Array:
-        """The entries of θ whose last bits no constraint minds."""
+        """Return the entries of θ whose last bits no constraint minds."""
         if self.feasible is None:
             return np.full(len(theta), True)
         rows, room = self.feasible.matrix, self.feasible.limits - self.feasible.matrix @ theta
@@ -166,7 +169,10 @@ class Preconditioner:
         return replace(preconditioner, unit=unit)._rounded()
 
     def whitened(self, rows: Array) -> Self:
-        """With axes that these rows see as orthonormal. They replace the data from then on."""
+        """Return coordinates whose axes these rows see as orthonormal.
+
+        The rows then replace the data.
+        """
         if self.feasible is not None:
             rows = np.vstack([rows, _over_widths(self.basis, self.feasible)])
         preconditioner = self.moved(np.zeros(self.size), whitener(rows))
@@ -175,7 +181,10 @@ class Preconditioner:
         )._rounded()
 
     def given_multipliers(self, multipliers: Array) -> Array:
-        """Those of the feasible set's rows, from the polyhedron's. A clipped limit gets none."""
+        """Map the polyhedron's multipliers to those of the feasible set.
+
+        A clipped limit gets none.
+        """
         return self._multiplier_units * multipliers
 
     @cached_property
@@ -191,13 +200,15 @@ class Preconditioner:
         return matrix, row_lengths(matrix)
 
     def _normalising(self, *blocks: Array) -> Array:
-        """The change of axes that makes these rows' columns orthonormal, or only of length 1."""
+        """Return the change of axes that makes these rows' columns orthonormal, or only of length
+        1.
+        """
         if self.may_mix:
             return whitener(np.vstack(blocks))
         return 1 / np.sqrt(sum(np.einsum("ij,ij->j", block, block) for block in blocks))
 
     def _rounded(self) -> Self:
-        """One-sided bounds can leave a wedge that is thin, though every entry has a wide range."""
+        """Make the feasible set round, since one-sided bounds can leave a thin wedge."""
         normals, inside = self.polyhedron.matrix, self.polyhedron.inside
         slacks = self.polyhedron.slacks(inside)
         if not 0 < slacks.min(initial=math.inf) < THIN:
@@ -206,7 +217,10 @@ class Preconditioner:
         return replace(self, inside=inside + step).moved(np.zeros(self.size), change)
 
     def moved(self, x: Array, change: Array) -> Self:
-        """The frame with its origin at x, and basis·change as its basis. A vector scales it."""
+        """Return coordinates with their origin at x and the basis basis·change.
+
+        A vector scales it.
+        """
         root = None if self.data_root is None else _changed(self.data_root, change)
         basis = _changed(self.basis, change)
         moved = replace(self, origin=self.theta(x), basis=basis, data_root=root)
@@ -247,7 +261,7 @@ def _changed(matrix: Array, change: Array) -> Array:
 
 
 def _eliminated(axes: Array, effects: Array) -> Array:
-    """The combinations of the axes that have no effect, without the axis that has most."""
+    """Return the combinations of the axes that have no effect, without the axis that has most."""
     pivot = int(np.abs(effects).argmax())
     rest, rows = np.delete(axes, pivot, axis=1), np.flatnonzero(axes[:, pivot])
     rest[rows] -= np.outer(axes[rows, pivot], np.delete(effects, pivot) / effects[pivot])
@@ -255,7 +269,7 @@ def _eliminated(axes: Array, effects: Array) -> Array:
 
 
 def _near(target: Array, sizes: Array, feasible: FeasibleSet) -> Array:
-    """A θ strictly inside the set, with sizes·(θ − target) as small as the set allows.
+    """Return a θ strictly inside the set, with sizes·(θ − target) as small as the set allows.
 
     The set's own centre knows nothing of the data, and may give scores of 1e12.
     """
@@ -286,7 +300,7 @@ def _over_widths(basis: Array, feasible: FeasibleSet) -> Array:
 
 
 def _on_equalities(basis: Array, feasible: FeasibleSet) -> Array:
-    """θ's entries may differ vastly in size, so restore the equalities in θ's own terms."""
+    """Restore the equalities in θ's own terms, since its entries may differ vastly in size."""
     basis = basis * (feasible.low < feasible.high)[:, None]
     excess, terms = feasible.equalities @ basis, np.abs(feasible.equalities) @ np.abs(basis)
     # Mending an axis fills its zeros, so one that is right to its last bits stays.
@@ -297,7 +311,7 @@ def _on_equalities(basis: Array, feasible: FeasibleSet) -> Array:
 
 
 def _correction(sizes: Array, equalities: Array, excess: Array) -> Array:
-    """The changes in θ that account for this excess, each entry in proportion to its size."""
+    """Return the changes in θ that account for this excess, each entry in proportion to its size."""
     if not len(equalities):
         return np.zeros((len(sizes), 1))
     lengths = np.linalg.norm(equalities * sizes, axis=1, keepdims=True) + 1e-300

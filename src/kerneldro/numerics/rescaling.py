@@ -24,7 +24,7 @@ Homogeneity = Callable[[list[Any]], Any]
 
 
 def affine_parts(node: Any) -> list[Any]:
-    """The largest affine expressions that the node is made of."""
+    """Return the largest affine expressions that the node is made of."""
     if node.is_constant():
         return []
     return (
@@ -64,7 +64,7 @@ class Rescaler:
         return node.copy(arguments)
 
     def _size(self, nodes: list[Any]) -> float:
-        """The nodes' mean size, or 1 if that will do or is unknown."""
+        """Return the nodes' mean size, or 1 if that will do or is unknown."""
         sizes = [0.0]
         with np.errstate(all="ignore"):
             for sample in self._samples:
@@ -100,7 +100,7 @@ _HOMOGENEITIES = (
 
 
 def _reproduces(homogeneity: Homogeneity, node: Any, size: float) -> bool:
-    """A subclass may be another function: `log1p` derives from `log`."""
+    """Test that an atom has this homogeneity. A subclass may not: `log1p` derives from `log`."""
     import cvxpy as cp
 
     for shift in (1.5, 0.0):  # Positive arguments, then ones of both signs.

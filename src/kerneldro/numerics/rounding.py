@@ -45,7 +45,7 @@ def best_rounding(
 
 
 def _nearest(upper: Array, target: Array) -> Array:
-    """Whole numbers k with upper·k near the target, from the last one back (Babai)."""
+    """Return integers k with upper·k near the target, by Babai's method."""
     counts = np.zeros(len(target))
     for j in reversed(range(len(target))):
         counts[j] = np.round((target[j] - upper[j] @ counts) / upper[j, j])
@@ -53,7 +53,7 @@ def _nearest(upper: Array, target: Array) -> Array:
 
 
 def _short_combinations(upper: Array) -> Array:
-    """Whole combinations of the columns that are short and nearly orthogonal (LLL)."""
+    """Return integer combinations of the columns that are short and nearly orthogonal, by LLL."""
     combinations, j = np.eye(len(upper)), 1
     for _ in range(MOST_SWAPS):
         if j == len(upper):

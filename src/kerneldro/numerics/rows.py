@@ -68,7 +68,7 @@ class RowMatrix(Stackable):
         return product
 
     def times(self, x: Array) -> Array:
-        """matrix·x."""
+        """Return matrix·x."""
         if not len(self.single):
             return np.matvec(self.dense, x)
         product = np.empty((*x.shape[:-1], len(self)))
@@ -77,14 +77,14 @@ class RowMatrix(Stackable):
         return product
 
     def total(self, weights: Array) -> Array:
-        """weights·matrix."""
+        """Return weights·matrix."""
         if not len(self.single):
             return np.vecmat(weights, self.dense)
         total = np.vecmat(weights.take(self.others, -1), self.dense)
         return total + self._by_column(weights.take(self.single, -1) * self.entries)
 
     def gram(self, weights: Array) -> Array:
-        """matrixᵀ·diag(weights)·matrix."""
+        """Return matrixᵀ·diag(weights)·matrix."""
         if not len(self.single):
             return weighted_gram(self.dense, weights)
         gram = weighted_gram(self.dense, weights.take(self.others, -1))
@@ -92,7 +92,7 @@ class RowMatrix(Stackable):
         return gram
 
     def singles(self) -> Any:
-        """A SciPy sparse array, in which the other rows are empty."""
+        """Return a SciPy sparse array, in which the other rows are empty."""
         from scipy.sparse import csr_array
 
         return csr_array((self.entries, (self.single, self.columns)), self.shape)
@@ -132,12 +132,15 @@ class RowMatrix(Stackable):
 
 
 def row_lengths(rows: Array) -> Array:
-    """Euclidean, along the last axis."""
+    """Return the Euclidean lengths along the last axis."""
     return np.sqrt(np.vecdot(rows, rows))
 
 
 def product(left: Array, right: Array) -> Array:
-    """left @ right, for a matrix on the right. It is fast if either has mostly single rows."""
+    """Return left @ right, for a matrix on the right.
+
+    It is fast if either has mostly single rows.
+    """
     if min(right.shape) < LEAST_WIDTH or left.shape[-2] < LEAST_WIDTH:
         return left @ right
     flat = left.reshape(-1, len(right))
@@ -147,7 +150,7 @@ def product(left: Array, right: Array) -> Array:
 
 
 def stacked(blocks: list[RowMatrix]) -> Any:
-    """One above the other: a SciPy sparse array if any has single rows, and else a dense one."""
+    """Stack the blocks, as a SciPy sparse array if any has single rows, and else as a dense one."""
     from scipy import sparse
 
     if not any(len(block.single) for block in blocks):

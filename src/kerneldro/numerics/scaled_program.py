@@ -1,6 +1,6 @@
 """A linear program in the user's units, which HiGHS sees in units that suit its tolerances.
 
-It may have whole numbers, and may grow.
+It may have integer variables, and may grow.
 """
 
 import math
@@ -75,12 +75,14 @@ class ScaledProgram(LinearProgram):
         self.set_costs(scaled / self._cost_unit)
 
     def admits(self, columns: Index, values: Array) -> bool:
-        """Whether these columns' own bounds hold, to the tolerance of any other row."""
+        """Return whether these columns' own bounds hold, to the tolerance of any other row."""
         room = np.minimum(values - self.low[columns], self.high[columns] - values)
         return bool((room >= -MASTER_TOLERANCE * self.units[columns]).all())
 
     def meets_rows(self, columns: Array, fixed: int) -> bool:
-        """To a tolerance that no far limit sets, nor an offset in the first `fixed` columns."""
+        """Return whether the rows hold, to a tolerance that neither a far limit nor an offset in
+        the first `fixed` columns can set.
+        """
         matrix, limits, is_equal = self._given
         excess = matrix @ columns - limits
         left = (limits - matrix[:, :fixed] @ columns[:fixed]) / self._row_units
@@ -89,12 +91,12 @@ class ScaledProgram(LinearProgram):
         return bool((np.where(is_equal, np.abs(excess), excess) <= allowed).all())
 
     def confine(self, columns: Index, low: Array, high: Array) -> None:
-        """In place of these columns' own bounds."""
+        """Replace these columns' own bounds."""
         own = self.units[columns]
         self._highs.changeColsBounds(len(columns), columns.astype(np.int32), low / own, high / own)
 
     def add_rows(self, matrix: Any, limits: Array) -> None:
-        """matrix·v ≤ limits. Each row's largest entry becomes 1."""
+        """Add the rows matrix·v ≤ limits, each scaled so that its largest entry is 1."""
         scaled = (matrix * self.units).tocsr()
         own = np.maximum.reduceat(np.abs(scaled.data), scaled.indptr[:-1])
         starts, places = scaled.indptr.astype(np.int32), scaled.indices.astype(np.int32)
@@ -106,7 +108,7 @@ class ScaledProgram(LinearProgram):
         self._is_small = self.is_small(height, self._highs.getNumNz())
 
     def relaxed(self, with_duals: bool = False) -> Optimum | SolverStatus:
-        """Whole numbers count as any numbers. It starts from the last basis."""
+        """Solve the relaxation in which no variable is an integer, starting from the last basis."""
         status = self._run(None) if self._is_small else attended("HiGHS", self._run)
         if status != self._status.kOptimal:
             self._highs.clearSolver()
@@ -120,7 +122,7 @@ class ScaledProgram(LinearProgram):
         return Optimum(np.array(solution.col_value) * self.units, least, duals)
 
     def searched(self, gap: float, start: Array | None = None) -> Optimum | SolverStatus:
-        """By branch and bound, to this relative gap. A copy does it, so the basis stays."""
+        """Solve by branch and bound, to this relative gap. A copy does it, so the basis stays."""
         import highspy
 
         search = highspy.Highs()

@@ -50,7 +50,7 @@ def stack(items: Sequence[Any]) -> Any:
 
 
 def take(item: Any, chosen: Index | int) -> Any:
-    """Some problems of a stack, or one problem with no leading axis."""
+    """Return some problems of a stack, or one problem with no leading axis."""
     if isinstance(item, np.ndarray):
         return item[chosen]
     if isinstance(item, Stackable):
@@ -60,7 +60,7 @@ def take(item: Any, chosen: Index | int) -> Any:
 
 
 def shape_of(item: Any) -> Hashable:
-    """Items can be stacked if this is equal."""
+    """Return a key that is equal for items that can be stacked."""
     key: list[Any] = []
     for part in (parts := [item]):  # It grows as the items' parts are found.
         if (kind := type(part)) is np.ndarray:
@@ -81,7 +81,7 @@ def shape_of(item: Any) -> Hashable:
 
 
 def in_stacks(keys: Iterable[Hashable], entries: Callable[[int], int]) -> Iterator[list[int]]:
-    """The places of equal keys, cut into stacks. `entries` gives the size of an item."""
+    """Yield the places of equal keys, cut into stacks. `entries` gives the size of an item."""
     groups: dict[Hashable, list[int]] = {}
     for place, key in enumerate(keys):
         groups.setdefault(key, []).append(place)
@@ -99,12 +99,12 @@ def for_each(function: Callable[..., Array], vector: Array, *others: Array) -> A
 
 
 def diagonal(matrices: Array) -> Array:
-    """A view that can be written to."""
+    """Return the diagonals, as a view that can be written to."""
     return np.einsum("...ii->...i", matrices)
 
 
 def weighted_gram(rows: Array, weights: Array) -> Array:
-    """rowsᵀ·diag(weights)·rows, for weights of at least 0."""
+    """Return rowsᵀ·diag(weights)·rows, for weights of at least 0."""
     if rows.shape[-1] < 24:
         return (rows * weights[..., None]).mT @ rows
     scaled = rows * np.sqrt(weights)[..., None]  # BLAS then computes only one triangle.
@@ -126,7 +126,10 @@ class Cholesky:
     def __init__(
         self, matrices: Array, jitter: float = 0.0, root: Callable[[int], Array] | None = None
     ) -> None:
-        """`root` gives rows whose Gram matrix is one of these, for the ill-conditioned ones."""
+        """Factorise each matrix.
+
+        For an ill-conditioned one, `root` gives rows with that Gram matrix.
+        """
         lapack, self.size = scipy.linalg.lapack, matrices.shape[-1]
         self._factors, self._is_inverted = (
             np.ascontiguousarray(matrices),
@@ -149,7 +152,7 @@ class Cholesky:
 
     @classmethod
     def of_sum(cls, matrices: Array, rows: Array, jitter: float) -> "Cholesky":
-        """Of matrix + rowsᵀ·rows, for each problem."""
+        """Factorise matrix + rowsᵀ·rows, for each problem."""
 
         def root(place: int) -> Array:
             own = matrices[place].copy()
@@ -161,13 +164,13 @@ class Cholesky:
         return cls(gram + matrices, jitter, root)
 
     def forward(self, right: Array) -> Array:
-        """L⁻¹ times a vector or a matrix for each problem."""
+        """Multiply a vector or a matrix by L⁻¹, for each problem."""
         if not self._is_inverted:
             return self._substituted(right, 1)
         return np.matvec(self._factors, right) if right.ndim == 2 else self._factors @ right
 
     def backward(self, right: Array) -> Array:
-        """The same with the transpose of L, for vectors."""
+        """Multiply a vector by the transpose of L⁻¹, for each problem."""
         return np.vecmat(right, self._factors) if self._is_inverted else self._substituted(right, 0)
 
     def solve(self, right: Array) -> Array:

@@ -29,7 +29,7 @@ class StandardForm(NamedTuple):
 
 @cache
 def _reader() -> Any:
-    """A solver that takes any model, so that CVXPY compiles it. It is never run."""
+    """Return a solver that takes any model, so that CVXPY compiles it. It is never run."""
     from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 
     class Reader(CLARABEL):
@@ -47,7 +47,10 @@ def _reader() -> Any:
 
 @quiet_sums()
 def standard_form(tracked: list[Any], constraints: list[Any]) -> StandardForm:
-    """The `tracked` variables are flat, and have no attributes such as `nonneg`."""
+    """Compile CVXPY constraints.
+
+    The `tracked` variables are flat, with no attribute such as `nonneg`.
+    """
     import cvxpy as cp
     from scipy import sparse
 
@@ -76,7 +79,7 @@ def standard_form(tracked: list[Any], constraints: list[Any]) -> StandardForm:
 
 
 def components(form: StandardForm, ignored: Index) -> tuple[Index, Index]:
-    """A number for each row and each column, which those share that constraints tie together."""
+    """Number the rows and the columns, so that those which constraints tie together share a number."""
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 

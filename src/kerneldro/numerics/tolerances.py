@@ -12,7 +12,7 @@ EPS = float(np.finfo(float).eps)
 
 #: The default relative gap, and that of an MMD ball on a box, whose proof costs far more.
 TOL, WHOLE_BOX_TOL = 1e-8, 1e-4
-#: The default relative gap with whole numbers, where the last digits take most of the search.
+#: The default relative gap with integer variables, where the last digits take most of the search.
 INTEGER_TOL = 1e-4
 #: Where only a generic solver is in play, it may miss the tolerance by this factor.
 CONIC_ALLOWANCE = 100

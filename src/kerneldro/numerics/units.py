@@ -21,7 +21,10 @@ BOUND_WEIGHT = 0.3
 
 
 def units(matrix: Any, limits: Array, is_integer: Array, ties: Any = None) -> tuple[Array, Array]:
-    """The rows' logarithms are ties·(anything), if given. A whole number keeps its unit of 1."""
+    """Return units for the rows and the columns, in which the matrix's entries are near 1.
+
+    If `ties` is given, the rows' logarithms lie in its range. An integer variable keeps the unit 1.
+    """
     from scipy import sparse
     from scipy.sparse.linalg import cg
 

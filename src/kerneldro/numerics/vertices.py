@@ -14,14 +14,14 @@ POWERS_OF_TEN = np.array([float(10**count) for count in range(23)])
 
 
 def shortened(theta: Array) -> Array:
-    """4 for 3.9999999999999996, which a linear solve's round-off may give."""
+    """Round away a linear solve's round-off, so that 3.9999999999999996 becomes 4."""
     places = (9 - np.floor(np.log10(np.abs(theta) + 1e-300))).clip(0, 22)
     short = np.round(theta * (power := POWERS_OF_TEN[places.astype(int)])) / power
     return np.where(np.abs(short - theta) <= ROUND_OFF * np.abs(theta), short, theta)
 
 
 def corrected(theta: Array, rows: Array, excess: Array, is_free: Array) -> Array:
-    """The least change of the free entries that lowers rows·θ by `excess`."""
+    """Return the least change of the free entries that lowers rows·θ by `excess`."""
     rows = rows[:, is_free]
     lengths = np.linalg.norm(rows, axis=1)
     used, moved = lengths > 0, theta.copy()
@@ -36,7 +36,10 @@ def corrected(theta: Array, rows: Array, excess: Array, is_free: Array) -> Array
 
 
 def repaired(theta: Array, sets: list[Limits], is_held: Array) -> Array | None:
-    """A θ that a solver left just outside these sets, put inside. Each is on θ's first entries."""
+    """Move a θ that a solver left just outside these sets inside them.
+
+    Each is on θ's first entries.
+    """
     theta, is_free = theta.copy(), ~is_held
     is_tight = [np.full(len(each.right_sides), False) for each in sets]
     for _ in range(MOST_REPAIRS):

@@ -47,7 +47,9 @@ class Whitening(NamedTuple):
     is_mixed: bool = True
 
     def shortest(self, directions: Array) -> Array:
-        """Of all coefficients that predict alike, the shortest: best under a penalty."""
+        """Of all coefficients that predict alike, return the shortest, which are best under a
+        penalty.
+        """
         alone = self.null[:, np.count_nonzero(self.null, axis=0) == 1].any(axis=1, keepdims=True)
         if not directions.size or not self.null.size:
             return directions
@@ -59,7 +61,7 @@ class Whitening(NamedTuple):
 
 
 def _complement(null: Array) -> Array:
-    """Directions that are orthogonal to these, and make up the space with them."""
+    """Return directions that are orthogonal to these, and make up the space with them."""
     # Nearly every null direction has a column that no other one uses.
     used = null != 0
     private = np.flatnonzero(used.sum(axis=1) == 1)
@@ -74,7 +76,7 @@ def _complement(null: Array) -> Array:
 
 
 def column_spreads(centred: Array, magnitudes: Array) -> Array:
-    """Each column's typical deviation, not counting round-off. 0 for a constant."""
+    """Return each column's typical deviation, not counting round-off. 0 for a constant."""
     sizes = np.abs(centred.T, order="C")
     sizes[sizes <= DOUBT * EPS * magnitudes.T] = 0
     sizes.sort(axis=1)
@@ -92,10 +94,11 @@ def whiten(
     always: bool = True,
     held: Array | bool = False,
 ) -> Whitening:
-    """`magnitudes` are what each entry's round-off is relative to. `centred` allows a constant.
+    """Find axes in which the columns are orthonormal.
 
-    Unless `always`, the columns are only scaled if they are clearly independent, apart from those
-    whose coefficients are `held` by a penalty or by bounds.
+    `magnitudes` are what each entry's round-off is relative to. `centred` allows a constant. Unless
+    `always`, the columns are only scaled if they are clearly independent, apart from those whose
+    coefficients are `held` by a penalty or by bounds.
     """
     count = matrix.shape[1]
     centre = middle(matrix) if centred else np.zeros(count)
@@ -145,7 +148,7 @@ def _are_clearly_independent(columns: Array, last_bits: Array) -> bool:
 def _first_steps(
     columns: Array, last_bits: Array, spreads: Array
 ) -> tuple[Array, Array, Array, Index]:
-    """Gram-Schmidt by one factorisation, up to the step that leaves some column near to dependent.
+    """Do Gram-Schmidt by one factorisation, up to the step that leaves a column nearly dependent.
 
     Returns the seen combinations, and the other columns' remainders, combinations and places.
     """

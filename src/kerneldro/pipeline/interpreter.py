@@ -6,9 +6,9 @@ import sys
 
 
 def make_shell_safe() -> None:
-    """Snakemake gives Python's path to the shell unquoted, which fails under "My Work/".
+    """Put a Python whose path has spaces first on the PATH, and call it by its bare name.
 
-    So such a Python is put first on the PATH, and goes by its bare name.
+    Snakemake gives that path to the shell unquoted, which fails under a folder such as "My Work/".
     """
     if shlex.quote(sys.executable) != sys.executable:
         folder, sys.executable = os.path.split(sys.executable)

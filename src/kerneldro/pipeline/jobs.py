@@ -78,7 +78,7 @@ def run(snakemake: Any) -> None:
 
 
 def perform(step: Step, outdir: Path, into: Path, threads: int = 1, **more: Any) -> None:
-    """From the step's inputs under `outdir`, write its outputs under `into`."""
+    """Read the step's inputs under `outdir`, run it, and write its outputs under `into`."""
     inputs = {
         name: _opened([str(outdir / path) for path in paths], name.endswith("_paths"))
         for name, paths in step.inputs.items()
@@ -94,7 +94,7 @@ def perform(step: Step, outdir: Path, into: Path, threads: int = 1, **more: Any)
 
 
 def _opened(paths: list[str], as_paths: bool) -> pd.DataFrame | list[str]:
-    """An input's CSV files arrive as one table, unless its name asks for paths."""
+    """Read an input's CSV files as one table, unless its name asks for paths."""
     if as_paths or not paths[0].endswith(".csv"):
         return paths
     return pd.concat(map(read_table, paths), ignore_index=True)

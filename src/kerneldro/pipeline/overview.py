@@ -42,7 +42,10 @@ def record(
     records: list[str],
     versions: Settings | None = None,
 ) -> dict[str, bytes]:
-    """`files` are the user's, and `records` the jobs'. `config` is None if it is not known."""
+    """Make a target's page, headline, settings, versions and references.
+
+    `files` are the user's, and `records` the jobs'. `config` is None if it is not known.
+    """
     paths, folder = [Path(path) for path in table_paths], Path(table_paths[0]).parent
     listed = [
         page.File(

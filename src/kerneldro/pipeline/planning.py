@@ -36,7 +36,7 @@ class Job(NamedTuple):
     gpus: int = 0
 
     def call(self) -> Settings:
-        """The settings, the code and the user's files that its result depends on."""
+        """Return the settings, the code and the user's files that its result depends on."""
         modules = (f"kerneldro.{name.rpartition('.')[0]}" for name in (self.function, *self.uses))
         return {
             "function": self.function,
@@ -61,12 +61,12 @@ class Job(NamedTuple):
 
 
 def named(function: str) -> Any:
-    """One of our functions. It is imported only now, so that planning loads no plotting."""
+    """Import one of our functions. That waits until now, so that planning loads no plotting."""
     return resolve_name(f"kerneldro.{function}")
 
 
 def pooling(function: str, rows: int) -> Job:
-    """A job that holds tables of this many rows in all."""
+    """Return a job that holds tables of this many rows in all."""
     return Job(function, {}, seconds=5e-5 * rows, megabytes=6e-4 * rows)
 
 

@@ -39,7 +39,9 @@ def _file(root: Path, module: str) -> Path | None:
 
 @cache
 def _parsed_files() -> dict[str, tuple[str, list[str]]]:
-    """By the digest of their bytes. Parsing the library takes most of a second."""
+    """Load the files that were parsed before, by their digests, since parsing takes most of a
+    second.
+    """
     with suppress(OSError, ValueError):
         return dict(json.loads(PARSED.read_bytes()))
     return {}
@@ -54,7 +56,7 @@ def _remember_parsed_files() -> None:
 
 @cache
 def _read(path: Path) -> tuple[str, list[str]]:
-    """A digest of what the code does, and the modules that it imports, dotted if relative."""
+    """Return a digest of what the code does, and the modules that it imports, dotted if relative."""
     source = path.read_bytes()
     key = hashlib.sha256(platform.python_version().encode() + source).hexdigest()[:16]
     if key not in _parsed_files():
@@ -91,7 +93,7 @@ def _parse(source: bytes) -> tuple[str, list[str]]:
 
 
 def _closure(first: Path, root: Path, with_packages: bool) -> list[Path]:
-    """A file and all under `root` that it imports. Snakemake follows no imports itself."""
+    """Return a file and all under `root` that it imports. Snakemake follows no imports itself."""
     found, waiting = set(), {first}
     while waiting:
         found |= waiting
@@ -116,7 +118,7 @@ def _imports(path: Path, root: Path, with_packages: bool) -> set[Path]:
 
 @cache
 def code_digest(module: str) -> str:
-    """Of one of our modules and all of ours that it imports, less comments and docstrings."""
+    """Return a digest of a module and all of ours that it imports, without comments and docstrings."""
     first = _file(_SOURCE, module)
     if first is None:
         raise ValueError(f"there is no module {module}")
@@ -135,19 +137,22 @@ def file_digest(path: Path) -> str:
 
 
 def library_digest() -> str:
-    """Of all our code, to the letter. Unlike `code_digest`, it is the same for every Python."""
+    """Return a digest of all our code, to the letter.
+
+    Unlike `code_digest`, it suits every Python.
+    """
     paths = sorted(Path(kerneldro.__file__).parent.rglob("*.py"))
     return hashlib.sha256("".join(path.read_text("utf-8") for path in paths).encode()).hexdigest()
 
 
 def file_of(name: str) -> str:
-    """Without the name that may follow `file.py:`."""
+    """Return a source without the name that may follow `file.py:`."""
     file, colon, _ = name.rpartition(".py:")
     return f"{file}.py" if colon else name
 
 
 def _digest(name: str) -> str | None:
-    """Of a file; or for `file.py:name`, of the part of it that this name rests on."""
+    """Return a digest of a file; or for `file.py:name`, of the part of it that this name rests on."""
     file, colon, root = name.rpartition(".py:")
     path = Path(f"{file}.py" if colon else name)
     if not path.is_file():
@@ -160,7 +165,7 @@ def _digest(name: str) -> str | None:
 
 
 def _needed(module: ast.Module, root: str) -> ast.Module:
-    """Without the functions and classes that neither `root` nor the rest of the file reaches."""
+    """Remove the functions and classes that neither `root` nor the rest of the file reaches."""
     # A decorator may register its function somewhere.
     unused = {
         each: each.name
@@ -180,7 +185,7 @@ def _needed(module: ast.Module, root: str) -> ast.Module:
 
 
 def users_files(code: Path | None, name: str, inputs: Sequence[Path] = ()) -> dict[str, str | None]:
-    """Digests of what `name` needs of its file, of the modules beside it, and of the inputs."""
+    """Return digests of what `name` needs of its file, of the modules beside it, and of the inputs."""
     files = [str(path) for path in inputs]
     if missing := [path for path in inputs if not path.is_file()]:
         raise ValueError(f"there is no file {missing[0]} in {Path.cwd()}")

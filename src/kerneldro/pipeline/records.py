@@ -35,7 +35,7 @@ def write(step: Step, outdir: Path, made_by: Settings) -> None:
 
 
 def read(path: Path) -> Settings | None:
-    """None if it is missing or damaged: its job then counts as out of date."""
+    """Read a record, or return None if it is missing or damaged. Its job is then out of date."""
     with suppress(OSError, ValueError, TypeError):
         if set(record := dict(json.loads(path.read_bytes()))) >= FIELDS:
             return record
@@ -67,7 +67,7 @@ class Records:
         return not all((self.outdir / path).is_file() for path in step.outputs.values())
 
     def other_settings(self, step: Step) -> str | None:
-        """Why its outputs may not be those of its settings, and of the user's code and data."""
+        """Return why its outputs may not be those of its settings, and of the user's code and data."""
         record, job = self._read(self.outdir / step.record), step.job
         if record is None:
             return f"{step.path} has no record of what made it"
@@ -87,7 +87,10 @@ class Records:
         return None
 
     def _other_sources(self, step: Step) -> str | None:
-        """Raises ValueError if all is as it was, but for an output."""
+        """Say whether the step's code or inputs have changed.
+
+        An edited output raises ValueError.
+        """
         record = self._read(self.outdir / step.record)
         assert record is not None
         if record["code"] != step.job.call()["code"]:
@@ -103,9 +106,10 @@ class Records:
         return None
 
     def outdated(self, steps: Iterable[Step]) -> dict[str, str]:
-        """For each output that is not current, the reason. A step comes after those that it reads.
+        """Return the reason for each output that is not current.
 
-        A missing output is no reason by itself: made again, it would be the same.
+        A step comes after those that it reads. A missing output is no reason by itself: made again,
+        it would be the same.
         """
         reasons: dict[str, str] = {}
         for step in steps:

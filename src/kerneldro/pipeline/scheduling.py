@@ -39,7 +39,7 @@ class Schedule:
         return str(self.outdir / relative)
 
     def constraints(self, rule: Rule) -> dict[str, str]:
-        """A wildcard takes just the values that are planned, so no two rules claim one file."""
+        """Limit each wildcard to the values that are planned, so that no two rules claim one file."""
         return {
             name: "|".join(map(re.escape, sorted(self._values[rule.name, name])))
             for name in re.findall(r"\{(\w+)\}", rule.pattern)
@@ -56,9 +56,10 @@ class Schedule:
         return self.steps[path]
 
     def inputs(self, step: Step) -> dict[str, list[Any]]:
-        """The date of the data does not count for a step whose record is current.
+        """Return a step's inputs.
 
-        Any other must not ignore it: Snakemake would then pass over the step, though it is forced.
+        The data's date is ignored only if the step's record is current, since Snakemake would
+        otherwise pass over a step that is forced.
         """
         undated = () if step.path in self._forced else self._data
         return {
@@ -67,7 +68,7 @@ class Schedule:
         }
 
     def packed(self, step: Step) -> BytesIO:
-        """For the job's script. Snakemake neither compares nor reports a parameter of this type."""
+        """Pack a step for its job's script. Snakemake neither compares nor reports this type."""
         return BytesIO(pickle.dumps((step, step.job.call(), self.real_outdir)))
 
     def _check(self, target: Target) -> None:

@@ -44,7 +44,7 @@ def configuration_errors() -> Iterator[None]:
 
 
 def load_schema(root: Path) -> Settings:
-    """`config.schema.yaml`, with every other `NAME.schema.yaml` as its section NAME.
+    """Read `config.schema.yaml`, with every other `NAME.schema.yaml` as its section NAME.
 
     Its `default` is the workflow's own config.yaml, the one place where defaults stand.
     """
@@ -188,5 +188,5 @@ def _describe(error: Any) -> str:
 
 
 def number_label(value: float) -> str:
-    """A number's shortest exact spelling, for file names: 1 and 1.0 get the same one."""
+    """Return a number's shortest exact spelling, for file names: 1 and 1.0 get the same one."""
     return repr(float(value)).removesuffix(".0").replace("+", "")

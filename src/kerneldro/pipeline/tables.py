@@ -27,7 +27,7 @@ def _write(table: pd.DataFrame, file: Any) -> None:
 
 
 def read_back(table: pd.DataFrame) -> pd.DataFrame:
-    """With the types that it would have if it were written and read again."""
+    """Return the table with the types that it would have if it were written and read again."""
     _write(table, text := StringIO())
     return _unsealed(_parsed(StringIO(text.getvalue())))
 
@@ -48,7 +48,7 @@ def read_table(path: str | Path) -> pd.DataFrame:
 
 
 def count_rows(path: str | Path) -> int:
-    """Raises ValueError as `read_table` does."""
+    """Count a table's rows, or raise ValueError as `read_table` does."""
     _check_seal(path, seal := _parsed(path, usecols=SEAL))
     return len(seal)
 
@@ -77,7 +77,7 @@ def _unsealed(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _guarded(text: str) -> str:
-    """An apostrophe keeps a text from being run as a formula, or read back as a number."""
+    """Add an apostrophe where a text would be run as a formula, or read back as a number."""
     with suppress(ValueError):
         float(text)
         # These come back as numbers, but as the only text that gives them.

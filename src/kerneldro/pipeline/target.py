@@ -32,12 +32,14 @@ class Kind(Enum):
 
     @property
     def is_derived(self) -> bool:
-        """Such a step follows from stored tables alone, and runs none of the user's code."""
+        """Return whether such a step follows from stored tables alone, with none of the user's
+        code.
+        """
         return self in (Kind.SUMMARY, Kind.FIGURE, Kind.TEXT)
 
 
 def tables(*names: str, **paths: str) -> dict[str, str]:
-    """A rule's CSV outputs, by their names in its function's result."""
+    """Return a rule's CSV outputs, by their names in its function's result."""
     return {name: f"{FOLDER}/{path}.csv" for name, path in ({n: n for n in names} | paths).items()}
 
 
@@ -58,7 +60,7 @@ class Rule:
 
     @property
     def pattern(self) -> str:
-        """Of its first output, whose path identifies a step."""
+        """Return the pattern of its first output, whose path identifies a step."""
         return next(iter(self.outputs.values()))
 
     @classmethod
@@ -102,16 +104,16 @@ class Step(NamedTuple):
 
     @property
     def record(self) -> str:
-        """Where it stores what made its outputs."""
+        """Return where it stores what made its outputs."""
         return f"{FOLDER}/records/{self.rule.stem}.json".format(**self.wildcards)
 
     def passing(self, *names: str) -> dict[str, list[str]]:
-        """These of its outputs, as another step's inputs of the same names."""
+        """Return these of its outputs, as another step's inputs of the same names."""
         return {name: [self.outputs[name]] for name in names}
 
 
 def pooled(steps: Sequence[Step]) -> dict[str, list[str]]:
-    """The inputs of a summary of these steps' tables."""
+    """Return the inputs of a summary of these steps' tables."""
     return {"jobs": [step.path for step in steps]}
 
 
@@ -192,7 +194,7 @@ class Target:
 
     @property
     def config(self) -> Settings:
-        """All that a run needs to make it again."""
+        """Return all that a run needs to make it again."""
         return self.settings | {"style": self.style}
 
     @cached_property
@@ -202,7 +204,7 @@ class Target:
 
     @property
     def files(self) -> list[str]:
-        """The user's code and data."""
+        """Return the user's code and data."""
         return sorted(set(map(file_of, self._digests)))
 
     def table(self, name: str) -> str:
@@ -266,6 +268,6 @@ class Target:
 
     @property
     def products(self) -> list[str]:
-        """What a run of it asks for."""
+        """Return what a run of it asks for."""
         last = [*self.figures, self.latex, self.page]
         return [*self.page.sources, *(path for step in last for path in step.outputs.values())]

@@ -55,7 +55,7 @@ class ProgressBar(logging.Handler):
             signal.signal(signal.SIGINT, self._interrupted)
 
     def _interrupted(self, *arguments: Any) -> None:
-        """Ctrl-C reaches the jobs too, and their ends are no errors."""
+        """Note a Ctrl-C. It reaches the jobs too, and their ends are then no errors."""
         self.is_interrupted = True
         self._say(INTERRUPTED)
         self._on_interrupt(*arguments)  # type: ignore[misc,operator]
@@ -104,7 +104,7 @@ def _lines(job: Any) -> list[str]:
 
 
 def _is_about_a_job(record: logging.LogRecord) -> bool:
-    """Snakemake's own account of a script that failed, which repeats nothing of the cause."""
+    """Return whether this is Snakemake's own account of a failed script, which lacks the cause."""
     text = str(record.msg)
     return "returned non-zero exit status 1." in text or text.startswith(
         ("Exiting because", "At least one job", "Will exit after", "Shutting down")
@@ -112,7 +112,7 @@ def _is_about_a_job(record: logging.LogRecord) -> bool:
 
 
 def _default_handler(workflow: Any, logger: logging.Logger) -> logging.Handler | None:
-    """None if the user asked Snakemake for more, for less, or for another logger."""
+    """Return Snakemake's handler, or None if the user asked for another amount or kind of log."""
     asked = workflow.output_settings
     streams = [handler for handler in logger.handlers if handler.name == "DefaultStreamHandler"]
     return (
@@ -132,7 +132,7 @@ def is_news(record: logging.LogRecord) -> bool:
 
 
 def hide_banner(workflow: Any, logger: logging.Logger) -> None:
-    """Snakemake's log file keeps it. A dry run shows it, since the table of jobs is its result."""
+    """Hide Snakemake's opening lines, except in a dry run, where the table of jobs is the result."""
     if not workflow.output_settings.dryrun and (handler := _default_handler(workflow, logger)):
         handler.addFilter(is_news)
 

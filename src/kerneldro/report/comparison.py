@@ -1,4 +1,4 @@
-"""Every method beside ERM, and which of the differences are real."""
+"""Every method beside ERM, and which of the differences are significant."""
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ MOST_BROKEN = 0.1
 
 
 def with_total_errors(table: pd.DataFrame) -> pd.DataFrame:
-    """The stored errors are over the trials, which may all share the luck of one test sample."""
+    """Add the test sample's error to the stored errors, which are over the trials only."""
     shared = {"se": "test_se", "minus_erm_se": "minus_erm_test_se"}
     return table.assign(
         **{
@@ -26,7 +26,7 @@ def with_total_errors(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def of_study(summary: pd.DataFrame, chosen: pd.DataFrame) -> pd.DataFrame:
-    """A row for ERM and for each method, in each `setting` and for each rule."""
+    """Return a row for ERM and for each method, in each `setting` and for each selection method."""
     cell = list(chosen.columns[: list(chosen).index("n") + 1])
     selections = chosen[[*cell, "choose"]].drop_duplicates()
     erm = summary[summary["method"] == "erm"].drop(columns="radius").merge(selections, on=cell)
@@ -40,7 +40,7 @@ def of_study(summary: pd.DataFrame, chosen: pd.DataFrame) -> pd.DataFrame:
 
 
 def margins(summary: pd.DataFrame, table: pd.DataFrame) -> pd.Series:
-    """Half the 95% interval of each row's difference from ERM. `table` has whole errors."""
+    """Return half the 95% interval of each row's difference from ERM. `table` has total errors."""
     tried = (
         pd.Series(
             zip(method_labels(summary, True), summary["radius"].fillna(0), strict=True),
@@ -68,7 +68,7 @@ def of_own_data(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_significance(table: pd.DataFrame) -> pd.DataFrame:
-    """Adds `is_significant` for a difference from ERM, and `is_best` where it beats every other."""
+    """Add `is_significant` for a difference from ERM, and `is_best` where it beats every other."""
     is_erm = table["method"] == "erm"
     least = LEAST_DIFFERENCE * table["mean_risk"].abs()
     table = table.assign(margin=table["margin"].where(~is_erm, 0), is_best=False)
@@ -85,7 +85,10 @@ def _with_significance(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def at_leading_selection(table: pd.DataFrame) -> pd.DataFrame:
-    """The first rule that a learner could use. A method that it cannot serve keeps hindsight."""
+    """Keep the first selection method of `choose`.
+
+    A method that it cannot serve keeps hindsight.
+    """
     selection = leading_selection(table)
     served = table["choose"] == selection
     unserved = ~table["label"].isin(table["label"][served]) & (table["choose"] == "hindsight")

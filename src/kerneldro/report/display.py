@@ -17,7 +17,8 @@ Row = dict[Any, Any]
 #: Any other column's header is its name with spaces.
 HEADERS = {
     "B": "B", "d": "d", "n": "n", "m": "m", "eta": "Radius", "mu": "Mean", "rho": "ρ",
-    "mean_excess_risk": "Excess risk", "mean_test_loss": "Test loss", "minus_erm": "Less ERM's",
+    "mean_excess_risk": "Excess risk", "mean_test_loss": "Test loss",
+    "minus_erm": "Difference from ERM",
     "mean_value": "Value", "mean_risk": "Risk", "share_zero": "Exactly 0", "pgd_size": "PGD size",
     "share_above_bound": "Above the bound", "white_box": "White-box", "l2": "Penalty",
     "delta": "δ", "needed_eta": "Radius needed", "needed_low": "From", "needed_high": "To",
@@ -31,7 +32,7 @@ NAMES = BALL_NAMES | {
 }  # fmt: skip
 #: Only the CSV file has these.
 DIAGNOSTICS = ("max_gap", "gap", "mean_seconds", "seed_se")
-ERRORS = "± is one standard error."
+ERRORS = "The number after ± is one standard error."
 
 
 class Cell(NamedTuple):
@@ -51,7 +52,7 @@ class Table(NamedTuple):
 def _laid_out(
     title: str, table: pd.DataFrame, columns: Mapping[str, Callable[[Row], str]], notes: list[str]
 ) -> Table:
-    """Of a table with a `label` for each row, and a `heading` for each block of rows."""
+    """Lay out a table that has a `label` for each row, and a `heading` for each block of rows."""
     records = table.to_dict("records")
     texts = {name: [cell(row) for row in records] for name, cell in columns.items()}
     texts = {name: column for name, column in texts.items() if any(column)}
@@ -62,7 +63,7 @@ def _laid_out(
         is_best = bool(row.get("is_best"))
         failed = f" ({row['failed']:,.0f} failed)" if row.get("failed") else ""
         numbers = [
-            Cell(column[place], True, is_best and name == "Less ERM's")
+            Cell(column[place], True, is_best and name == "Difference")
             for name, column in texts.items()
         ]
         rows.append([Cell(row["label"] + failed, False, is_best), *numbers])
@@ -85,9 +86,14 @@ def _risks(title: str, table: pd.DataFrame, radius: str, notes: list[str]) -> Ta
         "Loss" if "test_split" in table else "Risk": lambda row: with_error(
             row["mean_risk"], row["se"], shown=False
         ),
-        "Less ERM's": _difference,
+        "Difference": _difference,
     }
-    notes = ["It counts the trials and the test sample."] * ("test_se" in table) + notes
+    counted = ["It counts the luck of the trials and of the test sample."] * ("test_se" in table)
+    notes = [
+        *counted,
+        "The difference is the method's loss minus ERM's on the same samples.",
+        *notes,
+    ]
     if has_limits:
         columns["Broken"] = lambda row: percent(row["test_broken"])
         notes = [*notes, "Broken is the share of trials that break a limit on the test rows."]
@@ -124,7 +130,7 @@ def _in_blocks(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _at_selection(table: pd.DataFrame) -> pd.DataFrame:
-    """ERM, and each method at the leading rule's choice."""
+    """Keep ERM, and each method at the choice of the leading selection method."""
     table = _labelled(table)
     selection = comparison.leading_selection(table[table["choose"] != "fixed"])
     rows = table[(table["method"] == "erm") | (table["choose"] == selection)].assign(
@@ -143,7 +149,7 @@ def of_study(tables: dict[str, pd.DataFrame]) -> dict[str, Table]:
     title = f"Each method beside ERM, with {how_chosen(comparison.leading_selection(every))}"
     found = {
         "comparison": compared(title, leading, leading["setting"]),
-        "chosen": compared("Each rule for the radius", every, _by_setting_and_selection(every)),
+        "chosen": compared("Each way of tuning", every, _by_setting_and_selection(every)),
         "summary": _risks("Each radius", summary.assign(heading=summary["setting"]), "radius", []),
     }
     if "metrics" in tables:
@@ -151,7 +157,7 @@ def of_study(tables: dict[str, pd.DataFrame]) -> dict[str, Table]:
         rows = _in_blocks(rows.assign(heading=rows["metric"].astype(str) + ": " + rows["heading"]))
         columns = {
             "Mean": lambda row: with_error(row["mean_metric"], row["se"]),
-            "Less ERM's": _difference,
+            "Difference": _difference,
         }
         found["metrics"] = _laid_out("The study's own numbers", rows, columns, [ERRORS])
     if "backtest" in tables:
@@ -207,7 +213,10 @@ def of_suite(tables: dict[str, pd.DataFrame]) -> dict[str, Table]:
 
 
 def as_stored(title: str, table: pd.DataFrame) -> Table:
-    """An error joins the column before it, and a column of one value becomes a note."""
+    """Lay out a stored table.
+
+    An error joins the column before it, and a constant becomes a note.
+    """
     table = table.dropna(axis=1, how="all").drop(columns=list(DIAGNOSTICS), errors="ignore")
     errors = {
         before: name
@@ -259,7 +268,7 @@ TITLES = {
 
 
 def readable(layout: str | None, tables: dict[str, pd.DataFrame]) -> dict[str, Table]:
-    """Those that the target's own function `layout` gives, and then its other summaries."""
+    """Lay out a target's tables by its own function `layout`, and then its other summaries."""
     found = resolve_name(f"kerneldro.{layout}")(tables) if layout else {}
     others = (name for name in tables if name not in found)
     return found | {

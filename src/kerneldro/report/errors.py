@@ -20,7 +20,7 @@ def _widened(variance: float, freedom: int) -> float:
 def of_random_splits(
     tested: ArrayLike, on_fixed_rows: ArrayLike, row_variance: float, fitted: int, pool: int
 ) -> float:
-    """Each split fits `fitted` of the `pool` rows.
+    """Return the error for random splits, of which each fits `fitted` of the `pool` rows.
 
     More splits average their own noise away, but not the luck of the rows. `row_variance` is that
     of the test rows. That of the training rows is the jackknife's, from what each split's decision
@@ -34,7 +34,7 @@ def of_random_splits(
 
 
 def of_fixed_test_rows(tested: ArrayLike, row_variance: float) -> float:
-    """Each trial draws new training rows, and all are tested on the same rows."""
+    """Return the error where each trial draws new training rows, and all share their test rows."""
     if (trials := np.size(tested)) < 2:
         return math.nan
     between = _widened(np.var(np.asarray(tested), ddof=1) / trials, trials - 1)
@@ -42,7 +42,10 @@ def of_fixed_test_rows(tested: ArrayLike, row_variance: float) -> float:
 
 
 def of_groups(tested: ArrayLike) -> float:
-    """Each split leaves one group out. Nadeau and Bengio's (2003) term counts what they share."""
+    """Return the error where each split leaves one group out.
+
+    The term of Nadeau and Bengio (2003) counts the training rows that the splits share.
+    """
     if (groups := np.size(tested)) < 2:
         return math.nan
     return _widened(
@@ -51,7 +54,7 @@ def of_groups(tested: ArrayLike) -> float:
 
 
 def of_windows(tested: ArrayLike, overlap: float) -> float:
-    """Windows in order of time, of which about `overlap` in a row share training rows.
+    """Return the error for windows in time, of which about `overlap` in a row share training rows.
 
     Only their slowest waves tell the variance of the mean (Lazarus, Lewis, Stock and Watson, 2018).
     """

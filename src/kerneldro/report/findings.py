@@ -19,31 +19,43 @@ def listed(names: Any) -> str:
 
 
 def finding(rows: pd.DataFrame, risk: str) -> str:
-    """Of one setting's rows, ERM's first."""
+    """State the finding of one setting's rows, of which ERM's is the first."""
     erm, others = rows.iloc[0], rows.iloc[1:]
-    parts = [f"ERM's {risk} is {with_error(erm['mean_risk'], erm['se'])}."]
-    real = others[others["is_significant"]].sort_values("minus_erm")
-    for word, side in [
-        ("lower", real[real["minus_erm"] < 0]),
-        ("higher", real[real["minus_erm"] > 0]),
-    ]:
-        by = [
-            f"{r.label} by {with_error(abs(r.minus_erm), r.minus_erm_se)}"
-            for r in side.itertuples()
-        ]
-        parts += [f"It is {word} with {listed(by)}."] if by else []
     is_same = (others["minus_erm"] == 0) & (others["minus_erm_se"] == 0)
-    if len(level := others["label"][~others["is_significant"] & ~is_same]):
-        parts.append(f"With {listed(level)}, the difference is within the noise.")
-    if is_same.any():
-        parts.append(f"It is the same in every trial with {listed(others['label'][is_same])}.")
+    is_significant = others["is_significant"]
+    kinds = {
+        "It is significantly lower with {}.": is_significant & (others["minus_erm"] < 0),
+        "It is significantly higher with {}.": is_significant & (others["minus_erm"] > 0),
+        "It is not significantly different with {}.": ~is_significant & ~is_same,
+        "It is the same in every trial with {}.": is_same,
+    }
+    parts = [f"ERM's {risk} is {with_error(erm['mean_risk'], erm['se'])}."]
+    parts += [
+        text.format(listed(others["label"][some])) for text, some in kinds.items() if some.any()
+    ]
     if "test_broken" in rows:
         shares = [f"{percent(row.test_broken)} with {row.label}" for row in rows.itertuples()]
         parts.append(f"The share of trials that break a limit is {listed(shares)}.")
     return " ".join(parts)
 
 
-def gain(minus_erm: float, se: float) -> str:
-    """In brackets, which a number with an exponent has already."""
-    text = with_error(minus_erm, se, "+")
-    return text if text.startswith("(") else f"({text})"
+def results_table(rows: pd.DataFrame, risk: str, **more: list[str]) -> list[str]:
+    """Set each method beside ERM, as aligned lines. `more` has the cells of further columns."""
+    records, is_erm = rows.to_dict("records"), (rows["method"] == "erm").tolist()
+    differences = [with_error(row["minus_erm"], row["minus_erm_se"], "+") for row in records]
+    compared = {
+        "Difference from ERM": differences,
+        "Significant": ["yes" if row["is_significant"] else "no" for row in records],
+    }
+    columns = {
+        "Method": rows["label"].tolist(),
+        risk.capitalize(): [with_error(row["mean_risk"], row["se"]) for row in records],
+        **{
+            name: ["" if skip else cell for cell, skip in zip(cells, is_erm, strict=True)]
+            for name, cells in compared.items()
+        },
+        **more,
+    }
+    shown = [[name, *cells] for name, cells in columns.items() if any(cells)]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in shown]
+    return [f"  {'  '.join(line)}".rstrip() for line in zip(*padded, strict=True)]

@@ -26,7 +26,7 @@ def _spelt(row: dict[Any, Any], names: list[str]) -> list[str]:
 
 
 def setting_labels(table: pd.DataFrame, with_n: bool = False) -> pd.Series:
-    """Only the parameters that vary."""
+    """Name each row's setting by the parameters that vary."""
     names = [name for name in table.columns[: list(table).index("n")] if table[name].nunique() > 1]
     labels = [", ".join(_spelt(row, names + ["n"] * with_n)) for row in table.to_dict("records")]
     return pd.Series(labels, table.index, dtype=object)
@@ -52,12 +52,12 @@ def risk_name(table: pd.DataFrame) -> str:
 
 
 def listed_in(row: Any, column: str) -> list[str]:
-    """The names in a cell of `tune` or `test_parameters`."""
+    """Return the names in a cell of `tune` or `test_parameters`."""
     return list(json.loads(row[column])) if pd.notna(row.get(column)) else []
 
 
 def times_chosen(row: dict[Any, Any]) -> dict[str, dict[str, int]]:
-    """From a row of chosen.csv: for each tuned key, how many trials chose each value."""
+    """Read how many trials chose each value of each tuned key, from a row of chosen.csv."""
     cells = ((name, cell) for name, cell in row.items() if name.startswith("chosen_"))
     return {
         name.removeprefix("chosen_"): json.loads(cell) for name, cell in cells if pd.notna(cell)
@@ -65,7 +65,7 @@ def times_chosen(row: dict[Any, Any]) -> dict[str, dict[str, int]]:
 
 
 def method_labels(table: pd.DataFrame, with_tuned: bool = False) -> pd.Series:
-    """The method's label, with those of its keywords that vary."""
+    """Return the method's label, with those of its keywords that vary."""
     columns = list(table)
     options = columns[
         columns.index("method") + 1 : columns.index("choose" if "choose" in table else "radius")

@@ -41,7 +41,10 @@ SHORT = 12
 
 
 def _letter(character: str) -> str:
-    """pdfLaTeX stops at a letter that its fonts lack, so such a one is shown by its number."""
+    """Escape a letter.
+
+    One that pdfLaTeX's fonts lack would stop it, so it is shown by its number.
+    """
     name = unicodedata.name(character, "")
     if character in ESCAPES or character in SYMBOLS:
         return ESCAPES.get(character) or f"${SYMBOLS[character]}$"
@@ -78,7 +81,7 @@ def tabulars(layout: str | None, **tables: pd.DataFrame) -> dict[str, bytes]:
 
 
 def tabular(table: Table) -> bytes:
-    """Long texts are wrapped, so that a table of few numbers fits a column."""
+    """Write a table in LaTeX. Long texts are wrapped, so that a table of few numbers fits a column."""
     body = [row for row in table.rows if not isinstance(row, str)]
     columns = list(zip(*body, strict=True))
     is_text = [any(cell.text and not cell.is_number for cell in column) for column in columns]

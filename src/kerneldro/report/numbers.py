@@ -27,7 +27,7 @@ def plain(value: float, digits: int = 3) -> str:
 
 
 def with_error(value: float, error: float, sign: str = "", shown: bool = True) -> str:
-    """`4,580 ± 680`: the error has two digits, and the value ends where it does."""
+    """Spell a value as `4,580 ± 680`, with two digits of its error and the same last place."""
     if not (math.isfinite(value) and 1e-7 * abs(value) < error < math.inf):
         return sign * bool(value > 0) + plain(value, 4)
     error = float(f"{error:.1e}")

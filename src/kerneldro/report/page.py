@@ -97,12 +97,12 @@ def _link(file: File) -> str:
 
 
 def sentences(headline: list[str]) -> list[str]:
-    """Without the details, which a table shows better."""
+    """Return a headline without its details, which a table shows better."""
     return [line for line in headline if not (line.startswith(" ") or line.endswith(":"))]
 
 
 def brief(lines: list[str], tables: list[Table]) -> str:
-    """A finding and its tables, for a notebook."""
+    """Return a finding and its tables, for a notebook."""
     return "".join(
         [*(f"<p>{escape(line)}</p>" for line in lines), *(_table(each, True) for each in tables)]
     )
@@ -123,7 +123,10 @@ def page(
     files: list[File],
     sections: dict[str, dict[str, str]],
 ) -> str:
-    """The first table is the main one. `sections` are plain texts, by heading and by name."""
+    """Return the page's HTML. The first table is the main one.
+
+    `sections` are plain texts, by heading and by name.
+    """
     parts = [start(title), "<div class=finding>", *(f"<p>{escape(line)}</p>" for line in finding)]
     parts += [
         "</div><h2>Figures</h2>",

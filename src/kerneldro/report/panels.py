@@ -30,7 +30,7 @@ class Panels:
         self._grid, self._heights = self.figure.add_gridspec(rows, self._columns), heights
 
     def __iter__(self) -> Iterator[tuple[str, Any, bool]]:
-        """Each panel's title, its axes, and whether it is the first of its row."""
+        """Yield each panel's title, its axes, and whether it is the first of its row."""
         for place, title in enumerate(self.titles):
             cell = self._grid[divmod(place, self._columns)]
             levels = cell.subgridspec(len(self._heights), 1, height_ratios=self._heights)

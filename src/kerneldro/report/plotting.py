@@ -36,12 +36,12 @@ def colours(count: int) -> Sequence[Any]:
 
 
 def ramp(count: int) -> Sequence[Any]:
-    """Shades of one hue, for ordered values."""
+    """Return shades of one hue, for ordered values."""
     return list(mpl.colormaps["Blues"](np.linspace(0.4, 1.0, count)))
 
 
 def key(label: str, **style: Any) -> Line2D:
-    """A legend entry that stands for no one curve."""
+    """Return a legend entry that stands for no one curve."""
     return Line2D([], [], label=label, **{"color": GREY, **style})
 
 
@@ -50,7 +50,7 @@ def trials_with_bands(summary: pd.DataFrame) -> str:
 
 
 def literal(text: str) -> str:
-    """The user's text, safe from being read as mathematics."""
+    """Return the user's text, safe from being read as mathematics."""
     return text.replace("$", r"\$")
 
 
@@ -64,7 +64,7 @@ def band(axes: Axes, x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: Any)
 
 
 def curve(axes: Axes, x: ArrayLike, mean: ArrayLike, se: ArrayLike, **style: Any) -> None:
-    """A mean with its 95% band."""
+    """Draw a mean with its 95% band."""
     middle, half = np.asarray(mean, float), Z_95 * np.asarray(se, float)
     (line,) = axes.plot(x, middle, **style)
     band(axes, x, middle - half, middle + half, line.get_color())
@@ -73,13 +73,15 @@ def curve(axes: Axes, x: ArrayLike, mean: ArrayLike, se: ArrayLike, **style: Any
 def share_curve(
     axes: Axes, x: ArrayLike, share: ArrayLike, trials: ArrayLike, **style: Any
 ) -> None:
-    """A share of trials with its 95% band."""
+    """Draw a share of trials with its 95% band."""
     (line,) = axes.plot(x, share, **style)
     band(axes, x, *wilson_interval(share, trials), line.get_color())
 
 
 def log_x(axes: Axes, values: ArrayLike) -> None:
-    """A logarithmic x axis, linear near 0 if that is a value, and ticked at the values if few."""
+    """Set a logarithmic x axis, which is linear near 0 if that is a value, and ticked at few
+    values.
+    """
     ticks = np.unique(np.asarray(values, float))
     positive = ticks[ticks > 0]
     if len(positive) < len(ticks):
@@ -123,7 +125,7 @@ class RiskAxes:
         self.curve(summary[x], summary["mean_excess_risk"], summary["se"], **style)
 
     def level(self, row: pd.Series, **style: Any) -> None:
-        """One risk with its band, across the x axis, whose limits must be set already."""
+        """Draw one risk with its band across the x axis, whose limits must be set already."""
         self.curve(self.strip.get_xlim(), [row["mean_excess_risk"]] * 2, row["se"], **style)
 
     def curve(self, x: ArrayLike, mean: ArrayLike, se: ArrayLike, **style: Any) -> None:
@@ -165,7 +167,7 @@ class RiskAxes:
             self._drop_strip()
 
     def _drop_strip(self) -> None:
-        """With no zero to show, the strip shrinks to the x axis that it carries."""
+        """Shrink the strip to the x axis that it carries, since there is no zero to show."""
         place = self.strip.get_subplotspec()
         assert place is not None
         grid = place.get_gridspec()

@@ -10,7 +10,9 @@ Z_95 = 1.959964
 
 
 def summarise_risk(trials: pd.DataFrame, keys: list[str], **more: tuple[str, str]) -> pd.DataFrame:
-    """Per group: the mean excess risk, its standard error, the share of zeros, the largest gap."""
+    """Give each group's mean excess risk, its standard error, its share of zeros and its largest
+    gap.
+    """
     groups = trials.assign(is_zero=trials["excess_risk"] == 0).groupby(keys, dropna=False)
     return groups.agg(
         trials=("excess_risk", "size"),
@@ -23,7 +25,7 @@ def summarise_risk(trials: pd.DataFrame, keys: list[str], **more: tuple[str, str
 
 
 def wilson_interval(share: ArrayLike, trials: ArrayLike) -> tuple[Array, Array]:
-    """A 95% interval for a share, which keeps some width at 0 and 1."""
+    """Return a 95% interval for a share, which keeps some width at 0 and 1."""
     p, pull = np.asarray(share, float), Z_95**2 / np.asarray(trials, float)
     half = np.sqrt(pull * p * (1 - p) + pull**2 / 4)
     return (p + pull / 2 - half) / (1 + pull), (p + pull / 2 + half) / (1 + pull)

@@ -39,7 +39,7 @@ _page_width: ContextVar[float | None] = ContextVar("page_width", default=None)
 
 
 def page_width() -> float | None:
-    """In inches, for the figure that is being drawn; None if it may choose."""
+    """Return the width in inches for the figure that is being drawn, or None if it may choose."""
     return _page_width.get()
 
 
@@ -98,7 +98,7 @@ def _parameters(style: dict[str, Any], shrink: float) -> list[Any]:
 
 @contextmanager
 def drawn(draw: Callable[..., Figure], style: dict[str, Any], **tables: Any) -> Iterator[Figure]:
-    """The figure in this style, which holds until the block ends."""
+    """Draw the figure in this style, which holds until the block ends."""
     width: Any = WIDTHS.get(style["width"], style["width"])
     shrink, token = 1.0, _page_width.set(None if width == "auto" else width)
     try:
@@ -159,7 +159,7 @@ def _fit(figure: Figure, width: float) -> None:
 
 
 def legend_above(figure: Figure, handles: Any, labels: list[str]) -> None:
-    """In as many columns as fit. The figure grows by its height."""
+    """Put a legend above the figure, in as many columns as fit. The figure grows by its height."""
     size, width = mpl.rcParams["font.size"] / 72, figure.get_figwidth()
     labels = [wrapped(each, width - 0.3) if "$" not in each else each for each in labels]
 

@@ -33,7 +33,7 @@ Evaluate = Callable[[Sequence[Any], Index, Index], Iterable[tuple[float, Any]]]
 
 
 class Scores(NamedTuple):
-    """For each radius: the rule's own score, and by how much a limit is broken, or 0."""
+    """For each radius: the selection method's own score, and by how much a limit is broken, or 0."""
 
     main: Array
     excess: Array
@@ -59,7 +59,7 @@ class _Test(NamedTuple):
 def _possible_path(
     ask: Ask, first: Callable[[], Sequence[Any]], radii: Array, is_possible: Array, fitted: Index
 ) -> Sequence[Any]:
-    """Strikes out the radii that are too large for a limit, unless that leaves none."""
+    """Read a fold's fits, and strike out the radii that are too large for a limit, if any are left."""
     try:
         return first() if is_possible.all() else ask(is_possible.nonzero()[0], fitted)()
     except ImpossibleLimitError as error:
@@ -70,7 +70,7 @@ def _possible_path(
 
 
 def require_rowwise(loss: Loss, limits: Sequence[RiskLimit], theta: Array, rows: Array) -> None:
-    """On other rows, a loss that reads a row's position would give scores that mean nothing."""
+    """Refuse a loss that reads a row's position, since its scores on other rows would mean nothing."""
     for each in (RiskMeasure(loss), *(limit.measure(rows.shape[1]) for limit in limits)):
         if isinstance(each.loss, ConvexLoss | SmoothLoss):
             given, rolled = each.losses(theta, rows), each.losses(theta, np.roll(rows, 1, axis=0))
@@ -98,7 +98,10 @@ class SelectionMethod:
         return self.folds if self.method == "cv" else 2
 
     def best(self, radii: Array, scores: Scores) -> int:
-        """The place of the choice. Of equals it takes the smallest radius, and then the first."""
+        """Return the place of the choice.
+
+        Of equals it takes the smallest radius, and then the first.
+        """
         main, excess = scores
         rising, is_allowed = radii.argsort(kind="stable"), excess <= excess.min()
         if self.method == "bootstrap":
@@ -118,9 +121,11 @@ class SelectionMethod:
         splits: Iterable[Split],
         criterion: Callable[[Array, Index], float] | None = None,
     ) -> Callable[[], Scores]:
-        """All the fits are asked for now, so that they are stacked. The result reads them.
+        """Ask for all the fits now, so that they are stacked, and return a function that scores
+        them.
 
-        `radii` has each candidate's. A `criterion` of the losses and their rows replaces the mean.
+        `radii` has each candidate's radius. A `criterion` of the losses and their rows replaces the
+        mean.
         """
         asked = [(ask(np.arange(len(radii)), fitted), fitted, held) for fitted, held in splits]
 
@@ -162,7 +167,7 @@ class SelectionMethod:
         return [splitting.holdout(labels, self.holdout, rng)]
 
     def forward_splits(self, size: int, rng: np.random.Generator) -> Iterable[Split]:
-        """Every row that is left out comes after all that are fitted."""
+        """Split so that every row that is left out comes after all that are fitted."""
         if self.method == "cv":
             return splitting.forward_folds(size, self.folds)
         earlier, later = splitting.forward_holdout(size, self.holdout)
@@ -171,7 +176,7 @@ class SelectionMethod:
         return ((rng.choice(earlier, len(earlier)), later) for _ in range(self.resamples))
 
     def group_splits(self, groups: Array, rng: np.random.Generator) -> Iterator[Split]:
-        """Whole groups are left out."""
+        """Split so that whole groups are left out."""
         if self.method == "cv":
             yield from splitting.group_folds(groups, self.folds, rng)
             return

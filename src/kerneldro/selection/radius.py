@@ -193,7 +193,7 @@ def choose_radius(
 
 
 def _given(splits: Any, rows: Array, weights: Array) -> list[Split]:
-    """Without the rows of no weight."""
+    """Check the user's own splits, and drop the rows of no weight."""
     numbers = np.arange(len(rows))
     try:
         pairs = (

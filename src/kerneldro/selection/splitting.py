@@ -10,7 +10,7 @@ Split = tuple[Index, Index]
 
 
 def _by_class(labels: Array) -> tuple[list[Index], Index]:
-    """The rows of each class that can spare one, and the rows that are alone in theirs."""
+    """Return the rows of each class that can spare one, and the rows that are alone in theirs."""
     classes = [np.flatnonzero(labels == each) for each in np.unique(labels)]
     if len(classes) == len(labels):
         raise ValueError("leaving a row out needs a class with two rows; each has one")
@@ -19,14 +19,14 @@ def _by_class(labels: Array) -> tuple[list[Index], Index]:
 
 
 def folds(labels: Array, count: int, rng: np.random.Generator) -> Iterator[Split]:
-    """With the classes in their proportions. A class's only row is always fitted."""
+    """Yield folds with the classes in their proportions. A class's only row is always fitted."""
     order = np.concatenate([rng.permutation(members) for members in _by_class(labels)[0]])
     for fold in range(min(count, len(order))):
         yield np.setdiff1d(np.arange(len(labels)), order[fold::count]), order[fold::count]
 
 
 def sorted_folds(targets: Array, count: int) -> list[Split]:
-    """Dealing the rows out in the targets' order gives every fold the same mix."""
+    """Deal the rows out in the targets' order, which gives every fold the same mix."""
     order = targets.argsort(kind="stable")
     parts = (order[fold::count] for fold in range(min(count, len(order))))
     return [(np.delete(np.arange(len(order)), held), held) for held in parts]
@@ -49,7 +49,7 @@ def resample(labels: Array, rng: np.random.Generator) -> Split:
 
 
 def forward_folds(size: int, count: int) -> Iterator[Split]:
-    """The later half in blocks, each tested after fitting all the rows before it."""
+    """Yield the later half in blocks, each tested after fitting all the rows before it."""
     later = np.arange((size + 1) // 2, size)
     for block in np.array_split(later, min(count, len(later))):
         yield np.arange(block[0]), block
@@ -61,7 +61,7 @@ def forward_holdout(size: int, share: float) -> Split:
 
 
 def group_folds(groups: Array, count: int, rng: np.random.Generator) -> Iterator[Split]:
-    """Whole groups are left out together."""
+    """Yield folds that leave whole groups out together."""
     names = rng.permutation(np.unique(groups))
     if len(names) < 2:
         raise ValueError("choosing a radius by groups needs two groups among the training rows")

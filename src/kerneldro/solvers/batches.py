@@ -54,7 +54,10 @@ Outcome = list[Solution] | ValueError | SolverError
 
 
 def can_wait(loss: Loss, limits: Sequence[RiskLimit]) -> bool:
-    """The user's functions may read state that changes meanwhile, and stacks do little for them."""
+    """Return whether a solve may be queued.
+
+    The user's functions may read state that changes meanwhile, and stacks do little for them.
+    """
     return not (limits or isinstance(loss, ConvexLoss | SmoothLoss) or callable(loss.constraints))
 
 
@@ -72,7 +75,7 @@ class Queue:
         return partial(self._read, slot)
 
     def alone(self, make: Callable[[], RadiusPath]) -> Callable[[], list[Solution]]:
-        """As `add`, for a path that must be solved just when it is read."""
+        """Do as `add` does, for a path that must be solved just when it is read."""
 
         def read() -> list[Solution]:
             with self.timing(len((path := make()).radii)):
@@ -114,7 +117,7 @@ class Queue:
 
 
 def _outcomes(batch: list["_Prepared"]) -> Sequence[Outcome]:
-    """A batch that fails is halved until the path to blame is alone."""
+    """Solve a batch. One that fails is halved until the path that caused it is alone."""
     try:
         with numbered_as(batch[0].path.request.used) if len(batch) == 1 else nullcontext():
             return _solve_batch(batch)
@@ -215,7 +218,7 @@ def _backend(solver: str, by_cuts: bool) -> str:
 
 
 def _stages(request: Request, rising: list[float]) -> list[tuple[AmbiguitySet, list[float]]]:
-    """Each region, and the radii that it serves."""
+    """Return each ambiguity set, with the radii that it serves."""
     stages = [[radius] for radius in rising]
     if request.ball is not None and request.ball.is_nested:
         stages = [[each for each in rising if not each], [each for each in rising if each]]
@@ -225,7 +228,7 @@ def _stages(request: Request, rising: list[float]) -> list[tuple[AmbiguitySet, l
 def _as_asked(
     found: Solution, request: Request, ambiguity_set: AmbiguitySet, back: Callable[[Array], Array]
 ) -> Solution:
-    """With the user's own θ, its names, and the worst case of each limit."""
+    """Return the solution with the user's own θ, its names, and the worst case of each limit."""
     theta, columns = back(found.theta), request.columns
     if theta is found.theta and columns is None and not request.limits:
         return found

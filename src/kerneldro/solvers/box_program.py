@@ -1,8 +1,9 @@
-"""The Wasserstein ball on a box, in the 1- or ∞-norm, as a linear program for HiGHS.
+"""Solve DRO in a Wasserstein ball on a box, in the 1- or ∞-norm, as a linear program for HiGHS.
 
-It is written from the adversary's side. The variables are the mass on each piece of each row, the
-flows of those masses up and down each column, and the constraints' multipliers. The gradients must
-balance, and x is the multiplier of that balance.
+This is the program for the worst-case distribution in Mohajerin Esfahani and Kuhn (2018), with θ's
+optimality added. The variables are the mass on each piece of each row, the flows of those masses up
+and down each column, and the constraints' multipliers. The gradients in x must sum to zero, and x
+is the multiplier of that equation.
 """
 
 import math
@@ -30,7 +31,10 @@ def suits(problem: Any) -> bool:
 
 
 def propose(problem: Problem) -> Candidate | None:
-    """Masses are in units of one over the number of rows. Piece 0 takes what the others leave."""
+    """Solve the linear program.
+
+    Masses are in units of one over the number of rows. Piece 0 takes what the others leave.
+    """
     from scipy import sparse
 
     objective: Any = problem.objective
@@ -111,10 +115,10 @@ def propose(problem: Problem) -> Candidate | None:
 def _flows(
     ambiguity_set: BoxTransport, shape: tuple[int, ...], slopes: Array, length: float
 ) -> tuple[Array, Any, Any]:
-    """What each flow gains, and the rows that limit the flows and masses. The first is the budget.
+    """Return what each flow gains, and the rows that limit the flows and masses.
 
-    In the 1-norm all rows pay alike, so one flow serves all. In the ∞-norm each row has its own,
-    and then the length of its move.
+    The first is the budget. In the 1-norm all rows pay alike, so one flow serves all. In the ∞-norm
+    each row has its own, and then the length of its move.
     """
     from scipy import sparse
 

@@ -1,4 +1,9 @@
-"""Take candidates out of their coordinates, and ask the certificate for both bounds."""
+"""Certify a solver's candidate.
+
+A candidate has coordinates x, weights and multipliers in the solver's own units. This module
+restates them as the user's θ and a distribution Q in the ball, and asks `certificate/bounds.py` for
+both bounds. A candidate is accepted if they meet within the tolerance.
+"""
 
 import math
 from collections.abc import Sequence
@@ -29,7 +34,7 @@ from kerneldro.solvers.weighted import minimise
 
 
 class Lower(NamedTuple):
-    """The least expected loss under the move is at least `value`, if that is proved."""
+    """The least expected loss under the distribution is at least `value`, if that is proved."""
 
     value: float
     distribution: Distribution
@@ -52,7 +57,7 @@ class DualityCertificate:
 
     @cached_property
     def scale(self) -> float:
-        """What the tolerance is relative to."""
+        """Return what the tolerance is relative to."""
         fixed = self.upper.fixed
         return self.problem.scale(self.lower.value, None if fixed is None else fixed.losses)
 
@@ -64,7 +69,7 @@ class DualityCertificate:
         return self._allows(self.upper.value, allowance)
 
     def ends_search(self, allowance: float = 1) -> bool:
-        """True if it is tight, or only the rounding of θ keeps it from that."""
+        """Return whether the gap is closed, or only the rounding of θ keeps it open."""
         return self.is_tight(allowance) or self._allows(self.unrounded, allowance)
 
     def _allows(self, upper: float, allowance: float) -> bool:
@@ -83,13 +88,13 @@ class DualityCertificate:
 
 
 def _distance(upper: float, lower: float) -> float:
-    """Never NaN. Bounds that cross are as wrong as bounds that are far apart."""
+    """Return how far apart the bounds are. Bounds that cross are as wrong as distant ones."""
     gap = abs(upper - lower)
     return math.inf if math.isnan(gap) else gap
 
 
 def same_loss(problems: Sequence[Problem]) -> list[list[int]]:
-    """The places of problems whose losses can be evaluated together."""
+    """Group the places of problems whose losses can be evaluated together."""
     keys = (
         (id(each.loss), type(each.ambiguity_set), each.ambiguity_set.support.shape)
         for each in problems
@@ -103,7 +108,7 @@ def certify(
     solver: str,
     may_search: bool = True,
 ) -> list[DualityCertificate]:
-    """From the solver's own multipliers. With `may_search`, an open gap is looked into."""
+    """Certify candidates from the solver's own multipliers. `may_search` looks for better ones."""
     # A path gives its last candidate again once a larger radius changes nothing.
     new = [k for k, each in enumerate(candidates) if not k or each is not candidates[k - 1]]
     found: list[Any] = [None] * len(problems)
@@ -192,7 +197,7 @@ def _proposal(
     multipliers: Multipliers | None,
     shares: Array | None = None,
 ) -> Linearisation:
-    """The multipliers in the user's terms. A box's move has `shares` of its own."""
+    """Restate the multipliers in the user's terms. A box's distribution has `shares` of its own."""
     objective, given = found.problem.objective, multipliers or Multipliers()
     constraints = (
         None
@@ -255,7 +260,7 @@ def _searched(found: DualityCertificate) -> DualityCertificate:
 
 
 def _estimated(problem: Problem, at: Linearisation) -> float:
-    """For the user's smooth loss, or for columns that the coordinates could not use."""
+    """Estimate the lower bound, for the user's smooth loss or for columns that could not be used."""
     loss, dropped = problem.loss, problem.objective.dropped
     if dropped and dropped.is_penalised and at.distribution.shifts is None:
         dropped = None  # Only a box's move has no multipliers of its own to hold such a direction.

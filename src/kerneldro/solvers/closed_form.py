@@ -1,4 +1,9 @@
-"""Problems that need no solver: the worst case of a given θ in most balls, and Figure 2's loss."""
+"""Problems that have a formula.
+
+For a given θ, most balls find max over Q of E_Q l(θ, z) themselves. For Figure 2's loss, l = ½‖θ −
+v‖² + zᵀ(θ − v), the best θ is v minus the mean of z. A Wasserstein ball moves that mean toward 0 by
+up to its radius.
+"""
 
 import math
 
@@ -21,7 +26,7 @@ def of_given_theta(problem: Problem) -> Candidate | None:
 
 
 def shortest_mean(problem: Problem) -> Candidate:
-    """θ is v less the data's mean, once that has moved as near to 0 as the radius allows."""
+    """Return θ as v minus the data's mean, once that has moved as near to 0 as the radius allows."""
     objective, ambiguity_set, radius = problem.objective, problem.ambiguity_set, problem.radius
     assert isinstance(objective, QuadraticObjective)
     if isinstance(ambiguity_set, Centre):
@@ -38,7 +43,7 @@ def shortest_mean(problem: Problem) -> Candidate:
 
 
 def _shrunk(vector: Array, radius: float, norm: float) -> Array:
-    """The shortest vector within this distance of the given one."""
+    """Return the shortest vector within this distance of the given one."""
     if (length := float(np.linalg.norm(vector, norm))) <= radius:
         return 0 * vector
     if norm == 2:

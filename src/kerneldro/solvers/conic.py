@@ -1,4 +1,9 @@
-"""The dual program through CVXPY: the papers' own route, and the one fallback."""
+"""Solve the problem's dual form through CVXPY.
+
+Each ball writes max over Q of E_Q l as a minimum over its dual variables, which makes one convex
+program with θ. This is how the papers solve DRO. It serves a `ConvexLoss` and a named solver, and
+is the one fallback for everything else.
+"""
 
 from collections.abc import Iterator
 
@@ -10,7 +15,7 @@ from kerneldro.solvers.problem import Candidate, Problem
 
 
 def candidates(problem: Problem, backend: str) -> Iterator[Candidate]:
-    """One for each of the solver's settings, which ask for ever more digits."""
+    """Yield a candidate for each of the solver's settings, which ask for ever more digits."""
     import cvxpy as cp
 
     objective, ambiguity_set = problem.objective, problem.ambiguity_set

@@ -1,4 +1,8 @@
-"""Refuse a problem that has no minimum, because its loss falls for ever or only fades."""
+"""Refuse a problem that has no minimum.
+
+Either the worst-case loss falls for ever along some direction of θ, or it only tends to its
+infimum, as the logistic loss does on separable classes.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -30,7 +34,7 @@ from kerneldro.solvers.weighted import minimise, minimise_all
 
 
 def require_finite_fits(problems: Sequence[Problem]) -> None:
-    """Separable classes would be certified, with a θ that only the tolerance keeps finite."""
+    """Refuse separable classes, whose θ only the tolerance would keep finite."""
     # If the smallest ball has a solution, so do the others.
     smallest = {id(each.memory): each for each in reversed(problems)}.values()
     doubted = [
@@ -47,7 +51,7 @@ def require_finite_fits(problems: Sequence[Problem]) -> None:
 
 
 def require_bounded(problem: Problem, certificate: Callable[[Problem], DualityCertificate]) -> None:
-    """For a problem that was not solved."""
+    """Raise ValueError if a problem was not solved because it is unbounded."""
     objective, ambiguity_set, loss = problem.objective, problem.ambiguity_set, problem.loss
     if objective.infimum > -math.inf or not objective.size:
         return
@@ -94,14 +98,14 @@ def _unattained(problems: list[Problem], moves: list[Distribution]) -> list[Prob
 
 
 def _is_held_by_penalty(problem: Problem, distribution: Distribution) -> bool:
-    """Only intercepts are then free, and each class's rows hold its own."""
+    """Return whether a penalty leaves only intercepts free, which each class's rows then hold."""
     loss: Any = problem.loss
     present = set(distribution.points[distribution.weights > 0, -1].tolist())
     return bool(distribution.penalty is not None or loss.l2) and len(present) == len(loss.labels)
 
 
 def _can_fade(problem: Problem, distribution: Distribution, x: Array) -> bool:
-    """Whether some margins can fall while no other rises.
+    """Return whether some margins can fall while no other rises.
 
     The fit x has followed any such direction until those margins' losses vanished.
     """

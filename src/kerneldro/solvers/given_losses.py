@@ -66,7 +66,7 @@ def solve(
 
 
 def _without_rows(ball: Ball) -> Ball:
-    """A `ConvexBall` may well not read them, and is told only if it does."""
+    """Prepare a ball that has no rows. A `ConvexBall` gets an error only if it reads them."""
     if not isinstance(ball, ConvexBall) or ball.extra_support is not None:
         if ball.reads_rows:
             raise ValueError(f"this {type(ball).__name__} reads the rows, so give `points`")

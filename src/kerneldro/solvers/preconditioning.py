@@ -1,4 +1,8 @@
-"""Choose new coordinates. A poor choice can cost time or an error, but never a wrong answer."""
+"""Choose new coordinates θ = origin + basis·x for a problem that was not certified.
+
+The new axes suit the rows that carry weight at the last candidate. A poor choice can cost time or
+an error, but never a wrong answer, since the certificate does not use them.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -69,7 +73,7 @@ def _suits(objective: Objective, x: Array) -> bool:
 
 
 def refitted(objective: Objective, x: Array, distribution: Distribution) -> Objective:
-    """At x, with axes that suit the rows that pull on θ there, under the move.
+    """Move the coordinates to x, with axes that suit the rows that pull on θ there.
 
     The first axes suit all the rows. Huge rows that cost nothing, or that have no weight, can then
     hide the variation of those that matter.
@@ -102,7 +106,7 @@ def refitted(objective: Objective, x: Array, distribution: Distribution) -> Obje
 
 
 def fitted(problem: Problem) -> Problem:
-    """In units that suit a rough fit, since the tolerances of CVXPY's solvers are absolute.
+    """Return the problem in units that suit a rough fit, since CVXPY's tolerances are absolute.
 
     Its `memory` says how large the losses are there, whether that fit settled, and any perfect fit.
     """
@@ -148,5 +152,8 @@ def _fitted(problem: Problem) -> Problem:
 
 
 def _runs_off(fit: Minimum) -> bool:
-    """A fit that stopped nearby, though it has not settled, still shows the size of the losses."""
+    """Return whether a rough fit ran off.
+
+    One that stopped nearby still shows the size of the losses.
+    """
     return not fit.has_settled and not 0 < np.abs(fit.x).max(initial=0) < MOST_MISMATCH

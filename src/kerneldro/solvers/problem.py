@@ -15,7 +15,7 @@ from kerneldro.numerics.tolerances import MOST_SKEW
 
 
 class Problem:
-    """min over x, max over the region at this radius, of the expected objective."""
+    """Minimise over x the largest expected objective in the ambiguity set of this radius."""
 
     def __init__(
         self, objective: Objective, ambiguity_set: AmbiguitySet, radius: float, tol: float
@@ -46,7 +46,10 @@ class Problem:
         return Claim(self.ambiguity_set, self.radius, dual)
 
     def scale(self, value: float, losses: Array | None = None) -> float:
-        """What the tolerance is relative to. Losses of both signs may cancel in the value."""
+        """Return what the tolerance is relative to.
+
+        Losses of both signs may cancel in the value.
+        """
         size = 0.0
         if losses is not None and self.objective.infimum < 0:
             size = min(
@@ -55,7 +58,7 @@ class Problem:
         return max(abs(value), size, self._least_scale)
 
     def floor(self, x: Array) -> float:
-        """A gap that is always accepted, as round-off. A wild x must not raise it."""
+        """Return a gap that is always accepted, as round-off. A wild x must not raise it."""
         is_near = np.abs(x).max(initial=0) < MOST_MISMATCH
         return self.objective.gap_floor(x if is_near else np.zeros(len(x)))
 
@@ -64,7 +67,7 @@ class Candidate(NamedTuple):
     """A solver's claim, which nothing trusts until it is certified."""
 
     x: Array
-    #: In the region's own terms. None stands for the centre, and for a dual of zero.
+    #: In the ambiguity set's own terms. None stands for the centre, and for a dual of zero.
     primal: Any = None
     dual: Any = None
     #: They spare the certificate a search of its own.

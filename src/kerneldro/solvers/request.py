@@ -37,7 +37,7 @@ class Request(NamedTuple):
         subject_to: Any,
         index: Labels | None = None,
     ) -> "Request":
-        """`index` labels the rows, if the data does not."""
+        """Check the arguments of a solve. `index` labels the rows, if the data does not."""
         if not isinstance(loss, Loss):
             raise ValueError(f"loss must be a loss such as SquaredError(); got {loss!r}")
         rows, columns = as_points("data", data), columns_of(data)
@@ -73,7 +73,10 @@ class Request(NamedTuple):
             self.ball.check(self.loss, name, points)
 
     def ambiguity_set(self, radius: float) -> AmbiguitySet:
-        """The ball around the rows that are used. If it is nested, any radius above 0 will do."""
+        """Return the ball around the rows that are used.
+
+        If it is nested, any radius above 0 will do.
+        """
         used, ball = self.used, self.ball
         support, centre = self.rows, self.weights
         if len(used) < len(support):
@@ -85,7 +88,7 @@ class Request(NamedTuple):
         return ball.at(radius).bind(support, centre) if ball and radius else Centre(support, centre)
 
     def on_all_rows(self, found: Solution) -> Solution:
-        """With a weight of 0 on each given point that its region did not have."""
+        """Return the solution with a weight of 0 on each given point that its ambiguity set lacked."""
         used, saw_extra = self.used, found.radius or not len(self.extra)
         if found.support is None or (saw_extra and len(used) == len(self.rows)):
             return found

@@ -85,14 +85,17 @@ def _solution(found: DualityCertificate, allowance: float) -> Solution:
 
 
 def _warn(message: str) -> None:
-    """At the first line outside this package."""
+    """Warn at the first line outside this package."""
     package = str(Path(__file__).parents[1])
-    inside = [preconditioner.filename.startswith(package) for preconditioner in inspect.stack(0)]
+    inside = [frame.filename.startswith(package) for frame in inspect.stack(0)]
     warnings.warn(message, PrecisionWarning, stacklevel=1 + [*inside, False].index(False))
 
 
 def _caveat(found: DualityCertificate) -> str | None:
-    """Which θ the lower bound leaves out. Raises SolverError if it may be false for the others."""
+    """Return which θ the lower bound leaves out.
+
+    Raises SolverError if it may be false for the others.
+    """
     objective = found.problem.objective
     if found.lower.is_proved:
         return None
@@ -104,7 +107,7 @@ def _caveat(found: DualityCertificate) -> str | None:
 
 
 def _least_value(found: DualityCertificate) -> float:
-    """The certificate's, less any part of it that would be a claim about round-off."""
+    """Return the certificate's lower bound, less any part that would be a claim about round-off."""
     upper, objective = found.upper.value, found.problem.objective
     height = upper - objective.infimum
     is_round_off = height <= 1e-6 * objective.unit and height <= found.problem.floor(
@@ -125,7 +128,7 @@ def _with_thetas(found: Sequence[DualityCertificate], thetas: Array) -> list[Dua
 def _at_vertices(
     found: list[DualityCertificate], allowance: float, search: Search
 ) -> list[DualityCertificate]:
-    """Each with its θ on the nearest vertex, and at the lowest of any tie, if that is as good."""
+    """Put each θ on the nearest vertex, and at the lowest of any tie, if that is as good."""
     objectives, loss = [each.problem.objective for each in found], found[0].problem.loss
     assert isinstance(loss, Biaffine)
     vertices = Vertices(
@@ -178,7 +181,7 @@ def _polyhedral(penalty: Slopes | None) -> Array:
 
 
 def _weighted(found: DualityCertificate) -> Array:
-    """The points that the worst case uses, beyond the little that a solver leaves on all."""
+    """Return the points that the worst case uses, beyond the little that a solver leaves on all."""
     distribution, ambiguity_set = found.lower.distribution, found.problem.ambiguity_set
     return (
         ambiguity_set.centre > 0
@@ -188,7 +191,7 @@ def _weighted(found: DualityCertificate) -> Array:
 
 
 def _at_exact_saddle(found: DualityCertificate) -> DualityCertificate:
-    """Figure 2's loss has an exact zero wherever the ball holds weights with a mean of 0."""
+    """Find Figure 2's exact zero, which exists wherever the ball holds weights with a mean of 0."""
     problem, distribution = found.problem, found.lower.distribution
     objective = problem.objective
     if not (
@@ -207,7 +210,7 @@ def _at_exact_saddle(found: DualityCertificate) -> DualityCertificate:
 def _with_own_dual(
     found: DualityCertificate, allowance: float, search: Search
 ) -> DualityCertificate:
-    """The dual was fitted to the losses before θ moved. One fitted to these may be lower."""
+    """Fit the dual again to the losses after θ has moved, which may lower the upper bound."""
     problem, fixed = found.problem, found.upper.fixed
     if problem.radius and fixed is not None and not found.is_tight(allowance):
         with suppress(SolverError):
@@ -221,7 +224,7 @@ def _with_own_dual(
 def _rounded_with_care(
     found: DualityCertificate, allowance: float, search: Search
 ) -> DualityCertificate:
-    """The solver met the tolerance, and rounding θ to double precision lost it."""
+    """Round θ again with care, where the solver met the tolerance and double precision lost it."""
     problem = found.problem
     objective, ambiguity_set, floor = (
         problem.objective,

@@ -29,14 +29,14 @@ MOST_CUTS = 500
 
 
 def solve_all(problems: Sequence[Problem], backend: str = "auto") -> list[Solution]:
-    """The problems of one data set must come with rising radii."""
+    """Solve and certify the problems. Those of one data set must come with rising radii."""
     existence.require_finite_fits(problems)
     found = certificates(problems, backend)
     return solutions(found, [_allowance(each, backend) for each in problems], certificate)
 
 
 def certificate(problem: Problem) -> DualityCertificate:
-    """For a problem that is only a step toward another."""
+    """Solve and certify a problem that is only a step toward another."""
     return certificates([problem], "auto", CONIC_ALLOWANCE)[0]
 
 
@@ -58,7 +58,7 @@ def _allowance(problem: Problem, backend: str) -> float:
 
 
 def _by_routes(problems: Sequence[Problem]) -> list[DualityCertificate | None]:
-    """The best bounds of each, from the routes that take it."""
+    """Return the best bounds of each, from the routes that take it."""
     best: list[DualityCertificate | None] = [None] * len(problems)
     open_places = list(range(len(problems)))
     for route in routes.ROUTES:
@@ -213,6 +213,6 @@ class _Fallbacks:
 
 
 def _has_hull(ambiguity_set: Any) -> bool:
-    """Whether it is a set of weights, whose worst case needs no CVXPY."""
+    """Return whether it is a set of weights, whose worst case needs no CVXPY."""
     is_small = not isinstance(ambiguity_set, ConicSet) or ambiguity_set.conic_obstacle() is None
     return is_small and isinstance(ambiguity_set, Reweighting | ConvexSet | MMDSet | FiniteSupport)

@@ -42,7 +42,9 @@ class Incumbent:
         return error
 
     def _certify_incumbent(self, stop: OutOfTimeError) -> None:
-        """The last iterate that a solver reported, or else the point that it would start from."""
+        """Certify the last iterate that a solver reported, or else the point that it would start
+        from.
+        """
         if not self.problems:
             return
         problem = self.problems[-1]

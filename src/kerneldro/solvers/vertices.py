@@ -34,7 +34,7 @@ class Vertices(NamedTuple):
         return Vertices(self.loss, *(each[chosen] for each in self[1:]))
 
     def _leads(self, thetas: Array) -> tuple[Array, Array]:
-        """Each piece less the largest of its term, and the gradient of that difference."""
+        """Return each piece less the largest of its term, and the gradient of that difference."""
         pieces, gradients = (
             self.loss.pieces_at(thetas, self.points),
             self.loss.last_coefficients.gradients(self.points),
@@ -48,7 +48,7 @@ class Vertices(NamedTuple):
     def nearest(self, thetas: Array) -> tuple[Array, Array]:
         """Meet the bounds, constraints and kinks that each θ all but meets, up to round-off.
 
-        Also returns the entries that none of them holds.
+        Also return the entries that none of them holds.
         """
         count, size = thetas.shape
         feasible, reach, is_free = (
@@ -93,7 +93,9 @@ class Vertices(NamedTuple):
         return np.where(is_cancelled, 0.0, np.where(is_coupled, shortened(ends), ends)), is_loose
 
     def _penalty_kinks(self, thetas: Array, reach: Array) -> list[tuple[RowMatrix, Array, Array]]:
-        """A term of a largest sum is 0, or two sums are the largest."""
+        """Return the penalty's kinks, where a term of a largest sum is 0, or two sums are the
+        largest.
+        """
         slopes, count = self.penalty[..., :-1], len(thetas)
         terms = np.matvec(slopes, thetas[:, None]) + self.penalty[..., -1]
         margins, sums = np.matvec(np.abs(slopes), reach[:, None]), np.abs(terms).sum(axis=2)
@@ -108,7 +110,9 @@ class Vertices(NamedTuple):
         ]
 
     def room_below(self, thetas: Array, weights: Array) -> Array:
-        """How far each entry can fall before it meets a bound, or a kink of a point with weight."""
+        """Return how far each entry can fall before it meets a bound, or a kink of a point with
+        weight.
+        """
         (leads, turns), layout = self._leads(thetas), self.loss.last_coefficients.layout
         is_met = (turns < 0) & (weights > 0)[:, None, None, :, None]
         rooms = np.where(is_met, leads[..., None] / turns, np.inf).min(axis=(1, 3))
@@ -123,7 +127,8 @@ class Vertices(NamedTuple):
 
 
 def flat_shares(rise: Callable[[Index, Array], Array], count: int) -> Array:
-    """For convex functions of a share in [0, 1] that start at 0: how far each stays there.
+    """Return how far each of some convex functions of a share in [0, 1] stays at its first value,
+    0.
 
     `rise` evaluates some of them, and gives 0 for round-off. Secants from the right close in on the
     end of a flat part, and reach it if the function is piecewise linear.

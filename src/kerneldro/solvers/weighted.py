@@ -1,4 +1,8 @@
-"""The least expected loss under one move of the adversary, and the multipliers of that minimum."""
+"""Minimise the expected loss E_Q l(θ, z) under one given distribution Q.
+
+With Q at the data this is ERM. With Q near the worst case, it gives the certificate better
+multipliers for its lower bound. The interior-point method solves it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -29,7 +33,7 @@ class Minimum(NamedTuple):
 def minimise_all(
     problems: Sequence[Problem], moves: Sequence[Distribution], tol: float
 ) -> list[Minimum]:
-    """For losses that have pieces."""
+    """Minimise each problem's expected loss under its distribution. The losses must have pieces."""
     statements, minima = list(map(under_distribution, problems, moves)), []
     for each in statements:
         each.program.aim = AIM * tol
@@ -59,7 +63,7 @@ def _by_cvxpy(objective: Objective, weights: Array, start: Array | None) -> Mini
 
     x = cp.Variable(objective.size)
     losses, constraints = conic_losses(objective, x)
-    # The frame's own polyhedron, which is one of the constraints, is known to have a point.
+    # The preconditioner's polyhedron, which is one of the constraints, is known to have a point.
     may_be_infeasible = len(constraints) > bool(len(objective.preconditioner.polyhedron.limits))
     at_start = np.full(len(weights), math.nan) if start is None else objective.values(start)
     # The solver's tolerances are absolute, so the value should be near 1.

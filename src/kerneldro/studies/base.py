@@ -54,36 +54,36 @@ class Study(ABC):
 
     @abstractmethod
     def loss(self) -> Loss:
-        """The loss l(θ, z)."""
+        """Return the loss l(θ, z)."""
 
     def sample(self, rng: np.random.Generator, n: int) -> ArrayLike:
-        """n rows of training data, with all its randomness drawn from `rng`."""
+        """Return n rows of training data. Draw all their randomness from `rng`."""
         raise NotImplementedError("a study needs a method sample(rng, n), or data()")
 
     def data(self) -> Any:
-        """Real rows, in place of `sample`: an array or a DataFrame.
+        """Return real rows, in place of `sample`: an array or a DataFrame.
 
         During a trial, `self.data()` gives only the rows that are being fitted.
         """
         raise NotImplementedError("a study needs a method sample(rng, n), or data()")
 
     def test_data(self) -> Any:
-        """Fixed rows to test every decision on, with the columns of `data` or `sample`."""
+        """Return fixed rows to test every decision on, with the columns of `data` or `sample`."""
         raise NotImplementedError("this study has no fixed test rows")
 
     def covariates(self) -> Sequence[Any]:
-        """The names or positions of the columns that are known before deciding.
+        """Return the names or positions of the columns that are known before deciding.
 
         The loss sees the other columns, and a method may return a policy.
         """
         return []
 
     def groups(self, rows: Any) -> ArrayLike:
-        """For the group ball or `split: groups`, a label for each row of `sample` or `data`."""
+        """Return a label for each row of `sample` or `data`, for the group ball or `split: groups`."""
         raise NotImplementedError("the group ball and `split: groups` need a method groups(rows)")
 
     def metrics(self, theta: Array, rows: Array) -> dict[str, float]:
-        """Named numbers to report beside the loss, from θ and the test rows.
+        """Return named numbers to report beside the loss, from θ and the test rows.
 
         With covariates, `theta` has a row for each test row. If the method has a third parameter
         called `predictions`, it gets a linear θ's or a model's; for a model, `theta` is None.
@@ -91,35 +91,43 @@ class Study(ABC):
         return {}
 
     def subject_to(self) -> Sequence[RiskLimit]:
-        """Limits that every decision must meet in its ball. The tables say how often they hold."""
+        """Return limits that every decision must meet in its ball.
+
+        The tables say how often they hold.
+        """
         return []
 
     def risk(self, theta: Array) -> float | None:
-        """The exact true risk of θ. Without it, a large test sample estimates the risk."""
+        """Return the exact true risk of θ. Without it, a large test sample estimates the risk."""
         return None
 
     def best_risk(self) -> float | None:
-        """The least true risk. With it, tables and figures show the excess risk."""
+        """Return the least true risk. With it, tables and figures show the excess risk."""
         return None
 
     def test_sample(self, rng: np.random.Generator, n: int) -> ArrayLike:
-        """n rows from the distribution that the risk is measured on, if that is not `sample`'s."""
+        """Return n rows from the distribution that the risk is measured on, if that is not
+        `sample`'s.
+        """
         return self.sample(rng, n)
 
     def extra_support(self, rng: np.random.Generator, n: int) -> ArrayLike | None:
-        """More points for the balls on a finite support, when the data has n rows."""
+        """Return more points for the balls on a finite support, when the data has n rows."""
         return None
 
     def domain(self) -> Box | None:
-        """The box that a ball with `domain: box` ranges over."""
+        """Return the box that a ball with `domain: box` ranges over."""
         return None
 
     def decision(self, theta: Array) -> dict[str, float]:
-        """The named numbers that tables and figures show of θ; by default, its first 50 entries."""
+        """Return the named numbers that tables and figures show of θ; by default, its first 50
+        entries.
+        """
         return {f"theta[{place}]": float(entry) for place, entry in enumerate(theta[:50])}
 
     def carry(self, theta: Array, rows: Array) -> Any:
-        """With `split: forward`, what a decision leaves for the next window, after its test rows.
+        """Return what a decision leaves for the next window of `split: forward`, after its test
+        rows.
 
         In that window, the study's other methods find it in `self.carried`.
         """
@@ -127,7 +135,9 @@ class Study(ABC):
 
     @property
     def carried(self) -> Any:
-        """What `carry` returned for the same method in the last window, or None in the first."""
+        """Return what `carry` returned for the same method in the last window, or None in the
+        first.
+        """
         return self._carried
 
     @property
@@ -135,18 +145,18 @@ class Study(ABC):
         return overrides(type(self), "carry")
 
     def _read(self, table: Any) -> Array:
-        """The table's numbers."""
+        """Return the table's numbers."""
         return as_points("what data() returns", table)
 
     def _usable_columns(self, fitted: Array) -> Array | slice:
         return slice(None)
 
     def _outcomes(self, theta: Any, rows: Array) -> dict[str, Array]:
-        """What a forward study records for each test row, besides its loss."""
+        """Return what a forward study records for each test row, besides its loss."""
         return {}
 
     def _drifted(self, theta: Any, rows: Array) -> dict[str, float]:
-        """A portfolio's weights after a forward study's test rows."""
+        """Return a portfolio's weights after a forward study's test rows."""
         return {}
 
 
@@ -160,7 +170,7 @@ def has_metrics(kind: type[Study]) -> bool:
 
 
 def parameters_of(kind: type[Study]) -> dict[str, Any]:
-    """The class's parameters with their defaults, in the order of their definition."""
+    """Return the class's parameters with their defaults, in the order of their definition."""
     names = dict.fromkeys(name for base in kind.__mro__[::-1] for name in vars(base))
     values = {name: getattr(kind, name) for name in names if not name.startswith("_")}
     return {

@@ -64,7 +64,7 @@ class Decision(NamedTuple):
         return rows.task.scored_loss().values(self.theta, rows.points[:, None])[:, 0]
 
     def predicted(self, rows: Rows) -> Array:
-        """A model's predictions, or those of a linear θ: one column, or one for each class."""
+        """Return a model's predictions, or those of a linear θ: one column, or one for each class."""
         if self.theta is None:
             assert self.predictions is not None
             return self.predictions
@@ -118,7 +118,10 @@ class Model(NamedTuple):
         return self._log_chances(loss, _called(self.model.predict_proba, features))
 
     def _log_chances(self, loss: Loss, given: Any) -> Array:
-        """As in scikit-learn's log loss, a chance of 0 counts as the machine's precision."""
+        """Turn chances into scores.
+
+        As in scikit-learn's log loss, 0 counts as the machine's precision.
+        """
         labels, chances = np.asarray(loss.labels), as_points("its model's predict_proba", given)
         if chances.shape[1] < len(labels) and hasattr(self.model, "classes_"):
             chances = chances @ np.equal.outer(self.model.classes_, labels)
@@ -130,7 +133,7 @@ class Model(NamedTuple):
 
 
 def _called(function: Callable[[Any], Any], inputs: Array) -> Any:
-    """A PyTorch module gets a tensor, and a tensor comes back as an array."""
+    """Call a model. A PyTorch module gets a tensor, and a tensor comes back as an array."""
     torch = sys.modules.get("torch")
     if torch and isinstance(function, torch.nn.Module):
         like = next(function.parameters(), torch.zeros(0))
@@ -190,7 +193,7 @@ def _checked_theta(given: Any, rows: Rows) -> Array:
 
 
 def require_feasible(loss: Loss, thetas: Array, what: str) -> None:
-    """A θ that ignores the constraints would seem to beat every method that keeps them."""
+    """Refuse a θ that breaks the constraints, since it would seem to beat methods that keep them."""
     length, sizes = thetas.shape[1], np.abs(thetas).max(axis=1, keepdims=True)
     whole = thetas[:, loss.integer_entries(length)]
     misses = (np.abs(whole - whole.round()) > LEEWAY * np.maximum(sizes, 1)).any(axis=1)

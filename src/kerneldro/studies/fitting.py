@@ -1,4 +1,4 @@
-"""The one trial: fit a method beside ERM, and let each rule choose among its candidates.
+"""The one trial: fit a method beside ERM, and choose among its candidates.
 
 A study, `figure2`, `own_data`, `suite` and `least_squares` differ only in their samples, their
 methods and the rows that they write of a trial.
@@ -29,7 +29,7 @@ FAILURES = SolverError, ImpossibleLimitError
 class Choice(NamedTuple):
     #: Among the method's candidates.
     place: int
-    #: The rule's score of each candidate, if there was a choice to make.
+    #: The selection method's score of each candidate, if there was a choice to make.
     scores: Array | None = None
 
 
@@ -51,7 +51,9 @@ class Trial:
 
     @cached_property
     def _streams(self) -> dict[str, np.random.Generator]:
-        """Each rule has a stream of its own, so asking for another changes none."""
+        """Give each selection method its own random stream, so that asking for another changes
+        none.
+        """
         names = *METHODS, "function", "metrics"
         return dict(zip(names, self.sample.rng.spawn(len(names)), strict=True))
 
@@ -84,7 +86,7 @@ class Trial:
     def ask_fits(
         self, candidates: Sequence[Candidate], method: Method | None = None
     ) -> Callable[[], Timed]:
-        """On all the rows."""
+        """Ask for fits on all the training rows."""
         fitter = method or self.method
         pending = self._ask(fitter, candidates, None)
         return lambda: Timed(pending(), fitter.queue.seconds)
@@ -180,7 +182,7 @@ class Comparison:
 
 
 def erm_row(read: Callable[[], Timed]) -> Row:
-    """ERM's fit, as a row of the table that every method's job reads."""
+    """Return ERM's fit, as a row of the table that every method's job reads."""
     try:
         (decision,), seconds = read()
     except FAILURES as error:

@@ -22,7 +22,7 @@ Source = str | Callable[..., Any] | Study
 
 
 def file_and_class(source: str) -> tuple[Path, str]:
-    """For `shop.py` or `shop.py:Shop`."""
+    """Split a source such as `shop.py` or `shop.py:Shop` into its path and its name."""
     path, colon, name = source.rpartition(".py:")
     return (Path(f"{path}.py").expanduser(), name) if colon else (Path(source).expanduser(), "")
 
@@ -76,7 +76,7 @@ def _is_users(path: Path, folder: Path) -> bool:
 
 @contextmanager
 def forgetting_imports() -> Iterator[None]:
-    """Two studies may each have a module of the same name beside them."""
+    """Forget the user's modules afterwards, since two studies may each have one of the same name."""
     path, before = sys.path[:], set(sys.modules)
     try:
         yield
@@ -155,14 +155,14 @@ def build(kind: type[Study], parameters: dict[str, Any]) -> Study:
 
 
 def own_parameters(source: Source) -> dict[str, Any]:
-    """Those that were set on a study that came from Python."""
+    """Return the parameters that were set on a study that came from Python."""
     if not isinstance(source, Study):
         return {}
     return {key: value for key, value in vars(source).items() if key in parameters_of(type(source))}
 
 
 def load_study(source: Source, parameters: dict[str, Any]) -> Study:
-    """Always a new one, since trials change it."""
+    """Make a study. It is always a new one, since trials change it."""
     if isinstance(source, Study) and not parameters:
         return copy.copy(source)
     return build(load_class(source), own_parameters(source) | parameters)

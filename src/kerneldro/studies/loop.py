@@ -43,7 +43,7 @@ on_progress: ContextVar[Callable[[float], Any]] = ContextVar("progress", default
 
 @contextmanager
 def only_some(pick: Callable[[int], list[int]]) -> Iterator[None]:
-    """A job then runs just the trials that `pick` gives for their number."""
+    """Make a job run just the trials that `pick` gives for their number."""
     token = _pick.set(pick)
     try:
         yield
@@ -52,7 +52,9 @@ def only_some(pick: Callable[[int], list[int]]) -> Iterator[None]:
 
 
 def generator(seed: int, *key: float) -> np.random.Generator:
-    """A random stream that depends on `seed` and on these numbers' values, and on nothing else."""
+    """Return a random stream that depends on `seed` and on these numbers' values, and on nothing
+    else.
+    """
     words = struct.unpack(f"<{2 * len(key)}I", struct.pack(f"<{len(key)}d", *key))
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=words))
 

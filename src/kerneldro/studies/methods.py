@@ -71,7 +71,10 @@ class Method(ABC):
         self.queue = Queue()
 
     def tuned_cells(self, candidate: Candidate, columns: dict[str, list[Any]]) -> dict[str, Any]:
-        """`columns` has the name in the tables of each tuned key, and the texts of its values."""
+        """Return a candidate's tuned values as cells of a table.
+
+        `columns` has the name in the tables of each tuned key, and the texts of its values.
+        """
         pairs = zip(columns.items(), self.tuned.items(), strict=True)
         return {
             column: texts[values.index(candidate[key])] if key in candidate else math.nan
@@ -153,7 +156,7 @@ class Robust(Method):
     def _paths(
         self, training: Training, options: dict[str, Any], radii: list[float]
     ) -> list[tuple[Ball | None, list[float]]]:
-        """Each ball with the radii that it serves. One path for many radii is far faster."""
+        """Return each ball with the radii that it serves. One path for many radii is far faster."""
         positive, zeros = [each for each in radii if each], [each for each in radii if not each]
         if not positive:
             return [(None, zeros)]
@@ -255,7 +258,7 @@ def _covariates(rows: Rows) -> Array:
 
 @contextmanager
 def _global_seed(seed: list[int]) -> Iterator[None]:
-    """Many packages draw from a global stream. The caller's own streams are put back afterwards."""
+    """Seed the global streams that many packages draw from, and put the caller's back afterwards."""
     torch = sys.modules.get("torch")
     of_numpy, of_python = np.random.get_state(), random.getstate()  # noqa: NPY002
     with torch.random.fork_rng(devices=[]) if torch else nullcontext():
@@ -271,5 +274,5 @@ def _global_seed(seed: list[int]) -> Iterator[None]:
 
 
 def method_of(function: Source | None = None, **keys: Any) -> Method:
-    """From a job's settings."""
+    """Make the method that a job's settings describe."""
     return Robust(**keys) if function in (None, "erm") else Function(function, **keys)

@@ -38,7 +38,10 @@ class Neighbours:
         return [_Policy(self, place) for place in range(self._size)]
 
     def decisions(self, rows: Rows) -> list[Decision]:
-        """Rows that have the same neighbours share one solve."""
+        """Solve for each row, at each radius.
+
+        Rows that have the same neighbours share one solve.
+        """
         if self._last[0] is not rows:
             _, nearest = self._tree.query(rows.covariates / self._scale, self._count)
             nearest = np.sort(nearest.reshape(len(rows), -1), axis=1)
@@ -51,7 +54,7 @@ class Neighbours:
 
 
 def _by_row(decisions: tuple[Decision, ...], of_row: Index) -> Decision:
-    """The rows' mean value, with the largest gap and the weakest kind of bound."""
+    """Return the rows' mean value, with the largest gap and the weakest kind of bound."""
     return Decision(
         np.array([each.theta for each in decisions])[of_row],
         float(np.array([each.value for each in decisions])[of_row].mean()),

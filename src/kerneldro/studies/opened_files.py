@@ -21,7 +21,9 @@ SYSTEM = ["/dev", "/etc", "/proc", "/run", "/sys", "/usr", "/System", "/Library"
 
 @contextmanager
 def noting(known: Iterable[str]) -> Iterator[dict[str, str]]:
-    """Gives the digests of the other files that were read and not written, once the block ends."""
+    """Yield a dict that gets the digests of the other files that were only read, once the block
+    ends.
+    """
     opened: dict[str, str] = {}
     with tempfile.NamedTemporaryFile("w+", encoding="utf-8", suffix=NOTES) as notes:
         os.environ[NOTES] = notes.name

@@ -53,7 +53,7 @@ def check_study(
 
 
 def data_digest(source: str, parameters: Row, n: int, shifts: Sequence[Row] = ()) -> str:
-    """Of a study's tables or its first draws, which may come from files that Python never opens."""
+    """Return a digest of a study's tables or first draws, whose files Python may never have opened."""
     digest = hashlib.sha256()
     with forgetting_imports(), _quiet_unless_it_fails(), error_context(source):
         for shift in [Row(), *(each["parameters"] for each in shifts)]:
@@ -73,7 +73,7 @@ def data_digest(source: str, parameters: Row, n: int, shifts: Sequence[Row] = ()
 
 @contextmanager
 def _quiet_unless_it_fails() -> Iterator[None]:
-    """The jobs will print the same into their logs, if they start."""
+    """Hide what the user's code prints unless it fails, since the jobs will log the same."""
     try:
         with redirect_stdout(printed := io.StringIO()):
             yield
@@ -105,7 +105,7 @@ def _require_same_draws(samples: Sampler, study: Any) -> None:
 
 
 def try_method(sample: Sample, method: Method) -> None:
-    """The user's code is run at its first and last candidates. A built-in ball is only set up."""
+    """Run the user's code at its first and last candidates. A built-in ball is only set up."""
     trial, own = Trial(sample, method), method.candidates[method.has_erm :]
     if isinstance(method, Robust) and not (method.ball or method.is_local):
         for candidate in own if method.tuned else own[-1:]:

@@ -42,13 +42,13 @@ class Sample(NamedTuple):
     focus: Callable[[Index], Array | None]
     #: Gives the study's label for each row.
     groups: Callable[[], Any]
-    #: How a rule divides the rows.
+    #: How a selection method divides the rows.
     splits: Callable[[SelectionMethod, np.random.Generator], Iterable[Split]]
     #: Columns for each row of the results.
     about: Row
     #: In a forward study, the names of the test rows.
     dates: list[str] | None = None
-    #: What a rule minimises in place of the mean, from the held-out losses and their rows.
+    #: What tuning minimises in place of the mean, from the held-out losses and their rows.
     criterion: Callable[[Array, Index], float] | None = None
 
 
@@ -145,7 +145,7 @@ class Simulation(Sampler):
         return Test(labels, study, rows, None, cache(best_risk))
 
     def __call__(self, index: int) -> Sample:
-        """The rows come first from the trial's stream, so every method sees the same."""
+        """Draw a trial's rows. They come first from its stream, so every method sees the same."""
         study, rng = self.study, self.generator(index)
         for _, shifted in self.shifts:
             if shifted is not study:  # A study may remember what it drew, and score by that.
@@ -187,7 +187,7 @@ class _Table:
         self.test = _test_data(study, self.names, self.rows.shape[1]) if has_test else None
 
     def show(self, rows: Index, columns: Array | slice) -> None:
-        """From now on, the study's `data()` gives only these."""
+        """Make the study's `data()` give only these rows and columns from now on."""
 
         def data() -> Any:
             shown = getattr(self.given, "iloc", self.given)[rows]

@@ -56,7 +56,7 @@ def _named(what: str, prefix: str, numbers: Any) -> Row:
 
 
 def _theta_for_study(decision: Decision, rows: Rows) -> Array | None:
-    """With covariates, every method has a θ for each row, so the user's code sees one shape."""
+    """Return θ as the user's code sees it: with covariates, every method has one for each row."""
     theta = decision.theta
     if theta is None or not rows.task.covariates:
         return theta
@@ -64,7 +64,7 @@ def _theta_for_study(decision: Decision, rows: Rows) -> Array | None:
 
 
 def _metrics(study: Study, decision: Decision, rows: Rows, subsets: list[Any]) -> list[Row]:
-    """On each of these subsets of the rows."""
+    """Return the metrics on each of these subsets of the rows."""
     theta, limits, more = _theta_for_study(decision, rows), rows.limits(decision.theta), {}
     if "predictions" in inspect.signature(study.metrics).parameters:
         if not isinstance(rows.task.loss, OF_PREDICTIONS):
@@ -90,7 +90,7 @@ def _metrics(study: Study, decision: Decision, rows: Rows, subsets: list[Any]) -
 
 
 def risk_of(trial: Trial, test: Test, decision: Decision) -> tuple[float, Array | None]:
-    """By the study's formula; or else on the test rows, with their losses."""
+    """Return the risk by the study's formula, or else on the test rows with their losses."""
     if test.rows is not None and not (
         overrides(type(test.study), "risk") and not trial.sample.about
     ):
@@ -107,7 +107,7 @@ def risk_of(trial: Trial, test: Test, decision: Decision) -> tuple[float, Array 
 def _measures(
     trial: Trial, test: Test, decision: Decision
 ) -> tuple[Row, Array | None, dict[str, Array]]:
-    """The risk and the metrics, with the test rows' losses and the metrics' noise."""
+    """Return the risk and the metrics, with the test rows' losses and the metrics' noise."""
     study, rows, noise = test.study, test.rows, {}
     risk, losses = risk_of(trial, test, decision)
     columns = {"risk": risk}
@@ -124,12 +124,15 @@ def _measures(
 
 
 def _is_fixed(trial: Trial, test: Test) -> bool:
-    """Whether every trial is tested on the same rows."""
+    """Return whether every trial is tested on the same rows."""
     return test.table is None and trial.sample.about.get("test_split") not in ("groups", "forward")
 
 
 def scored(trial: Trial, test: Test, fit: Fit, seconds: float, erm: Score | None) -> Score:
-    """`erm` is ERM's score in the same trial. ERM's own is compared with itself."""
+    """Score one fit under one shift.
+
+    `erm` is ERM's score in the same trial. ERM's own is compared with itself.
+    """
     rows, table, study = test.rows, test.table, test.study
     decision = fit.on(trial.sample.rows if rows is None else rows)
     columns, losses, noise = _measures(trial, test, decision)
@@ -163,7 +166,10 @@ def scored(trial: Trial, test: Test, fit: Fit, seconds: float, erm: Score | None
 
 
 def _row_errors(score: Score, erm: Score, rows: int, about: Row) -> Row:
-    """Over all the splits of a table, every one of its `rows` is tested on."""
+    """Return the test rows' part of the errors.
+
+    Over a table's splits, all its `rows` are tested on.
+    """
     assert score.losses is not None
     names = ("risk_row_se", "minus_erm_row_se") if about else ("test_se", "minus_erm_test_se")
     change = score.losses - (math.nan if erm.losses is None else erm.losses)
@@ -172,14 +178,16 @@ def _row_errors(score: Score, erm: Score, rows: int, about: Row) -> Row:
 
 
 def difference(column: str) -> str:
-    """The column that holds this one's difference from ERM's."""
+    """Return the column that holds this one's difference from ERM's."""
     if column.startswith(ON_TABLE):
         return ON_TABLE + difference(column.removeprefix(ON_TABLE))
     return "minus_erm" if column == "risk" else LESS_ERM + column.removeprefix(METRIC)
 
 
 def _details(trial: Trial, test: Test, score: Score) -> Row:
-    """The entries of θ or of a policy's mean θ, and in a forward study each test row's outcome."""
+    """Return the entries of θ or of a policy's mean θ, and in a forward study each test row's
+    outcome.
+    """
     study, theta, columns = test.study, score.theta, {}
     if theta is not None:
         mean = theta.mean(axis=0) if theta.ndim > 1 else theta.copy()

@@ -32,7 +32,7 @@ class Task(NamedTuple):
 
     @classmethod
     def of(cls, study: Study, names: Labels | None, width: int, scores_penalty: bool) -> "Task":
-        """For a table with `width` columns, which may have `names`."""
+        """Match a study's loss to a table with `width` columns, which may have `names`."""
         if not isinstance(loss := study.loss(), Loss):
             raise ValueError(f"loss() must return a loss such as kd.SquaredError(); got {loss!r}")
         covariates = _positions(
@@ -45,7 +45,7 @@ class Task(NamedTuple):
         return cls(loss.matched(columns), limits, columns, covariates, scores_penalty)
 
     def unscored_penalty(self, theta: Array) -> float:
-        """The part of a solve's value that the risk leaves out."""
+        """Return the part of a solve's value that the risk leaves out."""
         is_left_out = isinstance(self.loss, OF_PREDICTIONS) and not self.scores_penalty
         return float(self.loss.penalty(theta)) if is_left_out else 0.0  # type: ignore[attr-defined]
 
@@ -96,7 +96,7 @@ class Rows:
 
     @cached_property
     def losses(self) -> Callable[[Array], Array]:
-        """A second stage is compiled once for all the decisions that are scored on these rows."""
+        """Return a function of θ for these rows' losses, which compiles a second stage only once."""
         return self.task.scored_loss().on(self.points)
 
     @cached_property
@@ -105,5 +105,5 @@ class Rows:
         return [(each, each.loss.on(self.points)) for each in measures]
 
     def limits(self, theta: Any) -> list[tuple[RiskMeasure, Array]]:
-        """What each limit measures, with its losses on the rows."""
+        """Return what each limit measures, with its losses on the rows."""
         return [(each, on(each.entries(theta, self.points))) for each, on in self._of_limits]

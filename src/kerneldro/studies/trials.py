@@ -25,7 +25,10 @@ from kerneldro.studies.scoring import HAS_ERM, PLACE, Score, scored
 
 
 def samples_of(source: Source, parameters: Row, shifts: Sequence[Row] = (), **keys: Any) -> Sampler:
-    """Each of `shifts` has the `parameters` of a test and their `labels`."""
+    """Load a study, and return its sampler.
+
+    Each of `shifts` has the `parameters` of a test and their `labels`.
+    """
     with error_context(source):
         study = load_study(source, parameters)
         shifted = [(s["labels"], load_study(source, parameters | s["parameters"])) for s in shifts]
@@ -72,7 +75,7 @@ class Scorer:
     def scores(
         self, trial: Trial, read: Callable[[], Timed], erm: list[Score] | None
     ) -> list[list[Score]]:
-        """For each shift and each fit."""
+        """Score each fit under each shift."""
         timed, tests = read(), trial.sample.tests
         return [
             [
@@ -83,7 +86,7 @@ class Scorer:
         ]
 
     def row(self, trial: Trial, erm: Score, score: Score, place: int | None) -> Row:
-        """With no `place` among the candidates, it is ERM's."""
+        """Return one row of the job's table. With no `place` among the candidates, it is ERM's."""
         method = self.method
         candidate: Candidate = ERM if place is None else method.candidates[place]
         name = "erm" if place is None and not method.has_erm else method.name
@@ -94,7 +97,7 @@ class Scorer:
 
 
 class InTurn:
-    """The windows of a study with `carry`. ERM, each candidate and each rule has its own state."""
+    """The windows of a study with `carry`. Each series of decisions has its own state."""
 
     def __init__(self, comparison: Comparison, scorer: Scorer) -> None:
         self.comparison, self.scorer = comparison, scorer
@@ -112,7 +115,7 @@ class InTurn:
             self._states[series] = test.study.carry(score.theta.copy(), test.rows.points.copy())
 
     def erm(self, index: int) -> list[Row]:
-        """As `erm_row` gives it."""
+        """Fit ERM in this window, and return its row as `erm_row` gives it."""
         read = self.comparison.ask_erm(trial := self._trial("erm", index), index)
         row = erm_row(read)
         self._carry("erm", trial, self.scorer.of_erm(trial, partial(stored_erm, row))[0])
@@ -188,10 +191,11 @@ def run(
     erm: pd.DataFrame | None = None,
     **keys: Any,
 ) -> pd.DataFrame:
-    """With no `method`, this fits ERM, and gives the table that a method's job takes as `erm`.
+    """Run one method's job.
 
-    `labels` and `options` are the study's and the method's keywords as the table shows them. The
-    other keys are those of `samples_of`.
+    With no `method`, fit ERM, and give the table that the others take as `erm`. `labels` and
+    `options` are the study's and the method's keywords as the table shows them. The other keys are
+    those of `samples_of`.
     """
     given = keys.pop("source"), labels, options or {}, method, tuned_columns, selections, erm
     return run_trials(partial(_trials, *given, **keys), threads)

@@ -28,7 +28,7 @@ def _plain(words: pd.Series, decimal: str) -> pd.Series:
 
 
 def is_words(cells: pd.Series) -> bool:
-    """True if it has text, and no cell that is a number or a spreadsheet's failed formula."""
+    """Return True if it has text, and no cell that is a number or a spreadsheet's failed formula."""
     words = cells.str.casefold()
     words = words[~words.isin(MISSING_NUMBER)]
     is_number = words.str.fullmatch(_DRESSED) | words.str.match(r"[#=]|[-+]?inf")
@@ -36,7 +36,9 @@ def is_words(cells: pd.Series) -> bool:
 
 
 def ungrouped(cells: pd.Series, notes: Notes) -> pd.Series:
-    """Without the marks between groups of digits, if some number shows them to be no decimal's."""
+    """Remove the marks between groups of digits, if some number shows that they are no decimal
+    marks.
+    """
     given = cells[~cells.str.casefold().isin(MISSING_NUMBER)]
     for groups, mark in [(",", r"\."), (r"\.", ","), ("[ \xa0\u202f'’]", "[.,]")]:
         grouped = rf"[-+−]?[1-9][0-9]{{0,2}}({groups}[0-9]{{3}})+"
@@ -55,7 +57,7 @@ def ungrouped(cells: pd.Series, notes: Notes) -> pd.Series:
 def decimal_mark(
     columns: list[pd.Series], separator: str, notes: Notes, section: str = "own_data"
 ) -> str:
-    """The mark that the numbers show. One with three digits after it may group thousands."""
+    """Return the mark that the numbers show. One with three digits after it may group thousands."""
     marked: dict[str, list[pd.Series]] = {".": [], ",": []}
     for cells in columns:
         words = cells.str.casefold()
@@ -81,7 +83,7 @@ def decimal_mark(
 def parse(
     cells: pd.Series, decimal: str, *, wanted: str = "either", section: str = "own_data"
 ) -> pd.Series:
-    """Floats or text, with NaN where a cell is missing.
+    """Return floats or text, with NaN where a cell is missing.
 
     `wanted` is "numbers", "categories", "labels" (numbers if all are) or "either".
     """
@@ -120,5 +122,5 @@ def parse(
 
 
 def _as_written(cells: pd.Series, words: pd.Series) -> pd.Series:
-    """Each text in the spelling that it first has."""
+    """Return each text in the spelling that it first has."""
     return cells.astype(object).groupby(words.to_numpy()).transform("first").astype(object)

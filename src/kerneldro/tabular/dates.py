@@ -12,7 +12,7 @@ DATE_FORMATS = (
 
 
 def readings(texts: pd.Series) -> list[pd.DatetimeIndex]:
-    """The different ways in which all of them are dates. A time zone's own clock counts."""
+    """Return the different ways in which all of them are dates. A time zone's own clock counts."""
     texts = texts.str.replace(r"(?<=:\d\d)(\.\d+)? ?(Z|[-+]\d\d(:?\d\d)?)$", r"\1", regex=True)
     # As ISO 8601, six digits would be a year and a month and a day.
     forms = ("%Y%m",) if texts.str.fullmatch(r"\d{6}").all() else DATE_FORMATS
@@ -26,14 +26,16 @@ def readings(texts: pd.Series) -> list[pd.DatetimeIndex]:
 
 
 def _in_their_centuries(dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    """For years of two digits: each is near its neighbours, and the last is not in the future."""
+    """Give two-digit years their century, so that each is near its neighbours and none is in the
+    future.
+    """
     years = np.unwrap(dates.year.to_numpy(), period=100).astype(int)
     years += (pd.Timestamp.today().year + 1 - years.max()) // 100 * 100
     return pd.DatetimeIndex([date.replace(year=y) for date, y in zip(dates, years, strict=True)])
 
 
 def date_column(cells: pd.DataFrame) -> int:
-    """The place of the first column that is mostly dates, or else 0."""
+    """Return the place of the first column that is mostly dates, or else 0."""
     for place in range(cells.shape[1]):
         some = cells.iloc[:: 1 + len(cells) // 9, place]
         # A number is a row's or an asset's, unless it is written as 202401 or 20240131.

@@ -21,7 +21,7 @@ Notes = list[tuple[str, str]]
 
 
 def folded(text: str) -> str:
-    """One spelling for names and labels that differ only in letter case or spacing."""
+    """Return one spelling for names and labels that differ only in letter case or spacing."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
@@ -34,7 +34,7 @@ def read_cells(
     skip_rows: int,
     section: str = "own_data",
 ) -> pd.DataFrame:
-    """The rows that hold anything, under the header's names, indexed by (file, line, row)."""
+    """Return the rows that hold anything, under the header's names, indexed by (file, line, row)."""
     file = Path(path).expanduser()
     if not file.is_file():
         raise ValueError(f"cannot find the file {file.absolute()}")
@@ -91,7 +91,7 @@ def _lines(path: str, content: bytes | str, encoding: str, section: str) -> list
 def _records(
     path: str, lines: list[str], start: int, separator: str
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each row that holds anything, with the number of its first line."""
+    """Yield each row that holds anything, with the number of its first line."""
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=separator != "\t")
     first, width = start, 0
     advice = 'Remove the stray quote, or write it as "" inside a quoted cell.'
@@ -115,7 +115,9 @@ def _records(
 def _header(
     path: str, lines: list[str], skip_rows: int, target: str | None, separators: str, section: str
 ) -> tuple[int, str]:
-    """The line and the separator that make the target, if there is one, one of several names."""
+    """Return the line and the separator that make the target, if there is one, one of several
+    names.
+    """
     head = lines[skip_rows : skip_rows + 100]
     filled = [line for line in head if line.strip(separators + ' "\n')]
     if not filled:
@@ -162,7 +164,7 @@ def _header(
 
 
 def find_column(cells: pd.DataFrame, name: str, setting: str) -> pd.Series:
-    """The column of this name, in any letter case unless that is ambiguous."""
+    """Return the column of this name, in any letter case unless that is ambiguous."""
     names, path = list(cells.columns), cells.index[0][0]
     found = [i for i, each in enumerate(names) if each == name]
     found = found or [i for i, each in enumerate(names) if folded(each) == folded(name)]

@@ -27,7 +27,7 @@ LEAST_YEARLY_PRICES = 50
 def read_returns(
     path: str, holds: str, decimal: str | None, notes: Notes, **options: Any
 ) -> pd.DataFrame:
-    """Oldest first. A cell is NaN where its asset has no return."""
+    """Read a file of returns, oldest first. A cell is NaN where its asset has no return."""
     cells = read_cells(path, None, notes, section=SECTION, **options)
     index, assets = _dates_and_assets(path, cells, notes)
     columns = [ungrouped(assets[name], notes) for name in assets]
@@ -50,7 +50,7 @@ def read_returns(
 def _dates_and_assets(
     path: str, cells: pd.DataFrame, notes: Notes
 ) -> tuple[pd.DatetimeIndex, pd.DataFrame]:
-    """Raises ValueError for any other layout, and says how to convert it."""
+    """Return the dates and the assets' columns. For another layout, say how to convert it."""
     if "ticker" in map(folded, [cells.columns[0], cells.iat[0, 0]]) and "date" in map(
         folded, cells.iloc[:2, 0]
     ):
@@ -89,7 +89,7 @@ def _dates_and_assets(
 
 
 def _is_row_numbers(cells: pd.Series) -> bool:
-    """As pandas and R save them, or as people number their rows."""
+    """Return whether a column numbers the rows, as pandas, R and people do."""
     if not cells.str.fullmatch(r"\d{1,9}").all():
         return False
     numbers = cells.astype(int).to_numpy()
@@ -99,7 +99,7 @@ def _is_row_numbers(cells: pd.Series) -> bool:
 
 
 def _are_fields(names: list[str]) -> bool:
-    """As in Open, Close and Volume. Columns that are all some asset's "Adj Close" are not."""
+    """Return whether the names are one stock's fields, such as Open, Close and Volume."""
     known = PRICE_FIELDS | OTHER_FIELDS
     found = {frozenset(known.intersection(re.findall("[a-z]+", folded(name)))) for name in names}
     fields = set().union(*found)
@@ -108,7 +108,7 @@ def _are_fields(names: list[str]) -> bool:
 
 
 def _only_reading(path: str, table: pd.DataFrame) -> str:
-    """What the numbers must be, given the time between the rows."""
+    """Return what the numbers must be, given the time between the rows."""
     values = table.to_numpy()[table.notna().to_numpy()]
     days = table.index.to_series().diff().median() / pd.Timedelta(days=1)
     in_a_year = min(365 / days, 252)

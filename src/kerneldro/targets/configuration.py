@@ -15,7 +15,7 @@ INSPECTED = {"own_data": own_data.inspected, "suite": suite.inspected}
 
 
 def resolved(config: Mapping[str, Any], root: Path) -> Settings:
-    """The checked settings. This runs none of the user's code."""
+    """Return the checked settings. This runs none of the user's code."""
     schema = load_schema(root)
     settings = resolve(config, schema)
     settings["studies"] = studies.completed(settings, schema)
@@ -25,7 +25,7 @@ def resolved(config: Mapping[str, Any], root: Path) -> Settings:
 
 
 def inspected(settings: Settings, name: str) -> Settings | None:
-    """What a target's plan needs to know of the user's code, which this runs."""
+    """Return what a target's plan needs to know of the user's code, which this runs."""
     if name in settings["studies"]:
         return studies.inspected(name, settings["studies"][name])
     return INSPECTED[name](settings[name]) if name in INSPECTED else None

@@ -27,15 +27,16 @@ def grid(axes: dict[str, list[Any]]) -> list[Settings]:
 
 
 def shown(keywords: Settings) -> Settings:
-    """As cells of a table."""
+    """Return keywords as the cells of a table."""
     named = {k: getattr(v, "__name__", repr(v)) if callable(v) else v for k, v in keywords.items()}
     return {k: v if isinstance(v, int | float | str) else json.dumps(v) for k, v in named.items()}
 
 
 def values_of(given: Any, default: Any, keeps_floats: bool = False) -> list[Any]:
-    """A list is a grid, unless the parameter is itself a list of that depth.
+    """Return a key's values.
 
-    With `keeps_floats`, 1.0 stays a float unless the default is an integer.
+    A list is a grid, unless the parameter is itself a list of that depth. With `keeps_floats`, 1.0
+    stays a float unless the default is an integer.
     """
     is_grid = isinstance(given, list) and _depth(given) > _depth(default)
     listed = given if is_grid else [given]
@@ -85,7 +86,7 @@ def _like(value: Any, default: Any) -> Any:
 
 
 def slug(keys: Settings) -> str:
-    """A file name that no other setting shares, even where letter case is ignored."""
+    """Return a file name that no other setting shares, even where letter case is ignored."""
     spelt = [
         f"{key}={number_label(value) if isinstance(value, float) else value}"
         for key, value in keys.items()

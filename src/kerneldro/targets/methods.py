@@ -109,7 +109,8 @@ def _check_tune(place: str, keys: Settings) -> None:
 
 
 def variants(study: Settings, parameters: Collection[str]) -> dict[str, Settings]:
-    """Each method at each combination of the keywords that are not tuned, by its name in a path.
+    """Return each method at each combination of the keywords that are not tuned, by its name in a
+    path.
 
     A variant has the settings of its `Method`, its columns in the tables, and the files it runs.
     """
@@ -147,12 +148,12 @@ def variants(study: Settings, parameters: Collection[str]) -> dict[str, Settings
 
 
 def _with_named_kernel(options: Settings) -> Settings:
-    """A kernel that came from Python goes by its name."""
+    """Replace a kernel that came from Python by its name."""
     return options | shown({key: value for key, value in options.items() if callable(value)})
 
 
 def labelled(study: Settings, found: dict[str, Settings]) -> dict[str, Settings]:
-    """The variants, each with one `label` that tells it from the others."""
+    """Return the variants, each with one `label` that tells it from the others."""
     for each in found.values():
         name, keywords = each["method"]["name"], each["columns"].items()
         label = labels(study).get(name, BALLS[name].label if name in BALLS else name)
@@ -162,7 +163,7 @@ def labelled(study: Settings, found: dict[str, Settings]) -> dict[str, Settings]
 
 
 def candidates(method: Settings) -> int:
-    """About how many settings a trial fits."""
+    """Return about how many settings a trial fits."""
     return max(len(method["radii"]), 1) * math.prod(map(len, method.get("tuned", {}).values()))
 
 
@@ -178,7 +179,7 @@ def _without_unused(combinations: list[Settings]) -> Iterator[Settings]:
 
 
 def _axes(source: Source | None, keys: Settings) -> dict[str, list[Any]]:
-    """The values of each keyword but the radius."""
+    """Return the values of each keyword but the radius."""
     if source == "erm":
         return {"neighbours": [count("neighbours", k) for k in values_of(keys["neighbours"], 1)]}
     if source is None:

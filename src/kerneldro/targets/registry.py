@@ -29,7 +29,7 @@ PLOTS = {
 
 
 def target(name: str, settings: Settings, inspection: Settings | None) -> Target:
-    """A study named `suite` takes the suite's place."""
+    """Plan one target. A study named `suite` takes the suite's place."""
     if name in EXPERIMENTS:
         found = EXPERIMENTS[name](settings[name])
     elif name == "own_data":
@@ -44,7 +44,7 @@ def target(name: str, settings: Settings, inspection: Settings | None) -> Target
 
 
 def targets(settings: Settings) -> dict[str, Target]:
-    """Of what `configured` gave."""
+    """Plan every target, from what `configured` gave."""
     inspections = dict.fromkeys(EXPERIMENTS) | settings["inspected"]
     found = {name: target(name, settings, each) for name, each in inspections.items()}
     require_free_names({name: each["study"] for name, each in settings["studies"].items()}, found)
@@ -52,7 +52,9 @@ def targets(settings: Settings) -> dict[str, Target]:
 
 
 def require_free_names(sources: dict[str, str], known: dict[str, Target]) -> None:
-    """A study's name is a rule's, and that of folders in results/ and figures/."""
+    """Refuse a study's name that is taken, since it names a rule and folders in results/ and
+    figures/.
+    """
     steps = (step for each in known.values() for step in each.steps)
     figures = (plot.name for each in known.values() for plot in each.plots)
     taken = {

@@ -1,4 +1,8 @@
-"""Choose a master for the problem, close the gap at each radius, or say why it cannot be."""
+"""Solve a problem by cutting planes: choose a master, and close the gap at each radius.
+
+The package's docstring states the problem. If the gap cannot be closed, this module finds out
+whether the constraints, a risk limit or a second stage makes it infeasible.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -76,7 +80,7 @@ class CutProblem:
 
     @cached_property
     def _plain(self) -> MasterModel:
-        """With nothing of the ball in it."""
+        """Return the model with nothing of the ball in it."""
         return MasterModel(self.risks, self.owners, self.size)
 
     @property
@@ -88,7 +92,7 @@ class CutProblem:
         return self.backend in ("auto", "highs") and self._plain.form.cones.are_linear
 
     def _masters(self, radius: float) -> Iterator[Master]:
-        """The fastest first. The next is for a problem that it cannot describe or cannot solve."""
+        """Yield masters, the fastest first. Each is for problems that those before cannot solve."""
         ambiguity_set, is_integer = self.ambiguity_set, self.has_integers
         if self._warm is not None:
             yield self._warm
@@ -113,7 +117,10 @@ class CutProblem:
             yield self._plain_master()
 
     def _suits_means(self) -> bool:
-        """A round then takes linear time. Polyhedral balls keep their rows, for an exact vertex."""
+        """Return whether to cut by means, so that a round takes linear time.
+
+        Polyhedral balls keep their rows, for an exact vertex.
+        """
         is_plain = all(isinstance(each.loss, Biaffine) for each in self.risks)
         is_tall = len(self.ambiguity_set.support) >= ROWS_PER_SQUARED_ENTRY * self.size**2
         is_curved = isinstance(self.ambiguity_set, DivergenceSet)
@@ -128,11 +135,12 @@ class CutProblem:
     def _conic_backend(self) -> str:
         if self.has_integers and self.backend not in SEARCH_GAPS:
             raise ValueError(
-                "HiGHS takes whole numbers only where the losses and the constraints are piecewise "
+                "HiGHS takes integer variables only where the losses and the constraints are "
+                "piecewise "
                 f"linear. Name a CVXPY solver that takes more: {', '.join(SEARCH_GAPS)}, as in "
                 "solver='scip' after `pip install pyscipopt`."
                 if self.backend in ("auto", "highs")
-                else f"solver {self.backend!r} takes no whole numbers here; use 'auto' or one of "
+                else f"solver {self.backend!r} takes no integers here; use 'auto' or one of "
                 f"{', '.join(SEARCH_GAPS)}"
             )
         if self.backend == "highs" and not self._is_linear:
@@ -140,7 +148,9 @@ class CutProblem:
         return "clarabel" if self.backend in ("auto", "highs") else self.backend
 
     def _by_tangents(self) -> MasterModel | None:
-        """With each second stage's tangents in its place, from the θ that suits a few rows."""
+        """Return the model with each second stage's tangents in its place, from a fit to a few
+        rows.
+        """
         if not any(risk.second_stage and risk.second_stage.has_tangents for risk in self.risks):
             return None
         few = self._on_rows(
@@ -166,7 +176,7 @@ class CutProblem:
     def bounds(
         self, radius: float, tol: float | None, incumbent: Incumbent | None = None
     ) -> tuple[Evaluated, float, str]:
-        """A θ, a lower bound and the solver's name."""
+        """Return a θ, a lower bound and the solver's name."""
         is_integer = self.has_integers
         tol = tol or (INTEGER_TOL if is_integer else TOL)
         allowed, closest = max(tol, min(CONIC_ALLOWANCE * tol, CONIC_ALLOWANCE * TOL)), math.inf
@@ -213,7 +223,7 @@ class CutProblem:
         )
 
     def _is_feasible(self) -> bool:
-        """Without the limits. False only if a solver shows it: one that fails shows nothing."""
+        """Return False only if a solver shows the problem infeasible without its limits."""
         master = self._plain_master()
         if isinstance(master, LinearMaster) and master.needs_search:
             return master.search(master.box(), 1.0, has_costs=False) is not SolverStatus.INFEASIBLE
@@ -265,7 +275,7 @@ class CutProblem:
     def solutions(
         self, radii: Sequence[float], tol: float | None, incumbent: Incumbent
     ) -> Iterator[Solution]:
-        """For each of the radii, which must rise."""
+        """Yield a solution for each of the radii, which must rise."""
         first, *limits = self.risks
         for radius in radii:
             incumbent.note(-math.inf, None)

@@ -1,4 +1,8 @@
-"""The master as one HiGHS model, which stays warm between rounds and radii."""
+"""The master problem as one linear program in HiGHS, with or without integer variables.
+
+New cuts are added as rows, so the simplex method starts from its last basis in every round and at
+every radius. A second-order cone enters by its tangent planes.
+"""
 
 from typing import Any
 
@@ -40,7 +44,7 @@ class LinearMaster(Master):
         self._costs, self._has_costs = 1.0 * (np.arange(matrix.shape[1]) == self._level), False
         self._bounds = np.array([self._program.low, self._program.high])
         self.needs_search = bool(is_integer.any())
-        #: The whole numbers that `solve` keeps to, if any.
+        #: The integer variables that `solve` keeps to, if any.
         self.choice: Array | None = None
 
     def add_cuts(self, matrix: Any, limits: Array) -> None:
@@ -57,13 +61,13 @@ class LinearMaster(Master):
         start: Array | None = None,
         has_costs: bool = True,
     ) -> MasterSolution | SolverStatus:
-        """`solve`, over all whole numbers. `start` is a good choice of them."""
+        """Solve over all values of the integer variables. `start` is a good choice of them."""
         self.choice = None
         self._prepare(box, has_costs)
         return self._proposal(self._program.searched(gap, start))
 
     def incumbent(self) -> MasterSolution | SolverStatus:
-        """The best of a search that was stopped."""
+        """Return the best of a search that was stopped."""
         columns = self._program.incumbent
         return self._proposal(SolverStatus.FAILED if columns is None else Optimum(columns, -np.inf))
 
@@ -133,7 +137,7 @@ class _Cones:
         return self._tangents(entries, tails[entries] / lengths[self._cone[entries]])
 
     def _tangents(self, entries: Array, ratios: Array) -> tuple[Any, Array]:
-        """2r·v − r²·h ≤ w, which touches where v = r·h."""
+        """Return the cuts 2r·v − r²·h ≤ w, which touch where v = r·h."""
         (heads, tops), (tails, offsets), cones = self._heads, self._tails, self._cone[entries]
         matrix = tails[entries] * (2 * ratios[:, None]) - heads[cones] * ratios[:, None] ** 2
         limits = ratios**2 * tops[cones] - 2 * ratios * offsets[entries]

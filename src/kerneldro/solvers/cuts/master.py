@@ -1,4 +1,8 @@
-"""A model with its cuts so far, which is a relaxation of the problem."""
+"""The master problem: the model of `model.py` with the cuts so far.
+
+Each cut is one distribution's expected loss, so the master is a relaxation of the problem, and its
+value is a lower bound.
+"""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
@@ -19,7 +23,7 @@ class MasterSolution(NamedTuple):
     bound: float
     #: All of the model's variables, as in its compiled form.
     columns: Array
-    #: The values of the whole numbers, if the master searches for them apart.
+    #: The values of the integer variables, if the master searches for them apart.
     choice: Array | None = None
     #: The sizes of θ's entries that the solver's accuracy is relative to, if not just their own.
     theta_units: Array | float = 0.0
@@ -29,7 +33,7 @@ class Master(ABC):
     name: str
     #: Of each of the solver's columns.
     units: Array
-    #: True if `solve` takes whole numbers as any numbers, and leaves them to `search`.
+    #: True if `solve` takes integer variables as any numbers, and leaves them to `search`.
     needs_search = False
     #: The relative accuracy of its θ.
     accuracy = MASTER_TOLERANCE
@@ -39,7 +43,10 @@ class Master(ABC):
         self.width, self._level = len(self._tracked), self._tracked[model.places[0].level]
 
     def box(self, limits: Array | None = None) -> Array:
-        """A low and a high for each tracked variable. None but the limits' levels is bounded."""
+        """Return a low and a high for each tracked variable.
+
+        None but the limits' levels is bounded.
+        """
         box = np.array([[-np.inf], [np.inf]]).repeat(self.width, axis=1)
         if limits is not None:
             box[1, [each.level for each in self.model.places[1:]]] = limits
@@ -47,11 +54,11 @@ class Master(ABC):
 
     @abstractmethod
     def add_cuts(self, matrix: Any, limits: Array) -> None:
-        """matrix·(the tracked variables) ≤ limits, for a sparse matrix."""
+        """Add the cuts matrix·(the tracked variables) ≤ limits, for a sparse matrix."""
 
     @abstractmethod
     def solve(self, box: Array, has_costs: bool = True) -> MasterSolution | SolverStatus:
-        """Within `box` too. With no costs, it gives any feasible point."""
+        """Solve the master within `box`. With no costs, it gives any feasible point."""
 
     def _on_all_columns(self, matrix: Any) -> Any:
         from scipy import sparse
@@ -61,7 +68,7 @@ class Master(ABC):
 
 
 class ConicMaster(Master):
-    """Its solver starts afresh in each round, and does its own search for whole numbers."""
+    """Its solver starts afresh in each round, and does its own search for integer variables."""
 
     def __init__(self, model: MasterModel, backend: str) -> None:
         super().__init__(model)

@@ -1,4 +1,8 @@
-"""The decision problem in CVXPY, with the ball's dual in it or left to cuts."""
+"""The decision problem in CVXPY, from which a master is compiled.
+
+Its variables are θ, a level for the objective and for each risk limit, and what bounds the rows'
+losses. The ball enters either by its dual, or later by cuts that tie each level to those losses.
+"""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -87,7 +91,7 @@ class MasterModel:
         return CvxpyConstraints(self._stated, self.theta, holding_others=True)
 
     def feasible_theta(self, theta: Array, columns: Array) -> Array | None:
-        """A θ close by that meets the user's own constraints, given the other variables' values."""
+        """Return a θ close by that meets the user's own constraints, given the other variables."""
         sets = self._linear
         if self._stated:
             self.form.assign(columns)
@@ -154,7 +158,7 @@ class MasterModel:
 
 
 def _stated(loss: Loss, theta: Any, points: Array) -> tuple[Any, list[Any]]:
-    """The rows' losses, and the constraints on their own variables."""
+    """Return the rows' losses, and the constraints on their own variables."""
     if isinstance(loss, ConvexLoss):
         return loss.stated(theta, points)
     if not (objective := in_theta(loss, points, theta.size)).has_cvxpy_form:

@@ -1,4 +1,8 @@
-"""The worst case of a loss, or of its tail, at a given θ."""
+"""Find the worst case of the objective, or of a risk limit, at a given θ.
+
+A limit on a tail uses CVaR(g) = min over τ of τ + E (g − τ)₊/tail (Rockafellar and Uryasev, 2000).
+For a fixed τ that is an expected loss, whose worst weights give the master's next cut.
+"""
 
 import copy
 import math
@@ -48,7 +52,7 @@ def _certificate(
 
 
 def in_theta(loss: Loss, points: Array, size: int) -> Differentiable:
-    """With θ itself as the coordinates."""
+    """Return the objective with θ itself as its coordinates."""
     if isinstance(loss, Biaffine):
         loss.coefficients(points.shape[1])
     return Differentiable(loss, points, Preconditioner(np.zeros(size), np.eye(size)))
@@ -68,13 +72,13 @@ class Risk:
         )
         if ambiguity_set.sampled_box is not None:
             raise ValueError(
-                "second stages, whole numbers and risk limits take no MMD ball on a box. The "
+                "second stages, integer variables and risk limits take no MMD ball on a box. The "
                 "nearest that solves is MMDBall(domain='support'), with extra_support from the box."
             )
         if isinstance(ambiguity_set, Moving):
             if not isinstance(ambiguity_set, WholeSpace | BoxTransport):
                 raise ValueError(
-                    "second stages, whole numbers and risk limits take order=2 or a label_cost "
+                    "second stages, integer variables and risk limits take order=2 or a label_cost "
                     "only with domain='support'. With a piecewise-linear loss, order=1 solves too."
                 )
             assert isinstance(self.ambiguity_set, Moving)
@@ -82,12 +86,15 @@ class Risk:
 
     @property
     def is_found_exactly(self) -> bool:
-        """If not, `worst_case` may overstate it by its own tolerance."""
+        """Return False if `worst_case` may overstate this risk by its own tolerance."""
         return isinstance(self.ambiguity_set, Centre | CappedSet | Mixtures | WholeSpace)
 
     @cached_property
     def moved_loss(self) -> Loss:
-        """What a Wasserstein ball sees. On a box that is the tail's own loss, of θ and then τ."""
+        """Return what a Wasserstein ball sees.
+
+        On a box that is the tail's own loss, of θ and then τ.
+        """
         if self.tail == 1 or not isinstance(self.ambiguity_set, BoxTransport):
             return self.loss
         if not isinstance(self.loss, Biaffine):
@@ -114,7 +121,8 @@ class Risk:
         return in_theta(self.loss, self.points, self.loss.theta_size(self.points.shape[1])).form
 
     def mean_tangent(self, theta: Array, weights: Array, in_tail: Array) -> Array:
-        """An affine function of θ and τ below the weighted integrand, as slopes and a constant.
+        """Return an affine function of θ and τ below the weighted integrand, as slopes and a
+        constant.
 
         It touches at this θ, if `in_tail` marks the rows above τ. The loss is piecewise linear.
         """
@@ -129,7 +137,10 @@ class Risk:
         return tangent
 
     def worst(self, theta: Array, radius: float, threshold: float | None = None) -> WorstCase:
-        """A tail's mean is the least over τ of τ + E (g − τ)₊/tail. A given τ gives a bound."""
+        """Find the worst case at θ.
+
+        A tail's mean is the least over τ of τ + E (g − τ)₊/tail, so a given τ gives a bound.
+        """
         rows, own = self.rows_at(theta), self.entries(theta, self.points)
         if isinstance(self.ambiguity_set, Moving):
             return WorstCase(self._moved(own, rows.losses, radius), None, rows)
@@ -155,7 +166,7 @@ class Risk:
         return self.measure.of(losses, ambiguity_set.centre) + self.measure.steepest * float(gain)
 
     def _least_over_thresholds(self, theta: Array, losses: Array, radius: float) -> float:
-        """The same cuts, in τ alone."""
+        """Minimise over τ alone, by the same cuts."""
         weights, least = [self.ambiguity_set.centre], math.inf
         for _ in range(MOST_THRESHOLDS):
             threshold, floor = self._best_threshold(losses, np.array(weights))
@@ -167,7 +178,7 @@ class Risk:
         return least
 
     def _best_threshold(self, losses: Array, weights: Array) -> tuple[float, float]:
-        """Against the worst of these weights, and its value."""
+        """Return the best τ against the worst of these weights, and its value."""
         low, high = float(losses.min()), float(losses.max())
         for _ in range(60):
             middle = (low + high) / 2

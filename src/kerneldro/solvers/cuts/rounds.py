@@ -1,4 +1,9 @@
-"""Solve the master, judge its θ on the user's problem, cut it off, and go again."""
+"""The loop of the cutting-plane method.
+
+A round solves the master, which raises the lower bound. It then evaluates the master's θ on the
+user's own problem, which may lower the upper bound, and adds the cuts that θ breaks. The loop ends
+when the bounds meet.
+"""
 
 import math
 from collections.abc import Callable
@@ -23,7 +28,7 @@ from kerneldro.solvers.cuts.risks import Risk, WorstCase
 PATIENCE = 30
 #: A master with no minimum is solved in a box. Past this many tenfold widenings, there is none.
 MOST_WIDENINGS = 9
-#: The relaxation of whole numbers only gathers cuts, and is solved to this relative gap.
+#: The relaxation of integer variables only gathers cuts, and is solved to this relative gap.
 ROUGH_GAP = 1e-3
 
 
@@ -70,13 +75,13 @@ class Rounds:
         self._is_inexact = np.array([not risk.is_found_exactly for risk in risks[1:]])
 
     def gap(self, found: Evaluated | None, lower: float) -> float:
-        """As a share of the value's size. Bounds that cross are as wrong as bounds far apart."""
+        """Return the gap as a share of the value's size. Bounds that cross count as far apart."""
         if found is None:
             return math.inf
         return abs(found.values[0] - lower) / (_scale(found, 0) or 1e-300)
 
     def is_perfect_fit(self, found: Evaluated, lower: float) -> bool:
-        """Whether the losses and both bounds are 0, but for what θ's last digits are worth."""
+        """Return whether the losses and both bounds are 0, but for what θ's last digits are worth."""
         theta, size = found.theta, max(_scale(found, 0), abs(lower))
         rows = self.risks[0].points
         varied = rows[:, np.ptp(rows, axis=0) > 0]
@@ -107,7 +112,8 @@ class Rounds:
             bounds.lower = max(bounds.lower, found.bound)
             if self.gap(bounds.inside, bounds.lower) <= tol or found.choice.tobytes() in seen:
                 break
-            # With the whole numbers held, rounds are cheap, and their cuts hold for every choice.
+            # With the integer variables held, rounds are cheap, and their cuts hold for every
+            # choice.
             master.choice = found.choice
             seen.add(found.choice.tobytes())
             bounds.join(self._cut(tol / 4))
@@ -164,7 +170,7 @@ class Rounds:
         return bounds
 
     def _widened(self, count: int, bounds: Bounds) -> SolverStatus | None:
-        """Gather cuts in a box around a feasible θ, since those so far do not hold θ."""
+        """Gather cuts in a box around a feasible θ, since those so far leave the master unbounded."""
         start = self.master.solve(self._box(), has_costs=False)
         if isinstance(start, SolverStatus):
             return start
@@ -190,11 +196,11 @@ class Rounds:
         return np.array([_scale(evaluated, place) for place in range(1, len(self.risks))])
 
     def _excess(self, evaluated: Evaluated) -> Array:
-        """Over each limit, less the room that lets `worst_case` confirm it."""
+        """Return the excess over each limit, with the room that lets `worst_case` confirm it."""
         return evaluated.values[1:] - self._limits + TOL * self._is_inexact * self._sizes(evaluated)
 
     def _step_inside(self, evaluated: Evaluated, bounds: Bounds, tol: float) -> None:
-        """Cuts near a limit from outside. Then a slightly lower limit gives a θ inside."""
+        """Lower a limit slightly, to get a θ inside it, since cuts approach it from outside."""
         excess, sizes = self._excess(evaluated), self._sizes(evaluated)
         if (excess <= 0).all() or (excess > max(tol, 10 * TOL) * sizes).any():
             return
@@ -206,7 +212,7 @@ class Rounds:
                 return
 
     def _evaluate(self, found: MasterSolution, bounds: Bounds) -> Evaluated | None:
-        """Also cut the proposal off, and keep its θ if it is the best."""
+        """Evaluate a master's solution, cut it off, and keep its θ if it is the best."""
         self._count += 1
         report(f"cuts: round {self._count}, gap {self.gap(bounds.inside, bounds.lower):.1e}")
         proposed = found.point[: self.model.theta.size]
@@ -261,5 +267,5 @@ class Rounds:
 
 
 def _scale(evaluated: Evaluated, place: int) -> float:
-    """A value may be near 0 by chance, so it is at least the losses' mean size."""
+    """Return the size of a value, which is at least the losses' mean size, since it may be near 0."""
     return float(max(abs(evaluated.values[place]), evaluated.sizes[place]))

@@ -1,6 +1,6 @@
 """Each ball's side of the Newton system: how its weights q respond to a change in the losses.
 
-A ball sets a ceiling on each point's loss, which is α plus the multipliers of its own constraints
+A ball bounds each point's loss by an epigraph variable: α plus its own constraints' multipliers
 times their gradients. With the points' compliance c, its linearised conditions come to
 
     (diag(c) + D)·Δq = Ḡ·Δx + right side − E·ζ        Eᵀ·Δq − Γ·ζ = b
@@ -17,7 +17,7 @@ from kerneldro.balls.divergence import DivergenceBall
 from kerneldro.inputs.checks import Array, Index
 from kerneldro.numerics.stacks import Stackable
 
-#: The first weights, the room between each loss and its ceiling, and the ball's masses and slacks.
+#: The first weights, the room between each loss and its bound, and the ball's masses and slacks.
 Start = tuple[Array, Array, Array, Array]
 
 
@@ -47,16 +47,19 @@ class Weights(Stackable):
         self.weights, self.epigraph = weights, masses[:, : weights.shape[1]]
 
     def excess(self, levels: Array) -> Array:
-        """Of each level over its ceiling, with the α that suits them best."""
+        """Return each level's excess over its epigraph variable, with the α that suits them best."""
         excess = levels - self.epigraph
         return excess - np.vecdot(self.weights, excess)[:, None]
 
     def factorise(self, give: Array, compliance: Array) -> tuple[list[Array], Array]:
-        """Prepare R for the points' compliance and its own pairs'. Returns −E and Γ."""
+        """Prepare R for the compliance of the points and of its own pairs, and return −E and Γ."""
         raise NotImplementedError
 
     def right_sides(self, on_points: Array, rises: Array) -> tuple[Array, Array]:
-        """Half of R times the right side, and −b. `rises` is each own pair's aim less its slack."""
+        """Return half of R times the right side, and −b.
+
+        `rises` is each own pair's aim less its slack.
+        """
         raise NotImplementedError
 
     def step(self, half: Array, solution: Array, masses: Array) -> Array:
@@ -64,7 +67,7 @@ class Weights(Stackable):
         raise NotImplementedError
 
     def forward(self, gradients: Array, columns: list[Array]) -> Array:
-        """Half of R times F."""
+        """Return half of R times F."""
         return self._half(np.concatenate([gradients, *columns], axis=2))
 
     def _half(self, values: Array) -> Array:
@@ -80,7 +83,7 @@ def rooms_above(excess: Array, spread: Array) -> Array:
 class Capped(Weights):
     """q ≤ caps + e, where the extras e ≥ 0 add up to the free mass: the CVaR and TV balls.
 
-    The ceilings are the caps' multipliers z. An extra is a mass, whose slack is β − z.
+    The epigraph variables are the caps' multipliers z. An extra is a mass, whose slack is β − z.
     """
 
     varies = True
@@ -144,7 +147,7 @@ class Segments(Stackable):
         return operation.reduceat(values.reshape(-1, *rest), starts).reshape(count, -1, *rest)
 
     def spread(self, values: Array) -> Array:
-        """Each point gets its run's value."""
+        """Give each point its segment's value."""
         places = self.owners + values.shape[1] * np.arange(len(values))[:, None]
         return values.reshape(-1, *values.shape[2:]).take(places, axis=0)
 
@@ -187,8 +190,8 @@ class Grouped(Weights):
 class Transport(Weights):
     """Each point is a move from a source to a target, and each source's moves share its mass.
 
-    The ceiling is the source's own α plus λ·fee, where λ is the last entry of x. Those α are
-    eliminated by centring within each source.
+    The epigraph variable is the source's own α plus λ·fee, where λ is the last entry of x. Those α
+    are eliminated by centring within each source.
     """
 
     varies = True

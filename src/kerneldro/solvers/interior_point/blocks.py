@@ -1,4 +1,8 @@
-"""What the interior-point method asks of each kind of inequality."""
+"""What the interior-point method asks of each kind of inequality.
+
+An inequality has a slack s and a multiplier y, called its mass. A block holds many such pairs, and
+eliminates their steps from Newton's equations, as `method.py` describes.
+"""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -15,7 +19,7 @@ class Point(NamedTuple):
     slacks: Array
 
     def moved(self, step: "Point", lengths: Array) -> "Point":
-        """`lengths` has one row for x and the slacks, and one for the masses."""
+        """Take a step. `lengths` has one row for x and the slacks, and one for the masses."""
         primal, dual = lengths[..., None]
         return Point(
             self.x + primal * step.x,
@@ -36,7 +40,7 @@ class Block(Stackable, ABC):
 
     @abstractmethod
     def start(self, x: Array, spread: Array, prices: Array) -> tuple[Array, Array, Array]:
-        """Its first masses and slacks, and the products that count as central.
+        """Return its first masses and slacks, and the products that count as central.
 
         Those should sum to about `spread`. `prices` is the gradient of the quadratic part.
         """

@@ -23,14 +23,14 @@ class Cone(ABC):
     _step: Array
 
     def _dot(self, u: Array, v: Array) -> Array:
-        """The inner product of the tails."""
+        """Return the inner product of the tails."""
         return np.vecdot(u[..., 1:], v[..., 1:], keepdims=True)  # type: ignore[call-overload]
 
     def _length(self, vectors: Array) -> Array:
         return np.sqrt(np.abs(self._dot(vectors, vectors)))
 
     def _boost(self, w: Array, vectors: Array, sign: int) -> Array:
-        """The hyperbolic rotation that takes (1, 0) to w, or its inverse."""
+        """Return the hyperbolic rotation that takes (1, 0) to w, or its inverse."""
         along, head, top = sign * self._dot(w, vectors), vectors[..., :1], w[..., :1]
         result = vectors + (sign * (head + along / (1 + top))) * w
         result[..., :1] = top * head + along
@@ -71,16 +71,16 @@ class Cone(ABC):
 
     @abstractmethod
     def _heads(self, values: Array) -> Array:
-        """Each cone's first entry among the values of all pairs."""
+        """Return each cone's first entry, among the values of all pairs."""
 
     def _take_step(self, slacks: Array, along: Array) -> Array:
-        """The masses' step, from the slacks' step Δs and from 2/β² times −wᵀJ·Δs."""
+        """Return the masses' step, from the slacks' step Δs and from 2/β² times −wᵀJ·Δs."""
         masses = self._change + mirrored(along * self._w + self._stiffness * slacks)
         self._step = _paired(slacks, masses)
         return masses
 
     def steepest(self) -> Array:
-        """1 over the longest part of the last step that stays inside."""
+        """Return 1 over the longest part of the last step that stays inside."""
         seen = self._boost(self._units, self._step / self._sizes, -1)
         return (self._length(seen) - seen[..., :1]).reshape(len(seen), -1).max(axis=1)
 
@@ -90,7 +90,7 @@ def _paired(first: Array, second: Array) -> Array:
 
 
 def mirrored(vectors: Array) -> Array:
-    """J times each."""
+    """Multiply each vector by J."""
     result = -vectors
     result[..., 0] = vectors[..., 0]
     return result

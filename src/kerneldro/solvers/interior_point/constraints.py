@@ -1,4 +1,9 @@
-"""Linear inequalities, and bounds on norms, as blocks of the interior-point method."""
+"""Linear inequalities, and bounds on norms, as blocks of the interior-point method.
+
+The first are matrix·x ≤ limits. The second make one entry of x at least the largest of some sums of
+norms Σ_g ‖v[m, g]‖, with each v affine in x. That entry is the Lipschitz constant that a
+Wasserstein ball charges for.
+"""
 
 from abc import abstractmethod
 
@@ -51,10 +56,10 @@ class NormBound(Block):
 
     @abstractmethod
     def multipliers(self, masses: Array) -> tuple[Array, Array]:
-        """Each sum's multiplier, and each norm's dual vector, whose length is at most 1."""
+        """Return each sum's multiplier, and each norm's dual vector, whose length is at most 1."""
 
     def _by_sum(self, directions: Array) -> Array:
-        """The gradient in x of Σ_g directions[m, g]·v[m, g], for each m."""
+        """Return the gradient in x of Σ_g directions[m, g]·v[m, g], for each m."""
         count, sums = directions.shape[:2]
         if sums == 1:
             return self.vectors.rows.total(directions.reshape(count, -1))[:, None]
@@ -112,7 +117,7 @@ class AbsoluteSums(NormBound):
         matrix[:, self.place, self.place] += self._response.sum(axis=(1, 2))
 
     def _changes(self, up: Array, down: Array, level: Array | float) -> tuple[Array, Array]:
-        """In the masses, if the two pieces and the bound rise by these."""
+        """Return the changes in the masses, if the two pieces and the bound rise by these amounts."""
         totals = self._response * (
             (self._up * up + self._down * down).sum(axis=2, keepdims=True) - level
         )

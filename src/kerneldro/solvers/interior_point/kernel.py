@@ -1,8 +1,8 @@
 """The MMD ball's side of the Newton system.
 
 The slack (ρ, q − centre) and the mass (τ, a) lie in a second-order cone, in the inner product of K
-over the squared radius. The ceilings are that matrix times −a. The weights may start outside the
-ball, with ρ above 1, and the steps then shrink ρ to 1.
+over the squared radius. The epigraph variables are that matrix times −a. The weights may start
+outside the ball, with ρ above 1, and the steps then shrink ρ to 1.
 """
 
 from abc import abstractmethod
@@ -27,7 +27,7 @@ class KernelCone(Weights, Cone):
 
     @abstractmethod
     def _tail(self, weights: Array) -> tuple[Array, Array]:
-        """The slack's tail as it is stored, and its squared length."""
+        """Return the slack's tail as it is stored, and its squared length."""
 
     def start(self, losses: Array, x: Array, spread: Array, deviation: Array) -> Start:
         rooms, (tail, square) = rooms_above(losses, spread), self._tail(self.centre)
@@ -40,7 +40,7 @@ class KernelCone(Weights, Cone):
         return values[:, self.pairs.start, None]
 
     def _columns(self, of_scaling: Array) -> tuple[Array, Array]:
-        """For α, and for the scaling's term of rank one."""
+        """Return the columns for α, and for the scaling's term of rank one."""
         columns = np.full((*of_scaling.shape, 2), -1.0)
         columns[..., 1] = -of_scaling
         return columns, np.concatenate([0 * self._stiffness, 0.5 / self._stiffness], axis=1)

@@ -16,7 +16,7 @@ from kerneldro.numerics.layout import Layout
 
 
 def over_pieces(operation: np.ufunc, values: Array) -> Array:
-    """A reduction, which NumPy is slow at over so short an axis."""
+    """Reduce over the pieces by hand, since NumPy is slow over so short an axis."""
     if values.shape[1] > 2:
         return operation.reduce(values, axis=1)
     return values[:, 0] if values.shape[1] == 1 else operation(values[:, 0], values[:, 1])
@@ -38,21 +38,21 @@ class OnePiece:
         )
 
     def add_hessian(self, matrix: Array) -> None:
-        """The curvature that the kinks add."""
+        """Add the curvature that the kinks cause."""
 
     def by_point(self) -> tuple[Array, Array]:
-        """Each point's gradient and compliance."""
+        """Return each point's gradient and compliance."""
         return self.layout.by_point(self.jacobian[:, 0]), over_terms(self.compliance[:, 0])
 
     def mean(self, rises: Array) -> Array:
-        """Each point's rise."""
+        """Return each point's rise."""
         return over_terms(rises[:, 0])
 
     def add_right_side(self, right_side: Array, rises: Array) -> None:
         pass
 
     def fill_step(self, step: Array, change: Any, masses: Array) -> None:
-        """`change` is that of the weights, or None if they are fixed."""
+        """Fill in the masses' step. `change` is that of the weights, or None if they are fixed."""
         masses[:] = change[:, None, None]
 
 
@@ -118,7 +118,9 @@ class ManyPieces(OnePiece):
         matrix += self.layout.gram(self.stiffness, self.deviations)
 
     def _deviations(self, values: Array) -> Array:
-        """From their mean, without cancellation in the piece that dominates it."""
+        """Return the deviations from their mean, without cancellation in the piece that dominates
+        it.
+        """
         values = values - np.take_along_axis(values, self._stiffest[..., None], axis=1)
         return values - (self.shares[..., None] * values).sum(axis=1, keepdims=True)
 

@@ -2,7 +2,7 @@
 
 Piece k of term t at point j has a mass y and a slack s. The masses of a term add up to the point's
 weight q_j, and piece plus slack is the same for all its pieces. Summed over the terms, that is the
-point's level, which must equal the ceiling that the ball sets there.
+point's level, which must equal the ball's epigraph variable there.
 
 Eliminating the masses leaves each point with one gradient Ḡ_j and one compliance c_j, and adds the
 curvature of the kinks to x's equations. The ball then gives the change in the weights as
@@ -42,7 +42,7 @@ class Losses(Block):
         self.is_curved = pieces.is_curved or ball.is_curved
 
     def spread(self, x: Array, unit: Array) -> Array:
-        """About how far the value at x is from the best one."""
+        """Return about how far the value at x is from the best one."""
         self.values, self.jacobian = self.pieces.values(x), self.pieces.jacobian(x)
         self.shape = self.values.shape[1:]
         self.count = self.values[0].size if self.shape[0] > 1 or self.ball.varies else 0
@@ -124,23 +124,26 @@ class Losses(Block):
         )
 
     def _rises(self, aims: Array) -> Array:
-        """Of each piece and each of the ball's slacks, if x and the masses stayed."""
+        """Return the rise of each piece and each of the ball's slacks, if x and the masses stayed."""
         return aims[:, self.pairs] - self._slacks[:, self.pairs]
 
     def size(self, added: Array) -> Array:
-        """That of the value, given the quadratic part's. Losses of both signs may cancel in it."""
+        """Return the value's size, given the quadratic part.
+
+        Losses of both signs may cancel in it.
+        """
         value = np.abs(np.vecdot(self.weights, self.losses) + added)
         return np.maximum(value, 0.1 * np.vecdot(self.weights, np.abs(self.losses)))
 
     def shortfall(self) -> Array | float:
-        """What the residuals add to the gap."""
+        """Return what the residuals add to the gap."""
         if not self.ball.varies:
             return 0.0
         residual = self.residual if self.ball.is_curved else self.residual + self.ball.residual
         return residual + (self._excess - self._rooms).max(axis=1, initial=0.0)
 
     def departure(self, before: "Losses", step: Point, length: Array) -> Array:
-        """How much worse the last move was than its linearisation, in the value's units."""
+        """Return how much worse the last move was than its linearisation, in the value's units."""
         departure = self.residual - before.residual
         if not self.pieces.is_curved:
             return departure
@@ -174,7 +177,7 @@ class Losses(Block):
             self._border = self.ball.forward(gradients, columns)
 
     def factorised(self, matrix: Array) -> Cholesky:
-        """The whole system, from its part in x."""
+        """Return the whole system, from its part in x."""
         self._matrix = matrix
         if not self.ball.varies:
             return Cholesky(matrix.copy(), JITTER)
@@ -184,7 +187,10 @@ class Losses(Block):
         return Cholesky.of_sum(self._matrix, border, JITTER)
 
     def solve(self, factor: Cholesky, right_side: Array, refined: bool) -> Array:
-        """A second pass removes the round-off of the first."""
+        """Solve Newton's equations.
+
+        If `refined`, a second pass removes the round-off of the first.
+        """
         if not self.ball.varies:
             return factor.solve(right_side)
         solution = factor.solve(right_side - np.vecmat(self._half, self._border))

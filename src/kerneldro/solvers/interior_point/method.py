@@ -63,7 +63,10 @@ class Found(NamedTuple):
 
 
 def minimise(program: Program, on_step: Callable[[int, Callable[[], Found]], None]) -> Found:
-    """`on_step` gets the number of each step, and a function that gives the iterates so far."""
+    """Solve a stack of programs.
+
+    `on_step` gets the number of each step, and a function that gives the iterates so far.
+    """
     run = _Iterates(program)
     found = Found(*(np.copy(each) for each in run.best))
 
@@ -120,7 +123,7 @@ class _Iterates(Stackable):
             self.hessian[:, size:, size:] = 2 * self.unit[:, None, None]
 
     def _start(self, first: Array) -> None:
-        """The start is near the path, which holds the products in about their first proportions."""
+        """Start near the central path, which holds the products in about their first proportions."""
         self.x = x = np.zeros(self.slope.shape)
         x[:, : self.size], spread = first, self.losses.spread(first, self.unit)
         for block in self.blocks:
@@ -200,7 +203,7 @@ class _Iterates(Stackable):
         self.x, self.masses, self.slacks = point
 
     def _target(self, predictor: Point, reach: Array) -> Array:
-        """The gap to aim at, by how far the step toward 0 gets."""
+        """Return the gap to aim at, by how far the step toward 0 gets."""
         ahead, losses = self.point.moved(predictor, reach), self.losses
         target = self.gap * np.minimum((np.vecdot(ahead.masses, ahead.slacks) / self.gap) ** 3, 0.3)
         if losses.is_curved:
@@ -214,7 +217,7 @@ class _Iterates(Stackable):
         return np.maximum(target, np.minimum(self.gap, 0.3 * self.aim * self.scale))
 
     def _longest(self, step: Point, share: Array | float) -> Array:
-        """This share of the way to the boundary, and at most 1, as `Point.moved` takes it.
+        """Return this share of the way to the boundary, and at most 1, as `Point.moved` takes it.
 
         In a linear program the masses' equations do not involve x, so each side goes its own way.
         """
@@ -244,7 +247,7 @@ class _NewtonSystem:
         return np.vecdot(step, np.matvec(self.matrix, step))
 
     def direction(self, products: Any = None, predictor: Any = None, reach: Any = None) -> Point:
-        """Newton's step toward these products, or toward 0.
+        """Return Newton's step toward these products, or toward 0.
 
         `predictor` is the step toward 0, and `reach` its length. They give the second-order terms.
         """

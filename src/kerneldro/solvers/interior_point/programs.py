@@ -1,4 +1,8 @@
-"""State each ball's problem for the method, solve them in stacks, and read the answers."""
+"""State each ball's problem for the interior-point method, and read its answer.
+
+`method.py` gives the general form. Each function here pairs a loss's pieces with one ball's block
+from `balls.py` or `kernel.py`. Programs of the same shape are then solved as one stack.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -49,7 +53,7 @@ class Iterate(NamedTuple):
         return self.masses[:, 0].sum(axis=0)
 
     def gathered(self, points: Index, count: int) -> Multipliers:
-        """For the problem's own points, if the method saw these of them."""
+        """Return the multipliers for the problem's own points, if the method saw these of them."""
         masses = np.zeros((*self.masses.shape[:2], count))
         np.add.at(masses, (..., points), self.masses)  # type: ignore[arg-type]
         return self.multipliers.replaced(shares=masses)
@@ -69,7 +73,10 @@ def stated(
     norms: Sequence[Slopes] = (),
     power: int = 1,
 ) -> Statement:
-    """`norms` are in units of the objective's, or of its root if their sum is squared."""
+    """State a problem for the method.
+
+    `norms` are in units of the objective's, or of its root if their sum is squared.
+    """
     objective: Any = problem.objective
     polyhedron, ridge = objective.preconditioner.polyhedron, objective.ridge
     blocks: list[Block] = (
@@ -142,7 +149,10 @@ def _split(program: Program, found: Found) -> Iterator[Iterate]:
 def under_distribution(
     problem: Problem, distribution: Distribution | None = None, pieces: Any = None
 ) -> Statement:
-    """The least expected loss under one move. That covers ERM, and the whole space."""
+    """State the least expected loss under one distribution.
+
+    That covers ERM, and the whole space.
+    """
     objective: Any = problem.objective
     distribution = distribution or problem.ambiguity_set.distribution(
         problem.loss, None, problem.radius
@@ -176,14 +186,14 @@ def under_distribution(
 
 
 def _penalty(problem: Problem, penalty: Slopes) -> Slopes:
-    """In the objective's coordinates."""
+    """Return the penalty in the objective's coordinates."""
     if "penalty" not in problem.memory:
         problem.memory["penalty"] = penalty.preconditioned(problem.objective.preconditioner)
     return problem.memory["penalty"]
 
 
 def _shifted(objective: Any, distribution: Any) -> LinearPieces:
-    """The pieces on a box's moved points. Each gains an affine function of x."""
+    """Return the pieces on a box's moved points. Each gains an affine function of x."""
     slopes, signs, owners = objective.loss.piece_slopes(distribution.points)
     both, rays = (
         each.preconditioned(objective.preconditioner).with_offset()
@@ -233,7 +243,7 @@ def capped(problem: Problem) -> Statement:
 
 
 def grouped(problem: Problem) -> Statement:
-    """Each member of the mixture is a group, with its own copy of its points."""
+    """State a mixture's problem, in which each member is a group with its own copy of its points."""
     ambiguity_set, objective = problem.ambiguity_set, problem.objective
     assert isinstance(ambiguity_set, Mixtures)
     members = ambiguity_set.members
@@ -303,7 +313,7 @@ def factored_kernel(problem: Problem) -> Statement:
 
 
 def label_flips(problem: Problem) -> Statement:
-    """A change of label is a move with a fee, and its price is at least the Lipschitz constant."""
+    """State label flips as moves with a fee, whose price is at least the Lipschitz constant."""
     ambiguity_set, objective, radius = problem.ambiguity_set, problem.objective, problem.radius
     assert isinstance(ambiguity_set, LabelFlips)
     places = np.arange(len(ambiguity_set.support)).reshape(-1, len(ambiguity_set.p))

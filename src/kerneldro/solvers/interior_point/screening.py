@@ -31,7 +31,7 @@ LEAST_ROWS = 1000
 
 
 def _sample_size(problem: Problem) -> int:
-    """A fit to so many rows puts fewer than that on the wrong side of their kink."""
+    """Return a sample size whose fit puts fewer rows than that on the wrong side of their kink."""
     return int(1.2 * len(problem.ambiguity_set.centre) ** (2 / 3) * problem.objective.size**0.5)
 
 
@@ -84,7 +84,9 @@ class _Screen:
         return statement
 
     def is_settled_by(self, x: Array) -> bool:
-        """Whether every merged row is still on its piece. Notes how near each came to its kink."""
+        """Return whether every merged row is still on its piece, and note how near each came to its
+        kink.
+        """
         distances = self.distances @ np.append(x, 1.0)
         if not len(self.kept):
             self.sides, self.nearest = distances > 0, np.abs(distances)

@@ -38,7 +38,10 @@ def _pairs(ambiguity_set: Any) -> int:
 
 
 def _on_moves(problem: Problem, moves: Index) -> Statement:
-    """A move is its source's number times the number of points, plus its target. They must rise."""
+    """State the problem on some moves.
+
+    A move is its source's number times the number of points, plus its target. They must rise.
+    """
     ambiguity_set, objective = problem.ambiguity_set, problem.objective
     assert isinstance(ambiguity_set, FiniteSupport)
     sources, targets = np.divmod(moves, len(ambiguity_set.support))
@@ -92,7 +95,7 @@ def _by_rounds(problem: Problem) -> Candidate:
 
 
 def _near_budget(problem: Problem, losses: Array, guess: float | None) -> list[Index]:
-    """Each source's best target at a few prices, around the one that spends the radius."""
+    """Return each source's best target at a few prices, around the one that spends the radius."""
     ambiguity_set: Any = problem.ambiguity_set
     price, stride = guess or float(np.ptp(losses)) / ambiguity_set.usual_cost, 2.0 if guess else 4.0
     every, found, was_over = np.arange(len(ambiguity_set.p)), [], None

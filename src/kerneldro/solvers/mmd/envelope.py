@@ -41,14 +41,19 @@ class Envelope(Pieces):
         )
 
     def sharpened(self, x: Array, rows: Index) -> Self:
-        """With the shares found at x. Any row but these has no weight, and needs no rounding."""
+        """Sharpen the envelope with the shares at x.
+
+        Only these rows have weight, and need rounding.
+        """
         shares = 1.0 * self.base.values(x)[:, 0].argmax(axis=0)
         shares[rows] = self.shares_at(x)[rows]
         shrink = float(np.clip(3 * np.abs(shares - self.shares)[rows].max(), *SHRINKS))
         return type(self)(self.base, shares, shrink * self.width, self._turns)
 
     def best_length(self, x: Array, step: Array, weights: Array, fall: float) -> float:
-        """Along Newton's step, whose model misses the rows that reach or leave a kink."""
+        """Find the best length of Newton's step, whose model misses rows that reach or leave a
+        kink.
+        """
         before, turns = self._at(x)[0], self._turns @ step
         after = before + turns / self.width
         changing = np.flatnonzero(
@@ -71,7 +76,7 @@ class Envelope(Pieces):
         return self._at(x)[2]
 
     def _at(self, x: Array) -> tuple[Array, Array, Array]:
-        """The shares before they are clipped, the losses, and the shares."""
+        """Return the shares before they are clipped, the losses, and the shares."""
         if self._last is None or self._last[0] is not x:
             first, second = self.base.values(x)[:, 0]
             leads = second - first

@@ -1,4 +1,9 @@
-"""Faces of the simplex, on which one Cholesky factor makes an MMD ball Euclidean."""
+"""The worst case in an MMD ball, on one face of the simplex.
+
+A face is a set of points that may have weight. If weights of either sign are allowed, the Cholesky
+factor L of the face's Gram matrix turns the ball into a Euclidean one. The worst weights for any
+losses then have a closed form, and so does Newton's step on θ.
+"""
 
 import math
 from typing import NamedTuple
@@ -77,7 +82,9 @@ class Face:
     def descend(
         self, pieces: Pieces, ridge: Ridge, worst: FaceWorstCase, reach: float
     ) -> tuple[FaceWorstCase, float]:
-        """One Newton step on the face's worst case, and the fall that it promised."""
+        """Take one Newton step on the face's worst case, and return it with the fall that it
+        promised.
+        """
         jacobian = pieces.jacobian(worst.x)[0, 0]
         moved = scipy.linalg.blas.dtrsm(1.0, self.factor, jacobian, lower=1)
         axes = np.array([self.ones, worst.direction])
@@ -103,7 +110,9 @@ class Face:
 
 
 def first_face(ambiguity_set: MMDSet, losses: Array, radius: float) -> Face:
-    """A sample of the data and the worst points, less those that this radius cannot tell apart."""
+    """Return a sample of the data and the worst points, less those that this radius cannot tell
+    apart.
+    """
     rows = np.flatnonzero(ambiguity_set.centre)
     sample = np.random.default_rng(0).permutation(rows)[: len(rows) if len(rows) <= 700 else 400]
     rows = np.union1d(sample, losses.argsort()[-100:])
@@ -120,7 +129,10 @@ def face_of(
 
 
 def _factor(ambiguity_set: MMDSet, rows: Index, head: Array | None = None) -> Array:
-    """Of these rows' Gram matrix, given that of a leading block. Ignore the upper triangle."""
+    """Factorise these rows' Gram matrix, given the factor of a leading block.
+
+    Ignore the upper triangle.
+    """
     shared = 0 if head is None else len(head)
     if head is not None and shared == len(rows):
         return np.asfortranarray(head)
@@ -142,7 +154,7 @@ def _factor(ambiguity_set: MMDSet, rows: Index, head: Array | None = None) -> Ar
 
 
 def heaviest(face: Face, weights: Array, count: int) -> tuple[Index, Array | None]:
-    """The places of this many weights, and the part of the factor that still holds for them.
+    """Return the places of this many weights, and the part of the factor that still holds for them.
 
     Heavy points go first: they seldom leave, so that part of the factor lasts.
     """

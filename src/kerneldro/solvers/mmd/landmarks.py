@@ -1,4 +1,9 @@
-"""Solve around the centre's projection on landmarks, and offer the answer for the true ball."""
+"""Solve MMD-DRO on too many rows for the product Kp.
+
+The centre's mean embedding is projected on a few landmark points, as in the Nyström method. The
+other MMD solvers work around that projection, and the certificate checks their answer against the
+true ball.
+"""
 
 from contextlib import suppress
 

@@ -1,6 +1,8 @@
-"""Block pivoting for the quadratic-linear loss in an MMD ball, along rising radii.
+"""Solve Figure 2's problem along rising radii, by block principal pivoting.
 
-`shortest_mean.py` solves one face of the simplex, and pivoting finds the face.
+For l = ½‖θ − v‖² + zᵀ(θ − v), the best θ is v − Zᵀq, where Z holds the points. So the worst weights
+are those in the MMD ball whose mean Zᵀq is shortest. `shortest_mean.py` finds them on one face of
+the simplex. Pivoting finds the face, starting from that of the last radius.
 """
 
 import math
@@ -99,7 +101,9 @@ class QuadraticPath:
         return MeansOnFace(face, self.points)
 
     def _first_face(self) -> MeansOnFace | None:
-        """That of all the data; None if the kernels are so alike that a sparse face is faster."""
+        """Return the face of all the data, or None if the kernels are so alike that a sparse face
+        is faster.
+        """
         rows = self.ambiguity_set.centre.nonzero()[0]
         is_large = len(rows) > 2 * PROBED_ROWS
         if (means := self._face(rows[:PROBED_ROWS] if is_large else rows)) is None:

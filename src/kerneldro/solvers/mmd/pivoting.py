@@ -50,7 +50,7 @@ def suits(problem: Any) -> bool:
 
 
 def propose(problem: Problem, weights: Array | None = None) -> Candidate | None:
-    """It starts from the fit for these weights, or for the centre."""
+    """Solve by pivoting, starting from the fit for these weights, or for the centre."""
     if "pivoting" not in problem.memory:
         distribution = Distribution(
             problem.ambiguity_set.support,
@@ -115,7 +115,10 @@ class Pivoting:
         return None
 
     def _multipliers(self, face: Face) -> Multipliers | None:
-        """None if the rounding of the kinks still shows. It is then sharpened."""
+        """Return the multipliers.
+
+        If the rounding of the kinks still shows, sharpen it and return None.
+        """
         if not isinstance(smooth := self.smooth, Envelope):
             return Multipliers()
         losses, shares = self.objective.values(self.x), smooth.shares_at(self.x)
@@ -129,13 +132,13 @@ class Pivoting:
         return None
 
     def _shortcut(self, weights: Array, radius: float) -> Candidate | None:
-        """A solution from a face that may not be the best one yet."""
+        """Return a solution from a face that may not be the best one yet."""
         return None
 
     def _above_majorant(
         self, face: Face, worst: FaceWorstCase, dual: Expansion
     ) -> tuple[Index, Array]:
-        """The points that would raise the worst case, or draw the face toward the ball."""
+        """Return the points that would raise the worst case, or draw the face toward the ball."""
         losses = worst.is_in_ball * self._losses(worst.x)
         least = worst.is_in_ball * 0.1 * self.tol * self._scale(0.0)
         excess = losses - self.ambiguity_set.dual_values(dual)[0]
@@ -165,9 +168,10 @@ class Pivoting:
         return grown
 
     def _optimum(self, face: Face, radius: float) -> tuple[Face, FaceWorstCase]:
-        """Once patience is spent, walk from the held weights, and drop each that reaches 0.
+        """Solve on the face.
 
-        That is slower than dropping many at once, but it never cycles.
+        Once patience is spent, walk from the held weights, and drop each that reaches 0. That is
+        slower than dropping many at once, but it never cycles.
         """
         while True:
             worst, held = self._on_face(face, radius), self._held
@@ -182,7 +186,7 @@ class Pivoting:
             face, self._held = face_of(self.ambiguity_set, face.rows[kept], head), held[kept]
 
     def _on_face(self, face: Face, radius: float) -> FaceWorstCase:
-        """The saddle point; or if the face misses the ball, its nearest weights."""
+        """Return the saddle point; or if the face misses the ball, its nearest weights."""
         if face.least_square >= radius**2:
             return FaceWorstCase(self.x, 0.0, face.weights(face.nearest), 1.0, face.ones, False)
         return self._saddle(face, radius)

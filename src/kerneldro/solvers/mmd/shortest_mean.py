@@ -50,7 +50,7 @@ class MeansOnFace:
 
 
 def _ball_multiplier(gains: list[float], means: list[float], room: float) -> float:
-    """The least λ ≥ 0 with Σ gains·means² / (gains + λ)² ≤ room.
+    """Return the least λ ≥ 0 with Σ gains·means² / (gains + λ)² ≤ room.
 
     The sum to the power −½ is concave and nearly straight, so Newton's steps rise to the root.
     """

@@ -66,7 +66,7 @@ class SparsePath(Pivoting):
         return self._final
 
     def _next_face(self, face: Face, worst: FaceWorstCase, entering: Index, excess: Array) -> Face:
-        """The best face among these points, for the present multiplier λ.
+        """Return the best face among these points, for the present multiplier λ.
 
         It minimises qᵀGq + (Σq − 1)² over q ≥ 0, where qᵀGq is MMD² + ‖mean‖²/λ.
         """

@@ -31,7 +31,7 @@ def suits(problem: Any) -> bool:
 
 
 def propose(problem: Problem, weights: Array | None = None) -> Candidate | None:
-    """The first points are the worst at the fit for these weights, or for the centre."""
+    """Solve on a working set, which starts with the worst points at the fit for these weights."""
     objective, ambiguity_set = problem.objective, problem.ambiguity_set
     assert isinstance(ambiguity_set, MMDSet)
     count = len(ambiguity_set.centre)
@@ -76,7 +76,7 @@ def propose(problem: Problem, weights: Array | None = None) -> Candidate | None:
 
 
 def _gram(ambiguity_set: MMDSet, rows: Index) -> Array:
-    """The Gram matrix of these points and, last, of the centre's mean embedding."""
+    """Return the Gram matrix of these points and, last, of the centre's mean embedding."""
     embedding, gram = ambiguity_set.centre_embedding, np.empty((len(rows) + 1, len(rows) + 1))
     gram[:-1, :-1] = ambiguity_set.block(rows, rows)
     gram[-1, :-1] = gram[:-1, -1] = embedding[rows]
@@ -106,7 +106,7 @@ def _on_rows(problem: Any, rows: Index, tol: float) -> Candidate:
 
 
 def _herd(ambiguity_set: MMDSet, radius: float, most: int) -> Array | None:
-    """Weights on few points that are well inside the ball, or None if that takes too many.
+    """Return weights on few points that are well inside the ball, or None if that takes too many.
 
     Frank-Wolfe steps on the MMD pick points, and now and then their weights are refitted.
     """

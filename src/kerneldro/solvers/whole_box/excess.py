@@ -1,4 +1,7 @@
-"""The loss less a kernel expansion, as a function on a box. Its maximum completes the bound."""
+"""The excess l(θ, z) − f(z) of the loss over a kernel expansion, as a function of z on a box.
+
+Its maximum, plus E_P f + η‖f‖, is an upper bound on the worst case of θ.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,7 +31,7 @@ class Domain:
         return np.array(list(product(*sides, *([] if self.labels is None else [self.labels]))))
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
-        """Peaks lie on faces of every dimension, so each point has its own pull toward them."""
+        """Draw points of the box, each with its own pull toward the faces, where peaks often lie."""
         spread = (
             rng.uniform(-1, 1, (count, len(self.low))) / rng.uniform(0.05, 1, (count, 1)) ** 0.7
         )
@@ -58,7 +61,7 @@ class Excess:
 
     @property
     def bandwidths(self) -> Array:
-        """One for each column."""
+        """Return the kernel's bandwidth for each column."""
         return np.full(
             self.centres.shape[1], getattr(self.kernel, "bandwidth", np.inf), dtype=float
         )

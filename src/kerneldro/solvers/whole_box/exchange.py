@@ -140,7 +140,7 @@ class Exchange:
         return problem, solve_all([problem], self.backend)[0]
 
     def _excess(self, problem: Problem, finite: Solution, highest: float) -> tuple[Excess, float]:
-        """The excess over the solution's f, and the rest of the upper bound."""
+        """Return the excess over the solution's f, and the rest of the upper bound."""
         ambiguity_set = problem.ambiguity_set
         assert isinstance(ambiguity_set, MMDSet)
         alpha = finite._majorant.alpha  # type: ignore[union-attr]
@@ -155,7 +155,9 @@ class Exchange:
     def _search(
         self, excess: Excess, weights: Array, allowed: float, effort: int
     ) -> tuple[Array, Array]:
-        """From the points that carry weight, and from the best of a sample, some chosen blindly."""
+        """Search for peaks from the points that carry weight, and from a sample's best and a few
+        others.
+        """
         sample = self.domain.sample(self.rng, effort * 300 * len(self.domain.low))
         if effort > 1 and len(self.domain.moving) <= 14:
             sample = np.vstack([sample, self.domain.corners()])
@@ -187,7 +189,7 @@ class Exchange:
 
 
 def _check_convexity(loss: Loss, theta: Array, domain: Domain) -> None:
-    """The proof trusts `convex_in_z`, so hold it to some chords."""
+    """Check `convex_in_z` along some chords, since the proof trusts it."""
     rng = np.random.default_rng(0)
     first, second = domain.sample(rng, 500), domain.sample(rng, 500)
     middle = (first + second) / 2

@@ -1,4 +1,7 @@
-"""Climb the excess from many starts at once, by projected Newton steps. It proves nothing."""
+"""Find local maxima of the excess l − f on a box, by projected Newton steps from many starts.
+
+They are the next points of the exchange method. They prove no bound, which is left to `proof.py`.
+"""
 
 from collections.abc import Callable
 
@@ -18,7 +21,7 @@ STARTS_AT_ONCE = 300
 
 
 def peaks(excess: Excess, starts: Array, accuracy: float) -> tuple[Array, Array]:
-    """Distinct local maxima, highest first, and their heights."""
+    """Return distinct local maxima, highest first, and their heights."""
     domain = excess.domain
     widths = (domain.high - domain.low)[domain.moving]
     scales = np.minimum(widths, excess.bandwidths[domain.moving])
@@ -62,7 +65,7 @@ def _climb(excess: Excess, points: Array, scales: Array, accuracy: float) -> Arr
 
 
 def _derivatives(excess: Excess, points: Array, scales: Array) -> tuple[Array, Array]:
-    """In the moving columns, over `scales`."""
+    """Return the gradient and the Hessian in the moving columns, in units of `scales`."""
     if type(excess.kernel) is not GaussianKernel:
         return _differences(excess, excess, points, scales)
     gradient, hessian = _differences(excess.losses, excess, points, scales)
@@ -82,7 +85,7 @@ def _derivatives(excess: Excess, points: Array, scales: Array) -> tuple[Array, A
 def _differences(
     function: Callable[[Array], Array], excess: Excess, points: Array, scales: Array
 ) -> tuple[Array, Array]:
-    """From points inside the box, since the user's loss may not exist outside it."""
+    """Take finite differences inside the box, since the user's loss may not exist outside it."""
     domain, size = excess.domain, len(scales)
     moving, (first, second) = domain.moving, np.triu_indices(size, 1)
     low, high, steps = domain.low[moving], domain.high[moving], np.diag(STEP * scales)

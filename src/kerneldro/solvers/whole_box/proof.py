@@ -111,7 +111,7 @@ class _Slice:
         return Outcome(bound, nowhere)
 
     def _refine(self, cells: Index, parts: Index, counts: Index) -> tuple[Array, Array, Array]:
-        """The nodes of each cell's finer grid, the excess at them, and a bound on each part."""
+        """Return the nodes of each cell's finer grid, the excess at them, and a bound on each part."""
         shape, size = (len(cells), *(parts + 1)), len(parts)
         points = np.broadcast_to(self.base, (*shape, len(self.base))).copy()
         factors, bent = [], []
@@ -154,7 +154,9 @@ class _Slice:
         return points, heights.ravel(), bounds
 
     def _products(self, factors: list[Array]) -> Array:
-        """Shape (cells, nodes of these axes' grid, centres)."""
+        """Return the products of these factors, with the shape (cells, nodes of their grid,
+        centres).
+        """
         if not factors:
             return np.ones((1, 1, len(self.alpha)))
         return reduce(
@@ -163,7 +165,7 @@ class _Slice:
 
 
 def _over_corners(values: Array) -> Array:
-    """Each cell's largest value, from the values at a grid's nodes."""
+    """Return each cell's largest value, from the values at a grid's nodes."""
     for axis in range(1, values.ndim):
         before = (slice(None),) * axis
         values = np.maximum(values[(*before, slice(1, None))], values[(*before, slice(-1))])

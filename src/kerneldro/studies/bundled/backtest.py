@@ -40,7 +40,9 @@ class Backtest(Study):
 
     @property
     def _has_state(self) -> bool:
-        """With no cost, no window depends on the one before, so they can run in parallel."""
+        """Return False with no cost, since the windows are then independent and can run in
+        parallel.
+        """
         return bool(self.cost)
 
     def carry(self, theta: Array, rows: Array) -> tuple[dict[str, float], int]:
@@ -90,7 +92,7 @@ class Backtest(Study):
         return np.asarray(usable)
 
     def _outcomes(self, theta: Array, rows: Array) -> dict[str, Array]:
-        """The assets are bought once, so their weights drift with their returns."""
+        """Return the portfolio's daily returns. It is bought once, so its weights drift."""
         wealth = np.cumprod(1 + rows, axis=0) @ theta[:-1]
         if self.carried is not None:
             wealth *= 1 - self.cost * turnover(self.carried[0], self.decision(theta))

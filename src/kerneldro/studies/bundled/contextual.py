@@ -45,7 +45,7 @@ def _critical_ratio(loss: Any, data: Array) -> float:
 
 
 def linear_rule(loss: Any, data: Array, covariates: Array) -> Any:
-    """The order is linear in the covariates, and at least 0."""
+    """Fit an order that is linear in the covariates, and at least 0."""
     rows = np.column_stack([covariates, data])
     theta = solve(Pinball(_critical_ratio(loss, data)), rows, progress=False).theta
     return lambda new: np.maximum(new @ theta[:-1] + theta[-1], 0)
@@ -54,7 +54,7 @@ def linear_rule(loss: Any, data: Array, covariates: Array) -> Any:
 def boosted_quantiles(
     loss: Any, data: Array, covariates: Array, depth: int = 2, trees: int = 100
 ) -> Any:
-    """Gradient-boosted trees for the demand's quantile at the critical ratio."""
+    """Fit gradient-boosted trees to the demand's quantile at the critical ratio."""
     from sklearn.ensemble import GradientBoostingRegressor
 
     options = {"alpha": _critical_ratio(loss, data), "max_depth": depth, "n_estimators": trees}

@@ -34,7 +34,7 @@ class LogisticModel(Study):
         return np.column_stack([features, np.where(rng.random(n) < chances, 1.0, -1.0)])
 
     def risk(self, theta: Array) -> float:
-        """With the penalty, as the value has it. The score is Gaussian, so one integral does."""
+        """Return the risk with its penalty. The score is Gaussian, so one integral is enough."""
         deviation = math.hypot(theta[0], *(self._spread * theta[1:-1]))
         chances = scipy.special.expit(self.signal * NODES)
         losses = np.logaddexp(0, deviation * NODES + theta[-1]) - chances * (

@@ -32,7 +32,7 @@ class Portfolio(Study):
         )
 
     def risk(self, theta: Array) -> float:
-        """The mean loss plus `weight` times the CVaR. As in the paper, τ is the best one."""
+        """Return the mean loss plus `weight` times the CVaR. As in the paper, τ is the best one."""
         weights, (means, deviations), normal = theta[:-1], self._moments(), NormalDist()
         spread = math.hypot(SHARED_DEVIATION * weights.sum(), *(deviations * weights))
         tail = normal.pdf(normal.inv_cdf(1 - self.alpha)) / self.alpha

@@ -1,4 +1,4 @@
-"""The problem of Zeng and Lam's Figure 2, with a choice of law."""
+"""The problem of Zeng and Lam's Figure 2, with a choice of distribution."""
 
 import numpy as np
 

@@ -26,18 +26,18 @@ def fgsm(loss: RowLoss, x: Tensor, size: float) -> Tensor:
 
 
 def pgd(loss: RowLoss, x: Tensor, size: float) -> Tensor:
-    """The authors' attack in the maximum norm: 15 steps of 0.03."""
+    """Run the authors' attack in the maximum norm, which is 15 steps of 0.03."""
     return _signed_ascent(loss, x, x, size, 15, 0.03)
 
 
 def training_pgd(loss: RowLoss, x: Tensor, size: float, steps: int) -> Tensor:
-    """From a random start, with steps that together just cross the ball."""
+    """Attack from a random start, with steps that together just cross the ball."""
     start = (x + size * (2 * torch.rand_like(x) - 1)).clamp(*PIXELS)
     return _signed_ascent(loss, x, start, size, steps, size * min(1, 2 / steps))
 
 
 def pgd_l2(loss: RowLoss, x: Tensor, size: float, steps: int = 10) -> Tensor:
-    """In the Euclidean norm, which is the certificate's."""
+    """Attack in the Euclidean norm, which is the certificate's."""
     z = x
     for _ in range(steps):
         z = z.detach().requires_grad_()
@@ -50,7 +50,7 @@ def pgd_l2(loss: RowLoss, x: Tensor, size: float, steps: int = 10) -> Tensor:
 
 
 def foolbox_l2(model: nn.Module, labels: Tensor, x: Tensor, size: float) -> Tensor:
-    """The same kind of attack from Foolbox (Rauber et al., 2020), as an outside check."""
+    """Run the same kind of attack from Foolbox (Rauber et al., 2020), as an outside check."""
     import foolbox
 
     attack = foolbox.attacks.L2PGD(rel_stepsize=0.25, steps=10, random_start=False)

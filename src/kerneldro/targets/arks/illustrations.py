@@ -21,7 +21,7 @@ def tables(**arguments: Any) -> dict[str, pd.DataFrame]:
 def _perturbed_images(
     *, data: list[str], model: list[str], source: list[str], sigma: float, size: float, split: str
 ) -> pd.DataFrame:
-    """The split's first images, one a row, with the ARKS model's answer to each."""
+    """Return the split's first images, one a row, with the ARKS model's answer to each."""
     cpu = networks.use_device("cpu")
     x, y = map(torch.from_numpy, images.load(data, split, SHOWN))
     robust, plain = networks.load(model[0], cpu), networks.load(source[0], cpu)
@@ -45,7 +45,7 @@ def _bumpy_loss(z: torch.Tensor) -> torch.Tensor:
 
 
 def _smoothing() -> pd.DataFrame:
-    """The supremum over a fine grid, beside the one that local ascent finds."""
+    """Return the supremum over a fine grid, beside the one that local ascent finds."""
     x, z = torch.linspace(-2.5, 2.5, 251).double(), torch.linspace(-5, 5, 5001).double()
     tables = []
     for sigma in SIGMAS:

@@ -14,7 +14,7 @@ CLASSES = (
 
 
 def load(files: list[str], split: str, count: int) -> tuple[Array, Array]:
-    """The first images of a split, shaped (count, 1, 28, 28) in [0, 1], and their labels."""
+    """Return the first images of a split, shaped (count, 1, 28, 28) in [0, 1], and their labels."""
     paths, start = {Path(file).name: file for file in files}, 0
     if split == "validation":
         start = VALIDATION_START

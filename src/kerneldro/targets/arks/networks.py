@@ -39,7 +39,10 @@ def build(network: str) -> nn.Module:
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """Per row. PyTorch's own rounds a loss below 1e-7 to 0, and ARKS needs its logarithm."""
+    """Return each row's loss.
+
+    PyTorch's own rounds one below 1e-7 to 0, and ARKS needs its logarithm.
+    """
     true = labels[:, None]
     rivals = logits.scatter(1, true, -torch.inf).logsumexp(dim=1)
     return nn.functional.softplus(rivals - logits.gather(1, true)[:, 0])

@@ -92,7 +92,7 @@ def certificate(summary: pd.DataFrame) -> Figure:
             ylim=(0, 102),
             title="Each image moves this far",
         )
-        by_cost.set(ylabel="Error (%)", ylim=(0, 102), title="Any law within this cost")
+        by_cost.set(ylabel="Error (%)", ylim=(0, 102), title="Any distribution within this cost")
         for axes in (log_loss, by_cost):
             axes.set_xscale("symlog", linthresh=0.01, linscale=0.5)
             axes.set(
@@ -103,7 +103,8 @@ def certificate(summary: pd.DataFrame) -> Figure:
     plotting.caption(
         figure,
         "An estimate rests on a local ascent, and bounds no error rate. The middle proof is for "
-        f"these images; the outer ones are for their law, at δ = {first['delta']:g}. Means of "
+        f"these images; the outer ones are for their distribution, at δ = {first['delta']:g}. "
+        "Means of "
         f"{_basis(summary)}. The loss is clipped at b = {first['loss_bound']:g}, and attacks are "
         "white-box.",
     )

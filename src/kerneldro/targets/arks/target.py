@@ -104,14 +104,16 @@ def target(settings: Settings) -> Target:
 
 
 def _job(function: str, arguments: Settings, settings: Settings, passes: float) -> Job:
-    """For this many forward and backward passes of one image."""
+    """Plan a job that takes this many forward and backward passes of one image."""
     gpus = int(settings["device"] == "cuda")
     seconds = 2e-5 if gpus else 2e-3 if settings["network"] == "authors" else 2e-4
     return Job(f"targets.arks.{function}", arguments, passes * seconds, MEGABYTES, gpus=gpus)
 
 
 def training(settings: Settings) -> dict[str, Job]:
-    """The models under test, and for each seed the "source" that attacks are transferred from."""
+    """Return the models under test, and for each seed the "source" that attacks are transferred
+    from.
+    """
     if settings["split"] == "validation" and (
         settings["train_images"] > VALIDATION_START or settings["test_images"] > 5000
     ):
@@ -147,7 +149,7 @@ def training(settings: Settings) -> dict[str, Job]:
 
 
 def transfer(settings: Settings) -> Job:
-    """The attacks on one seed's source model, which all its models are then tested on."""
+    """Return the attacks on one seed's source model, which all its models are then tested on."""
     shared = {name: settings[name] for name in ("split", "test_images", "attack_size", "device")}
     passes = settings["test_images"] * 16 * len(settings["attack_size"])
     return _job("evaluation.transfer", shared, settings, passes)

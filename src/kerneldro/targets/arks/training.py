@@ -48,7 +48,10 @@ def train(
     ascent: str = "safeguarded",
     steps: int = 0,
 ) -> dict[str, Any]:
-    """The method "source" is ERM from another random start, for attacks to be transferred from."""
+    """Train one model.
+
+    The method "source" is ERM from another start, for attacks to be transferred from.
+    """
     place = networks.use_device(device)
     x, y = (torch.from_numpy(a).to(place) for a in images.load(data, "train", train_images))
     # Under one seed, every method starts from the same weights and sees the same batches.

@@ -20,7 +20,7 @@ BEST: dict[str, Any] = {"marker": "o"}
 
 
 def _panels(summary: pd.DataFrame, heights: list[float]) -> tuple[Figure, Iterator[Any]]:
-    """A figure, and for each d: (d, its rows, its stack of axes)."""
+    """Return a figure, and for each d: (d, its rows, its stack of axes)."""
     dimensions = sorted(set(summary["d"]))
     columns = len(dimensions) if len(dimensions) <= 3 else math.ceil(math.sqrt(len(dimensions)))
     rows = math.ceil(len(dimensions) / columns)
@@ -77,7 +77,10 @@ def _nearest(values: pd.Series, wanted: float) -> float:
 
 @plotting.rendered
 def against_radius(summary: pd.DataFrame) -> Figure:
-    """At the paper's B = 1 and n = 50, or the nearest that the grid has. Other n are faint."""
+    """Draw panel (b), at the paper's B = 1 and n = 50 or the nearest in the grid.
+
+    Other n are faint.
+    """
     bound, focus = _nearest(summary["B"], 1), _nearest(summary["n"], 50)
     sizes = sorted(set(summary["n"]))
     styles = {

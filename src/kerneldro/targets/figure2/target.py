@@ -48,7 +48,7 @@ def target(settings: Settings) -> Target:
 
 
 def _groups(settings: Settings) -> dict[str, list[float]]:
-    """The radii that share a job, by their name in its path."""
+    """Return the radii that share a job, by their name in its path."""
     etas, width = settings["eta"], settings["etas_per_job"]
     if width == "all":
         return {"all": etas}
@@ -57,7 +57,10 @@ def _groups(settings: Settings) -> dict[str, list[float]]:
 
 
 def _grid(settings: Settings) -> dict[str, list[str]]:
-    """Each wildcard's values. A job ignores the other jobs, so that a wider grid reuses it."""
+    """Return each wildcard's values.
+
+    A job ignores the other jobs, so that a wider grid reuses it.
+    """
     axes = {
         name: [number_label(value) for value in settings[name]] for name in ("B", "d", "n", "seed")
     }
@@ -88,7 +91,7 @@ def job(settings: Settings, B: str, d: str, n: str, eta: str, seed: str) -> Job:
 
 
 def jobs(settings: Settings) -> dict[tuple[str, ...], Job]:
-    """By the wildcards (B, d, n, seed, eta)."""
+    """Return the jobs by their wildcards (B, d, n, seed, eta)."""
     axes = _grid(settings)
     return {
         cell: job(settings, **dict(zip(axes, cell, strict=True)))
@@ -108,7 +111,7 @@ def _check_solver(settings: Settings) -> None:
 
 
 def _seconds(job: Settings) -> float:
-    """About twice, or more, what `benchmarks/job_costs.py` measures."""
+    """Estimate a job's seconds, at about twice or more what `benchmarks/job_costs.py` measures."""
     n, radii = job["n"], len(job["etas"])
     if job["solver"] != "auto":
         return float(job["trials"] * radii * (0.02 + (n / 250) ** 2 + (n / 500) ** 3))

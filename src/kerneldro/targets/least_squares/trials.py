@@ -24,7 +24,9 @@ class UncertainLeastSquares(kd.Study):
     extra_points = 50
 
     def loss(self) -> kd.ConvexLoss:
-        """As in Kernel DRO's example: draw and scale 20 rows, then keep the first 10."""
+        """Return the loss of Kernel DRO's example, which draws and scales 20 rows and keeps the
+        first 10.
+        """
         rng = generator(self.instance)
         left, _, right = np.linalg.svd(rng.normal(size=(20, 10)), full_matrices=False)
         a, spread = left * np.logspace(-1, 1, 10) @ right, rng.normal(size=(20, 10))
@@ -48,7 +50,7 @@ class UncertainLeastSquares(kd.Study):
 
 
 def shifted_losses(loss: kd.ConvexLoss, theta: Any, shifts: list[float]) -> Array:
-    """The exact mean over ξ ~ (1 + Δ)·U[−½, ½]: two Gauss nodes integrate a quadratic."""
+    """Return the exact mean over ξ ~ (1 + Δ)·U[−½, ½]: two Gauss nodes integrate a quadratic."""
     nodes = (1 + np.array(shifts)) / np.sqrt(12)
     return loss(theta, np.concatenate([-nodes, nodes])).reshape(2, -1).mean(axis=0)
 
@@ -89,7 +91,7 @@ def run(*, threads: int, **keys: Any) -> pd.DataFrame:
 def picture(
     *, instance: int, n: int, extra_points: int, eta: list[float], seed: int
 ) -> pd.DataFrame:
-    """The first trial's loss, majorant and worst-case weights, on its support and on a grid."""
+    """Return the first trial's loss, majorant and worst-case weights, on its support and on a grid."""
     sample = _samples(instance, n, extra_points, seed)(0)
     study, data, extra = (
         UncertainLeastSquares(instance=instance),

@@ -32,7 +32,11 @@ def prepare(
     most_train_rows: int,
     **file_options: Any,
 ) -> dict[str, pd.DataFrame]:
-    """`data` has the columns row, test, y, x0, x1, …; `features` names the x; `notes` tells all."""
+    """Read the user's files into three tables.
+
+    `data` has the columns row, test, y, x0, x1 and so on, `features` names those x, and `notes`
+    says all that was done.
+    """
     notes: Notes = []
     if path is None or target is None:
         files, target, decimal = _diabetes(notes), "progression", "."
@@ -181,7 +185,7 @@ def _check_sizes(is_test: np.ndarray, has_test: bool, notes: Notes) -> None:
 
 
 def _encoded(column: pd.Series, training: np.ndarray, notes: Notes) -> dict[str, np.ndarray]:
-    """A numeric column as it is; a text column as one indicator for each level but the first."""
+    """Return a numeric column as it is, and a text column as an indicator for each later level."""
     if column.dtype == float:
         _note_idle_column(column, training, notes)
         return {str(column.name): column.to_numpy()}
@@ -252,7 +256,7 @@ def _groups(column: pd.Series) -> np.ndarray:
 
 
 def _codes(labels: pd.Series, training: np.ndarray, notes: Notes) -> np.ndarray:
-    """−1 and 1 for two classes, and 0, 1, 2, … for more."""
+    """Code two classes as −1 and 1, and more as 0, 1, 2 and so on."""
     classes = _levels(labels)
     if not 2 <= len(classes) <= MOST_CLASSES:
         raise ValueError(

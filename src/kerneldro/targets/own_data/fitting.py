@@ -38,7 +38,10 @@ def group_means(losses: Array, groups: Any) -> dict[str, float]:
 
 
 def measures(losses: Array, groups: Any) -> dict[str, float]:
-    """`groups` names each row's group, or is None."""
+    """Return the mean loss, and that of the worst tenth and the worst group.
+
+    `groups` may be None.
+    """
     tenth = np.sort(losses)[-math.ceil(len(losses) / 10) :]
     worst = math.nan if groups is None else max(group_means(losses, groups).values())
     return {"mean": float(losses.mean()), "worst_tenth": float(tenth.mean()), "worst_group": worst}
@@ -63,7 +66,7 @@ class LinearModelSettings:
     split: str = "random"
 
     def most_rows(self, ball: str) -> int | None:
-        """None for a method whose cost is linear in the rows."""
+        """Return the most rows that a ball trains on, or None if its cost is linear in the rows."""
         on_support = ball == "wasserstein" and self.loss == "squared" and self.order == 1
         return self.most_train_rows if ball == "mmd" or on_support else None
 
@@ -88,7 +91,7 @@ class OwnData(Study):
             self.name = "multinomial" if self.classes > 2 else "logistic"
 
     def loss(self, more_l2: float = 0.0, unit: float = 1.0) -> Any:
-        """For a target that is measured in this `unit`."""
+        """Return the loss for a target that is measured in this `unit`."""
         delta = self.model.delta * (self._targets.std() or unit) / unit
         return LOSSES[self.name].with_options(
             l2=self.model.l2 + more_l2,
@@ -104,7 +107,9 @@ class OwnData(Study):
         return rows["group"].to_numpy() if "group" in rows else None
 
     def shuffled(self, rng: np.random.Generator) -> Index:
-        """An order of the training rows in which every stretch has the classes in proportion."""
+        """Return an order of the training rows in which every stretch has the classes in
+        proportion.
+        """
         order = rng.permutation(len(self.training))
         if not self.classes:
             return order
@@ -194,7 +199,7 @@ class Splits(Sampler):
         return study.sample_of(fitted, tests, rng)
 
     def restore(self, index: int) -> None:
-        """This study has no state."""
+        """Do nothing, since this study has no state."""
 
 
 class StandardisedFit(NamedTuple):
@@ -202,7 +207,7 @@ class StandardisedFit(NamedTuple):
     solution: Solution
 
     def on(self, rows: Rows) -> Decision:
-        """In the data's own units."""
+        """Return the decision in the data's own units."""
         found = self.solution
         return Decision(self.table.original(found.theta), gap=found.gap, solver=found.solver)
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from kerneldro.pipeline.tables import read_table
 from kerneldro.report import comparison
-from kerneldro.report.findings import finding, gain
-from kerneldro.report.numbers import with_error
+from kerneldro.report.findings import finding, results_table
 
 
 def lines(folder: Path) -> Iterator[str]:
@@ -14,7 +13,5 @@ def lines(folder: Path) -> Iterator[str]:
     yield finding(table, "test loss")
     notes = read_table(folder / "notes.csv").to_numpy()
     yield from (f"{topic.capitalize()}: {note}" for topic, note in notes)
-    yield "Test loss (less ERM's ± s.e.):"
-    for row in table.itertuples():
-        less = f" {gain(row.minus_erm, row.minus_erm_se)}" * (row.method != "erm")
-        yield f"  {row.label}: {with_error(row.mean_risk, row.se)}{less}"
+    yield "Each method is tuned by cross-validation:"
+    yield from results_table(table, "test loss")

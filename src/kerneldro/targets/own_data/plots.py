@@ -52,13 +52,11 @@ def against_radius(summary: pd.DataFrame, by_radius: pd.DataFrame, notes: pd.Dat
     level.set(title="Test loss", ylabel=f"Mean {erm['loss']} loss")
     level.legend()
     gain.axhline(0, **ERM_LINE)
-    gain.set_title("Test loss less ERM's, on the same rows")
+    gain.set_title("Difference from ERM, on the same rows")
     for axes, title in zip(chosen, gains.values(), strict=True):
         axes.axvline(0, **ERM_LINE)
         axes.set_yticks([-i for i in range(len(labels))], labels if axes is chosen[0] else [])
-        axes.set(
-            title=title, xlabel="Less ERM's, at the chosen radius", ylim=(0.5 - len(labels), 0.5)
-        )
+        axes.set(title=title, xlabel="Difference from ERM", ylim=(0.5 - len(labels), 0.5))
         axes.locator_params(axis="x", nbins=4)
     said = notes[notes["topic"].isin(["source", "target", "rows", "dropped", "fewer rows"])]
     about = " ".join(f"{topic.capitalize()}: {note[:150]}." for topic, note in said.to_numpy())

@@ -47,7 +47,7 @@ PLOT = Plot(
 
 
 def target(settings: Settings, variants: Settings) -> Target:
-    """`variants` is what `inspected` gave."""
+    """Plan the target. `variants` is what `inspected` gave."""
     read, trials = READ.step(NAME, reading(settings)), []
     for name, seed in product(["ridge", *settings["balls"], *variants], settings["seed"]):
         own = job(settings, name, seed, variants.get(name))
@@ -71,7 +71,7 @@ def target(settings: Settings, variants: Settings) -> Target:
 
 
 def inspected(settings: Settings) -> Settings:
-    """The user's methods, each with the label that it has in the tables."""
+    """Return the user's methods, each with the label that it has in the tables."""
     study = {"balls": {}, "methods": settings["methods"], "choose": [], "n": [1]}
     if not study["methods"]:
         return {}
@@ -197,6 +197,6 @@ def reading(settings: Settings) -> Job:
 
 
 def _data_files(settings: Settings) -> list[Path]:
-    """Those that can be read. The job itself says what is wrong with any other."""
+    """List the data files that can be read. The job itself says what is wrong with any other."""
     paths = [Path(settings[name] or "").expanduser() for name in ("path", "test_path")]
     return [path for path in paths if path.is_file() and path.stat().st_size <= MOST_BYTES]

@@ -45,7 +45,10 @@ def _trials(
     tuned_columns: Settings | None = None,
     **keys: Any,
 ) -> Trials:
-    """With the settings of a `method` of the user's, `ball` is its label."""
+    """Set up one job's splits.
+
+    With the settings of a `method` of the user's, `ball` is its label.
+    """
     study = OwnData(data, LinearModelSettings(**model))
     fitter: Method = method_of(**method) if method else OnStandardised(ball, study)
     splits = Splits(study, None if method else study.model.most_rows(ball), seed=seed, **keys)
@@ -125,7 +128,7 @@ def _error_rate(decision: Decision, rows: Rows) -> float:
 
 
 def _influence(measure: str, losses: Array, groups: Any) -> Array:
-    """Each row's first-order effect on the measure, whose spread gives its standard error."""
+    """Return each row's first-order effect on the measure, whose spread gives its standard error."""
     if measure == "worst_tenth":
         return 10 * np.maximum(losses - np.quantile(losses, 0.9), 0)
     if groups is None:
@@ -137,7 +140,7 @@ def _influence(measure: str, losses: Array, groups: Any) -> Array:
 def final_fit(
     *, data: pd.DataFrame, features: pd.DataFrame, model: Settings, balls: list[str], seed: int
 ) -> dict[str, pd.DataFrame]:
-    """Each linear model with nothing held out, and the rows that its worst case leans on."""
+    """Return each linear model with nothing held out, and the rows that its worst case leans on."""
     study, coefficients, leaning = OwnData(data, LinearModelSettings(**model)), [], []
     is_forward, names = study.model.split == "forward", features.filter(["class", "feature"])
     training = (

@@ -18,7 +18,7 @@ MOST_ROWS = 8
 
 
 def selection_styles(selections: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """Hindsight is hollow, since no learner has it."""
+    """Give each selection method its marker. Hindsight's is hollow, since no learner has it."""
     usable = (selection for selection in selections if selection != "hindsight")
     return {"hindsight": {"color": plotting.PURPLE, "marker": "o", "markerfacecolor": "white"}} | {
         selection: {"color": colour, "marker": marker}
@@ -71,7 +71,7 @@ def comparison(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
         if (shared := first.setdefault(rows["problem"].iloc[0], axes)) is not axes:
             axes.sharex(shared)
             axes.autoscale(axis="x")
-    panels[-1].set_xlabel(f"{risk_name(summary).capitalize()} less ERM's")
+    panels[-1].set_xlabel("Difference from ERM")
     names = [how_chosen(selection).removeprefix("the ").capitalize() for selection in selections]
     style.legend_above(figure, [key("", **styles[selection]) for selection in selections], names)
     cut = " Only the first settings have room; the table has all." * (
@@ -86,7 +86,7 @@ def comparison(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
     )
     plotting.caption(
         figure,
-        f"Each method's {risk_name(summary)} less ERM's on the same samples, with 95% intervals. "
+        f"Each method's {risk_name(summary)} minus ERM's on the same samples, with 95% intervals. "
         f"{reading} {basis(summary)}{cut}",
     )
     return figure

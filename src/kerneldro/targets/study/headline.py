@@ -9,7 +9,7 @@ import pandas as pd
 
 from kerneldro.pipeline.tables import read_table
 from kerneldro.report import comparison
-from kerneldro.report.findings import finding, gain, listed
+from kerneldro.report.findings import finding, listed, results_table
 from kerneldro.report.labels import (
     SELECTION_NAMES,
     how_chosen,
@@ -29,7 +29,10 @@ def lines(folder: Path) -> Iterator[str]:
 
 
 def of_tables(summary: pd.DataFrame, chosen: pd.DataFrame) -> Iterator[str]:
-    """A rule that a learner could use comes before hindsight."""
+    """Yield the headline's lines.
+
+    A selection method that a learner could use comes before hindsight.
+    """
     every = comparison.of_study(summary, chosen)
     table, selection, risk = (
         comparison.at_leading_selection(every),
@@ -55,17 +58,22 @@ def of_tables(summary: pd.DataFrame, chosen: pd.DataFrame) -> Iterator[str]:
     shifts = len(every[shifted].drop_duplicates()) if shifted else 1
     if failed := methods.get("failed", pd.Series(0)).sum() // shifts:
         yield f"Failed trials: {failed:,}. Their reasons are in trials.csv."
-    yield f"{risk.capitalize()} (less ERM's ± s.e.), with {how_chosen(selection)}:"
-    lines = [
-        _study_line(row, selection) for row in table.query("method != 'erm'").to_dict("records")
-    ]
-    yield from (f"  {line}" for line in _limited(lines))
+    settings = list(table.groupby("setting", sort=False))
+    for name, rows in settings[:MOST_LINES]:
+        records = rows.to_dict("records")
+        more = {
+            "Usual choice": list(map(_choice, records)),
+            "Reliability": list(map(_promise, records)),
+        }
+        more["Failed"] = [f"{row['failed']:,.0f}" if row.get("failed") else "" for row in records]
+        yield f"At {name}, with {how_chosen(selection)}:"
+        yield from results_table(rows, risk, **more)
 
 
 def _at_ends_of_grids(table: pd.DataFrame, selection: str) -> Iterator[str]:
-    """A sentence for each numeric key whose choice is one end of its grid in most trials."""
+    """Return a sentence for each numeric key whose choice is one end of its grid in most trials."""
     shifted = listed_in(table.iloc[0], "test_parameters") * (selection != "hindsight")
-    # A rule makes one choice for all the shifts.
+    # A selection method makes one choice for all the shifts.
     settings = setting_labels(table.drop(columns=shifted), with_n=True)
     found: dict[tuple[str, ...], dict[str, None]] = {}
     for row, setting in zip(table.to_dict("records"), settings, strict=True):
@@ -93,7 +101,7 @@ def _at_ends_of_grids(table: pd.DataFrame, selection: str) -> Iterator[str]:
 
 
 def _lost_at_every_radius(rows: pd.DataFrame, summary: pd.DataFrame) -> dict[str, str]:
-    """A sentence for each ball whose best radius in hindsight is 0, which is ERM itself."""
+    """Return a sentence for each ball whose best radius in hindsight is 0, which is ERM itself."""
     tried = comparison.with_total_errors(summary)
     tried = tried[setting_labels(tried, with_n=True) == rows["setting"].iloc[0]]
     labels, sentences = method_labels(summary)[tried.index], {}
@@ -113,20 +121,17 @@ def _limited(lines: list[str]) -> list[str]:
     return lines[:MOST_LINES] + [f"… and {more} more in the tables."] * (more > 0)
 
 
-def _study_line(row: dict[Any, Any], selection: str) -> str:
-    less = gain(row["minus_erm"], row["minus_erm_se"])
-    parts = [f"{with_error(row['mean_risk'], row['se'], shown=False)} {less}"]
-    if pd.notna(row["median_radius"]):
-        parts.append(f"{'median ' * (selection != 'hindsight')}radius {row['median_radius']:g}")
+def _choice(row: dict[Any, Any]) -> str:
+    """Spell the median radius, and the most frequent value of each other tuned key."""
+    parts = [f"radius {row['median_radius']:g}"] if pd.notna(row["median_radius"]) else []
     for key, counts in times_chosen(row).items():
         if key != "radius" and any(counts.values()):
-            parts.append(
-                f"{key} {'mostly ' * (selection != 'hindsight')}{max(counts, key=counts.__getitem__)}"
-            )
+            parts.append(f"{key} {max(counts, key=counts.__getitem__)}")
+    return ", ".join(parts)
+
+
+def _promise(row: dict[Any, Any]) -> str:
     if "test_broken" in row:
-        parts.append(f"a limit broken in {percent(row['test_broken'])}")
-    elif pd.notna(row["reliability"]):
-        kinds = {"estimate": " of an estimate", "unchecked": " of an unchecked value"}
-        parts.append(f"reliability {percent(row['reliability'])}{kinds.get(row['bound'], '')}")
-    parts += [f"{row['failed']} failed"] if row.get("failed") else []
-    return f"{row['setting']}, {row['label']}: {', '.join(parts)}"
+        return f"a limit broken in {percent(row['test_broken'])}"
+    kinds = {"estimate": " of an estimate", "unchecked": " of an unchecked value"}
+    return percent(row["reliability"]) + kinds.get(row["bound"], "")

@@ -50,7 +50,7 @@ def wealth(outcomes: pd.DataFrame, summary: pd.DataFrame) -> Figure:
 
 
 def _over_time(outcomes: pd.DataFrame, summary: pd.DataFrame, column: str, name: str) -> Figure:
-    """Each method at the first rule's choice; or if the study has no rule, in hindsight."""
+    """Draw each method at the first selection method's choice, or in hindsight if there is none."""
     selection = [each for each in outcomes["choose"].unique() if each != FIXED][:2][-1]
     rows = outcomes[(outcomes["choose"] == selection) | (outcomes["method"] == "erm")]
     rows = rows.assign(
@@ -82,7 +82,7 @@ def _over_time(outcomes: pd.DataFrame, summary: pd.DataFrame, column: str, name:
                 beside = np.cumsum(both["loss"].to_numpy() - theirs["loss"].to_numpy())
             pair[1].plot(both["_when"], beside, **look)
         pair[0].set(ylabel=name)
-        pair[1].set(ylabel="Over ERM's" if column == "wealth" else "Less ERM's")
+        pair[1].set(ylabel="Ratio to ERM" if column == "wealth" else "Difference\nfrom ERM")
         if rows["_when"].dtype.kind == "M":
             pair[1].xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=6))
             pair[1].xaxis.set_major_formatter(ConciseDateFormatter(locator))
@@ -97,7 +97,7 @@ def _over_time(outcomes: pd.DataFrame, summary: pd.DataFrame, column: str, name:
 
 
 def _times(dates: pd.Series) -> pd.Series:
-    """Dates or numbers as they are, and any other names by their order."""
+    """Return dates or numbers as they are, and any other names by their order."""
     if pd.api.types.is_numeric_dtype(dates):
         return dates
     times = pd.to_datetime(dates, format="ISO8601", errors="coerce", utc=True)

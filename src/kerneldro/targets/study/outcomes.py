@@ -16,7 +16,10 @@ from kerneldro.targets.study.pooling import Pool
 
 
 def _by_row(trials: pd.DataFrame) -> pd.DataFrame:
-    """Of the first seed, since the others repeat its windows. A failed trial has no rows."""
+    """Return the first seed's test rows, since the others repeat them.
+
+    A failed trial has no rows.
+    """
     done = trials[trials["seed"] == trials["seed"].min()].dropna(subset=BY_ROW).sort_values("trial")
     windows = [json.loads(text) for text in done[BY_ROW]]
     rows = {name: np.concatenate([each[name] for each in windows]) for name in windows[0]}
@@ -63,7 +66,7 @@ def backtest(jobs: pd.DataFrame, **names: Any) -> pd.DataFrame:
 
 
 def _sharpe(returns: Array) -> tuple[float, Array]:
-    """The mean over the standard deviation, and each row's first-order effect on it."""
+    """Return the mean over the standard deviation, and each row's first-order effect on it."""
     if len(returns) < 2 or not (spread := returns.std(ddof=1)):
         return math.nan, np.full(len(returns), math.nan)
     ratio, scores = returns.mean() / spread, (returns - returns.mean()) / spread

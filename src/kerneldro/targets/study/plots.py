@@ -22,7 +22,7 @@ Styles = dict[str, dict[str, Any]]
 
 
 def method_styles(table: pd.DataFrame) -> Styles:
-    """By label, with ERM's first."""
+    """Return each method's colour and marker by its label, with ERM's first."""
     labels = method_labels(table)[table["method"] != "erm"].unique()
     looks = zip(labels, plotting.colours(len(labels)), cycle("o^DvPX"), strict=False)
     return {"ERM": ERM_LINE | {"linewidth": 1}} | {
@@ -43,7 +43,7 @@ def _labelled(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def at_best_tuning(table: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
-    """Labelled rows, with each tuned key but the radius at its best value in hindsight."""
+    """Return labelled rows, with each tuned key but the radius at its best value in hindsight."""
     risks, names = (
         _labelled(summary).sort_values("mean_risk", kind="stable"),
         ["_setting", "_method"],
@@ -53,7 +53,7 @@ def at_best_tuning(table: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def curves(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """One setting's rows by method. A method with no radius of its own has NaN there."""
+    """Return one setting's rows by method. A method with no radius of its own has NaN there."""
     erm = rows[rows["method"] == "erm"]
     for label, own in rows.groupby("_method", sort=False):
         is_ball = own.get("bound", pd.Series("none")).isin(["proved", "estimate"]).all()
@@ -64,7 +64,7 @@ def curves(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def against_radius(axes: Any, rows: pd.DataFrame, column: str, style: dict[str, Any]) -> None:
-    """A method with no radius is a level line."""
+    """Draw a column against the radius. A method with no radius is a level line."""
     if rows["radius"].isna().any():
         axes.axhline(rows[column].iloc[0], **style | {"marker": ""})
     else:
@@ -79,7 +79,7 @@ def radius_axis(axes: Any, rows: pd.DataFrame) -> None:
 
 
 def basis(summary: pd.DataFrame) -> str:
-    """How many trials there were, and how many of them failed."""
+    """Return how many trials there were, and how many of them failed."""
     failed = summary.get("failed", pd.Series(0, summary.index))
     text = f"There are {(summary['trials'] + failed).min():,} trials"
     return text + (
@@ -190,7 +190,7 @@ def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
 
 @plotting.rendered
 def risk_by_shift(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
-    """Against the test parameter with the most values. Any others get panels of their own."""
+    """Draw against the test parameter with the most values. Any others get panels of their own."""
     every, styles, risk = (
         comparison.of_study(summary, chosen),
         method_styles(summary),
@@ -213,12 +213,13 @@ def risk_by_shift(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
             below.set_xticks(range(len(values)), [literal(str(each)) for each in values])
         above.set(ylabel=risk.capitalize() * is_first)
         below.set(
-            ylabel="Less ERM's" * is_first,
+            ylabel="Difference\nfrom ERM" * is_first,
             xlabel=literal(f"{shift.removeprefix('test_')} in the test"),
         )
     return panels.finished(
         legend_keys(shown),
-        f"The mean {risk} under each shift, with {how_chosen(comparison.leading_selection(every))}. "
+        f"The mean {risk} under each shift, with "
+        f"{how_chosen(comparison.leading_selection(every))}. "
         "Each decision is fitted once. Below is its paired difference from ERM, with a 95% band. "
         + _basis(summary),
     )

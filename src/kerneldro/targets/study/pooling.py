@@ -1,4 +1,4 @@
-"""Group a study's trials: by method and radius, or by the radius that each rule chose."""
+"""Group a study's trials: by method and candidate, or by the candidate that was chosen."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from kerneldro.studies.scoring import BROKEN, HAS_ERM, ON_TABLE, PLACE, ROW_SE
 
 #: The `choose` of rows that have one radius in every trial.
 FIXED = "fixed"
-#: Starts the name of a column with the value that a rule chose for a tuned key.
+#: Starts the name of a column with the value that was chosen for a tuned key.
 TUNED = "tuned key: "
 
 
@@ -38,7 +38,7 @@ class Pool:
         self.variant = [*self.cell, "method", *options]
         first = [*self.variant, "radius"]
         self.jobs = jobs = jobs[[*first, *(name for name in jobs if name not in first)]]
-        #: In a study with a state, a rule has rows of its own.
+        #: In a study with a state, a selection method has rows of its own.
         self._is_selection = _marked(jobs, "is_rule", False)
         self._is_erm = (jobs["radius"] == 0) & _marked(jobs, HAS_ERM, True) & ~self._is_selection
 
@@ -46,11 +46,17 @@ class Pool:
         return rows.groupby([*self.variant, *more], sort=False, dropna=False)
 
     def _over(self, rows: pd.DataFrame, values: pd.Series, how: Any, *more: str) -> pd.Series:
-        """For each row, that of its group. The values are no column, so they hide no parameter."""
+        """Give each row its group's statistic.
+
+        The values are no column, so they hide no parameter.
+        """
         return pd.Series(values.groupby(self.grouped(rows, *more).ngroup()).transform(how))
 
     def by_radius(self) -> pd.DataFrame:
-        """Every method's job has ERM's rows, which come once here."""
+        """Return the rows of each candidate.
+
+        Every method's job has ERM's rows, which come once here.
+        """
         erm = self.jobs[self._is_erm].drop_duplicates([*self.cell, "seed", "trial"])
         erm = erm.assign(method="erm", **dict.fromkeys(self.options, np.nan))
         rows = pd.concat([erm, self.jobs[~self._is_erm & ~self._is_selection]], ignore_index=True)
@@ -58,13 +64,18 @@ class Pool:
         return rows.iloc[cells.argsort(kind="stable")]
 
     def fits(self) -> pd.DataFrame:
-        """Each fit once. If a rule chose none of a ball's rows in a trial, it chose ERM."""
+        """Return each fit once.
+
+        If none of a ball's rows is marked as chosen in a trial, ERM was chosen.
+        """
         rows = pd.concat([self.by_radius(), self.jobs[self._is_selection]], ignore_index=True)
         rows, is_erm = rows.drop(columns=PLACE, errors="ignore"), rows["method"] == "erm"
         return rows.assign(**{flag: _marked(rows, flag, False) & ~is_erm for flag in _flags(rows)})
 
     def candidates(self) -> pd.DataFrame:
-        """The methods' rows, with each tuned value moved out of the columns that name a method."""
+        """Return the methods' rows, with each tuned value moved out of the columns that name a
+        method.
+        """
         jobs = self.jobs[self.jobs["method"] != "erm"].copy()
         jobs[PLACE] = jobs.get(PLACE, jobs["radius"]).fillna(jobs["radius"]).fillna(0)
         for column in {column for columns in self.tuned.values() for column in columns}:
@@ -74,7 +85,9 @@ class Pool:
         return jobs
 
     def by_selection(self) -> pd.DataFrame:
-        """Each rule's choices, and the candidate with the least mean risk, which none can know."""
+        """Return each selection method's choices, and hindsight's: the candidate with the least
+        mean risk.
+        """
         jobs = self.candidates()
         # A trial counts at all its candidates or at none, so that their means can be compared.
         is_complete = self._over(jobs, jobs["risk"].notna(), "all", "seed", "trial")
@@ -94,7 +107,9 @@ class Pool:
         return pd.concat([jobs[rows].assign(choose=selection) for selection, rows in picks.items()])
 
     def every_series(self) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-        """The rows of each radius and then of each rule, with the columns that name them."""
+        """Yield the rows of each radius and then of each selection method, with the columns that
+        name them.
+        """
         fixed, chosen = self.by_radius().assign(choose=FIXED), self.by_selection()
         names = [*self.variant, "choose", "radius"]
         for keys, rows in self.grouped(fixed, "choose", "radius"):
@@ -103,7 +118,7 @@ class Pool:
             yield dict(zip(names, (*keys, np.nan), strict=True)), rows
 
     def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
-        """With the columns that say how to name its methods and its settings."""
+        """Add the columns that say how to name the table's methods and settings."""
         if self._labels:
             table = table.assign(method_label=table["method"].map(self._labels))
         if self.tuned:
@@ -121,7 +136,7 @@ def _flags(jobs: pd.DataFrame) -> list[str]:
 
 
 def standard_error(rows: pd.DataFrame, column: str) -> float:
-    """Of the column's mean over the trials that have it."""
+    """Return the standard error of the column's mean, over the trials that have it."""
     rows = rows.dropna(subset=column)
     known = rows.get(f"{column}_row_se", rows.get(ROW_SE + column))
     # Jobs that an earlier release stored have no such column for a metric.

@@ -29,7 +29,7 @@ def _is_negative(mean: float, error: float) -> bool | None:
 
 
 def _dip(curve: pd.DataFrame, best: Any) -> tuple[str, bool | None]:
-    """Both ends of the curve must be clearly above its least point."""
+    """Judge whether both ends of the curve are clearly above its least point."""
     gain, last = with_error(-best["minus_erm"], best["minus_erm_se"]), curve.iloc[-1]
     rise = _is_negative(
         best["minus_erm"] - last["minus_erm"], best["minus_erm_se"] + last["minus_erm_se"]
@@ -47,7 +47,7 @@ def _rise(erm: Any, best: Any) -> tuple[str, bool | None]:
 
 
 def _first_of(table: pd.DataFrame) -> pd.DataFrame:
-    """ERM and the paper's ball, at the first values of the parameters."""
+    """Return ERM and the paper's ball, at the first values of the parameters."""
     parameters = list(table.columns[: list(table).index("n")])
     table = table[(table[parameters] == table[parameters].iloc[0]).all(axis=1)]
     is_papers = (
@@ -93,7 +93,7 @@ def compare(summary: pd.DataFrame, chosen: pd.DataFrame, decisions: pd.DataFrame
     return compared(
         [
             (
-                "The shares at a large radius",
+                "The weights at a large radius",
                 "become equal",
                 None if widest.empty else (f"within {unequal:.0e} of equal", unequal < 1e-6),
             ),
@@ -111,7 +111,7 @@ def compare(summary: pd.DataFrame, chosen: pd.DataFrame, decisions: pd.DataFrame
             ),
             ("ERM's value", "is too optimistic", by_size(optimism)),
             (
-                "The risk at a radius chosen from the data, less ERM's",
+                "The risk at a radius chosen from the data, minus ERM's",
                 "tends to be lower",
                 by_size(gains),
             ),

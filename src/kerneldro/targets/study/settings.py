@@ -24,13 +24,15 @@ from kerneldro.targets.keywords import COLUMNS, grid, shown, values_of
 #: The largest n. With `split: groups`, it stands for all the other rows.
 MOST_ROWS = 1_000_000
 HOOKS = ("sample", "data", "test_sample", "test_data", "risk", "best_risk", "carry")
-EQUAL_SHARES = {"equal": {"method": "equal_shares", "label": "Equal shares"}}
+EQUAL_SHARES = {"equal": {"method": "equal_shares", "label": "Equal weights"}}
 
 
 def completed(
     settings: Settings, schema: Settings, bundled: Iterable[str] = BUNDLED
 ) -> dict[str, Settings]:
-    """Every study with all its keys: the user's, and the bundled ones that they did not replace."""
+    """Return every study with all its keys: the user's, and the bundled ones that they did not
+    replace.
+    """
     studies: dict[str, Settings] = {}
     for name, given in ({name: {} for name in bundled} | settings["studies"]).items():
         source = given.get("study", name if name in BUNDLED else None)
@@ -83,7 +85,7 @@ def check_name(name: str, source: str) -> None:
 
 
 def inspected(name: str, study: Settings) -> Settings:
-    """What only the study's class can tell: its grid, and the files that it rests on."""
+    """Return what only the study's class can tell: its grid, and the files that it rests on."""
     source, inputs = study["study"], [Path(path).expanduser() for path in study["inputs"]]
     with forgetting_imports(), error_context(source):
         kind = load_class(source)
@@ -137,7 +139,7 @@ def _axes(kind: type[Study], given: Settings, defaults: Settings, taken: set[str
 
 
 def _check_hooks(kind: type[Study], split: str, has_shifts: bool) -> bool:
-    """Whether it has a table. Raises ValueError for a method of the class that would go unused."""
+    """Refuse a method of the class that would go unused, and return whether the study has a table."""
     own = {name for name in HOOKS if overrides(kind, name)}
     if not own & {"sample", "data"}:
         raise ValueError("a study needs a method sample(rng, n), or data()")
@@ -168,7 +170,7 @@ def _check_hooks(kind: type[Study], split: str, has_shifts: bool) -> bool:
 
 
 def _names_used(kind: type[Study]) -> set[str]:
-    """Those that the code of the user's classes reads, such as `data` in `self.data()`."""
+    """Return the names that the code of the user's classes reads, such as `data` in `self.data()`."""
     bases = (base for base in kind.__mro__ if not base.__module__.startswith("kerneldro."))
     members = (each for base in bases for each in vars(base).values())
     functions = (getattr(each, "func", getattr(each, "fget", each)) for each in members)

@@ -1,4 +1,4 @@
-"""Summarise a study's trials: at each radius, and at the radius that each rule chose."""
+"""Summarise a study's trials: at each candidate, and at each selection method's choice."""
 
 import json
 from typing import Any
@@ -84,7 +84,7 @@ def _chosen(pool: Pool) -> pd.DataFrame:
 
 
 def _times_chosen(pool: Pool, rows: pd.DataFrame, radii: pd.Series) -> dict[str, str]:
-    """For each tuned key, the number of trials that chose each of its values, as JSON."""
+    """Count the trials that chose each value of each tuned key, as JSON."""
     method, done = rows["method"].iloc[0], rows.dropna(subset="risk")
     grids = {key: (TUNED + key, values) for key, values in pool.tuned.get(method, {}).items()}
     if len(radii[method]) > 1:
@@ -99,7 +99,7 @@ def _times_chosen(pool: Pool, rows: pd.DataFrame, radii: pd.Series) -> dict[str,
 
 
 def metrics(jobs: pd.DataFrame, **names: Any) -> pd.DataFrame:
-    """The user's own numbers, at each radius and at each rule's choice."""
+    """Return the user's own numbers, at each radius and at each selection method's choice."""
     pool, found = Pool(jobs, **names), []
     for series, rows in pool.every_series():
         for column in (str(name) for name in jobs if str(name).startswith(METRIC)):

@@ -26,7 +26,7 @@ CLAIMS = Rule("study_claims", Kind.SUMMARY, tables("claims"), "claims", is_local
 
 #: By name: each figure's module, the tables that it reads, and its caption.
 FIGURES = {
-    "comparison": ("comparison_plot", ["summary", "chosen"], "Each method's risk less ERM's."),
+    "comparison": ("comparison_plot", ["summary", "chosen"], "Each method's difference from ERM."),
     "risk_by_shift": ("plots", ["summary", "chosen"], "Each method's risk against the shift."),
     "risk_by_radius": ("plots", ["summary"], "The risk and the reliability against the radius."),
     "risk_by_n": ("plots", ["summary", "chosen"], "The risk against the sample size."),
@@ -49,7 +49,10 @@ FIGURES = {
 def plots(
     name: str, known: Collection[str], sizes: int, shifts: int, has_radii: bool
 ) -> list[Plot]:
-    """Those that have more than one point on their axis. `known` names the study's tables."""
+    """List the figures that have more than one point on their axis.
+
+    `known` names the study's tables.
+    """
     is_drawn = {
         "risk_by_shift": shifts > 1,
         "risk_by_n": sizes > 1,
@@ -65,7 +68,7 @@ def plots(
 
 
 def target(name: str, study: Settings, found: Settings) -> Target:
-    """`found` is what `studies.inspected` gave."""
+    """Plan a study's target. `found` is what `studies.inspected` gave."""
     steps = _trial_steps(name, study, found)
     trials, bundled = [each for each in steps if each.rule is TRIALS], BUNDLED.get(study["study"])
     summaries, others = ["summary", "chosen"], ["decisions", "trials"]
@@ -112,20 +115,20 @@ def target(name: str, study: Settings, found: Settings) -> Target:
 
 
 def _split(study: Settings, found: Settings) -> Settings:
-    """Only what its jobs use, so that no other setting reruns them."""
+    """Return only the settings of the split that its jobs use, so that no other reruns them."""
     if found["split"] != "forward":
         return {"kind": found["split"]}
     return {"kind": "forward", "start": methods.sizes(study)[-1], "horizon": study["horizon"]}
 
 
 def _is_local(method: Settings) -> bool:
-    """Whether it solves on the neighbours of each test row."""
+    """Return whether it solves on the neighbours of each test row."""
     keys = method["options"] | method.get("tuned", {})
     return "neighbours" in keys and method.get("function") in (None, "erm")
 
 
 def _solves(study: Settings, found: Settings, method: Settings, n: int) -> int:
-    """In one trial."""
+    """Count the solves of one trial."""
     splits = {"cv": study["folds"], "holdout": 1, "bootstrap": study["resamples"]}
     fits = 1 + sum(splits[each] for each in study["choose"])
     if _is_local(method):
@@ -135,7 +138,7 @@ def _solves(study: Settings, found: Settings, method: Settings, n: int) -> int:
 
 
 def _trial_steps(name: str, study: Settings, found: Settings) -> list[Step]:
-    """For each setting, size and seed: ERM's job, and then each method's, which reads ERM's."""
+    """Plan ERM's job for each setting, size and seed, and then each method's, which reads ERM's."""
     selection_keys = {key: study[key] for key in ("folds", "holdout", "reliability", "resamples")}
     selections = [{"method": method, **selection_keys} for method in study["choose"]]
     cells = [
@@ -193,7 +196,7 @@ def _trial_steps(name: str, study: Settings, found: Settings) -> list[Step]:
 
 
 def _costs(method: Settings, n: int) -> tuple[float, float]:
-    """A guess at one solve's seconds and megabytes. The user's loss may be far dearer."""
+    """Return a guess at one solve's seconds and megabytes. The user's loss may be far dearer."""
     ball, options = method["name"], method["options"]
     if _is_local(method):
         return 0.002, 100.0

@@ -78,7 +78,7 @@ class LinearRule(Contextual):
         return []
 
     def best_risk(self) -> float:
-        """Of a linear rule, on the test sample."""
+        """Return the least risk of a linear rule, on the test sample."""
         return solve(
             self.loss(), self.sample(generator(0, -1), TEST_SIZE), progress=False
         ).lower_bound
@@ -125,12 +125,14 @@ class ScoredServiceLevel(ServiceLevel):
 
     @cached_property
     def _rows(self) -> Array:
-        """With every rotation of the items, so that the best stock is the same for each."""
+        """Draw the test rows with every rotation of the items, so that the best stock is the same
+        for each.
+        """
         rows = self.sample(np.random.default_rng(0), 10_000)
         return np.hstack([np.roll(rows.T, turn, axis=0) for turn in range(self.d)])
 
     def breach(self, theta: Array) -> float:
-        """The limit's measure: the mean of the largest shortages."""
+        """Return the limit's measure: the mean of the largest shortages."""
         shortages = (self._rows - theta[:, None]).max(axis=0)
         count = round(self.chance * len(shortages))
         return float(np.partition(shortages, -count)[-count:].mean())
@@ -155,7 +157,7 @@ def _equal_weights(theta: Array, data: Array) -> Array:
 
 
 def _normal_order(theta: Array, data: Array) -> Array:
-    """The textbook's order for a normal demand, at the critical ratio 0.8."""
+    """Return the textbook's order for a normal demand, at the critical ratio 0.8."""
     return np.asarray(data.mean(axis=0) + NormalDist().inv_cdf(0.8) * data.std(axis=0, ddof=1))
 
 
@@ -175,7 +177,7 @@ class SuiteProblem(NamedTuple):
     is_slow: bool = False
 
     def studies(self) -> dict[str, Any]:
-        """By shift. The one for "none" gives the training rows."""
+        """Return a study for each shift. The one for "none" gives the training rows."""
         name, values = self.shifted
         settings = [*({name: each} for each in values), {name: values[2]} | self.wider]
         return {shift: self.kind(**each) for shift, each in zip(SHIFTS, settings, strict=True)}

@@ -23,7 +23,7 @@ LAST_STEP = 0.02
 
 
 def _share(gains: Any, of_erm: pd.Series) -> tuple[float, float]:
-    """The mean gain over ERM's mean excess risk, and the error of that ratio to first order."""
+    """Return the mean gain over ERM's mean excess risk, and the error of that ratio to first order."""
     gains, of_erm = gains.dropna(), of_erm[gains.notna()]
     if not of_erm.any():
         return math.nan, math.nan
@@ -66,7 +66,7 @@ def _case(rows: pd.DataFrame) -> dict[str, object]:
 
 
 def _with_significance(cases: pd.DataFrame) -> pd.DataFrame:
-    """Benjamini and Hochberg's rule, over all the comparisons with ERM and with the rival."""
+    """Judge all the comparisons with ERM and with the rival, by Benjamini and Hochberg's rule."""
     shares = (
         cases[["removed", "over_rival"]].mask(cases["method"] == "erm").to_numpy(float, copy=True)
     )

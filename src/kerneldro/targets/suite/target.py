@@ -37,7 +37,7 @@ PLOTS = [
 
 
 def target(suite: Settings, found: Settings) -> Target:
-    """`found` is what `inspected` gave."""
+    """Plan the suite. `found` is what `inspected` gave."""
     cells = list(product(suite["problems"], suite["seed"]))
     refuse_past("suite", "jobs", len(cells) * len(found), MOST_JOBS)
     steps = []
@@ -82,7 +82,7 @@ def target(suite: Settings, found: Settings) -> Target:
 
 
 def inspected(suite: Settings) -> Settings:
-    """Every method's variants: the balls, the rival, and the user's functions."""
+    """Return every method's variants: the balls, the rival, and the user's functions."""
     given = {name: {} for name in BALLS} | suite["balls"]
     balls = {name: {"radius": RADII.get(name, USUAL_RADII)} | keys for name, keys in given.items()}
     study = {"balls": balls, "methods": suite["methods"], "choose": [], "n": [1]}

@@ -30,13 +30,16 @@ class Samples(Simulation):
         super().__init__(studies["none"], n, (seed, n), shifts, trials=trials, test_size=TEST_SIZE)
 
     def __call__(self, index: int) -> Sample:
-        """No bundled problem has groups of its own, so the first column's quartiles give them."""
+        """Draw a trial's rows.
+
+        No bundled problem has groups, so the first column's quartiles give them.
+        """
         sample = super().__call__(index)
         ranks = sample.rows.points[:, 0].argsort().argsort()
         return sample._replace(groups=lambda: ranks * GROUPS // len(ranks))
 
     def restore(self, index: int) -> None:
-        """No bundled problem remembers its sample."""
+        """Do nothing, since no bundled problem remembers its sample."""
 
 
 def _method(problem: str, settings: Row) -> Method:
@@ -58,7 +61,10 @@ def _erm_trials(problem: str, n: int, seed: int, trials: int) -> Trials:
 
 
 def fit_erm(*, problem: str, seed: int, trials: int, threads: int) -> pd.DataFrame:
-    """Its table has the least risk under each shift too, which can take a solve."""
+    """Fit ERM in every trial.
+
+    The table has the least risk under each shift too, which can take a solve.
+    """
     prepare = (partial(_erm_trials, problem, n, seed, trials) for n in PROBLEMS[problem].sizes)
     return pd.concat([run_trials(each, threads) for each in prepare], ignore_index=True)
 
@@ -114,7 +120,7 @@ def _trials(
 
 
 def _refusal(sample: Sample, method: Method) -> str | None:
-    """Why the method does not apply, from a first sample at its last candidate."""
+    """Return why the method does not apply, from a first sample at its last candidate."""
     trial, test = Trial(sample, method), sample.tests[0]
     try:
         (fit,) = trial.ask_fits(method.candidates[-1:])().fits

@@ -1,1 +1,1 @@
-"""Zeng and Lam's theorems, as experiments on laws whose distances are known exactly."""
+"""Zeng and Lam's theorems, as experiments on distributions whose distances are known exactly."""

@@ -16,7 +16,10 @@ CLOSED_FORM_RADIUS = 1e-7
 
 
 def chi_square_theta(centre: Array, radius: float) -> Array:
-    """The DRO solution as the radius goes to 0. Its excess risk is right to a relative O(√η)."""
+    """Return the DRO solution as the radius goes to 0.
+
+    Its excess risk is right to a relative O(√η).
+    """
     mean = centre @ cube.CORNERS
     pull = np.cov(cube.CORNERS.T, aweights=centre, ddof=0) @ mean
     return pull * math.sqrt(radius / (mean @ pull)) - mean

@@ -1,4 +1,4 @@
-"""How far a sample really lies from its law, in MMD."""
+"""How far a sample really lies from its distribution, in MMD."""
 
 import pandas as pd
 

@@ -1,4 +1,4 @@
-"""Figure 2's loss under laws on the eight corners of a cube.
+"""Figure 2's loss under distributions on the eight corners of a cube.
 
 On a finite space every loss is in the RKHS, and every distance, norm and DRO problem is exact. So
 all three theorems apply to the same loss and the same samples.
@@ -31,7 +31,7 @@ CALIBRATION_SIZES, CALIBRATION_DRAWS = (10, 100, 1000), 200
 
 
 def distribution(shift: float = 0.0) -> Array:
-    """The corners' probabilities when each coordinate's mean is MEAN + shift."""
+    """Return the corners' probabilities when each coordinate's mean is MEAN + shift."""
     return np.prod((1 + shift * SIGNS) / 2, axis=1)
 
 
@@ -44,7 +44,7 @@ def distance(ball: str, truth: Array, centre: Array) -> float:
     if ball == "mmd":
         return math.sqrt(change @ GRAM @ change)
     if ball == "chi2":
-        # The paper's ball holds no law that has mass where its centre has none.
+        # The paper's ball holds no distribution that has mass where its centre has none.
         return float(change**2 @ (1 / truth)) if centre.all() else math.inf
     size = np.abs(change).sum()
     if not size:
@@ -55,7 +55,9 @@ def distance(ball: str, truth: Array, centre: Array) -> float:
 
 
 def calibrated_c2(delta: float) -> float:
-    """With c1 = 1, the largest c2 whose radius covers the law in a share 1 − δ of simulations."""
+    """Return the largest c2 whose radius covers the truth in a share 1 − δ of simulations, with c1
+    = 1.
+    """
     rng, largest = generator(0), math.inf
     for n in CALIBRATION_SIZES:
         centres = (
@@ -68,7 +70,9 @@ def calibrated_c2(delta: float) -> float:
 
 
 def guarantee(ball: str, n: int, delta: float, c2: float, shift: float = 0.0) -> Row:
-    """The theorem's radius and bound for a test law at `shift`, and if its condition holds."""
+    """Return the theorem's radius and bound for a test distribution at `shift`, and if its
+    condition holds.
+    """
     best = np.full(D, -(MEAN + shift))
     best_loss = LOSS(best, CORNERS)
     apart = distance(ball, distribution(shift), distribution())

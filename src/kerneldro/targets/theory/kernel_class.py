@@ -34,7 +34,7 @@ class KernelClass:
         self._spectrum, self._g_on_axes = np.maximum(spectrum, 0), self.g_at_centres @ self._axes
 
     def errors(self, sample: Array, centres: Array | None = None) -> Array:
-        """The sample's mean of k(c, ·) less its true mean, for each centre c."""
+        """Return the sample's mean of k(c, ·) less its true mean, for each centre c."""
         points = self.centres if centres is None else centres
         return self.distribution.kernel(points, sample).mean(axis=1) - self.distribution.embedding(
             points
@@ -58,7 +58,7 @@ class KernelClass:
         return {"excess_risk": theta @ theta / 2, "gap": gap, "solver": "equation_13"}
 
     def minimiser(self, errors: Array, radius: float) -> tuple[Array, float]:
-        """θ = −(I + λK)⁻¹(errors + λ·g(c)), and the λ at which λ‖f‖ = radius."""
+        """Return θ = −(I + λK)⁻¹(errors + λ·g(c)), and the λ at which λ‖f‖ = radius."""
         if not radius:
             return -errors, 0.0
         on_axes = errors @ self._axes

@@ -168,7 +168,7 @@ def shift(shift: pd.DataFrame) -> Figure:
     )
     figure, panels = _beside_bounds(shift, "shift", {"mmd": "E.2", "wasserstein": "E.3"}, note)
     for axes in panels:
-        axes.strip.set_xlabel("Shift of the test law's mean")
+        axes.strip.set_xlabel("Shift of the test distribution's mean")
     return figure
 
 

@@ -12,7 +12,9 @@ GUARANTEE = ["delta", "eta", "bound", "condition_met", "calibrated_c2"]
 
 
 def _coverage(jobs: pd.DataFrame) -> pd.DataFrame:
-    """How often the theorem's ball holds the law, and the radius that would just do, with 95%."""
+    """Return how often the theorem's ball holds the distribution, and the radius that would just
+    do, with 95%.
+    """
     rows = []
     for n, trials in jobs.groupby("n"):
         ordered = np.concatenate([[0], np.sort(trials["mmd"]), [np.inf]])

@@ -18,11 +18,11 @@ SUMMARY = Rule(
     is_local=True,
 )
 CAPTIONS = {
-    "coverage": "How often the MMD ball holds the true law, and Theorem 3.1's two terms.",
+    "coverage": "How often the MMD ball holds the true distribution, and Theorem 3.1's two terms.",
     "thesis": "ERM and MMD-DRO as the hypothesis class grows around a fixed best loss.",
     "off_centre": "Where DRO loses: Figure 2(b) with the mean of z moved off zero.",
     "balls": "The three balls against sample size, each beside its bound.",
-    "shift": "ERM and DRO as the test law moves, with the radius widened by the shift.",
+    "shift": "ERM and DRO as the test distribution moves, with the radius widened by the shift.",
     "whole_box": "How often the value bounds the risk, on sampled points and on the whole box.",
 }
 PLOTS = [
@@ -59,7 +59,7 @@ def target(settings: Settings) -> Target:
 
 
 def jobs(settings: Settings) -> dict[tuple[str, ...], Job]:
-    """By (experiment, setting, seed), as its path spells them."""
+    """Return the jobs by (experiment, setting, seed), as their paths spell them."""
     trials, delta, n = settings["trials"], settings["delta"], settings["n"]
     box = {"d": settings["d"], "bandwidth": settings["bandwidth"]}
     kernel_class = {**box, "n": n, "delta": delta, "norm": settings["norm"]}

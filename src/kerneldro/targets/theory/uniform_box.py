@@ -1,4 +1,4 @@
-"""The uniform law on [−1, 1]^d, whose Gaussian mean embedding is a product of erf terms."""
+"""The uniform distribution on [−1, 1]^d, whose Gaussian mean embedding is a product of erf terms."""
 
 import math
 from dataclasses import dataclass
@@ -24,18 +24,18 @@ class UniformBox:
         return generator(seed, self.d, n, index).uniform(-1, 1, (n, self.d))
 
     def embedding(self, points: Array) -> Array:
-        """E k(point, z)."""
+        """Return E k(point, z) at each point."""
         s = self.bandwidth
         sides = erf((1 - points) / s) + erf((1 + points) / s)
         return np.prod(s * math.sqrt(math.pi) / 4 * sides, axis=1)
 
     def variance(self, points: Array) -> Array:
-        """Var k(point, z). The kernel's square is a narrower Gaussian kernel."""
+        """Return Var k(point, z). The kernel's square is a narrower Gaussian kernel."""
         squared = UniformBox(self.d, self.bandwidth / math.sqrt(2))
         return squared.embedding(points) - self.embedding(points) ** 2
 
     def distance(self, sample: Array) -> float:
-        """The exact MMD from the sample to the law."""
+        """Return the exact MMD from the sample to the distribution."""
         s, weights = self.bandwidth, np.full(len(sample), 1 / len(sample))
         side = s * math.sqrt(math.pi) / 2 * math.erf(2 / s) + s**2 / 4 * math.expm1(-4 / s**2)
         within = kernel_sum(self.kernel, sample, sample, weights)

@@ -136,7 +136,7 @@ def test_broken_coordinates_never_give_a_wrong_answer(name, ball_name, damage, m
     try:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             found = kd.solve(loss, data, ball)
-    except (kd.SolverError, ValueError):
+    except kd.SolverError:
         return
     assert found.value == pytest.approx(best.value, rel=2e-6)
     assert found.lower_bound <= best.value + 1e-12

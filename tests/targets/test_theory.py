@@ -110,7 +110,7 @@ def test_the_bounds_hold_and_unmet_conditions_are_marked():
     assert plots.shift(style=settings("style"), shift=shifted)["png"]
 
 
-def test_only_on_the_box_does_a_ball_that_holds_the_law_bound_the_risk():
+def test_only_on_the_box_does_a_ball_that_holds_the_truth_bound_the_risk():
     table = study("whole_box", trials=12, whole_box_d=2, whole_box_n=4, whole_box_extra=0)
     failures = table.groupby("extra_points")["covered_yet_below_risk"].sum()
     assert failures[np.inf] == 0 < failures[0]

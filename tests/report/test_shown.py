@@ -44,7 +44,7 @@ def test_a_share_is_not_rounded_to_none_or_all():
         ((-1.0, -0.1), 2, []),
     ],
 )
-def test_only_a_real_lead_is_bold(tables, gains, trials, best):
+def test_only_a_significant_lead_is_bold(tables, gains, trials, best):
     chosen = tables["chosen"].query("choose == 'cv'")
     differences = chosen["method"].map(dict(zip(["wasserstein", "kl"], gains, strict=True)))
     chosen = chosen.assign(minus_erm=differences, minus_erm_se=0.1, trials=trials)
@@ -57,7 +57,7 @@ def test_a_shown_error_counts_the_test_sample_as_the_verdict_does(tables):
     errors = {"minus_erm": -0.9, "minus_erm_se": 0.3, "minus_erm_test_se": 0.4, "trials": 1000}
     noisy = {name: tables[name].assign(**errors, test_se=0.1) for name in ("summary", "chosen")}
     for table in display.of_study(noisy).values():
-        assert table.rows[-1][table.header.index("Less ERM's")].text == "-0.90 ± 0.50"
+        assert table.rows[-1][table.header.index("Difference")].text == "-0.90 ± 0.50"
     assert not comparison.of_study(**noisy).query("method != 'erm'")["is_significant"].any()
 
 
@@ -126,7 +126,9 @@ def test_the_comparison_says_how_often_a_limit_broke():
         ((1.0, -1.0), 200, "differs"),
     ],
 )
-def test_a_claim_needs_trials_and_keeps_both_rules(tables, differences, trials, verdict):
+def test_a_claim_needs_trials_and_keeps_both_selection_methods(
+    tables, differences, trials, verdict
+):
     by_selection = dict(zip(["holdout", "cv"], differences, strict=True))
     chosen = tables["chosen"].assign(
         minus_erm=lambda t: t["choose"].map(by_selection), minus_erm_se=0.1

@@ -1,4 +1,4 @@
-"""Whole numbers, against brute force."""
+"""Integer variables, against brute force."""
 
 from itertools import combinations, product
 
@@ -73,7 +73,7 @@ def test_what_highs_cannot_take_needs_a_named_solver():
     assert found.lower_bound <= min(values) <= found.value * (1 + 1e-9)
 
 
-def test_no_whole_number_fits():
+def test_no_integer_fits():
     with pytest.raises(ValueError, match="infeasible"):
         kd.solve(kd.Newsvendor(bounds=(0.2, 0.8), integrality=1), DEMANDS, kd.KLBall(0.1))
 

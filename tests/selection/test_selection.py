@@ -38,12 +38,12 @@ def test_the_bootstrap_warns_when_no_radius_is_reliable():
 
 
 @pytest.mark.parametrize("bad", [{"folds": 13}, {"folds": 1}, {"holdout": 1.5}, {"method": "best"}])
-def test_a_bad_rule_is_named(bad):
+def test_a_bad_selection_method_is_named(bad):
     with pytest.raises(ValueError, match=f"{next(iter(bad))}|rows"):
         kd.choose_radius(LOSS, DEMANDS, kd.KLBall(), RADII, **bad)
 
 
-def test_the_bootstrap_mmd_radius_covers_the_true_law_as_often_as_asked():
+def test_the_bootstrap_mmd_radius_covers_the_true_distribution_as_often_as_asked():
     rng, kernel, held = np.random.default_rng(0), kd.GaussianKernel(1.0), []
     rate = -np.log(kernel(np.zeros((1, 1)), np.ones((1, 1)))[0, 0])
 

@@ -98,7 +98,7 @@ def test_bounds_as_pairs():
 
 
 @pytest.mark.parametrize("ball", [kd.KLBall(0.1), kd.WassersteinBall(0.01, norm=1)])
-def test_shares_alone_get_their_best_tau(ball):
+def test_portfolio_weights_alone_get_their_best_tau(ball):
     found = kd.worst_case(kd.MeanCVaR(0.05, 1), [0.25] * 4, RETURNS, ball)
     held = kd.solve(kd.MeanCVaR(0.05, 1, bounds=(0.25, 0.25)), RETURNS, ball)
     assert found.value == pytest.approx(held.value, rel=1e-7)

@@ -63,7 +63,7 @@ def test_a_studys_labels_count(here):
     assert trials["risk"].to_numpy() == pytest.approx(trials["decision: theta[1]"].to_numpy())
 
 
-def test_each_series_trades_from_its_own_shares(here):
+def test_each_series_trades_from_its_own_weights(here):
     days = pd.date_range("2020-01-01", periods=100, name="day")
     returns = pd.DataFrame(np.random.default_rng(1).normal(0.002, 0.02, (100, 3)), days, [*"ABC"])
     returns.to_csv("returns.csv")

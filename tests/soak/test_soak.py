@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from soak import ambiguity, cases, checker, driver, own_losses, whole_box
 
 import kerneldro as kd
 from kerneldro.balls.base import Ball
 from kerneldro.losses.base import Loss
+from soak import ambiguity, cases, checker, driver, own_losses, whole_box
 
 #: Each of these once gave a false bound, or a false refusal.
 KEPT = [101693, 105163, 111744, 122881, 110016, 1313, 1629, 1813, 4300, 7147, 13769, 20370, 22391]
@@ -66,7 +66,8 @@ def test_no_bound_is_false_for_linear_models_written_by_the_user(codes):
     share = list(filter(own_losses.suits, range(2 * len(cases.PAIRS))))[codes::5]
     outcomes = [driver.run(seed, codes, as_own=True) for seed in share + KEPT_AS_OWN[codes]]
     assert [(each.case, each.faults) for each in outcomes if each.faults] == []
-    assert sum(each.status == "SolverError" for each in outcomes) <= len(outcomes) // 4
+    # The kept seeds were chosen for being hard, so only the others are counted.
+    assert sum(each.status == "SolverError" for each in outcomes[: len(share)]) <= 1
 
 
 @pytest.mark.parametrize("seed", [145, 384, 871, 874, 878, 991, 1237, 1359])

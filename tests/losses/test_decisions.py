@@ -330,7 +330,7 @@ def test_the_named_portfolio_is_the_written_one():
 @pytest.mark.parametrize(
     "bounds", [(0, 0.15), (None, [0.15] * 10), Bounds([0] * 10 + [-9], [0.15] * 10 + [9])]
 )
-def test_a_portfolios_bounds_are_on_its_shares(bounds):
+def test_a_portfolios_bounds_are_on_its_weights(bounds):
     data = returns(np.random.default_rng(1), 50) - 1
     theta = kd.solve(kd.MeanCVaR(bounds=bounds), data).theta
     assert (theta[:-1].min(), theta[:-1].max(), theta[:-1].sum()) == pytest.approx((0, 0.15, 1))
