@@ -9,8 +9,8 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+from examples import at_most
 from soak import stated
-from test_whole_numbers import at_most
 
 import kerneldro as kd
 from kerneldro.numerics import progress

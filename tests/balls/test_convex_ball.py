@@ -3,9 +3,9 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from examples import DEMANDS, stock
 from oracles import make_data
 from soak import ambiguity, stated
-from test_two_stages import DEMANDS, stock
 
 import kerneldro as kd
 

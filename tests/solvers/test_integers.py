@@ -5,6 +5,7 @@ from itertools import combinations, product
 import cvxpy as cp
 import numpy as np
 import pytest
+from examples import at_most
 from scipy.optimize import LinearConstraint
 
 import kerneldro as kd
@@ -21,14 +22,6 @@ BALLS = [
     kd.WassersteinBall(0.01, norm=np.inf, domain=kd.Box(-1, 30)),
     kd.WassersteinBall(0.01, domain=kd.Box(-1, 30)),
 ]
-
-
-def at_most(count, size):
-    def constraints(theta):
-        held = cp.Variable(size, boolean=True)
-        return [theta[:size] <= held, cp.sum(held) <= count]
-
-    return constraints
 
 
 @pytest.mark.parametrize("ball", BALLS, ids=repr)

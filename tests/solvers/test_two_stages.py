@@ -4,19 +4,14 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from data.rivals import Hellinger
+from examples import DEMANDS, stock
 from soak import decisions, stated
 
 import kerneldro as kd
 from kerneldro.studies.bundled.lot_sizing import LotSizing
 
-DEMANDS = np.random.default_rng(0).uniform(0, 4, (15, 3))
-EVEN, PRICES = np.full(15, 1 / 15), np.array([3.0, 5.0, 1.0])
+EVEN = np.full(15, 1 / 15)
 LOTS = LotSizing(sites=3, capacity=4.0)
-
-
-def stock(theta, demand):
-    sold = cp.Variable(demand.shape, nonneg=True)
-    return 2 * theta[0] - sold @ PRICES, [sold <= demand, cp.sum(sold, axis=1) <= theta[0]]
 
 
 def served(theta, demand):

@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+from examples import DAYS, RETURNS
 from running import study_tables
 
 STUDY = """
@@ -28,11 +29,7 @@ class Table(kd.Study):
 def mean(loss, data):
     return data.mean(axis=0)
 """
-DAYS = pd.date_range("2020-01-01", periods=120, name="day")
 DEMAND = pd.DataFrame({"bread": np.random.default_rng(0).exponential(size=120)}, DAYS)
-RETURNS = pd.DataFrame(
-    np.random.default_rng(1).normal(0.002, 0.02, (120, 3)), DAYS, [*"ABC"]
-).round(5)
 MEAN = {"mean": {"method": "table.py:mean"}}
 BACKTEST = {"n": 40, "horizon": 20, "balls": {"kl": {"radius": [0.01, 0.3]}}}
 

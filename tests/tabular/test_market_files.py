@@ -7,7 +7,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from test_real_data import DAYS, RETURNS
+from examples import DAYS, RETURNS
 
 from kerneldro.tabular.returns import read_returns
 

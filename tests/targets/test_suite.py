@@ -93,7 +93,7 @@ def test_few_discoveries_are_false_and_a_detectable_effect_is_mostly_found():
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_no_decision_beats_a_problems_best(name):
     found = cases(["cvar", "regularised"], problems=[name], balls={"cvar": {"radius": 1}})["trials"]
-    assert len(found) == 2 * 2 * 2 * len(SHIFTS)
+    assert len(found) == 2 * 2 * len(PROBLEMS[name].sizes) * len(SHIFTS)
     assert (found[["excess_risk", "erm_excess_risk"]] >= -1e-9).all(axis=None)
 
 

@@ -95,7 +95,9 @@ class Ball(PrintsAsCall, ByName, ABC):
         return self
 
     def placed(self, rows: Array, index: Labels | None = None) -> Self:
-        """Return the ball with its values for each row, such as groups, in the order of these rows."""
+        """Return the ball with its values for each row, such as groups,
+        in the order of these rows.
+        """
         return self
 
     def on_rows(self, rows: Index) -> Self:
@@ -104,7 +106,9 @@ class Ball(PrintsAsCall, ByName, ABC):
 
     @abstractmethod
     def bind(self, support: Array, centre: Array) -> "AmbiguitySet":
-        """Place the ball around the weights `centre` on `support`, whose first rows are the data."""
+        """Place the ball around the weights `centre` on `support`,
+        whose first rows are the data.
+        """
 
 
 class AmbiguitySet(ABC):
@@ -235,7 +239,9 @@ def within(centre: Array, weights: Array, distance: float, radius: float) -> Arr
 
 
 def bounded_above(losses: Any, worst_case: Callable[[Any], tuple[Any, list[Any]]]) -> ConicDual:
-    """Apply `worst_case` to an epigraph variable of the losses, whose multipliers are the weights."""
+    """Apply `worst_case` to an epigraph variable of the losses,
+    whose multipliers are the weights.
+    """
     import cvxpy as cp
 
     bounds = cp.Variable(losses.shape[0])

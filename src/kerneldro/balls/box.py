@@ -46,7 +46,9 @@ class Box(PrintsAsCall, ByName):
         return bool((self.low == -np.inf).all() and (self.high == np.inf).all())
 
     def sides(self, points: Array, labelled: bool, name: str = "data") -> tuple[Array, Array]:
-        """Return both sides for each column that can move, once the points are known to lie inside."""
+        """Return both sides for each column that can move,
+        once the points are known to lie inside.
+        """
         columns = points.shape[1] - labelled
         for side in (self.low, self.high):
             if side.ndim and len(side) != columns:

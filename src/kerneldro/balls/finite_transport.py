@@ -81,7 +81,9 @@ class FiniteSupport(ConicSet):
                 yield band, self.cost.between(self.support[self.sources[band]], points)
 
     def best_moves(self, losses: Array, lam: float) -> tuple[Index, Array]:
-        """Return each source's most rewarding target, and its loss net of the cost of going there."""
+        """Return each source's most rewarding target,
+        and its loss net of the cost of going there.
+        """
         if self.cost.forbids_moves:
             lam = max(lam, 1e-300)  # A forbidden move stays so at no price.
         if not lam:

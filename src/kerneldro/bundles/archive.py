@@ -75,7 +75,9 @@ def _is_inside(name: str) -> bool:
 
 
 def unpack(path: Path, root: Path) -> tuple[Manifest, list[str]]:
-    """Unpack a bundle into an empty folder, check each checksum, and return its manifest and names."""
+    """Unpack a bundle into an empty folder, check each checksum,
+    and return its manifest and names.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             entries = [each for each in archive.infolist() if not each.is_dir()]

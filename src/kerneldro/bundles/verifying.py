@@ -161,7 +161,9 @@ class Check:
         return bool(why)
 
     def derived_results(self, target: Target) -> None:
-        """Make the summaries again from the trials, and the figures and texts from the summaries."""
+        """Make the summaries again from the trials,
+        and the figures and texts from the summaries.
+        """
         can_draw = self._can_draw(target)
         for step in target.steps:
             kind = step.rule.kind

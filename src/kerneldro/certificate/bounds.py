@@ -185,7 +185,10 @@ def _on_used_rows(at: Linearisation) -> Linearisation:
 
 
 def _redundant(loss: Loss, feasible: FeasibleSet | None, size: int) -> Array:
-    """Mark the entries of θ to hold fixed, since adding one number to every class changes nothing."""
+    """Mark the entries of θ to hold fixed.
+
+    Adding one number to every class changes nothing.
+    """
     redundant = np.full(size, False)
     if isinstance(loss, Multinomial):
         columns = size // loss.classes

@@ -34,7 +34,9 @@ from kerneldro.numerics.tolerances import EPS
 
 @dataclass
 class Linearisation(Stackable):
-    """A solver's θ and multipliers, and the distribution that they answer, with positive weights."""
+    """A solver's θ and multipliers, and the distribution that they answer,
+    with positive weights.
+    """
 
     theta: Array
     multipliers: Multipliers

@@ -65,7 +65,9 @@ class Minorant(ABC):
         return self.levers()[..., None] ** 2 * changes
 
     def gram(self, rows: RowMatrix) -> Array:
-        """Return rowsᵀ times the response to `rows`, which are some of the minorant's own columns."""
+        """Return rowsᵀ times the response to `rows`,
+        which are some of the minorant's own columns.
+        """
         return rows.gram(self.levers() ** 2)
 
     def shift_slopes(self, changes: Array) -> Any:

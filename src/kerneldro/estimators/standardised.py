@@ -57,7 +57,9 @@ class Standardised:
         self._parents, self._reweights = np.zeros(0, dtype=np.intp), True
 
     def _remove_round_off(self, features: Array) -> str | None:
-        """Remove the columns' round-off, which would pass for data once centring hides their size."""
+        """Remove the columns' round-off, which would pass for data once centring
+        hides their size.
+        """
         found = whiten(features, np.abs(features), centred=True)
         unseen = (
             np.column_stack([found.null, found.doubtful]) * (self.scale * self._varying)[:-1, None]

@@ -26,7 +26,9 @@ def row_tiles(rows: int) -> list[slice]:
 
 
 def median_distance(points: Array) -> float:
-    """Return the exact median over pairs i < j; if that is 0, the median of the non-zero distances."""
+    """Return the exact median over pairs i < j; if that is 0,
+    the median of the non-zero distances.
+    """
     pairs = len(points) * (len(points) - 1) // 2
     at_once = len(points) <= MOST_ROWS_AT_ONCE
     if at_once:

@@ -261,7 +261,9 @@ class Lipschitz(Loss):
 
     @abstractmethod
     def steepest_slopes(self, points: Array, dual_norm: float) -> Slopes:
-        """Return slopes in z, of shape (slopes, columns), whose longest is the Lipschitz constant."""
+        """Return slopes in z, of shape (slopes, columns),
+        whose longest is the Lipschitz constant.
+        """
 
     def steepest_per_cost(self, points: Array, dual_norm: float, rates: Array | None) -> Slopes:
         """Return `steepest_slopes` where a unit of cost moves each column by its rate."""

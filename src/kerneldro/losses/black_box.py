@@ -30,7 +30,9 @@ def neighbours(theta: Array, relative: float) -> list[Array]:
 
 
 class BlackBoxObjective(Objective):
-    """An objective that is known by its values, and is preconditioned so that units do not matter."""
+    """An objective that is known by its values,
+    and is preconditioned so that units do not matter.
+    """
 
     has_guessed_units = True
     points: Array

@@ -147,7 +147,10 @@ class ConvexLoss(Loss):
         return values
 
     def feasible(self, size: int) -> FeasibleSet | None:
-        """Return the feasible set as `bind` last read it, since reading it takes linear programs."""
+        """Return the feasible set as `bind` last read it.
+
+        Reading it takes linear programs.
+        """
         return self._feasible
 
     def why_unattained(self) -> str:

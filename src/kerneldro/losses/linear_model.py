@@ -86,7 +86,9 @@ class LinearLoss(Constrained, Lipschitz):
         return [self.conic(unit * scores)]
 
     def tangent_points(self, scores: Array, shares: Array | None) -> tuple[Array, Array | None]:
-        """Return where the certificate should take its tangents, and the share of each piece there."""
+        """Return where the certificate should take its tangents,
+        and the share of each piece there.
+        """
         return scores, shares
 
     @property

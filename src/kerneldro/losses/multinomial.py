@@ -112,7 +112,9 @@ class Multinomial(Constrained, Lipschitz):
         return (contrasts[:, :, None] * features[:, None]).reshape(len(rows), -1)
 
     def tails(self, form: CrossEntropy, x: Array) -> tuple[Array, Array]:
-        """Return the margin's gradient in x and the class's chance, for each row and wrong class."""
+        """Return the margin's gradient in x and the class's chance,
+        for each row and wrong class.
+        """
         is_wrong, shape = ~form.is_own.T, (form.is_own.shape[1], self.classes - 1)
         gradients = form.margin_gradients().swapaxes(0, 1)[is_wrong]
         return gradients.reshape(*shape, -1), form.chances(x).T[is_wrong].reshape(shape)
@@ -126,7 +128,9 @@ class Multinomial(Constrained, Lipschitz):
         return cross_entropy(margins)[0] + self.penalty(theta)[..., None]
 
     def of_predictions(self, predictions: Array, points: Array) -> Array:
-        """Return the losses of any model that gives these scores to the classes, with no penalty."""
+        """Return the losses of any model that gives these scores to the classes,
+        with no penalty.
+        """
         own = predictions[np.arange(len(points)), points[:, -1].astype(int)]
         return cross_entropy(predictions.T - own)[0]
 

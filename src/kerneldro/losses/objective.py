@@ -91,7 +91,9 @@ class Objective(ABC):
 
     @abstractmethod
     def conic(self, x: Any) -> tuple[Any, list[Any]]:
-        """Return the losses over `unit` as a CVXPY expression of x, and its own constraints on x."""
+        """Return the losses over `unit` as a CVXPY expression of x,
+        and its own constraints on x.
+        """
 
 
 class Differentiable(Objective):

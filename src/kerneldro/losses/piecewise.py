@@ -144,7 +144,9 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         )
 
     def recession(self, points: Array) -> "Biaffine":
-        """Return the loss's slope far out along θ, for the directions in a box that stay feasible."""
+        """Return the loss's slope far out along θ,
+        for the directions in a box that stay feasible.
+        """
         slopes, offsets, layout = self.coefficients(points.shape[1])
         coefficients, size = Coefficients(slopes, 0 * offsets, layout), layout.size
         gradients = layout.dense(coefficients.gradients(points)).reshape(-1, size)

@@ -89,7 +89,10 @@ def middle(values: Array) -> Array:
 
 
 def typical(values: Array) -> float:
-    """Return the median size of the non-zero values, which one huge value cannot move. 0 if none."""
+    """Return the median size of the non-zero values, which one huge value cannot move.
+
+    It is 0 if there are none.
+    """
     sizes = np.abs(values[values != 0])
     return float(-middle(-sizes)) if len(sizes) else 0.0
 

@@ -134,7 +134,9 @@ class Cones(NamedTuple):
 
 @cache
 def _unpacking(side: int) -> Any:
-    """Return the map from a triangle, with √2 on the entries off the diagonal, to the flat matrix."""
+    """Return the map from a triangle, with √2 on the entries off the diagonal,
+    to the flat matrix.
+    """
     from scipy import sparse
 
     rows, columns = np.indices((side, side)).reshape(2, -1)

@@ -311,7 +311,9 @@ def _on_equalities(basis: Array, feasible: FeasibleSet) -> Array:
 
 
 def _correction(sizes: Array, equalities: Array, excess: Array) -> Array:
-    """Return the changes in θ that account for this excess, each entry in proportion to its size."""
+    """Return the changes in θ that account for this excess,
+    each entry in proportion to its size.
+    """
     if not len(equalities):
         return np.zeros((len(sizes), 1))
     lengths = np.linalg.norm(equalities * sizes, axis=1, keepdims=True) + 1e-300

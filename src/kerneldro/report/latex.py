@@ -81,7 +81,10 @@ def tabulars(layout: str | None, **tables: pd.DataFrame) -> dict[str, bytes]:
 
 
 def tabular(table: Table) -> bytes:
-    """Write a table in LaTeX. Long texts are wrapped, so that a table of few numbers fits a column."""
+    """Write a table in LaTeX.
+
+    Long texts are wrapped, so that a table of few numbers fits a column.
+    """
     body = [row for row in table.rows if not isinstance(row, str)]
     columns = list(zip(*body, strict=True))
     is_text = [any(cell.text and not cell.is_number for cell in column) for column in columns]

@@ -33,7 +33,9 @@ Evaluate = Callable[[Sequence[Any], Index, Index], Iterable[tuple[float, Any]]]
 
 
 class Scores(NamedTuple):
-    """For each radius: the selection method's own score, and by how much a limit is broken, or 0."""
+    """For each radius: the selection method's own score, and by how much a limit is broken,
+    or 0.
+    """
 
     main: Array
     excess: Array
@@ -59,7 +61,9 @@ class _Test(NamedTuple):
 def _possible_path(
     ask: Ask, first: Callable[[], Sequence[Any]], radii: Array, is_possible: Array, fitted: Index
 ) -> Sequence[Any]:
-    """Read a fold's fits, and strike out the radii that are too large for a limit, if any are left."""
+    """Read a fold's fits, and strike out the radii that are too large for a limit,
+    if any are left.
+    """
     try:
         return first() if is_possible.all() else ask(is_possible.nonzero()[0], fitted)()
     except ImpossibleLimitError as error:
@@ -70,7 +74,10 @@ def _possible_path(
 
 
 def require_rowwise(loss: Loss, limits: Sequence[RiskLimit], theta: Array, rows: Array) -> None:
-    """Refuse a loss that reads a row's position, since its scores on other rows would mean nothing."""
+    """Refuse a loss that reads a row's position.
+
+    Its scores on other rows would mean nothing.
+    """
     for each in (RiskMeasure(loss), *(limit.measure(rows.shape[1]) for limit in limits)):
         if isinstance(each.loss, ConvexLoss | SmoothLoss):
             given, rolled = each.losses(theta, rows), each.losses(theta, np.roll(rows, 1, axis=0))

@@ -79,7 +79,9 @@ class Study(ABC):
         return []
 
     def groups(self, rows: Any) -> ArrayLike:
-        """Return a label for each row of `sample` or `data`, for the group ball or `split: groups`."""
+        """Return a label for each row of `sample` or `data`, for the group ball or `split:
+        groups`.
+        """
         raise NotImplementedError("the group ball and `split: groups` need a method groups(rows)")
 
     def metrics(self, theta: Array, rows: Array) -> dict[str, float]:

@@ -64,7 +64,9 @@ class Decision(NamedTuple):
         return rows.task.scored_loss().values(self.theta, rows.points[:, None])[:, 0]
 
     def predicted(self, rows: Rows) -> Array:
-        """Return a model's predictions, or those of a linear θ: one column, or one for each class."""
+        """Return a model's predictions, or those of a linear θ: one column,
+        or one for each class.
+        """
         if self.theta is None:
             assert self.predictions is not None
             return self.predictions
@@ -193,7 +195,10 @@ def _checked_theta(given: Any, rows: Rows) -> Array:
 
 
 def require_feasible(loss: Loss, thetas: Array, what: str) -> None:
-    """Refuse a θ that breaks the constraints, since it would seem to beat methods that keep them."""
+    """Refuse a θ that breaks the constraints.
+
+    It would seem to beat methods that keep them.
+    """
     length, sizes = thetas.shape[1], np.abs(thetas).max(axis=1, keepdims=True)
     whole = thetas[:, loss.integer_entries(length)]
     misses = (np.abs(whole - whole.round()) > LEEWAY * np.maximum(sizes, 1)).any(axis=1)

@@ -76,7 +76,10 @@ def _is_users(path: Path, folder: Path) -> bool:
 
 @contextmanager
 def forgetting_imports() -> Iterator[None]:
-    """Forget the user's modules afterwards, since two studies may each have one of the same name."""
+    """Forget the user's modules afterwards.
+
+    Two studies may each have one of the same name.
+    """
     path, before = sys.path[:], set(sys.modules)
     try:
         yield

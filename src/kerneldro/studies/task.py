@@ -96,7 +96,9 @@ class Rows:
 
     @cached_property
     def losses(self) -> Callable[[Array], Array]:
-        """Return a function of θ for these rows' losses, which compiles a second stage only once."""
+        """Return a function of θ for these rows' losses,
+        which compiles a second stage only once.
+        """
         return self.task.scored_loss().on(self.points)
 
     @cached_property

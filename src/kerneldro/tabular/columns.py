@@ -28,7 +28,9 @@ def _plain(words: pd.Series, decimal: str) -> pd.Series:
 
 
 def is_words(cells: pd.Series) -> bool:
-    """Return True if it has text, and no cell that is a number or a spreadsheet's failed formula."""
+    """Return True if it has text, and no cell that is a number or a
+    spreadsheet's failed formula.
+    """
     words = cells.str.casefold()
     words = words[~words.isin(MISSING_NUMBER)]
     is_number = words.str.fullmatch(_DRESSED) | words.str.match(r"[#=]|[-+]?inf")

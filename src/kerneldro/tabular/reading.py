@@ -34,7 +34,9 @@ def read_cells(
     skip_rows: int,
     section: str = "own_data",
 ) -> pd.DataFrame:
-    """Return the rows that hold anything, under the header's names, indexed by (file, line, row)."""
+    """Return the rows that hold anything, under the header's names, indexed by (file, line,
+    row).
+    """
     file = Path(path).expanduser()
     if not file.is_file():
         raise ValueError(f"cannot find the file {file.absolute()}")

@@ -81,7 +81,9 @@ class Rounds:
         return abs(found.values[0] - lower) / (_scale(found, 0) or 1e-300)
 
     def is_perfect_fit(self, found: Evaluated, lower: float) -> bool:
-        """Return whether the losses and both bounds are 0, but for what θ's last digits are worth."""
+        """Return whether the losses and both bounds are 0,
+        but for what θ's last digits are worth.
+        """
         theta, size = found.theta, max(_scale(found, 0), abs(lower))
         rows = self.risks[0].points
         varied = rows[:, np.ptp(rows, axis=0) > 0]
@@ -170,7 +172,10 @@ class Rounds:
         return bounds
 
     def _widened(self, count: int, bounds: Bounds) -> SolverStatus | None:
-        """Gather cuts in a box around a feasible θ, since those so far leave the master unbounded."""
+        """Gather cuts in a box around a feasible θ.
+
+        Those so far leave the master unbounded.
+        """
         start = self.master.solve(self._box(), has_costs=False)
         if isinstance(start, SolverStatus):
             return start
@@ -267,5 +272,8 @@ class Rounds:
 
 
 def _scale(evaluated: Evaluated, place: int) -> float:
-    """Return the size of a value, which is at least the losses' mean size, since it may be near 0."""
+    """Return the size of a value, which is at least the losses' mean size.
+
+    It may be near 0.
+    """
     return float(max(abs(evaluated.values[place]), evaluated.sizes[place]))

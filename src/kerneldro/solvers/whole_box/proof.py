@@ -111,7 +111,9 @@ class _Slice:
         return Outcome(bound, nowhere)
 
     def _refine(self, cells: Index, parts: Index, counts: Index) -> tuple[Array, Array, Array]:
-        """Return the nodes of each cell's finer grid, the excess at them, and a bound on each part."""
+        """Return the nodes of each cell's finer grid, the excess at them,
+        and a bound on each part.
+        """
         shape, size = (len(cells), *(parts + 1)), len(parts)
         points = np.broadcast_to(self.base, (*shape, len(self.base))).copy()
         factors, bent = [], []

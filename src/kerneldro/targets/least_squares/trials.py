@@ -91,7 +91,9 @@ def run(*, threads: int, **keys: Any) -> pd.DataFrame:
 def picture(
     *, instance: int, n: int, extra_points: int, eta: list[float], seed: int
 ) -> pd.DataFrame:
-    """Return the first trial's loss, majorant and worst-case weights, on its support and on a grid."""
+    """Return the first trial's loss, majorant and worst-case weights,
+    on its support and on a grid.
+    """
     sample = _samples(instance, n, extra_points, seed)(0)
     study, data, extra = (
         UncertainLeastSquares(instance=instance),

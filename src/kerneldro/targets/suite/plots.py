@@ -44,28 +44,29 @@ def _shares(axes: Any, rows: pd.DataFrame, style: dict[str, Any], offset: float)
     for is_significant, face in [(True, style["color"]), (False, "white")]:
         some = is_shown & (rows["is_significant"] == is_significant)
         axes.plot(x[some], share[some], marker="o", markerfacecolor=face, **dots)
-    axes.plot(x[~is_shown], 0 * x[~is_shown] + LOWEST, marker="v", **dots)
+    below = x[share < LOWEST]
+    axes.plot(below, 0 * below + LOWEST, marker="v", **dots)
 
 
 @plotting.rendered
 def by_shift(cases: pd.DataFrame) -> Figure:
     cases = cases[cases["method"] != "erm"]
-    styles, names = _styles(cases), {PROBLEMS[each].label: each for each in cases["problem"]}
-    panels = Panels(list(names), [1.45, 1.45], most_columns=4)
-    for label, stack, is_first in panels:
-        sizes = cases[cases["problem"] == names[label]].groupby("n")
-        for axes, (n, rows) in zip(stack, sizes, strict=True):
-            axes.axhspan(0, 105, color="#e8f4e8", zorder=0)
-            axes.axhspan(LOWEST - 5, 0, color="#fbeaea", zorder=0)
-            axes.axhline(0, color=GREY, linewidth=0.8)
-            for place, (method, style) in enumerate(styles.items()):
-                _shares(
-                    axes, rows[rows["label"] == method], style, (place + 0.5) / len(styles) - 0.5
-                )
-            axes.text(0.02, 0.97, f"$n$ = {n}", transform=axes.transAxes, va="top")
-            axes.set(ylim=(LOWEST - 5, 105), xlim=(-0.3, 6.2), ylabel="Removed, %" * is_first)
-            axes.grid(False)
-        stack[-1].set_xticks([0, 2, 4, 5.5], ["easier", "none", "harder", "wider"])
+    styles = _styles(cases)
+    by_title = {
+        f"{PROBLEMS[problem].label}, n = {n}": rows
+        for (problem, n), rows in cases.groupby(["problem", "n"], sort=False)
+    }
+    panels = Panels(list(by_title), [1.6], most_columns=4)
+    for title, (axes,), is_first in panels:
+        axes.axhspan(0, 105, color="#e8f4e8", zorder=0)
+        axes.axhspan(LOWEST - 5, 0, color="#fbeaea", zorder=0)
+        axes.axhline(0, color=GREY, linewidth=0.8)
+        rows = by_title[title]
+        for place, (label, style) in enumerate(styles.items()):
+            _shares(axes, rows[rows["label"] == label], style, (place + 0.5) / len(styles) - 0.5)
+        axes.set(ylim=(LOWEST - 5, 105), xlim=(-0.3, 6.2), ylabel="Removed, %" * is_first)
+        axes.set_xticks([0, 2, 4, 5.5], ["easier", "none", "harder", "wider"])
+        axes.grid(False)
     trials = cases["trials"][cases["trials"] > 0]
     return panels.finished(
         [key(literal(label), **style) for label, style in styles.items()],

@@ -125,9 +125,7 @@ class ScoredServiceLevel(ServiceLevel):
 
     @cached_property
     def _rows(self) -> Array:
-        """Draw the test rows with every rotation of the items, so that the best stock is the same
-        for each.
-        """
+        """Draw test rows with every rotation of the items, so that each has the same best stock."""
         rows = self.sample(np.random.default_rng(0), 10_000)
         return np.hstack([np.roll(rows.T, turn, axis=0) for turn in range(self.d)])
 
@@ -168,12 +166,12 @@ class SuiteProblem(NamedTuple):
     shifted: tuple[str, list[float]]
     #: The parameters of the last shift.
     wider: dict[str, float]
-    sizes: tuple[int, int]
-    #: About a column's deviation, which a Wasserstein radius is a multiple of.
+    sizes: tuple[int, ...]
+    #: The largest Wasserstein radius, which is in the units of the data.
     length: float
     #: The decision that the rival shrinks toward, from ERM's and the rows. None stands for ridge.
     default: Callable[[Array, Array], Array] | None
-    #: Its solves need cuts, so it gets fewer trials.
+    #: Its solves need cuts, so it gets fewer trials and one size.
     is_slow: bool = False
 
     def studies(self) -> dict[str, Any]:
@@ -191,7 +189,7 @@ PROBLEMS = {
         ("mean", [0.6, 0.45, 0.3, 0.15, 0.0]),
         {"B": 1.5},
         (10, 60),
-        0.5,
+        2.0,
         _zero,
     ),
     "newsvendor": SuiteProblem(
@@ -209,7 +207,7 @@ PROBLEMS = {
         ("growth", [1.5, 1.25, 1.0, 0.75, 0.5]),
         {"spread": 1.5},
         (30, 90),
-        0.15,
+        0.6,
         _equal_weights,
     ),
     "logistic": SuiteProblem(
@@ -229,7 +227,7 @@ PROBLEMS = {
         ScoredLotSizing,
         ("growth", _GROWTH),
         {"shape": 0.5},
-        (10, 20),
+        (10,),
         5.0,
         _equal_entries,
         True,
@@ -239,7 +237,7 @@ PROBLEMS = {
         ScoredServiceLevel,
         ("scale", [10 * each for each in _GROWTH]),
         {"shape": 2.0},
-        (30, 90),
+        (30,),
         5.0,
         _equal_entries,
         True,

@@ -20,10 +20,14 @@ LEAST_SHARE = 1e-3
 FALSE_DISCOVERY_RATE, POWER = 0.05, 0.8
 #: A grid is too narrow if its last step still removes this share of ERM's excess risk.
 LAST_STEP = 0.02
+#: From these radii on, a ball holds every weighting of the suite's rows, so it cannot grow.
+FULL_RADII = {"mmd": math.sqrt(2), "kl": math.log(90), "tv": 1.0, "group": 1.0}
 
 
 def _share(gains: Any, of_erm: pd.Series) -> tuple[float, float]:
-    """Return the mean gain over ERM's mean excess risk, and the error of that ratio to first order."""
+    """Return the mean gain over ERM's mean excess risk,
+    and the error of that ratio to first order.
+    """
     gains, of_erm = gains.dropna(), of_erm[gains.notna()]
     if not of_erm.any():
         return math.nan, math.nan
@@ -39,7 +43,9 @@ def _grid(done: pd.DataFrame) -> dict[str, Any]:
     gain, error = _share(excess.iloc[:, -2] - excess.iloc[:, -1], done["erm_excess_risk"])
     best = excess.mean().idxmin()
     # The rival's shrinkage ends at its default decision, and can go no further.
-    is_open = best == excess.columns[-1] and list(excess.columns[1:]) != rival.SHARES
+    can_grow = list(excess.columns[1:]) != rival.SHARES
+    can_grow &= best < FULL_RADII.get(done["method"].iloc[0], math.inf)
+    is_open = best == excess.columns[-1] and can_grow
     return {
         "best_radius": best,
         "is_grid_too_narrow": bool(is_open and gain - 2 * error > LAST_STEP),

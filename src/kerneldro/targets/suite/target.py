@@ -14,12 +14,13 @@ from kerneldro.targets.suite.problems import PROBLEMS
 #: Those of any ball that has none in `RADII`, and is given none.
 USUAL_RADII = [0.004, 0.016, 0.06, 0.25, 1.0]
 RADII = {
-    "kl": [0.01, 0.04, 0.16, 0.6, 2.5],
-    "chi2": [0.02, 0.1, 0.5, 2.5, 12.0],
-    "pearson": [0.02, 0.1, 0.5, 2.5, 12.0],
+    "mmd": [0.004, 0.016, 0.06, 0.3, 1.5],
+    "kl": [0.01, 0.04, 0.2, 1.0, 4.5],
+    "chi2": [0.02, 0.1, 0.6, 5.0, 60.0],
+    "pearson": [0.02, 0.1, 0.6, 5.0, 60.0],
     "cvar": [0.1, 0.3, 1.0, 3.0, 10.0],
-    "tv": [0.02, 0.05, 0.12, 0.3, 0.75],
-    "group": [0.02, 0.05, 0.12, 0.3, 0.75],
+    "tv": [0.02, 0.05, 0.14, 0.4, 1.0],
+    "group": [0.02, 0.05, 0.14, 0.4, 1.0],
 }
 #: A problem that needs cuts gets this share of the trials.
 SLOW_SHARE = 0.12
@@ -89,7 +90,7 @@ def inspected(suite: Settings) -> Settings:
     methods.check("suite", study)
     for name, keys in methods.entries(study).items():
         if "n" in keys:
-            raise ValueError(f"suite: {name} takes no `n`, since each problem has its own two.")
+            raise ValueError(f"suite: {name} takes no `n`, since each problem has its own sizes.")
         if rival.NAME in (name.lower(), keys.get("label", "").lower()):
             raise ValueError(f"suite: {rival.NAME} is the name of its own rival. Choose another.")
     own = {"method": {"name": rival.NAME}, "label": rival.NAME.capitalize(), "files": {}}

@@ -1,4 +1,4 @@
-"""One method on one problem, at both sizes. Each decision is fitted once, and tested six times."""
+"""One method on one problem, at each size. Each decision is fitted once, and tested six times."""
 
 import json
 import math

@@ -1,4 +1,6 @@
-"""The uniform distribution on [−1, 1]^d, whose Gaussian mean embedding is a product of erf terms."""
+"""The uniform distribution on [−1, 1]^d, whose Gaussian mean embedding is
+a product of erf terms.
+"""
 
 import math
 from dataclasses import dataclass
