@@ -4,7 +4,7 @@ CORES ?= all
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: figures arks test docs lint format pins
+.PHONY: figures arks test test-fast docs lint format pins
 figures: .venv/installed
 	$(BIN)/snakemake --cores $(CORES)
 
@@ -17,6 +17,11 @@ SLOW := --ignore tests/system/test_cluster.py --ignore tests/system/test_install
 test: .venv/installed-dev
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses auto --dist loadfile $(if $(KERNELDRO_TEST_ALL),,$(SLOW))
+
+# For work on the library. It starts no pipeline, and leaves out the soak test.
+LIBRARY := api balls certificate kernels losses numerics selection solvers
+test-fast: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto $(addprefix tests/,$(LIBRARY))
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict

@@ -2,7 +2,7 @@ site_name: kerneldro
 theme: {name: readthedocs, highlightjs: false}  # Its highlighter would load from the network.
 extra_css: [tables.css]
 use_directory_urls: false
-hooks: [docs/hooks.py]
+hooks: [docs/site_hooks.py]
 exclude_docs: |
   *.py
   __pycache__/
@@ -31,10 +31,10 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - Start: [index.md, tutorial.md, balls.md, suite.md, gallery.md]
-  - My method: [studies.md, own_method.md, own_balls.md, arks.md]
-  - My data: [real_data.md, own_data.md]
-  - My decision: [library.md, decisions.md]
-  - My paper: [paper.md, results.md, configuration.md, clusters.md]
-  - Evidence: [certificates.md, methods.md, experiments.md, benchmarks.md]
-  - For developers: [extending.md, reference.md]
+  - Start here: [index.md, tutorial.md]
+  - Run experiments: [studies.md, python.md, own_method.md, contextual.md, configuration.md, clusters.md, paper.md]
+  - Use real data: [real_data.md, own_data.md, backtest.md]
+  - Solve problems: [library.md, own_losses.md, own_balls.md, decisions.md, arks.md]
+  - Understand it: [balls.md, losses.md, suite.md, experiments.md, errors.md, certificates.md, methods.md, papers.md, round_off.md]
+  - Look it up: [settings.md, hooks.md, results.md, reference.md, limits.md, benchmarks.md]
+  - Change it: [contributing.md]

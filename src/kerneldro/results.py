@@ -15,11 +15,11 @@ from kerneldro.pipeline.planning import named
 from kerneldro.pipeline.settings import Settings
 from kerneldro.pipeline.tables import read_table
 from kerneldro.pipeline.target import Plot
-from kerneldro.registry import registry
-from kerneldro.registry.configuration import resolved
-from kerneldro.registry.study import target as study_target
 from kerneldro.report import display, page, style
 from kerneldro.report.labels import listed_in, method_labels
+from kerneldro.targets import registry
+from kerneldro.targets.configuration import resolved
+from kerneldro.targets.study import target as study_target
 
 ROOT = Path(kerneldro.snakefile()).parent
 

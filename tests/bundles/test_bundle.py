@@ -21,6 +21,7 @@ from kerneldro.bundles.verifying import verify
 from kerneldro.bundles.writing import bundle
 from kerneldro.pipeline.tables import read_table, write_table
 from kerneldro.pipeline.target import Kind
+from kerneldro.targets.study.target import TRIALS
 
 TARGETS = ["figure2", "rivals", "backtest", "own_data"]
 FORMAT_1 = ROOT / "tests" / "data" / "format_1" / "bundle.zip"
@@ -180,7 +181,7 @@ def forged(source, tmp_path, change):
 def in_jobs(edit):
     def change(root, target):
         for step in target.computed:
-            if step.rule.kind is Kind.TRIALS:
+            if step.rule is TRIALS:
                 write_table(edit(read_table(root / step.path)), root / step.path)
 
     return change
@@ -288,11 +289,11 @@ def in_manifest(**keys):
         ),
         (replacing("config.yaml", b"trials: 4", b"trials: 5000"), "does not have the settings"),
         (replacing("index.html", b"rivals<", b"winners<"), r"index\.html does not follow"),
-        (lambda files: files.pop("figures/rivals/risk_by_n.pdf"), "is missing"),
+        (lambda files: files.pop("figures/rivals/risk_by_radius.pdf"), "is missing"),
         *(
             (
                 lambda files, kind=kind: files.update(
-                    {f"figures/rivals/comparison.{kind}": files[f"figures/rivals/risk_by_n.{kind}"]}
+                    {f"figures/rivals/comparison.{kind}": files[f"figures/rivals/risk_by_radius.{kind}"]}
                 ),
                 "is not the figure that its tables give",
             )
@@ -419,8 +420,8 @@ def test_the_page_opens_with_the_finding_and_loads_nothing(made):
 def test_a_run_shows_a_bar_then_its_result(made):
     assert len(made.output.partition("0 of ")[0].splitlines()) <= 3
     assert "Finished jobid" not in made.output
-    assert "chosen by cv" in made.output
-    assert len(paths := re.findall(r"\S+/rivals/\S+\.(?:pdf|html)", made.output)) == 6
+    assert "chosen by cross-validation" in made.output
+    assert len(paths := re.findall(r"\S+/rivals/\S+\.(?:pdf|html)", made.output)) == 5
     assert all((made.folder / path).exists() for path in paths)
     assert set(made.table("results/rivals/chosen.csv")["choose"]) == {"hindsight", "cv"}
 

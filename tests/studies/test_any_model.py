@@ -311,7 +311,7 @@ class Fixed(kd.Study):
         return generator(1, self.draw).normal(-1, 1, (60, 1))
 
     def metrics(self, theta, rows):
-        return {"below": np.mean(rows < theta)}
+        return {"below": np.mean(rows + 1 < theta)}
 
 
 class FixedWithTable(Fixed):
@@ -343,7 +343,7 @@ def test_errors_with_fixed_test_rows_cover_the_truth(kind):
             )
     means, errors = np.array(found, float)[:, ::2], np.array(found, float)[:, 1::2]
     risk, of_erm = 1.5**2 + 1 + 1 / 120, 2**2 + 1 + 1 / 30
-    misses = means - [risk, risk - of_erm, norm.cdf(1.5 / np.sqrt(1 + 1 / 120))]
+    misses = means - [risk, risk - of_erm, norm.cdf(0.5 / np.sqrt(1 + 1 / 120))]
     coverage, width = (
         (np.abs(misses) <= 1.96 * errors).mean(axis=0),
         np.median(errors, axis=0) / misses.std(axis=0),

@@ -9,7 +9,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from running import ROOT, Workflow
+from running import ROOT, Workflow, undocumented_columns
 
 import kerneldro as kd
 from kerneldro.bundles.verifying import verify
@@ -97,6 +97,11 @@ def test_models_and_policies_are_bundled_and_verified(solved, monkeypatch):
     bundle(["bakery"], {}, solved / "paper.zip", print)
     verify(solved / "paper.zip", None, (said := []).append)
     assert said[-1].startswith("Verified.")
+
+
+def test_the_manual_explains_every_column_but_the_users_own(solved):
+    tuned = {"chosen_radius", "chosen_neighbours", "chosen_depth", "neighbours", "depth"}
+    assert undocumented_columns(solved / "results" / "bakery") == {"growth", *tuned}
 
 
 def test_in_a_notebook_with_classes_from_a_cell_and_two_jobs(tmp_path):

@@ -10,7 +10,7 @@ from contextlib import chdir
 import numpy as np
 import pytest
 import yaml
-from running import SMOKE, Workflow, require
+from running import SMOKE, Workflow, require, undocumented_columns
 
 from kerneldro.bundles.verifying import verify
 from kerneldro.bundles.writing import bundle
@@ -35,6 +35,12 @@ def test_every_target_leaves_its_figures_and_tables(smoke):
     assert len(smoke.table(out / "results/least_squares/summary.csv")) == 18
     assert smoke.table(out / "results/own_data/summary.csv")["se"].gt(0).all()
     assert not smoke.planned(*TARGETS, "--configfile", SMOKE)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_manual_explains_every_column(smoke, target):
+    (folder,) = smoke.folder.glob(f"**/results/{target}")
+    assert not undocumented_columns(folder)
 
 
 def test_figure2_keeps_to_the_presets_folder_and_settings(smoke):

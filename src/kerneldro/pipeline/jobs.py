@@ -69,7 +69,8 @@ def run(snakemake: Any) -> None:
         step, call, outdir = pickle.loads(snakemake.params.step.getvalue())
         (outdir / step.record).unlink(missing_ok=True)
         check_unchanged(call["files"])
-        with opened_files.noting(map(file_of, call["files"])) as opened:
+        inputs = [str(outdir / path) for paths in step.inputs.values() for path in paths]
+        with opened_files.noting([*map(file_of, call["files"]), *inputs]) as opened:
             probe = step.job.probe and step.job.probe.run()
             perform(step, outdir, outdir, snakemake.threads)
         made_by = call | {"opened": opened, "probe": probe, "versions": package_versions()}

@@ -127,9 +127,9 @@ def rendered(draw: Callable[..., Figure]) -> Callable[..., dict[str, bytes]]:
         pdf, png = BytesIO(), BytesIO()
         with warnings.catch_warnings(record=True) as caught, drawn(draw, style, **tables) as figure:
             warnings.filterwarnings("always", "Glyph")
+            _fix_layout(figure)
             # With no date in it, the same results give the same file.
             figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-            figure.set_layout_engine("none")  # The PNG keeps the PDF's layout.
             figure.savefig(png, format="png")
         for message in {_in_brief(str(each.message)) for each in caught}:
             warnings.warn(message, stacklevel=2)
@@ -137,6 +137,18 @@ def rendered(draw: Callable[..., Figure]) -> Callable[..., dict[str, bytes]]:
         return {"pdf": pdf.getvalue(), "png": png.getvalue(), "caption": caption}
 
     return render
+
+
+def _fix_layout(figure: Figure) -> None:
+    """Place the axes once, and round their positions.
+
+    The last digits of Matplotlib's layout vary from run to run, and a PDF file would show them.
+    """
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    for axes in figure.axes:
+        left, bottom, width, height = np.round(axes.get_position(original=True).bounds, 6)
+        axes.set_position((left, bottom, width, height))
 
 
 def _in_brief(message: str) -> str:

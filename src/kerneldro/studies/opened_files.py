@@ -21,9 +21,7 @@ SYSTEM = ["/dev", "/etc", "/proc", "/run", "/sys", "/usr", "/System", "/Library"
 
 @contextmanager
 def noting(known: Iterable[str]) -> Iterator[dict[str, str]]:
-    """Yield a dict that gets the digests of the other files that were only read, once the block
-    ends.
-    """
+    """Yield a dict, which afterwards has the digest of each unknown file that was only read."""
     opened: dict[str, str] = {}
     with tempfile.NamedTemporaryFile("w+", encoding="utf-8", suffix=NOTES) as notes:
         os.environ[NOTES] = notes.name

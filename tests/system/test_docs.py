@@ -4,32 +4,44 @@ import inspect
 import re
 
 import pytest
+import yaml
 from running import ROOT
 
 import kerneldro as kd
 from kerneldro import arks, nn
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[crf]*/README.md")])
+EXAMPLE = re.compile(r"(?s)```python\n(.*?)```(?:\n\n```text\n(.*?)```)?")
+
+
+def text_of(name):
+    return (ROOT / "docs" / f"{name}.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/library.md",
-        "docs/arks.md",
-        "docs/decisions.md",
-        "docs/extending.md",
-        "docs/own_balls.md",
-        "docs/own_method.md",
-        "docs/studies.md",
-        "docs/tutorial.md",
-    ],
+    "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda p: p.name
 )
-def test_the_examples_run(page):
-    blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text("utf-8"))
-    assert blocks
-    exec(compile("\n".join(blocks), page, "exec"), {})
+def test_an_example_prints_what_the_page_shows(page, capsys):
+    names = {}
+    for code, shown in EXAMPLE.findall(page.read_text("utf-8")):
+        exec(compile(code, page.name, "exec"), names)
+        assert capsys.readouterr().out.split() == shown.split()
+
+
+def test_every_setting_is_in_the_reference():
+    defaults = yaml.safe_load((ROOT / "config" / "config.yaml").read_text("utf-8"))
+    sections = dict(re.findall(r"(?s)\n## (.*?)\n(.*?)(?=\n## |$)", text_of("settings")))
+    sections["study_defaults"] = sections["A study"]
+    for name, keys in defaults.items():
+        if isinstance(keys, dict) and keys:
+            assert set(keys) <= set(re.findall(r"`(\w+)`", sections[name]))
+        else:
+            assert f"| `{name}` |" in text_of("settings")
+
+
+def test_every_method_of_a_study_is_in_the_reference():
+    methods = {name for name, each in vars(kd.Study).items() if callable(each) and name[0] != "_"}
+    assert methods == set(re.findall(r"(?m)^\| `(\w+)\(", text_of("hooks")))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
