@@ -293,7 +293,11 @@ def in_manifest(**keys):
         *(
             (
                 lambda files, kind=kind: files.update(
-                    {f"figures/rivals/comparison.{kind}": files[f"figures/rivals/risk_by_radius.{kind}"]}
+                    {
+                        f"figures/rivals/comparison.{kind}": files[
+                            f"figures/rivals/value_by_risk.{kind}"
+                        ]
+                    }
                 ),
                 "is not the figure that its tables give",
             )

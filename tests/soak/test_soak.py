@@ -69,7 +69,9 @@ def test_no_bound_is_false_for_linear_models_written_by_the_user(codes):
     outcomes = [driver.run(seed, codes, as_own=True) for seed in share + KEPT_AS_OWN[codes]]
     assert [(each.case, each.faults) for each in outcomes if each.faults] == []
     # The kept seeds were chosen for being hard, so only the others must be solved.
-    failed = {seed for seed, each in zip(share, outcomes, strict=False) if each.status == "SolverError"}
+    failed = {
+        seed for seed, each in zip(share, outcomes, strict=False) if each.status == "SolverError"
+    }
     assert failed <= BEYOND_CLARABEL[codes]
 
 

@@ -87,7 +87,9 @@ def test_off_centre_a_wide_ball_costs_the_whole_mean():
 
 def test_the_cubes_wasserstein_distance():
     moved = cube.distribution() + 0.05 * (np.eye(8)[7] - np.eye(8)[0])
-    assert cube.distance("wasserstein", moved, cube.distribution()) == pytest.approx(0.05 * np.sqrt(12))
+    assert cube.distance("wasserstein", moved, cube.distribution()) == pytest.approx(
+        0.05 * np.sqrt(12)
+    )
     assert cube.distribution(0.2) @ cube.CORNERS == pytest.approx([0.5] * 3)
 
 

@@ -30,9 +30,7 @@ def squared_distance(z: Tensor, x: Tensor) -> Tensor:
 
 
 def steep(direction: Tensor, sigma: float) -> Tensor:
-    """Return a slope along `direction` that is steep enough for the next step
-    to go its full reach.
-    """
+    """Return a slope along `direction` that makes the next step as long as it may be."""
     largest = direction.reshape(len(direction), -1).abs().amax(dim=1)
     return direction / per_row(largest.where(largest > 0, 1), direction) * (1e3 / math.sqrt(sigma))
 

@@ -61,8 +61,9 @@ class Certificate:
         return self.loss_bound * math.sqrt(math.log(1 / self.delta) / (2 * self.rows))
 
     def bound(self, rho: float) -> float:
-        """Return ln(mean f + confidence term) + ρ/σ. It says nothing once it passes
-        ln(`loss_bound`).
+        """Return ln(mean f + confidence term) + ρ/σ.
+
+        The bound says nothing once it passes ln(`loss_bound`).
         """
         spread = non_negative("rho", rho) / self.sigma
         return math.log(self.mean_smoothed + self.confidence_term) + spread

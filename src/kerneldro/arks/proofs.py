@@ -46,8 +46,9 @@ class LipschitzCertificate(Certificate):
     radii: Tensor = field(repr=False)
 
     def error_bound(self, rho: float) -> float:
-        """Bound the error rate of every distribution within a mean squared cost `rho`, with
-        probability 1 − `delta`.
+        """Bound the error rate of every distribution within a mean squared cost `rho`.
+
+        The bound holds with probability 1 − `delta`.
 
         It is the least of γρ + mean (1 − γr²)₊ over a fixed grid of γ, plus Hoeffding's term.
         """

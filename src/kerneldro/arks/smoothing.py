@@ -144,9 +144,7 @@ class InnerProblem:
     def _measure(
         self, z: Tensor, with_slope: bool, weigh: Callable[[Tensor, Tensor], Tensor]
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the losses and costs at z, and the gradient of the sum of `weigh(losses,
-        costs)`.
-        """
+        """Return the losses and costs at z, and the gradient of `weigh(losses, costs).sum()`."""
         with torch.set_grad_enabled(with_slope), leaving_no_trace(z.device):
             z = z.detach().requires_grad_(with_slope)
             losses, costs = self.losses(z), self.cost(z, self.x)

@@ -85,9 +85,7 @@ class Ball(PrintsAsCall, ByName, ABC):
         return twin
 
     def suited_to(self, loss: Loss) -> Self:
-        """Return the ball with what it must know of the loss, or raise ValueError if it cannot take
-        it.
-        """
+        """Return the ball, adapted to this loss, or raise ValueError if it cannot take it."""
         return self
 
     def given(self, groups: Callable[[], Any]) -> Self:
@@ -95,9 +93,7 @@ class Ball(PrintsAsCall, ByName, ABC):
         return self
 
     def placed(self, rows: Array, index: Labels | None = None) -> Self:
-        """Return the ball with its values for each row, such as groups,
-        in the order of these rows.
-        """
+        """Return the ball with its groups, or other values by row, in these rows' order."""
         return self
 
     def on_rows(self, rows: Index) -> Self:
@@ -106,9 +102,7 @@ class Ball(PrintsAsCall, ByName, ABC):
 
     @abstractmethod
     def bind(self, support: Array, centre: Array) -> "AmbiguitySet":
-        """Place the ball around the weights `centre` on `support`,
-        whose first rows are the data.
-        """
+        """Place the ball around the weights `centre` on `support`, which starts with the data."""
 
 
 class AmbiguitySet(ABC):
@@ -239,8 +233,9 @@ def within(centre: Array, weights: Array, distance: float, radius: float) -> Arr
 
 
 def bounded_above(losses: Any, worst_case: Callable[[Any], tuple[Any, list[Any]]]) -> ConicDual:
-    """Apply `worst_case` to an epigraph variable of the losses,
-    whose multipliers are the weights.
+    """Apply `worst_case` to an epigraph variable of the losses.
+
+    The multipliers of the epigraph constraint are the worst weights.
     """
     import cvxpy as cp
 

@@ -46,9 +46,7 @@ class Box(PrintsAsCall, ByName):
         return bool((self.low == -np.inf).all() and (self.high == np.inf).all())
 
     def sides(self, points: Array, labelled: bool, name: str = "data") -> tuple[Array, Array]:
-        """Return both sides for each column that can move,
-        once the points are known to lie inside.
-        """
+        """Check that the points lie inside, and return both sides of each column that moves."""
         columns = points.shape[1] - labelled
         for side in (self.low, self.high):
             if side.ndim and len(side) != columns:

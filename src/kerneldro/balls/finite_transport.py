@@ -41,8 +41,9 @@ class FiniteSupport(ConicSet):
 
     @cached_property
     def costs(self) -> Array:
-        """Return the cost from each source to each point, or from an even sample of too many
-        sources.
+        """Return the cost from each source to each point.
+
+        If the sources are too many, an even sample of them stands in.
         """
         stride = math.ceil(len(self.sources) * len(self.support) / MOST_STORED_PAIRS)
         return self.cost.between(self.support[self.sources[:: stride**2]], self.support)
@@ -81,9 +82,7 @@ class FiniteSupport(ConicSet):
                 yield band, self.cost.between(self.support[self.sources[band]], points)
 
     def best_moves(self, losses: Array, lam: float) -> tuple[Index, Array]:
-        """Return each source's most rewarding target,
-        and its loss net of the cost of going there.
-        """
+        """Return each source's best target, and the loss there less the cost of the move."""
         if self.cost.forbids_moves:
             lam = max(lam, 1e-300)  # A forbidden move stays so at no price.
         if not lam:

@@ -74,9 +74,7 @@ class Moving(ConicSet):
 
     @abstractmethod
     def loss_slopes(self, loss: Any) -> Slopes:
-        """Return the loss's gradients in z, or raise ValueError if the ball does not take this
-        loss.
-        """
+        """Return the loss's gradients in z, or raise ValueError if the ball cannot take it."""
 
     def slopes_in_theta(self, loss: Loss) -> Slopes:
         if loss not in self._slopes_of:
@@ -115,9 +113,7 @@ class Moving(ConicSet):
         return loss.bind(self.support, Setting(reach, in_full, whitened))
 
     def penalty(self, loss: Loss) -> Slopes:
-        """Return the slopes that give the Lipschitz constant, in the form of a distribution's
-        penalty.
-        """
+        """Return the slopes that give the Lipschitz constant, as a distribution's penalty."""
         if loss not in self._penalties:
             self._penalties[loss] = grouped(self.slopes_in_theta(loss), self.dual_norm)
         return self._penalties[loss]
@@ -133,9 +129,7 @@ class Moving(ConicSet):
 
 
 class Penalised(Moving):
-    """A ball whose worst case is the same penalty at every θ, so there is no choice of
-    distribution.
-    """
+    """A ball whose worst case adds a penalty, so that no distribution has to be chosen."""
 
     def worst(self, fixed: FixedTheta, radius: float) -> tuple[Any, Any]:
         return None, None

@@ -75,8 +75,9 @@ def _is_inside(name: str) -> bool:
 
 
 def unpack(path: Path, root: Path) -> tuple[Manifest, list[str]]:
-    """Unpack a bundle into an empty folder, check each checksum,
-    and return its manifest and names.
+    """Unpack a bundle into an empty folder, check its checksums, and return its contents.
+
+    The contents are the manifest and the names of the files.
     """
     try:
         with zipfile.ZipFile(path) as archive:

@@ -105,9 +105,7 @@ def in_tables(stored: pd.DataFrame, again: pd.DataFrame, is_solved: bool) -> str
 
 
 def has_other_numbers(stored: Path, again: Path) -> bool:
-    """Return whether two texts differ in their numbers, and not just in words,
-    rounding or errors.
-    """
+    """Return whether two texts differ in their numbers, apart from rounding and errors."""
     first, second = _estimates(stored), _estimates(again)
     if stored.name == "headline.txt":
         # An earlier release gave each difference twice: in a sentence, without its sign.

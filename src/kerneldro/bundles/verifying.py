@@ -123,9 +123,7 @@ class Check:
         return found
 
     def _check_inspection(self, target: Target) -> None:
-        """Check that the manifest gives the same plan as the user's code, since `--no-run` trusts
-        it.
-        """
+        """Check that the manifest gives the plan of the user's code, as `--no-run` assumes."""
         told = contents.planned(target.name, target.config, self.manifest.targets)
         plans = (
             json.dumps([(step.path, step.job.settings) for step in each.computed], sort_keys=True)
@@ -161,9 +159,7 @@ class Check:
         return bool(why)
 
     def derived_results(self, target: Target) -> None:
-        """Make the summaries again from the trials,
-        and the figures and texts from the summaries.
-        """
+        """Make the summaries again from the trials, and then the figures and texts from those."""
         can_draw = self._can_draw(target)
         for step in target.steps:
             kind = step.rule.kind

@@ -255,8 +255,9 @@ class _Whitened:
         return [images @ step for images in self._images]
 
     def is_current(self) -> bool:
-        """Return False once a slope has reached 0, since its row may have been all that saw some
-        axis.
+        """Return False once a slope has reached 0.
+
+        That row may have been the only one to depend on some direction of θ.
         """
         pairs = zip(self.minorants, self._live, strict=True)
         return all(np.array_equal(minorant.levers() > 0, live) for minorant, live in pairs)

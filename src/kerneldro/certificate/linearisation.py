@@ -34,9 +34,7 @@ from kerneldro.numerics.tolerances import EPS
 
 @dataclass
 class Linearisation(Stackable):
-    """A solver's θ and multipliers, and the distribution that they answer,
-    with positive weights.
-    """
+    """A solver's θ and multipliers, with the points of positive weight that they are for."""
 
     theta: Array
     multipliers: Multipliers

@@ -54,9 +54,7 @@ class Minorant(ABC):
         by_entry += by_column if self.entries is None else scattered(by_column, self.entries, size)
 
     def levers(self) -> Array:
-        """Return `room`, with a little for slopes that have none, so that the equations have full
-        rank.
-        """
+        """Return `room`, with a little added where it is 0, so the equations have full rank."""
         levers = np.maximum(self.room(), self.edge_room * np.abs(self.slopes))
         return levers if self.released is False else levers * ~self.released
 
@@ -65,15 +63,11 @@ class Minorant(ABC):
         return self.levers()[..., None] ** 2 * changes
 
     def gram(self, rows: RowMatrix) -> Array:
-        """Return rowsᵀ times the response to `rows`,
-        which are some of the minorant's own columns.
-        """
+        """Return rowsᵀ times the response to `rows`, which are columns of the minorant."""
         return rows.gram(self.levers() ** 2)
 
     def shift_slopes(self, changes: Array) -> Any:
-        """Change the slopes in response to these changes in rows·θ, and say if the domain allowed
-        it.
-        """
+        """Change the slopes for these changes in rows·θ, and say if the domain allowed it."""
         wanted = self.slopes + self.respond(changes[..., None])[..., 0]
         # A slope that must vanish, as in a category with one label, would else shrink for ever.
         is_cancelled = np.abs(wanted) <= MULTIPLIER_SLACK * np.abs(self.slopes)

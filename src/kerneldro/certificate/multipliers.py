@@ -1,5 +1,4 @@
-"""The Lagrange multipliers that a solver found: of the loss's pieces, the constraints and the
-norms.
+"""The Lagrange multipliers of the loss's pieces, the constraints and the norms.
 
 The certificate only starts from them, so any values give a true bound.
 """

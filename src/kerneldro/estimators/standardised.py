@@ -57,9 +57,7 @@ class Standardised:
         self._parents, self._reweights = np.zeros(0, dtype=np.intp), True
 
     def _remove_round_off(self, features: Array) -> str | None:
-        """Remove the columns' round-off, which would pass for data once centring
-        hides their size.
-        """
+        """Remove the columns' round-off, which would pass for data after centring."""
         found = whiten(features, np.abs(features), centred=True)
         unseen = (
             np.column_stack([found.null, found.doubtful]) * (self.scale * self._varying)[:-1, None]
@@ -138,9 +136,7 @@ class Standardised:
         return Box((self.data.min(axis=0) - room)[movable], (self.data.max(axis=0) + room)[movable])
 
     def original(self, theta: Array) -> Array:
-        """Return the same model in the data's own units: coefficients and intercept, for each
-        class.
-        """
+        """Return each class's coefficients and intercept, in the data's own units."""
         blocks = theta.reshape(-1, len(self.scale))
         slopes = blocks[:, :-1] * self.scale[-1] / self.scale[:-1]
         intercepts = self.middle[-1] + self.scale[-1] * blocks[:, -1] - slopes @ self.middle[:-1]
@@ -154,8 +150,7 @@ class Standardised:
         )
 
     def row_weights(self, solution: Solution) -> Array | None:
-        """Return the worst case's weight on each given row, counting its jittered copy as the row
-        itself.
+        """Return the worst case's weight on each given row, with that of its jittered copy.
 
         None where the worst case moves rows and does not reweight them.
         """

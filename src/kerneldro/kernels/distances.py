@@ -26,9 +26,7 @@ def row_tiles(rows: int) -> list[slice]:
 
 
 def median_distance(points: Array) -> float:
-    """Return the exact median over pairs i < j; if that is 0,
-    the median of the non-zero distances.
-    """
+    """Return the median distance between two rows, or if that is 0, between unequal rows."""
     pairs = len(points) * (len(points) - 1) // 2
     at_once = len(points) <= MOST_ROWS_AT_ONCE
     if at_once:
@@ -77,8 +75,7 @@ def _ranked_squares(points: Array, ranks: np.ndarray, pairs: int) -> Array:
 
 
 def _near(points: Array, low: float, high: float) -> Iterator[tuple[int, Array]]:
-    """Yield, for each tile of pairs, how many lie surely below `low`, and those that may be in
-    range.
+    """Yield each tile's count of pairs that lie below `low`, and those that may be in range.
 
     A matrix product in single precision screens the pairs, far faster than their differences would.
     """

@@ -155,8 +155,9 @@ class Loss(PrintsAsCall, ByName, ABC):
         return parse_integrality(self.integrality, size)
 
     def needs_cuts(self, points: Array) -> bool:
-        """Return whether it has integer variables, a second stage, or constraints that only cuts
-        take.
+        """Return whether the problem can only be solved by cutting planes.
+
+        That is so with integer variables, a second stage, or some kinds of constraint.
         """
         size = self.theta_size(points.shape[1])
         return callable(self.constraints) or (
@@ -261,9 +262,7 @@ class Lipschitz(Loss):
 
     @abstractmethod
     def steepest_slopes(self, points: Array, dual_norm: float) -> Slopes:
-        """Return slopes in z, of shape (slopes, columns),
-        whose longest is the Lipschitz constant.
-        """
+        """Return slopes in z, one in each row, whose longest is the Lipschitz constant."""
 
     def steepest_per_cost(self, points: Array, dual_norm: float, rates: Array | None) -> Slopes:
         """Return `steepest_slopes` where a unit of cost moves each column by its rate."""
@@ -284,16 +283,12 @@ class AffinePieces(Loss):
 
     @abstractmethod
     def pieces_at(self, theta: Array, points: Array) -> Array:
-        """Return the pieces, of shape (pieces, terms, points), for one θ and its rows or for a
-        stack.
-        """
+        """Return the pieces at one θ or a stack, with the shape (pieces, terms, points)."""
 
     @abstractmethod
     def piece_slopes(self, points: Array) -> PieceSlopes:
         """Return each piece's slopes in z. The loss must be `separable`."""
 
     def separable(self, points: Array, norm: float) -> "AffinePieces":
-        """Return the same loss, written so that moving a point for one term costs the others
-        nothing.
-        """
+        """Return the same loss, in a form where each term can move a point independently."""
         return self

@@ -30,9 +30,7 @@ def neighbours(theta: Array, relative: float) -> list[Array]:
 
 
 class BlackBoxObjective(Objective):
-    """An objective that is known by its values,
-    and is preconditioned so that units do not matter.
-    """
+    """An objective that is known by its values, preconditioned so that units do not matter."""
 
     has_guessed_units = True
     points: Array
@@ -82,8 +80,9 @@ class BlackBoxObjective(Objective):
         return max(self._change(x, OWN_THETA_FLOOR), OWN_LOSS_FLOOR * size)
 
     def caveat_at(self, x: Array, weights: Array) -> str | None:
-        """Say why the estimate may be far off, since only points with weight and cost hold the
-        minimum.
+        """Say why the estimate may be far off, if it may be.
+
+        Only points with both a weight and a loss determine the minimum.
         """
         if not 0 < self.size <= MOST_WHITENED:
             return None
@@ -94,8 +93,9 @@ class BlackBoxObjective(Objective):
             return faint or outsized_columns(self.points, costs, self._has_flat_side(x, losses))
 
     def _has_flat_side(self, x: Array, losses: Array) -> Array:
-        """Mark all but the rows whose loss soars both ways along a step, as it does in a
-        regression.
+        """Mark the rows whose loss stays low on at least one side of a step.
+
+        In a regression there are none, since the loss rises steeply on both sides.
         """
         theta, step = self.theta(x), self.preconditioner.basis @ (10 * uneven(self.size))
         changes = np.array([self._quietly(theta + way * step) - losses for way in (1, -1)])

@@ -14,9 +14,7 @@ from kerneldro.numerics.tolerances import LEEWAY
 
 
 def slopes_of(expressions: list[Any], theta: Any) -> Array:
-    """Return the matrix of affine expressions in the variable θ, with a row for each of their
-    entries.
-    """
+    """Return the matrix of these affine expressions of θ, with a row for each entry."""
     columns = [_entries(expressions, theta, at) for at in FAR * np.eye(theta.size + 1, theta.size)]
     return (np.array(columns[:-1]) - columns[-1]).T / FAR
 

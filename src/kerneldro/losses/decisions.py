@@ -148,9 +148,7 @@ class MeanCVaR(Biaffine):
         return np.stack([calm, calm + self.weight / self.alpha * (cost - tau)], -2)[..., None, :]
 
     def with_best_tau(self, weights: Array, returns: Array) -> Array:
-        """Return θ with the τ that suits these weights on these rows,
-        which is their value at risk.
-        """
+        """Return θ with τ at the value at risk of these weighted rows."""
         costs = -(returns @ weights)
         return np.append(weights, np.quantile(costs, 1 - self.alpha, method="inverted_cdf"))
 

@@ -86,9 +86,7 @@ class LinearLoss(Constrained, Lipschitz):
         return [self.conic(unit * scores)]
 
     def tangent_points(self, scores: Array, shares: Array | None) -> tuple[Array, Array | None]:
-        """Return where the certificate should take its tangents,
-        and the share of each piece there.
-        """
+        """Return where the certificate takes its tangents, and each piece's share there."""
         return scores, shares
 
     @property
@@ -243,9 +241,7 @@ class ScorePieces(Pieces):
 
 
 def by_piece(function: Callable[[Array], Array], scores: Array) -> Array:
-    """Return a loss's `pieces` or `slopes`, which take one vector, in the shape (pieces, 1,
-    points).
-    """
+    """Reshape the result of a loss's `pieces` or `slopes` to (pieces, 1, points)."""
     found = np.asarray(function(scores.ravel()), dtype=float).reshape(-1, *scores.shape)
     return np.ascontiguousarray(found.swapaxes(0, -2))[..., None, :]
 

@@ -73,9 +73,7 @@ def main_parts(parts: Array) -> str:
 
 
 def _faintest(held: Array, whole: Array, *, centred: bool) -> tuple[float, Array]:
-    """Return how much more `whole` sees of some direction than `held`, and each column's part in
-    it.
-    """
+    """Return the most by which `whole` exceeds `held` in any direction, and that direction."""
     if not held.size or not np.isfinite(whole).all():
         return 0.0, np.zeros(0)
     near = whiten(held, np.abs(held), centred=centred)

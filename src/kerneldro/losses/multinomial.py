@@ -90,9 +90,7 @@ class Multinomial(Constrained, Lipschitz):
         return for_each(lambda one, rows: self.margins(one[:, None], rows)[..., 0], theta, points)
 
     def margins(self, thetas: Array, points: Array) -> Array:
-        """Return `scores` for each column of `thetas`, with what the classes share cancelled
-        exactly.
-        """
+        """Return `scores` for each column of `thetas`, with their common part cancelled."""
         blocks = thetas.reshape(self.classes, points.shape[1], -1)
         margins = np.zeros((len(points), self.classes, thetas.shape[1]))
         for label in np.unique(points[:, -1]).astype(int):
@@ -112,9 +110,7 @@ class Multinomial(Constrained, Lipschitz):
         return (contrasts[:, :, None] * features[:, None]).reshape(len(rows), -1)
 
     def tails(self, form: CrossEntropy, x: Array) -> tuple[Array, Array]:
-        """Return the margin's gradient in x and the class's chance,
-        for each row and wrong class.
-        """
+        """Return the margin's gradient and the probability, for each row and wrong class."""
         is_wrong, shape = ~form.is_own.T, (form.is_own.shape[1], self.classes - 1)
         gradients = form.margin_gradients().swapaxes(0, 1)[is_wrong]
         return gradients.reshape(*shape, -1), form.chances(x).T[is_wrong].reshape(shape)
@@ -128,9 +124,7 @@ class Multinomial(Constrained, Lipschitz):
         return cross_entropy(margins)[0] + self.penalty(theta)[..., None]
 
     def of_predictions(self, predictions: Array, points: Array) -> Array:
-        """Return the losses of any model that gives these scores to the classes,
-        with no penalty.
-        """
+        """Return the losses of a model that gives these scores to the classes, unpenalised."""
         own = predictions[np.arange(len(points)), points[:, -1].astype(int)]
         return cross_entropy(predictions.T - own)[0]
 

@@ -84,16 +84,12 @@ class Objective(ABC):
         return twin
 
     def tangent_points(self, x: Array, shares: Array | None) -> tuple[Array | None, Array | None]:
-        """Return a linear model's scores at x, before θ is rounded, and the shares of its own
-        pieces.
-        """
+        """Return a linear model's scores at x, before θ is rounded, and its pieces' shares."""
         return None, shares
 
     @abstractmethod
     def conic(self, x: Any) -> tuple[Any, list[Any]]:
-        """Return the losses over `unit` as a CVXPY expression of x,
-        and its own constraints on x.
-        """
+        """Return the losses over `unit` as a CVXPY expression, and their constraints on x."""
 
 
 class Differentiable(Objective):

@@ -29,9 +29,7 @@ class Pieces(Stackable, ABC):
 
     @abstractmethod
     def jacobian(self, x: Array) -> Array:
-        """Return the gradients, with the shape (pieces, terms, points, width) that `layout`
-        describes.
-        """
+        """Return the gradients, in the shape (pieces, terms, points, width) of `layout`."""
 
     @abstractmethod
     def hessian(self, x: Array, weights: Array) -> Array:
@@ -42,9 +40,7 @@ class Pieces(Stackable, ABC):
         """Return one problem's pieces on these points, which may repeat."""
 
     def with_kinks(self) -> "Pieces":
-        """Return the pieces with any sharp bend stated as a kink, which suits an interior-point
-        method.
-        """
+        """Return the pieces with any sharp bend as a kink, for the interior-point method."""
         return self
 
     def conic(self, x: Any, unit: float) -> list[list[Any]]:

@@ -59,9 +59,7 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         return known
 
     def _stated(self, columns: int) -> Coefficients | None:
-        """Return the coefficients, where they are known without reading the function entry by
-        entry.
-        """
+        """Return the coefficients, if they are known without probing the function."""
         return None
 
     @property
@@ -144,9 +142,7 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         )
 
     def recession(self, points: Array) -> "Biaffine":
-        """Return the loss's slope far out along θ,
-        for the directions in a box that stay feasible.
-        """
+        """Return the loss's slope far out along θ, over the feasible directions in a box."""
         slopes, offsets, layout = self.coefficients(points.shape[1])
         coefficients, size = Coefficients(slopes, 0 * offsets, layout), layout.size
         gradients = layout.dense(coefficients.gradients(points)).reshape(-1, size)

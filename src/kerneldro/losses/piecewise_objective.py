@@ -125,9 +125,7 @@ class PiecewiseObjective(Differentiable):
         return self.unit if self._vanishes(x, size) else size
 
     def _vanishes(self, x: Array, size: float) -> bool:
-        """Return whether the losses vanish with the entries of θ that they see, and so have no
-        size.
-        """
+        """Return whether the losses are 0 wherever their entries of θ are, so have no scale."""
         if not 0 < size < 1e-12 * self.unit:
             return not size
         theta = self.theta(x)

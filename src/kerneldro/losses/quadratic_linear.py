@@ -110,9 +110,7 @@ class QuadraticObjective(Differentiable):
         self._usual, self.scaled_points = usual, points / math.sqrt(unit)
 
     def recentred(self, x: Array) -> Objective:
-        """Return a plain loss with pieces, since this loss's own solvers need their own
-        coordinates.
-        """
+        """Return a plain loss with pieces, since this one's solvers need its own coordinates."""
         return Differentiable(
             self.loss, self.points, self.preconditioner.moved(x, np.eye(self.size)), self.unit
         )

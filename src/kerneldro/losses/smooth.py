@@ -185,9 +185,7 @@ class SmoothObjective(BlackBoxObjective, Differentiable):
         return not self.loss.strong_convexity
 
     def check_gradients(self) -> None:
-        """Check the gradients against convexity along a short chord, since the lower bound trusts
-        them.
-        """
+        """Check the gradients by convexity on a short chord, as the lower bound trusts them."""
         polyhedron = self.preconditioner.polyhedron
         start = polyhedron.inside
         end = polyhedron.pulled_inside(

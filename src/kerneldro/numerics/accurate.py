@@ -136,9 +136,7 @@ def affine_rows(points: Array, slopes: Array, constant: Array) -> Array:
 
 
 def _sliced_product(left: Array, right: Array) -> tuple[Array, Array]:
-    """Return the product from slices so short that theirs are exact (Ozaki), and where it is
-    accurate.
-    """
+    """Return the product by Ozaki's exact slices, and where it is accurate."""
     scales = np.ldexp(1.0, np.frexp(np.abs(right).max(axis=1))[1])
     left, right = left * scales, right / scales[:, None]
     bits = (52 - len(right).bit_length()) // 2

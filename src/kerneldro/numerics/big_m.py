@@ -42,9 +42,7 @@ def _row_maxima(matrix: Any) -> Array:
 
 
 def _least_of_others(entries: Any, low: Array, high: Array) -> Array:
-    """Return, for each entry, the least that the other terms of its row can sum to within the
-    bounds.
-    """
+    """Return, for each entry, the least sum of its row's other terms within the bounds."""
     terms = entries.data * np.where(entries.data > 0, low[entries.col], high[entries.col])
     is_open = np.abs(terms) >= NO_LIMIT
     terms[is_open] = 0.0

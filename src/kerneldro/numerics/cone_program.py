@@ -107,8 +107,9 @@ class ConeProgram:
 
 
 def _within_one(matrix: Any, limits: Array, cones: Cones) -> tuple[Any, Array]:
-    """Scale the inequalities to limits of at most 1, since a solver's tolerance is relative to the
-    largest.
+    """Scale the inequalities to limits of at most 1.
+
+    A solver's tolerance is relative to the largest limit.
     """
     sizes = np.where(cones.is_inequality, np.maximum(np.abs(limits), 1), 1)
     return (matrix / sizes[:, None]).tocsr(), limits / sizes

@@ -74,9 +74,7 @@ class Cones(NamedTuple):
         ]
 
     def _second_order(self) -> list[Index]:
-        """Return the rows of the second-order cones, as one array for each size with a cone in each
-        column.
-        """
+        """Return the second-order cones' rows: an array for each size, with a cone per column."""
         sizes, starts = np.array(self.soc, dtype=np.intp), self.starts[: len(self.soc)]
         return [starts[sizes == size] + np.arange(size)[:, None] for size in np.unique(sizes)]
 
@@ -98,9 +96,7 @@ class Cones(NamedTuple):
         return found
 
     def hold(self, slacks: Array, leeway: float) -> bool:
-        """Return whether the slacks would be in the cones after a step this long to the inside of
-        each.
-        """
+        """Return whether a step this long toward each cone's inside puts the slacks in it."""
         rooms = [
             leeway - np.abs(slacks[: self.zero]),
             leeway + slacks[self.zero : self.linear_rows],
@@ -117,9 +113,7 @@ class Cones(NamedTuple):
         return bool((np.concatenate(rooms) >= 0).all())
 
     def from_dual(self) -> Any:
-        """Return a matrix that maps the dual cones onto these, and the multipliers of equalities to
-        0.
-        """
+        """Return the map from the dual cones onto these, which sends equalities to 0."""
         from scipy import sparse
 
         rows = np.arange(len(self.owners))
@@ -134,9 +128,7 @@ class Cones(NamedTuple):
 
 @cache
 def _unpacking(side: int) -> Any:
-    """Return the map from a triangle, with √2 on the entries off the diagonal,
-    to the flat matrix.
-    """
+    """Return the map from a packed triangle, with √2 off the diagonal, to the flat matrix."""
     from scipy import sparse
 
     rows, columns = np.indices((side, side)).reshape(2, -1)

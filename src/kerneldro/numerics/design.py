@@ -38,9 +38,7 @@ class Design(NamedTuple):
 
 
 def predictions(features: Array, thetas: Array) -> Array:
-    """Return a column of predictions for each column of `thetas`, whose last row has the
-    intercepts.
-    """
+    """Return the predictions of each column of `thetas`, whose last row has the intercepts."""
     return accurate.affine(features, thetas[:-1], thetas[-1])
 
 
@@ -102,9 +100,7 @@ def design(
 
 
 def _in_row_space(features: Array, penalty: float, fits_all_rows: bool) -> Design:
-    """Choose coordinates among combinations of the centred rows, where a Euclidean penalty puts the
-    optimum.
-    """
+    """Choose coordinates in the span of the centred rows, where a ridge puts the optimum."""
     centre = features.mean(axis=0)
     axes, upper = np.linalg.qr((features - centre).T)
     found = design(
@@ -148,9 +144,7 @@ def dropped(noun: str, found: Whitening) -> Dropped | None:
 
 
 def penalty_sizes(ridge: float, reach: Array) -> Array:
-    """Return what each coefficient adds to the root of a ridge penalty, and to the gain from a
-    move.
-    """
+    """Return each coefficient's part in a ridge penalty's root, and in the gain from a move."""
     return np.hypot(math.sqrt(ridge), reach)
 
 

@@ -64,9 +64,7 @@ class LinearProgram:
         self._highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
 
     def solve(self) -> Vertex | None:
-        """Return an optimal vertex, or None if it is infeasible, unbounded,
-        or too hard for HiGHS.
-        """
+        """Return an optimal vertex, or None if there is none or HiGHS cannot find it."""
         status = self._run(None) if self._is_small else attended("HiGHS", self._run)
         self.is_infeasible = status == self._status.kInfeasible
         if status != self._status.kOptimal:

@@ -42,9 +42,7 @@ class Polyhedron:
         return self.limits - self.rows @ x
 
     def pulled_inside(self, x: Array, share: float) -> Array:
-        """Pull x toward `inside`, until it has at least `share` of that point's room in each
-        constraint.
-        """
+        """Pull x toward `inside`, until it has `share` of that point's slack in every row."""
         if not len(self.limits):
             return x
         used = 1 - float((self.slacks(x) / self.room).min())
@@ -200,9 +198,7 @@ class Preconditioner:
         return matrix, row_lengths(matrix)
 
     def _normalising(self, *blocks: Array) -> Array:
-        """Return the change of axes that makes these rows' columns orthonormal, or only of length
-        1.
-        """
+        """Return the change of axes that makes the columns orthonormal, or only of length 1."""
         if self.may_mix:
             return whitener(np.vstack(blocks))
         return 1 / np.sqrt(sum(np.einsum("ij,ij->j", block, block) for block in blocks))
@@ -311,9 +307,7 @@ def _on_equalities(basis: Array, feasible: FeasibleSet) -> Array:
 
 
 def _correction(sizes: Array, equalities: Array, excess: Array) -> Array:
-    """Return the changes in θ that account for this excess,
-    each entry in proportion to its size.
-    """
+    """Return changes in θ that account for this excess, in proportion to each entry's size."""
     if not len(equalities):
         return np.zeros((len(sizes), 1))
     lengths = np.linalg.norm(equalities * sizes, axis=1, keepdims=True) + 1e-300

@@ -80,8 +80,9 @@ class ScaledProgram(LinearProgram):
         return bool((room >= -MASTER_TOLERANCE * self.units[columns]).all())
 
     def meets_rows(self, columns: Array, fixed: int) -> bool:
-        """Return whether the rows hold, to a tolerance that neither a far limit nor an offset in
-        the first `fixed` columns can set.
+        """Return whether the rows hold, to a tolerance.
+
+        Neither a far limit nor an offset in the first `fixed` columns can loosen that tolerance.
         """
         matrix, limits, is_equal = self._given
         excess = matrix @ columns - limits

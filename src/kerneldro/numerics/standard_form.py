@@ -79,9 +79,7 @@ def standard_form(tracked: list[Any], constraints: list[Any]) -> StandardForm:
 
 
 def components(form: StandardForm, ignored: Index) -> tuple[Index, Index]:
-    """Number the rows and the columns, so that those which constraints tie
-    together share a number.
-    """
+    """Number the rows and columns by the connected components of the constraints."""
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 

@@ -47,9 +47,7 @@ class Whitening(NamedTuple):
     is_mixed: bool = True
 
     def shortest(self, directions: Array) -> Array:
-        """Of all coefficients that predict alike, return the shortest, which are best under a
-        penalty.
-        """
+        """Return the shortest coefficients that predict the same, as a penalty prefers."""
         alone = self.null[:, np.count_nonzero(self.null, axis=0) == 1].any(axis=1, keepdims=True)
         if not directions.size or not self.null.size:
             return directions

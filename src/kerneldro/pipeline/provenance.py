@@ -39,9 +39,7 @@ def _file(root: Path, module: str) -> Path | None:
 
 @cache
 def _parsed_files() -> dict[str, tuple[str, list[str]]]:
-    """Load the files that were parsed before, by their digests, since parsing takes most of a
-    second.
-    """
+    """Load the files that were parsed before, by digest, since parsing takes most of a second."""
     with suppress(OSError, ValueError):
         return dict(json.loads(PARSED.read_bytes()))
     return {}
@@ -56,9 +54,7 @@ def _remember_parsed_files() -> None:
 
 @cache
 def _read(path: Path) -> tuple[str, list[str]]:
-    """Return a digest of what the code does, and the modules that it imports,
-    dotted if relative.
-    """
+    """Return a digest of the code, and the modules that it imports, dotted if relative."""
     source = path.read_bytes()
     key = hashlib.sha256(platform.python_version().encode() + source).hexdigest()[:16]
     if key not in _parsed_files():
@@ -120,8 +116,9 @@ def _imports(path: Path, root: Path, with_packages: bool) -> set[Path]:
 
 @cache
 def code_digest(module: str) -> str:
-    """Return a digest of a module and all of ours that it imports,
-    without comments and docstrings.
+    """Return a digest of a module and all of ours that it imports.
+
+    Comments and docstrings do not count.
     """
     first = _file(_SOURCE, module)
     if first is None:
@@ -156,9 +153,7 @@ def file_of(name: str) -> str:
 
 
 def _digest(name: str) -> str | None:
-    """Return a digest of a file; or for `file.py:name`,
-    of the part of it that this name rests on.
-    """
+    """Return a digest of a file, or for `file.py:name`, of the part that this name needs."""
     file, colon, root = name.rpartition(".py:")
     path = Path(f"{file}.py" if colon else name)
     if not path.is_file():
@@ -191,9 +186,7 @@ def _needed(module: ast.Module, root: str) -> ast.Module:
 
 
 def users_files(code: Path | None, name: str, inputs: Sequence[Path] = ()) -> dict[str, str | None]:
-    """Return digests of what `name` needs of its file, of the modules beside it,
-    and of the inputs.
-    """
+    """Return digests of the code that `name` needs, of the modules beside it, and of inputs."""
     files = [str(path) for path in inputs]
     if missing := [path for path in inputs if not path.is_file()]:
         raise ValueError(f"there is no file {missing[0]} in {Path.cwd()}")

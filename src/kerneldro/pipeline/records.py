@@ -67,9 +67,7 @@ class Records:
         return not all((self.outdir / path).is_file() for path in step.outputs.values())
 
     def other_settings(self, step: Step) -> str | None:
-        """Return why its outputs may not be those of its settings,
-        and of the user's code and data.
-        """
+        """Return why its outputs may not match its settings, or the user's code and data."""
         record, job = self._read(self.outdir / step.record), step.job
         if record is None:
             return f"{step.path} has no record of what made it"

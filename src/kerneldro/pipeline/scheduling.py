@@ -39,9 +39,7 @@ class Schedule:
         return str(self.outdir / relative)
 
     def constraints(self, rule: Rule) -> dict[str, str]:
-        """Limit each wildcard to the values that are planned,
-        so that no two rules claim one file.
-        """
+        """Limit each wildcard to its planned values, so that no two rules claim one file."""
         return {
             name: "|".join(map(re.escape, sorted(self._values[rule.name, name])))
             for name in re.findall(r"\{(\w+)\}", rule.pattern)

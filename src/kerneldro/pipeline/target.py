@@ -32,9 +32,7 @@ class Kind(Enum):
 
     @property
     def is_derived(self) -> bool:
-        """Return whether such a step follows from stored tables alone, with none of the user's
-        code.
-        """
+        """Return whether such a step needs only stored tables, and none of the user's code."""
         return self in (Kind.SUMMARY, Kind.FIGURE, Kind.TEXT)
 
 

@@ -132,9 +132,7 @@ def is_news(record: logging.LogRecord) -> bool:
 
 
 def hide_banner(workflow: Any, logger: logging.Logger) -> None:
-    """Hide Snakemake's opening lines, except in a dry run,
-    where the table of jobs is the result.
-    """
+    """Hide Snakemake's opening lines, except in a dry run, where they are the result."""
     if not workflow.output_settings.dryrun and (handler := _default_handler(workflow, logger)):
         handler.addFilter(is_news)
 

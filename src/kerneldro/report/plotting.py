@@ -79,9 +79,7 @@ def share_curve(
 
 
 def log_x(axes: Axes, values: ArrayLike) -> None:
-    """Set a logarithmic x axis, which is linear near 0 if that is a value, and ticked at few
-    values.
-    """
+    """Set a logarithmic x axis with few ticks. It is linear near 0 if 0 is a value."""
     ticks = np.unique(np.asarray(values, float))
     positive = ticks[ticks > 0]
     if len(positive) < len(ticks):

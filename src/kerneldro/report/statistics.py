@@ -10,9 +10,7 @@ Z_95 = 1.959964
 
 
 def summarise_risk(trials: pd.DataFrame, keys: list[str], **more: tuple[str, str]) -> pd.DataFrame:
-    """Give each group's mean excess risk, its standard error, its share of zeros and its largest
-    gap.
-    """
+    """Return each group's mean excess risk and its error, share of zeros and largest gap."""
     groups = trials.assign(is_zero=trials["excess_risk"] == 0).groupby(keys, dropna=False)
     return groups.agg(
         trials=("excess_risk", "size"),

@@ -33,9 +33,7 @@ Evaluate = Callable[[Sequence[Any], Index, Index], Iterable[tuple[float, Any]]]
 
 
 class Scores(NamedTuple):
-    """For each radius: the selection method's own score, and by how much a limit is broken,
-    or 0.
-    """
+    """Each radius's score, and the amount by which it breaks a limit."""
 
     main: Array
     excess: Array
@@ -61,9 +59,7 @@ class _Test(NamedTuple):
 def _possible_path(
     ask: Ask, first: Callable[[], Sequence[Any]], radii: Array, is_possible: Array, fitted: Index
 ) -> Sequence[Any]:
-    """Read a fold's fits, and strike out the radii that are too large for a limit,
-    if any are left.
-    """
+    """Read a fold's fits. Leave out the radii that are too large for a limit, unless all are."""
     try:
         return first() if is_possible.all() else ask(is_possible.nonzero()[0], fitted)()
     except ImpossibleLimitError as error:
@@ -128,8 +124,7 @@ class SelectionMethod:
         splits: Iterable[Split],
         criterion: Callable[[Array, Index], float] | None = None,
     ) -> Callable[[], Scores]:
-        """Ask for all the fits now, so that they are stacked, and return a function that scores
-        them.
+        """Ask for all the fits, so that they are stacked, and return a function to score them.
 
         `radii` has each candidate's radius. A `criterion` of the losses and their rows replaces the
         mean.

@@ -260,9 +260,7 @@ def _searched(found: DualityCertificate) -> DualityCertificate:
 
 
 def _estimated(problem: Problem, at: Linearisation) -> float:
-    """Estimate the lower bound, for the user's smooth loss or for columns
-    that could not be used.
-    """
+    """Estimate the lower bound, for a user's smooth loss or for columns that were left out."""
     loss, dropped = problem.loss, problem.objective.dropped
     if dropped and dropped.is_penalised and at.distribution.shifts is None:
         dropped = None  # Only a box's move has no multipliers of its own to hold such a direction.

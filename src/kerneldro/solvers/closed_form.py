@@ -26,9 +26,7 @@ def of_given_theta(problem: Problem) -> Candidate | None:
 
 
 def shortest_mean(problem: Problem) -> Candidate:
-    """Return θ as v minus the data's mean, once that has moved as near to 0
-    as the radius allows.
-    """
+    """Return θ as v minus the data's mean, moved as near to 0 as the radius allows."""
     objective, ambiguity_set, radius = problem.objective, problem.ambiguity_set, problem.radius
     assert isinstance(objective, QuadraticObjective)
     if isinstance(ambiguity_set, Centre):

@@ -88,9 +88,7 @@ class Request(NamedTuple):
         return ball.at(radius).bind(support, centre) if ball and radius else Centre(support, centre)
 
     def on_all_rows(self, found: Solution) -> Solution:
-        """Return the solution with a weight of 0 on each given point that its
-        ambiguity set lacked.
-        """
+        """Return the solution with a weight of 0 on each given point that was dropped."""
         used, saw_extra = self.used, found.radius or not len(self.extra)
         if found.support is None or (saw_extra and len(used) == len(self.rows)):
             return found

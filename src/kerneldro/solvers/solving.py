@@ -1,5 +1,6 @@
-"""Solve problems together. One that is not certified is preconditioned and solved again by itself,
-then tried in CVXPY, and then refused.
+"""Solve problems together.
+
+One that is not certified is preconditioned and solved alone, then tried in CVXPY, then refused.
 """
 
 import logging

@@ -42,9 +42,7 @@ class Incumbent:
         return error
 
     def _certify_incumbent(self, stop: OutOfTimeError) -> None:
-        """Certify the last iterate that a solver reported, or else the point that it would start
-        from.
-        """
+        """Certify the last iterate that a solver reported, or else its starting point."""
         if not self.problems:
             return
         problem = self.problems[-1]

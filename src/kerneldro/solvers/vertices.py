@@ -93,9 +93,7 @@ class Vertices(NamedTuple):
         return np.where(is_cancelled, 0.0, np.where(is_coupled, shortened(ends), ends)), is_loose
 
     def _penalty_kinks(self, thetas: Array, reach: Array) -> list[tuple[RowMatrix, Array, Array]]:
-        """Return the penalty's kinks, where a term of a largest sum is 0, or two sums are the
-        largest.
-        """
+        """Return the penalty's kinks: where a term of a largest sum is 0, or two sums tie."""
         slopes, count = self.penalty[..., :-1], len(thetas)
         terms = np.matvec(slopes, thetas[:, None]) + self.penalty[..., -1]
         margins, sums = np.matvec(np.abs(slopes), reach[:, None]), np.abs(terms).sum(axis=2)
@@ -110,9 +108,7 @@ class Vertices(NamedTuple):
         ]
 
     def room_below(self, thetas: Array, weights: Array) -> Array:
-        """Return how far each entry can fall before it meets a bound, or a kink of a point with
-        weight.
-        """
+        """Return how far each entry can fall before a bound, or a weighted point's kink."""
         (leads, turns), layout = self._leads(thetas), self.loss.last_coefficients.layout
         is_met = (turns < 0) & (weights > 0)[:, None, None, :, None]
         rooms = np.where(is_met, leads[..., None] / turns, np.inf).min(axis=(1, 3))
@@ -127,8 +123,7 @@ class Vertices(NamedTuple):
 
 
 def flat_shares(rise: Callable[[Index, Array], Array], count: int) -> Array:
-    """Return how far each of some convex functions of a share in [0, 1] stays at its first value,
-    0.
+    """Return how far on [0, 1] each of some convex functions stays at its first value, 0.
 
     `rise` evaluates some of them, and gives 0 for round-off. Secants from the right close in on the
     end of a flat part, and reach it if the function is piecewise linear.

@@ -79,9 +79,7 @@ class Study(ABC):
         return []
 
     def groups(self, rows: Any) -> ArrayLike:
-        """Return a label for each row of `sample` or `data`, for the group ball or `split:
-        groups`.
-        """
+        """Return a label for each row, for the group ball or for `split: groups`."""
         raise NotImplementedError("the group ball and `split: groups` need a method groups(rows)")
 
     def metrics(self, theta: Array, rows: Array) -> dict[str, float]:
@@ -108,9 +106,7 @@ class Study(ABC):
         return None
 
     def test_sample(self, rng: np.random.Generator, n: int) -> ArrayLike:
-        """Return n rows from the distribution that the risk is measured on, if that is not
-        `sample`'s.
-        """
+        """Return n rows of the test distribution, if that differs from `sample`'s."""
         return self.sample(rng, n)
 
     def extra_support(self, rng: np.random.Generator, n: int) -> ArrayLike | None:
@@ -122,14 +118,11 @@ class Study(ABC):
         return None
 
     def decision(self, theta: Array) -> dict[str, float]:
-        """Return the named numbers that tables and figures show of θ; by default, its first 50
-        entries.
-        """
+        """Return the named numbers that describe θ. The default is its first 50 entries."""
         return {f"theta[{place}]": float(entry) for place, entry in enumerate(theta[:50])}
 
     def carry(self, theta: Array, rows: Array) -> Any:
-        """Return what a decision leaves for the next window of `split: forward`, after its test
-        rows.
+        """Return what a decision leaves for the next window of `split: forward`.
 
         In that window, the study's other methods find it in `self.carried`.
         """
@@ -137,9 +130,7 @@ class Study(ABC):
 
     @property
     def carried(self) -> Any:
-        """Return what `carry` returned for the same method in the last window, or None in the
-        first.
-        """
+        """Return what `carry` gave for this method in the last window, or None at first."""
         return self._carried
 
     @property

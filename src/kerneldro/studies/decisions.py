@@ -64,9 +64,7 @@ class Decision(NamedTuple):
         return rows.task.scored_loss().values(self.theta, rows.points[:, None])[:, 0]
 
     def predicted(self, rows: Rows) -> Array:
-        """Return a model's predictions, or those of a linear θ: one column,
-        or one for each class.
-        """
+        """Return a model's or a linear θ's predictions: one column, or one for each class."""
         if self.theta is None:
             assert self.predictions is not None
             return self.predictions

@@ -51,9 +51,7 @@ class Trial:
 
     @cached_property
     def _streams(self) -> dict[str, np.random.Generator]:
-        """Give each selection method its own random stream, so that asking for another changes
-        none.
-        """
+        """Give each selection method its own random stream, so that adding one changes none."""
         names = *METHODS, "function", "metrics"
         return dict(zip(names, self.sample.rng.spawn(len(names)), strict=True))
 

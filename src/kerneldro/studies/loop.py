@@ -52,9 +52,7 @@ def only_some(pick: Callable[[int], list[int]]) -> Iterator[None]:
 
 
 def generator(seed: int, *key: float) -> np.random.Generator:
-    """Return a random stream that depends on `seed` and on these numbers' values, and on nothing
-    else.
-    """
+    """Return a random stream that depends only on `seed` and on these numbers' values."""
     words = struct.unpack(f"<{2 * len(key)}I", struct.pack(f"<{len(key)}d", *key))
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=words))
 

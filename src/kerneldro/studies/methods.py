@@ -258,9 +258,7 @@ def _covariates(rows: Rows) -> Array:
 
 @contextmanager
 def _global_seed(seed: list[int]) -> Iterator[None]:
-    """Seed the global streams that many packages draw from,
-    and put the caller's back afterwards.
-    """
+    """Seed the global random streams, and put the caller's back afterwards."""
     torch = sys.modules.get("torch")
     of_numpy, of_python = np.random.get_state(), random.getstate()  # noqa: NPY002
     with torch.random.fork_rng(devices=[]) if torch else nullcontext():

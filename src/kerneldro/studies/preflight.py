@@ -53,8 +53,9 @@ def check_study(
 
 
 def data_digest(source: str, parameters: Row, n: int, shifts: Sequence[Row] = ()) -> str:
-    """Return a digest of a study's tables or first draws,
-    whose files Python may never have opened.
+    """Return a digest of a study's tables or first draws.
+
+    They may come from files that Python never sees being opened.
     """
     digest = hashlib.sha256()
     with forgetting_imports(), _quiet_unless_it_fails(), error_context(source):

@@ -185,9 +185,7 @@ def difference(column: str) -> str:
 
 
 def _details(trial: Trial, test: Test, score: Score) -> Row:
-    """Return the entries of θ or of a policy's mean θ, and in a forward study each test row's
-    outcome.
-    """
+    """Return the entries of θ or its mean, and in a forward study each test row's outcome."""
     study, theta, columns = test.study, score.theta, {}
     if theta is not None:
         mean = theta.mean(axis=0) if theta.ndim > 1 else theta.copy()

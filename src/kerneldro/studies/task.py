@@ -96,9 +96,7 @@ class Rows:
 
     @cached_property
     def losses(self) -> Callable[[Array], Array]:
-        """Return a function of θ for these rows' losses,
-        which compiles a second stage only once.
-        """
+        """Return a function from θ to these rows' losses. A second stage is compiled once."""
         return self.task.scored_loss().on(self.points)
 
     @cached_property

@@ -28,9 +28,7 @@ def _plain(words: pd.Series, decimal: str) -> pd.Series:
 
 
 def is_words(cells: pd.Series) -> bool:
-    """Return True if it has text, and no cell that is a number or a
-    spreadsheet's failed formula.
-    """
+    """Return True if it has text, and no number or spreadsheet error."""
     words = cells.str.casefold()
     words = words[~words.isin(MISSING_NUMBER)]
     is_number = words.str.fullmatch(_DRESSED) | words.str.match(r"[#=]|[-+]?inf")
@@ -38,9 +36,7 @@ def is_words(cells: pd.Series) -> bool:
 
 
 def ungrouped(cells: pd.Series, notes: Notes) -> pd.Series:
-    """Remove the marks between groups of digits, if some number shows that they are no decimal
-    marks.
-    """
+    """Remove the marks between groups of digits, if a number shows that they are not decimal."""
     given = cells[~cells.str.casefold().isin(MISSING_NUMBER)]
     for groups, mark in [(",", r"\."), (r"\.", ","), ("[ \xa0\u202f'’]", "[.,]")]:
         grouped = rf"[-+−]?[1-9][0-9]{{0,2}}({groups}[0-9]{{3}})+"

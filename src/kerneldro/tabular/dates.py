@@ -26,9 +26,7 @@ def readings(texts: pd.Series) -> list[pd.DatetimeIndex]:
 
 
 def _in_their_centuries(dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    """Give two-digit years their century, so that each is near its neighbours and none is in the
-    future.
-    """
+    """Give two-digit years their century, near their neighbours and not in the future."""
     years = np.unwrap(dates.year.to_numpy(), period=100).astype(int)
     years += (pd.Timestamp.today().year + 1 - years.max()) // 100 * 100
     return pd.DatetimeIndex([date.replace(year=y) for date, y in zip(dates, years, strict=True)])

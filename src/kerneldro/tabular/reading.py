@@ -34,9 +34,7 @@ def read_cells(
     skip_rows: int,
     section: str = "own_data",
 ) -> pd.DataFrame:
-    """Return the rows that hold anything, under the header's names, indexed by (file, line,
-    row).
-    """
+    """Return the rows that are not empty, by the header's names and by (file, line, row)."""
     file = Path(path).expanduser()
     if not file.is_file():
         raise ValueError(f"cannot find the file {file.absolute()}")
@@ -117,9 +115,7 @@ def _records(
 def _header(
     path: str, lines: list[str], skip_rows: int, target: str | None, separators: str, section: str
 ) -> tuple[int, str]:
-    """Return the line and the separator that make the target, if there is one, one of several
-    names.
-    """
+    """Return the header's line and the separator, under which any target is one of its names."""
     head = lines[skip_rows : skip_rows + 100]
     filled = [line for line in head if line.strip(separators + ' "\n')]
     if not filled:

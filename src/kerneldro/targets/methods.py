@@ -109,8 +109,7 @@ def _check_tune(place: str, keys: Settings) -> None:
 
 
 def variants(study: Settings, parameters: Collection[str]) -> dict[str, Settings]:
-    """Return each method at each combination of the keywords that are not tuned, by its name in a
-    path.
+    """Return each method at each combination of its untuned keywords, by its name in a path.
 
     A variant has the settings of its `Method`, its columns in the tables, and the files it runs.
     """

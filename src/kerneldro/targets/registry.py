@@ -52,9 +52,7 @@ def targets(settings: Settings) -> dict[str, Target]:
 
 
 def require_free_names(sources: dict[str, str], known: dict[str, Target]) -> None:
-    """Refuse a study's name that is taken, since it names a rule and folders in results/ and
-    figures/.
-    """
+    """Refuse a study's name that is taken, since it names a rule and two folders."""
     steps = (step for each in known.values() for step in each.steps)
     figures = (plot.name for each in known.values() for plot in each.plots)
     taken = {

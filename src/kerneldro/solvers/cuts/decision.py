@@ -148,9 +148,7 @@ class CutProblem:
         return "clarabel" if self.backend in ("auto", "highs") else self.backend
 
     def _by_tangents(self) -> MasterModel | None:
-        """Return the model with each second stage's tangents in its place, from a fit to a few
-        rows.
-        """
+        """Return the model with tangents for each second stage, from a fit to a few rows."""
         if not any(risk.second_stage and risk.second_stage.has_tangents for risk in self.risks):
             return None
         few = self._on_rows(

@@ -121,8 +121,7 @@ class Risk:
         return in_theta(self.loss, self.points, self.loss.theta_size(self.points.shape[1])).form
 
     def mean_tangent(self, theta: Array, weights: Array, in_tail: Array) -> Array:
-        """Return an affine function of θ and τ below the weighted integrand, as slopes and a
-        constant.
+        """Return the slopes and the constant of a minorant of the weighted integrand in θ and τ.
 
         It touches at this θ, if `in_tail` marks the rows above τ. The loss is piecewise linear.
         """

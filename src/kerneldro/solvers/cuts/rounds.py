@@ -81,9 +81,7 @@ class Rounds:
         return abs(found.values[0] - lower) / (_scale(found, 0) or 1e-300)
 
     def is_perfect_fit(self, found: Evaluated, lower: float) -> bool:
-        """Return whether the losses and both bounds are 0,
-        but for what θ's last digits are worth.
-        """
+        """Return whether the losses and both bounds are 0, up to the rounding of θ."""
         theta, size = found.theta, max(_scale(found, 0), abs(lower))
         rows = self.risks[0].points
         varied = rows[:, np.ptp(rows, axis=0) > 0]

@@ -47,9 +47,7 @@ class Weights(Stackable):
         self.weights, self.epigraph = weights, masses[:, : weights.shape[1]]
 
     def excess(self, levels: Array) -> Array:
-        """Return each level's excess over its epigraph variable,
-        with the α that suits them best.
-        """
+        """Return each level's excess over its epigraph variable, at the best α."""
         excess = levels - self.epigraph
         return excess - np.vecdot(self.weights, excess)[:, None]
 

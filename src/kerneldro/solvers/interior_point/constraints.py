@@ -117,9 +117,7 @@ class AbsoluteSums(NormBound):
         matrix[:, self.place, self.place] += self._response.sum(axis=(1, 2))
 
     def _changes(self, up: Array, down: Array, level: Array | float) -> tuple[Array, Array]:
-        """Return the changes in the masses, if the two pieces and the bound rise
-        by these amounts.
-        """
+        """Return the changes in the masses, for these rises in the two pieces and the bound."""
         totals = self._response * (
             (self._up * up + self._down * down).sum(axis=2, keepdims=True) - level
         )

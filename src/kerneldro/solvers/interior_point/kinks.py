@@ -118,9 +118,7 @@ class ManyPieces(OnePiece):
         matrix += self.layout.gram(self.stiffness, self.deviations)
 
     def _deviations(self, values: Array) -> Array:
-        """Return the deviations from their mean, without cancellation in the piece that dominates
-        it.
-        """
+        """Return the deviations from the mean, without cancellation in the dominant piece."""
         values = values - np.take_along_axis(values, self._stiffest[..., None], axis=1)
         return values - (self.shares[..., None] * values).sum(axis=1, keepdims=True)
 

@@ -124,9 +124,7 @@ class Losses(Block):
         )
 
     def _rises(self, aims: Array) -> Array:
-        """Return the rise of each piece and each of the ball's slacks,
-        if x and the masses stayed.
-        """
+        """Return the rise of each piece and of the ball's slacks, for fixed x and masses."""
         return aims[:, self.pairs] - self._slacks[:, self.pairs]
 
     def size(self, added: Array) -> Array:

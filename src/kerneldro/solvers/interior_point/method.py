@@ -123,9 +123,7 @@ class _Iterates(Stackable):
             self.hessian[:, size:, size:] = 2 * self.unit[:, None, None]
 
     def _start(self, first: Array) -> None:
-        """Start near the central path, which holds the products in about their
-        first proportions.
-        """
+        """Start near a central path, on which the products keep their first proportions."""
         self.x = x = np.zeros(self.slope.shape)
         x[:, : self.size], spread = first, self.losses.spread(first, self.unit)
         for block in self.blocks:

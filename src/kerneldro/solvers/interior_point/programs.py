@@ -243,9 +243,7 @@ def capped(problem: Problem) -> Statement:
 
 
 def grouped(problem: Problem) -> Statement:
-    """State a mixture's problem, in which each member is a group with its own
-    copy of its points.
-    """
+    """State a mixture's problem, where each member is a group with a copy of its points."""
     ambiguity_set, objective = problem.ambiguity_set, problem.objective
     assert isinstance(ambiguity_set, Mixtures)
     members = ambiguity_set.members

@@ -84,9 +84,7 @@ class _Screen:
         return statement
 
     def is_settled_by(self, x: Array) -> bool:
-        """Return whether every merged row is still on its piece, and note how near each came to its
-        kink.
-        """
+        """Return whether each merged row is still on its piece, and note how near its kink is."""
         distances = self.distances @ np.append(x, 1.0)
         if not len(self.kept):
             self.sides, self.nearest = distances > 0, np.abs(distances)

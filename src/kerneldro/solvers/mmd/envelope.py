@@ -51,9 +51,7 @@ class Envelope(Pieces):
         return type(self)(self.base, shares, shrink * self.width, self._turns)
 
     def best_length(self, x: Array, step: Array, weights: Array, fall: float) -> float:
-        """Find the best length of Newton's step, whose model misses rows that reach or leave a
-        kink.
-        """
+        """Find the best length of Newton's step, allowing for rows that reach or leave a kink."""
         before, turns = self._at(x)[0], self._turns @ step
         after = before + turns / self.width
         changing = np.flatnonzero(

@@ -82,9 +82,7 @@ class Face:
     def descend(
         self, pieces: Pieces, ridge: Ridge, worst: FaceWorstCase, reach: float
     ) -> tuple[FaceWorstCase, float]:
-        """Take one Newton step on the face's worst case, and return it with the fall that it
-        promised.
-        """
+        """Take a Newton step, and return the new worst case and the predicted decrease."""
         jacobian = pieces.jacobian(worst.x)[0, 0]
         moved = scipy.linalg.blas.dtrsm(1.0, self.factor, jacobian, lower=1)
         axes = np.array([self.ones, worst.direction])
@@ -110,9 +108,7 @@ class Face:
 
 
 def first_face(ambiguity_set: MMDSet, losses: Array, radius: float) -> Face:
-    """Return a sample of the data and the worst points, less those that this radius cannot tell
-    apart.
-    """
+    """Return a face from a sample of the data and the worst points, without near-duplicates."""
     rows = np.flatnonzero(ambiguity_set.centre)
     sample = np.random.default_rng(0).permutation(rows)[: len(rows) if len(rows) <= 700 else 400]
     rows = np.union1d(sample, losses.argsort()[-100:])

@@ -101,9 +101,7 @@ class QuadraticPath:
         return MeansOnFace(face, self.points)
 
     def _first_face(self) -> MeansOnFace | None:
-        """Return the face of all the data, or None if the kernels are so alike that a sparse face
-        is faster.
-        """
+        """Return the face of all the data, or None if a sparse face would be faster."""
         rows = self.ambiguity_set.centre.nonzero()[0]
         is_large = len(rows) > 2 * PROBED_ROWS
         if (means := self._face(rows[:PROBED_ROWS] if is_large else rows)) is None:

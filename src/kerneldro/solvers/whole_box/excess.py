@@ -31,9 +31,7 @@ class Domain:
         return np.array(list(product(*sides, *([] if self.labels is None else [self.labels]))))
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
-        """Draw points of the box, each with its own pull toward the faces,
-        where peaks often lie.
-        """
+        """Draw points of the box, pulled toward its faces, where peaks often lie."""
         spread = (
             rng.uniform(-1, 1, (count, len(self.low))) / rng.uniform(0.05, 1, (count, 1)) ** 0.7
         )

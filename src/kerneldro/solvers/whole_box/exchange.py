@@ -155,9 +155,7 @@ class Exchange:
     def _search(
         self, excess: Excess, weights: Array, allowed: float, effort: int
     ) -> tuple[Array, Array]:
-        """Search for peaks from the points that carry weight, and from a sample's best and a few
-        others.
-        """
+        """Search for peaks from the weighted points, and from the best of a sample and others."""
         sample = self.domain.sample(self.rng, effort * 300 * len(self.domain.low))
         if effort > 1 and len(self.domain.moving) <= 14:
             sample = np.vstack([sample, self.domain.corners()])

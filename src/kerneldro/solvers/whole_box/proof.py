@@ -111,9 +111,7 @@ class _Slice:
         return Outcome(bound, nowhere)
 
     def _refine(self, cells: Index, parts: Index, counts: Index) -> tuple[Array, Array, Array]:
-        """Return the nodes of each cell's finer grid, the excess at them,
-        and a bound on each part.
-        """
+        """Return the nodes of each cell's finer grid, their excess, and a bound on each part."""
         shape, size = (len(cells), *(parts + 1)), len(parts)
         points = np.broadcast_to(self.base, (*shape, len(self.base))).copy()
         factors, bent = [], []
@@ -156,9 +154,7 @@ class _Slice:
         return points, heights.ravel(), bounds
 
     def _products(self, factors: list[Array]) -> Array:
-        """Return the products of these factors, with the shape (cells, nodes of their grid,
-        centres).
-        """
+        """Return the products of these factors, with the shape (cells, nodes, centres)."""
         if not factors:
             return np.ones((1, 1, len(self.alpha)))
         return reduce(

@@ -40,9 +40,7 @@ class Backtest(Study):
 
     @property
     def _has_state(self) -> bool:
-        """Return False with no cost, since the windows are then independent and can run in
-        parallel.
-        """
+        """Return False with no cost, since the windows are then independent."""
         return bool(self.cost)
 
     def carry(self, theta: Array, rows: Array) -> tuple[dict[str, float], int]:

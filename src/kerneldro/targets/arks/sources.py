@@ -27,9 +27,7 @@ ADVICE = (
 
 
 def gather(folder: str | None) -> dict[str, bytes]:
-    """Return the four files unpacked: from `folder`, else from Debian's package,
-    else downloaded.
-    """
+    """Return the four files from `folder`, from Debian's package, or from a download."""
     installed = DEBIAN_FOLDER if DEBIAN_FOLDER.is_dir() else None
     source = installed if folder is None else Path(folder).expanduser()
     return {name: _checked(name, source) for name in CHECKSUMS}

@@ -35,9 +35,7 @@ def summarise(jobs: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def _headline(summary: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each model, with its error when clean and under PGD of
-    the size nearest 0.1.
-    """
+    """Return each model's error when clean, and under PGD of the size nearest 0.1."""
     pgd = summary[summary["attack"] == "pgd"].set_index(["method", "setting"])
     size = headline_size(pgd["size"])
     columns: dict[str, pd.Series] = {}

@@ -111,9 +111,7 @@ def _job(function: str, arguments: Settings, settings: Settings, passes: float) 
 
 
 def training(settings: Settings) -> dict[str, Job]:
-    """Return the models under test, and for each seed the "source" that attacks are transferred
-    from.
-    """
+    """Return the models under test, and each seed's "source" for transferred attacks."""
     if settings["split"] == "validation" and (
         settings["train_images"] > VALIDATION_START or settings["test_images"] > 5000
     ):

@@ -24,9 +24,7 @@ class UncertainLeastSquares(kd.Study):
     extra_points = 50
 
     def loss(self) -> kd.ConvexLoss:
-        """Return the loss of Kernel DRO's example, which draws and scales 20 rows and keeps the
-        first 10.
-        """
+        """Return the loss of Kernel DRO's example, which scales 20 rows and keeps 10."""
         rng = generator(self.instance)
         left, _, right = np.linalg.svd(rng.normal(size=(20, 10)), full_matrices=False)
         a, spread = left * np.logspace(-1, 1, 10) @ right, rng.normal(size=(20, 10))
@@ -91,9 +89,7 @@ def run(*, threads: int, **keys: Any) -> pd.DataFrame:
 def picture(
     *, instance: int, n: int, extra_points: int, eta: list[float], seed: int
 ) -> pd.DataFrame:
-    """Return the first trial's loss, majorant and worst-case weights,
-    on its support and on a grid.
-    """
+    """Return the first trial's loss, majorant and worst weights, on its support and a grid."""
     sample = _samples(instance, n, extra_points, seed)(0)
     study, data, extra = (
         UncertainLeastSquares(instance=instance),

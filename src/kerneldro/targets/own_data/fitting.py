@@ -107,9 +107,7 @@ class OwnData(Study):
         return rows["group"].to_numpy() if "group" in rows else None
 
     def shuffled(self, rng: np.random.Generator) -> Index:
-        """Return an order of the training rows in which every stretch has the classes in
-        proportion.
-        """
+        """Return an order of the training rows that keeps the classes in proportion throughout."""
         order = rng.permutation(len(self.training))
         if not self.classes:
             return order

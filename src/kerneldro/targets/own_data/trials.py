@@ -128,9 +128,7 @@ def _error_rate(decision: Decision, rows: Rows) -> float:
 
 
 def _influence(measure: str, losses: Array, groups: Any) -> Array:
-    """Return each row's first-order effect on the measure,
-    whose spread gives its standard error.
-    """
+    """Return each row's first-order effect on the measure. Their spread gives its error."""
     if measure == "worst_tenth":
         return 10 * np.maximum(losses - np.quantile(losses, 0.9), 0)
     if groups is None:

@@ -73,9 +73,7 @@ class Pool:
         return rows.assign(**{flag: _marked(rows, flag, False) & ~is_erm for flag in _flags(rows)})
 
     def candidates(self) -> pd.DataFrame:
-        """Return the methods' rows, with each tuned value moved out of the columns that name a
-        method.
-        """
+        """Return the methods' rows, with the tuned values apart from the method's name."""
         jobs = self.jobs[self.jobs["method"] != "erm"].copy()
         jobs[PLACE] = jobs.get(PLACE, jobs["radius"]).fillna(jobs["radius"]).fillna(0)
         for column in {column for columns in self.tuned.values() for column in columns}:
@@ -85,9 +83,7 @@ class Pool:
         return jobs
 
     def by_selection(self) -> pd.DataFrame:
-        """Return each selection method's choices, and hindsight's: the candidate with the least
-        mean risk.
-        """
+        """Return each selection method's choices, and the best candidate in hindsight."""
         jobs = self.candidates()
         # A trial counts at all its candidates or at none, so that their means can be compared.
         is_complete = self._over(jobs, jobs["risk"].notna(), "all", "seed", "trial")
@@ -107,9 +103,7 @@ class Pool:
         return pd.concat([jobs[rows].assign(choose=selection) for selection, rows in picks.items()])
 
     def every_series(self) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-        """Yield the rows of each radius and then of each selection method, with the columns that
-        name them.
-        """
+        """Yield the labels and the rows of each radius, and then of each selection method."""
         fixed, chosen = self.by_radius().assign(choose=FIXED), self.by_selection()
         names = [*self.variant, "choose", "radius"]
         for keys, rows in self.grouped(fixed, "choose", "radius"):

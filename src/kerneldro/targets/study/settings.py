@@ -30,9 +30,7 @@ EQUAL_SHARES = {"equal": {"method": "equal_shares", "label": "Equal weights"}}
 def completed(
     settings: Settings, schema: Settings, bundled: Iterable[str] = BUNDLED
 ) -> dict[str, Settings]:
-    """Return every study with all its keys: the user's, and the bundled ones that they did not
-    replace.
-    """
+    """Return the user's studies and the remaining bundled ones, each with all its keys."""
     studies: dict[str, Settings] = {}
     for name, given in ({name: {} for name in bundled} | settings["studies"]).items():
         source = given.get("study", name if name in BUNDLED else None)
@@ -139,9 +137,7 @@ def _axes(kind: type[Study], given: Settings, defaults: Settings, taken: set[str
 
 
 def _check_hooks(kind: type[Study], split: str, has_shifts: bool) -> bool:
-    """Refuse a method of the class that would go unused,
-    and return whether the study has a table.
-    """
+    """Refuse a method that would go unused, and return whether the study has a table."""
     own = {name for name in HOOKS if overrides(kind, name)}
     if not own & {"sample", "data"}:
         raise ValueError("a study needs a method sample(rng, n), or data()")
@@ -172,9 +168,7 @@ def _check_hooks(kind: type[Study], split: str, has_shifts: bool) -> bool:
 
 
 def _names_used(kind: type[Study]) -> set[str]:
-    """Return the names that the code of the user's classes reads,
-    such as `data` in `self.data()`.
-    """
+    """Return the names that the user's classes read, such as `data` in `self.data()`."""
     bases = (base for base in kind.__mro__ if not base.__module__.startswith("kerneldro."))
     members = (each for base in bases for each in vars(base).values())
     functions = (getattr(each, "func", getattr(each, "fget", each)) for each in members)

@@ -25,9 +25,7 @@ FULL_RADII = {"mmd": math.sqrt(2), "kl": math.log(90), "tv": 1.0, "group": 1.0}
 
 
 def _share(gains: Any, of_erm: pd.Series) -> tuple[float, float]:
-    """Return the mean gain over ERM's mean excess risk,
-    and the error of that ratio to first order.
-    """
+    """Return the mean gain over ERM's mean excess risk, and its first-order error."""
     gains, of_erm = gains.dropna(), of_erm[gains.notna()]
     if not of_erm.any():
         return math.nan, math.nan

@@ -55,9 +55,7 @@ def distance(ball: str, truth: Array, centre: Array) -> float:
 
 
 def calibrated_c2(delta: float) -> float:
-    """Return the largest c2 whose radius covers the truth in a share 1 − δ of simulations, with c1
-    = 1.
-    """
+    """Return the largest c2 whose radius covers the truth in 1 − δ of simulations, at c1 = 1."""
     rng, largest = generator(0), math.inf
     for n in CALIBRATION_SIZES:
         centres = (
@@ -70,9 +68,7 @@ def calibrated_c2(delta: float) -> float:
 
 
 def guarantee(ball: str, n: int, delta: float, c2: float, shift: float = 0.0) -> Row:
-    """Return the theorem's radius and bound for a test distribution at `shift`, and if its
-    condition holds.
-    """
+    """Return the theorem's radius and bound at this `shift`, and whether its condition holds."""
     best = np.full(D, -(MEAN + shift))
     best_loss = LOSS(best, CORNERS)
     apart = distance(ball, distribution(shift), distribution())

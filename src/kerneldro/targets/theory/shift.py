@@ -1,6 +1,4 @@
-"""Appendix E on the cube: the test distribution's mean moves, and the radius widens by the
-distance.
-"""
+"""Appendix E on the cube: the test mean moves, and the radius widens by the distance."""
 
 from collections.abc import Iterator
 

@@ -12,9 +12,7 @@ GUARANTEE = ["delta", "eta", "bound", "condition_met", "calibrated_c2"]
 
 
 def _coverage(jobs: pd.DataFrame) -> pd.DataFrame:
-    """Return how often the theorem's ball holds the distribution, and the radius that would just
-    do, with 95%.
-    """
+    """Return how often the theorem's ball holds the truth, and the least radius that would."""
     rows = []
     for n, trials in jobs.groupby("n"):
         ordered = np.concatenate([[0], np.sort(trials["mmd"]), [np.inf]])

@@ -1,6 +1,4 @@
-"""The uniform distribution on [−1, 1]^d, whose Gaussian mean embedding is
-a product of erf terms.
-"""
+"""The uniform distribution on [−1, 1]^d, and its Gaussian mean embedding in closed form."""
 
 import math
 from dataclasses import dataclass
