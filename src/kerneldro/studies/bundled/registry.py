@@ -93,8 +93,8 @@ BUNDLED = {
         Contextual,
         {
             "n": [50, 200],
-            "trials": 30,
-            "test_size": 500,
+            "trials": 20,
+            "test_size": 300,
             "choose": ["cv"],
             "folds": 3,
             "test_parameters": {"growth": [0.8, 1.0, 1.2, 1.5]},
@@ -116,8 +116,8 @@ BUNDLED = {
                 "linear": {"method": "linear_rule", "label": "Linear rule"},
                 "boosting": {
                     "method": "boosted_quantiles",
-                    "depth": [1, 2, 4],
-                    "trees": [25, 50, 100],
+                    "depth": [1, 3],
+                    "trees": [25, 75],
                     "tune": ["depth", "trees"],
                     "label": "Boosted quantiles",
                 },

@@ -122,12 +122,12 @@ def _limited(lines: list[str]) -> list[str]:
 
 
 def _choice(row: dict[Any, Any]) -> str:
-    """Spell the median radius, and the most frequent value of each other tuned key."""
-    parts = [f"radius {row['median_radius']:g}"] if pd.notna(row["median_radius"]) else []
-    for key, counts in times_chosen(row).items():
-        if key != "radius" and any(counts.values()):
-            parts.append(f"{key} {max(counts, key=counts.__getitem__)}")
-    return ", ".join(parts)
+    """Spell the most frequent value of each tuned key."""
+    counted = {key: counts for key, counts in times_chosen(row).items() if any(counts.values())}
+    usual = {key: max(counts, key=counts.__getitem__) for key, counts in counted.items()}
+    radius = float(usual.pop("radius", row["median_radius"]))
+    parts = [f"radius {radius:g}"] if pd.notna(radius) else []
+    return ", ".join([*parts, *(f"{key} {value}" for key, value in usual.items())])
 
 
 def _promise(row: dict[Any, Any]) -> str:

@@ -23,15 +23,15 @@ class Regularised(Method):
 
     def __init__(self, default: Callable[[Array, Array], Array] | None) -> None:
         super().__init__(NAME, [0.0, *(SHARES if default else PENALTIES)])
-        self._default, self._erm = default, Robust("erm")
+        self.default, self._erm = default, Robust("erm")
         self.queue, self._losses = self._erm.queue, dict[float, Any]()
 
     def ask(self, training: Training, candidates: Sequence[Candidate]) -> Pending:
         rows, radii = training.rows, [each["radius"] for each in candidates]
-        if self._default is None:
+        if self.default is None:
             pending = [self._erm.ask(self._penalised(training, each), [ERM]) for each in radii]
             return lambda: [Decision(read()[0].on(rows).theta) for read in pending]
-        read, default = self._erm.ask(training, [ERM]), self._default
+        read, default = self._erm.ask(training, [ERM]), self.default
 
         def shrunk() -> list[Decision]:
             theta = np.asarray(read()[0].on(rows).theta)

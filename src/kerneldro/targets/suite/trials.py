@@ -77,10 +77,10 @@ def _rows(best: Row, fitted: Fitted) -> Iterator[Row]:
         yield from ({"shift": each, "failure_reason": str(error)} for each in SHIFTS)
         return
     fits, radii = [*erm.fits, *own.fits], [each["radius"] for each in method.candidates]
-    chosen, seconds = (
-        place + (not method.has_erm),
-        own.seconds * len(own.fits) * (1 + FOLDS * (len(radii) > 1)),
-    )
+    # Shrinkage gets all its candidates from one solve.
+    solves = 1 if isinstance(method, rival.Regularised) and method.default else len(own.fits)
+    seconds = own.seconds * solves * (1 + FOLDS * (len(radii) > 1))
+    chosen = place + (not method.has_erm)
     for test in trial.sample.tests:
         study: Any = test.study
         decisions = [fit.on(test.rows or trial.sample.rows) for fit in fits]
