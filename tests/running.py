@@ -126,7 +126,10 @@ class Workflow:
 
 def undocumented_columns(folder):
     """Return the columns of a target's tables that the manual does not name."""
-    named = set(re.findall(r"`([^`]+)`", (ROOT / "docs" / "results.md").read_text("utf-8")))
+    named = set(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "results.md").read_text("utf-8")))
     found = {name for path in folder.glob("*.csv") for name in pd.read_csv(path, nrows=0)}
     general = {re.sub(r"^table_(?!rows|size)|(_row)?_se$", "", name) for name in found - named}
-    return {re.sub(r": .*", ": NAME", re.sub(r"^x\d+$", "x0", name)) for name in general} - named
+    return {
+        re.sub(r": .*", ": NAME", re.sub(r"(?<=^x)\d+$|(?<=^pixel)\d+$", "0", name))
+        for name in general
+    } - named

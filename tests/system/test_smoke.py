@@ -27,7 +27,7 @@ def smoke(tmp_path_factory, fashion_mnist):
 
 def test_every_target_leaves_its_figures_and_tables(smoke):
     out = smoke.folder / "runs" / "smoke"
-    counts = {"theory": 6, "least_squares": 2, "own_data": 1, "arks": 4, "suite": 1}
+    counts = {"theory": 6, "least_squares": 2, "own_data": 1, "arks": 4, "suite": 2}
     for target, figures in counts.items():
         for kind in ("pdf", "png"):
             assert len(list(out.glob(f"figures/{target}/*.{kind}"))) == figures
@@ -85,7 +85,7 @@ def test_the_report_opens_offline_in_a_browser(smoke):
     page = (smoke.folder / "report.html").read_text(encoding="utf-8")
     assert not re.search(r"""<(script|link|img)[^>]+(src|href)=["']https?:""", page)
     results = json.JSONDecoder().raw_decode(page.rpartition("var results = ")[2])[0].values()
-    assert len(results) == 16 + len(TARGETS)
+    assert len(results) == 17 + len(TARGETS)
     assert all(len(result["caption"]) > 40 for result in results)
     browser = shutil.which("chromium") or shutil.which("google-chrome")
     require(browser, "Chromium")
