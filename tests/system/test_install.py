@@ -72,7 +72,7 @@ def test_a_fresh_install_makes_figure_2(source, repository, tmp_path):
 
 
 def test_another_snakefile_uses_it_as_a_module(workflow):
-    manual = (ROOT / "docs" / "extending.md").read_text()
+    manual = (ROOT / "docs" / "configuration.md").read_text()
     (workflow.folder / "Snakefile").write_text(manual.split("```snakemake\n")[1].split("```")[0])
     workflow.root = workflow.folder
     workflow.run()
