@@ -18,10 +18,11 @@ test: .venv/installed-dev
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses auto --dist loadfile $(if $(KERNELDRO_TEST_ALL),,$(SLOW))
 
-# For work on the library. It starts no pipeline, and leaves out the soak test.
+# For work on the library. It starts no pipeline, and leaves out the soak and the slowest files.
 LIBRARY := api balls certificate kernels losses numerics selection solvers
+SLOWEST := losses/test_decisions solvers/test_quadratic_mmd solvers/test_large_mmd
 test-fast: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto $(addprefix tests/,$(LIBRARY))
+	$(BIN)/pytest --numprocesses auto $(LIBRARY:%=tests/%) $(SLOWEST:%=--ignore tests/%.py)
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict
