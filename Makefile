@@ -20,7 +20,8 @@ test: .venv/installed-dev
 
 # For work on the library. It starts no pipeline, and leaves out the soak and the slowest files.
 LIBRARY := api balls certificate kernels losses numerics selection solvers
-SLOWEST := losses/test_decisions solvers/test_quadratic_mmd solvers/test_large_mmd
+SLOWEST := losses/test_decisions solvers/test_quadratic_mmd solvers/test_large_mmd \
+	solvers/test_two_stages solvers/test_whole_box api/test_robust_mean
 test-fast: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto $(LIBRARY:%=tests/%) $(SLOWEST:%=--ignore tests/%.py)
 
