@@ -11,6 +11,7 @@ import kerneldro as kd
 from kerneldro.solvers import batches
 from kerneldro.solvers.cuts import decision
 from kerneldro.solvers.interior_point import screening
+from kerneldro.solvers.problem import Candidate
 
 RADII = [0.0, 0.02, 0.3]
 GROUPS = lambda rows: rows[:, 0] > 0  # noqa: E731
@@ -147,9 +148,19 @@ def test_screening_rows_changes_no_value(loss, ball, monkeypatch):
     data, weights = rng.standard_t(3, (2500, 3)), rng.integers(1, 4, 2500)
     data[:, -1] = np.sign(data.sum(axis=1)) if loss.has_labels else data.sum(axis=1)
     data, settled = data[data[:, -1].argsort()], []
-    read = screening._Screen.candidate
-    monkeypatch.setattr(screening._Screen, "candidate", lambda *a: settled.append(1) or read(*a))
+    monkeypatch.setattr(
+        screening, "Candidate", lambda *a, **k: settled.append(1) or Candidate(*a, **k)
+    )
     found = kd.solve(loss, data, ball, sample_weight=weights)
     assert settled == [1]
     expected = kd.solve(loss, data, ball, sample_weight=weights, solver="clarabel")
     assert found.value == pytest.approx(expected.value, rel=1e-6)
+
+
+@pytest.mark.parametrize("loss", [kd.Pinball(0.8), kd.MeanCVaR()], ids=repr)
+def test_a_long_path_on_many_rows_has_the_values_of_single_solves(loss):
+    data, radii = np.random.default_rng(0).normal(0.01, 0.1, (1500, 4)), np.geomspace(1e-4, 1, 20)
+    path = kd.solve_path(loss, data, kd.WassersteinBall(norm=1), radii)
+    for found in path[1::3]:
+        alone = kd.solve(loss, data, kd.WassersteinBall(found.radius, norm=1))
+        assert found.value == pytest.approx(alone.value, rel=2e-8)

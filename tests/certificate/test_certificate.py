@@ -188,7 +188,7 @@ def test_independent_columns_are_only_centred_and_scaled():
 
 
 def test_each_attempt_is_logged(caplog, monkeypatch):
-    monkeypatch.setattr("kerneldro.solvers.interior_point.programs.AIM", 1e4)
+    monkeypatch.setattr("kerneldro.solvers.interior_point.statements.AIM", 1e4)
     with caplog.at_level(logging.DEBUG, logger="kerneldro"):
         kd.solve(kd.AbsoluteError(), REGRESSION, kd.CVaRBall(1))
     assert caplog.messages[0].startswith("solve at radius 1, interior_point: not certified")

@@ -18,7 +18,6 @@ from kerneldro.certificate.class_pairs import ClassPairs
 from kerneldro.inputs import checks
 from kerneldro.numerics import accurate
 from kerneldro.numerics.rows import RowMatrix, product
-from kerneldro.solvers.interior_point import transport
 
 DUAL = {1: "inf", 2: 2, np.inf: 1}
 
@@ -163,7 +162,6 @@ def test_transport_costs_need_not_be_stored(norm, order, monkeypatch):
     ball = kd.WassersteinBall(0.3, norm=norm, order=order, domain="support", extra_support=data + 1)
     expected = kd.solve(kd.SquaredError(), data, ball, sample_weight=weights, solver="clarabel")
     monkeypatch.setattr(finite_transport, "MOST_STORED_PAIRS", 1000)
-    monkeypatch.setattr(transport, "MOST_PAIRS_AT_ONCE", 1000)
     agrees(kd.solve(kd.SquaredError(), data, ball, sample_weight=weights), expected.value)
 
 
@@ -240,3 +238,15 @@ def test_a_wide_product_that_cancels_is_accurate():
     for i, j in rng.integers(40, size=(20, 2)):
         exact = sum(Fraction(a) * Fraction(b) for a, b in zip(left[i], right[:, j], strict=True))
         assert found[i, j] == pytest.approx(float(exact), rel=2e-13, abs=0)
+
+
+@pytest.mark.parametrize(
+    "ball", [kd.KLBall(0.1), kd.MMDBall(0.05), kd.WassersteinBall(0.1)], ids=repr
+)
+@pytest.mark.parametrize(("rows", "columns", "delta"), [(30, 300, 1.0), (150, 2, 0.2)])
+def test_hubers_loss_needs_no_second_attempt(rows, columns, delta, ball, caplog):
+    data = np.random.default_rng(0).normal(size=(rows, columns))
+    data[:, -1] += data[:, :-1][:, :5].sum(axis=1)
+    with caplog.at_level("DEBUG", "kerneldro"):
+        kd.solve(kd.Huber(delta, l2=0.01), data, ball)
+    assert ["accepted" in message for message in caplog.messages] == [True]

@@ -15,6 +15,7 @@ from kerneldro.balls.whole_space import Moving, moved_by
 from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.base import AffinePieces, Lipschitz, Loss, Setting, Slopes
 from kerneldro.losses.objective import FixedTheta, Objective
+from kerneldro.losses.pieces import sum_of_maxima
 
 
 class Flows(NamedTuple):
@@ -93,7 +94,7 @@ class BoxTransport(Moving):
     def upper_bound(self, objective: Any, x: Array, dual: Any, radius: float) -> float:
         pieces, slopes = objective.pieces(x), self.slopes_at(objective, x)
         unlimited = np.linalg.norm(slopes, self.dual_norm, axis=1).max()
-        bound = self.centre @ pieces.max(axis=0).sum(axis=0) + radius * unlimited
+        bound = self.centre @ sum_of_maxima(pieces) + radius * unlimited
         if dual is None or not dual < unlimited:
             return float(bound)
         rooms = np.where(slopes[:, None] > 0, self.up, self.down)
@@ -103,7 +104,7 @@ class BoxTransport(Moving):
         # Any paid rates give a bound, with a λ that covers their norm to its last bits.
         lam = max(lam, np.linalg.norm(paid, self.dual_norm, axis=2).max()) * (1 + 4e-15)
         gains = ((rates - paid) * np.where(is_open, 0.0, rooms)) @ self.by_term(pieces.shape[1])
-        worst = (pieces + gains.swapaxes(1, 2)).max(axis=0).sum(axis=0)
+        worst = sum_of_maxima(pieces + gains.swapaxes(1, 2))
         return float(min(bound, lam * radius + self.centre @ worst))
 
     def spread_over_rows(self, shares: Array, totals: Array) -> Flows:
@@ -126,11 +127,12 @@ class BoxTransport(Moving):
             shares, totals[:, None] * (parts / np.maximum(parts.sum(axis=1, keepdims=True), 1e-300))
         )
 
-    def has_room_for(self, found: Flows, radius: float) -> bool:
-        """Return whether the sides stop no more than the round-off of these flows."""
-        room = np.where(found.flows > 0, self.up, self.down)
-        stopped = np.abs(found.flows) - (1 - found.staying) * self._masses(found.shares) * room
-        return not (stopped > 1e-6 * radius).any()
+    def has_room_for(self, found: Flows, totals: Array, radius: float) -> bool:
+        """Return whether the sides let these flows add up to `totals`, but for round-off."""
+        room = (1 - found.staying) * self._masses(found.shares)
+        room *= np.where(found.flows > 0, self.up, self.down)
+        stopped = np.abs(totals) - np.fmin(np.abs(found.flows), room).sum(axis=1)
+        return bool(stopped.max() <= 1e-6 * radius)
 
     def _masses(self, shares: Array) -> Array:
         return (shares[:, self.owners] * self.centre).swapaxes(1, 2)

@@ -16,7 +16,7 @@ from kerneldro.losses.objective import FixedTheta, Objective
 from kerneldro.numerics.cone_program import ConeProgram, by_clarabel
 from kerneldro.numerics.cvxpy_bridge import quiet_sums
 from kerneldro.numerics.standard_form import standard_form
-from kerneldro.numerics.status import SolverStatus
+from kerneldro.numerics.status import Optimum, SolverStatus
 from kerneldro.numerics.tolerances import LEEWAY, TOL
 from kerneldro.solution import SolverError
 
@@ -93,7 +93,7 @@ class ConvexSet(ConicSet):
         self.program, self._q = ConeProgram(centred(form)), form.tracked
         self._units, self._from_dual = self.program.units[self._q], form.cones.from_dual()
         self._is_own = ~np.isin(np.arange(form.matrix.shape[1]), self._q)
-        self._stated = StatedSet(own, form, self.program.units)
+        self._stated = StatedSet(own, q, form, self.program.units)
         self._member = self._some_member(float(ball.radius or 0))
         self.centre = self._member[self._q]
 
@@ -103,9 +103,10 @@ class ConvexSet(ConicSet):
         It has the data's weights if the set does.
         """
         nothing = np.zeros(len(self._is_own))
-        if not isinstance(
-            found := self.program.given(self._q, self.centre).solve(nothing), SolverStatus
-        ):
+        found: Optimum | SolverStatus = Optimum(nothing.copy(), 0.0)
+        if not self._stated.reads_only_weights:
+            found = self.program.given(self._q, self.centre).solve(nothing)
+        if isinstance(found, Optimum):
             found.columns[self._q] = self.centre
             if self._stated.share_inside(found.columns, found.columns):
                 return found.columns
@@ -135,11 +136,12 @@ class ConvexSet(ConicSet):
         return found.columns, unit * found.row_duals
 
     def feasible(self, primal: Any, radius: float) -> Array:
-        program = self.program
-        if not program.cones.hold(program.limits - program.matrix @ primal, LEEWAY):
-            return self.centre
-        point = primal * program.units
+        program, point = self.program, primal * self.program.units
         point[self._q] = onto_simplex(point[self._q])
+        if not program.cones.hold(
+            program.limits - program.matrix @ (point / program.units), LEEWAY
+        ):
+            return self.centre
         # A solver's point may lie just outside the domain of a logarithm.
         step = (1 - TOL / 10) * (point - self._member)
         share = self._stated.share_inside(self._member, self._member + step)

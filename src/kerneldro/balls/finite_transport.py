@@ -81,12 +81,15 @@ class FiniteSupport(ConicSet):
             else:
                 yield band, self.cost.between(self.support[self.sources[band]], points)
 
-    def best_moves(self, losses: Array, lam: float) -> tuple[Index, Array]:
-        """Return each source's best target, and the loss there less the cost of the move."""
+    def best_moves(
+        self, losses: Array, lam: float, barred: Index | None = None
+    ) -> tuple[Index, Array]:
+        """Return each source's best target, and the loss there less the cost of the move.
+
+        `barred` has some targets for each source, which it may not move to. It may always stay.
+        """
         if self.cost.forbids_moves:
             lam = max(lam, 1e-300)  # A forbidden move stays so at no price.
-        if not lam:
-            return np.full(len(self.p), losses.argmax()), np.full(len(self.p), losses.max())
         best, gains = self.sources.copy(), losses[self.sources]
         # Only a loss that pays for the shortest move to it can draw any source.
         rewards = losses - lam * self._least_costs
@@ -94,6 +97,10 @@ class FiniteSupport(ConicSet):
         for band, costs in self._bands(targets) if len(targets) else ():
             costs *= -lam
             costs += losses[targets]
+            if barred is not None:
+                columns = targets.searchsorted(barred[band]) % len(targets)
+                is_barred = targets[columns] == barred[band]
+                costs[is_barred.nonzero()[0], columns[is_barred]] = -np.inf
             places = costs.argmax(axis=1)
             tops = costs[np.arange(len(costs)), places]
             best[band] = np.where(tops > gains[band], targets[places], best[band])

@@ -41,9 +41,13 @@ def centred(form: StandardForm) -> StandardForm:
 class StatedSet:
     """Its points are all the columns of the compiled `form`, whose usual sizes are `units`."""
 
-    def __init__(self, constraints: list[Any], form: StandardForm, units: Array) -> None:
+    def __init__(self, constraints: list[Any], q: Any, form: StandardForm, units: Array) -> None:
         self._constraints, self._form = list(filter(has_excess, constraints)), form
         self._units = units
+        #: If so, `share_inside` alone decides whether some weights are in the set.
+        self.reads_only_weights = all(
+            has_excess(each) and all(v is q for v in each.variables()) for each in constraints
+        )
 
     def _excess(self, point: Array) -> Array:
         self._form.assign(point)

@@ -20,6 +20,7 @@ from kerneldro.inputs.checks import Array
 from kerneldro.losses.base import AffinePieces, Loss, OutsideDomainError
 from kerneldro.losses.multinomial import Multinomial
 from kerneldro.losses.objective import FixedTheta
+from kerneldro.losses.pieces import sum_of_maxima
 from kerneldro.losses.quadratic_linear import QuadraticLinear
 from kerneldro.losses.smooth import SmoothLoss
 from kerneldro.numerics.feasible import FeasibleSet
@@ -77,7 +78,7 @@ def reached(fixed: FixedTheta, distribution: Distribution) -> float:
     loss: Any = fixed.loss
     losses, theta = fixed.losses, fixed.theta(NO_CHOICE)
     if distribution.shifts is not None and isinstance(loss, AffinePieces):
-        losses = linearisation.moved_pieces(loss, theta, distribution).max(axis=0).sum(axis=0)
+        losses = sum_of_maxima(linearisation.moved_pieces(loss, theta, distribution))
     added = distribution.added(theta)
     if distribution.order == 2:
         error = math.sqrt(distribution.weights @ loss.scores(theta, distribution.points) ** 2)

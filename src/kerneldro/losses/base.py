@@ -2,9 +2,10 @@
 
 import copy
 import math
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -199,15 +200,16 @@ class Constrained(Loss):
         return twin
 
     def feasible(self, size: int) -> FeasibleSet | None:
-        low, high, rows = self._limits(size)
-        # Finding an interior takes linear programs, and a study asks in every trial.
-        key = [size, *(part if part is None else part.tobytes() for part in sum(rows, (low, high)))]
-        if self.__dict__.get("_feasible", (None,))[0] != key:
-            self._feasible = key, feasible_set(size, low, high, rows)
-        return self._feasible[1]
+        return _feasible_set(pickle.dumps((size, *self._limits(size))))
 
     def _limits(self, size: int) -> tuple[Array | None, Array | None, list[Constraint]]:
         return *parse_bounds(self.bounds), parse_constraints(self.constraints)
+
+
+@lru_cache(maxsize=4)
+def _feasible_set(pickled: bytes) -> FeasibleSet | None:
+    """Keep the last few sets, since each takes linear programs and a study asks in every trial."""
+    return feasible_set(*pickle.loads(pickled))
 
 
 class Slopes(Stackable):

@@ -143,7 +143,7 @@ class MeanCVaR(Biaffine):
         return np.append(np.where(is_kept, np.asarray(self.previous), weights), tau)
 
     def pieces_at(self, theta: Array, points: Array) -> Array:
-        cost, tau = -np.matvec(points, theta[..., :-1]), theta[..., -1:]
+        cost, tau = np.matvec(points, -theta[..., :-1]), theta[..., -1:]
         calm = cost + self.weight * tau
         return np.stack([calm, calm + self.weight / self.alpha * (cost - tau)], -2)[..., None, :]
 
@@ -203,7 +203,7 @@ class _WithTrades(Biaffine):
         )
 
     def _stated(self, columns: int) -> Coefficients:
-        slopes, offsets, _ = self.portfolio._stated(columns)
+        slopes, offsets, _ = self.portfolio.coefficients(columns)
         slopes = np.pad(slopes, [(0, 0)] * 3 + [(0, columns)])
         slopes[:, :, -1, self.own :] = self.portfolio.cost
         return Coefficients(slopes, offsets, Layout(2 * columns + 1))

@@ -9,8 +9,9 @@ from kerneldro.losses.linear_model import LinearLoss, ScorePieces
 from kerneldro.losses.pieces import Pieces, RoundedKink
 from kerneldro.numerics.preconditioner import Preconditioner
 
-#: A quadratic part that is narrower than this share of the scores stalls Newton's method.
-NARROW = 0.3
+#: Newton's method can cycle on rows outside the quadratic part, so the loss is solved as a rounded
+#: kink. That form loses digits if the part is this many times as wide as the scores.
+WIDE = 10
 
 
 class Huber(LinearLoss):
@@ -77,7 +78,7 @@ class _HuberPieces(ScorePieces):
     loss: Huber
 
     def with_kinks(self) -> Pieces:
-        if (delta := self.loss.delta) > NARROW * self.unit:
+        if (delta := self.loss.delta) > WIDE * self.unit:
             return self
         slopes = np.array([[-delta], [delta]])
         matrix, offset = (np.multiply.outer(slopes, each) for each in (self.matrix, self.offset))

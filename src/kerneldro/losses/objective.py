@@ -9,7 +9,7 @@ import numpy as np
 
 from kerneldro.inputs.checks import Array
 from kerneldro.losses.base import Loss
-from kerneldro.losses.pieces import LinearPieces, Pieces, Ridge
+from kerneldro.losses.pieces import LinearPieces, Pieces, Ridge, sum_of_maxima
 from kerneldro.numerics.accurate import typical
 from kerneldro.numerics.design import Dropped
 from kerneldro.numerics.preconditioner import Preconditioner
@@ -117,7 +117,7 @@ class Differentiable(Objective):
         return self.form.values(x) + self.ridge.value(x)
 
     def values(self, x: Array) -> Array:
-        return self.pieces(x).max(axis=0).sum(axis=0)
+        return sum_of_maxima(self.pieces(x))
 
     def gap_floor(self, x: Array) -> float:
         return FLOOR * self.unit
@@ -142,7 +142,7 @@ class FixedTheta(Differentiable):
 
     def __init__(self, loss: Loss, theta: Array, pieces: Array) -> None:
         self.loss, self._theta, self._pieces = loss, theta, pieces
-        self.losses = pieces[0, 0] if pieces.shape[:2] == (1, 1) else pieces.max(axis=0).sum(axis=0)
+        self.losses = sum_of_maxima(pieces)
 
     @cached_property
     def preconditioner(self) -> Preconditioner:  # type: ignore[override]

@@ -17,6 +17,12 @@ from kerneldro.numerics.rows import RowMatrix
 from kerneldro.numerics.stacks import Stackable
 
 
+def sum_of_maxima(pieces: Array) -> Array:
+    """Return each point's loss, from values of shape (pieces, terms, points) or a stack."""
+    maxima = pieces[..., 0, :, :] if pieces.shape[-3] == 1 else pieces.max(axis=-3)
+    return maxima[..., 0, :] if maxima.shape[-2] == 1 else maxima.sum(axis=-2)
+
+
 class Pieces(Stackable, ABC):
     layout: Layout
     #: False if the pieces are affine in x.

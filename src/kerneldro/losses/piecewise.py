@@ -22,7 +22,7 @@ from kerneldro.losses.base import (
 )
 from kerneldro.losses.biaffine import Coefficients
 from kerneldro.losses.objective import Objective
-from kerneldro.losses.pieces import LinearPieces
+from kerneldro.losses.pieces import LinearPieces, sum_of_maxima
 from kerneldro.losses.piecewise_objective import bound
 from kerneldro.numerics import accurate
 from kerneldro.numerics.feasible import FeasibleSet, feasible_set
@@ -42,21 +42,20 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
     def pieces_at(self, theta: Array, points: Array) -> Array: ...
 
     def coefficients(self, columns: int) -> Coefficients:
-        """Read afresh if the function has changed, as one that reads a global variable may."""
-        size = self.theta_size(columns)
-        probe = np.sin(np.arange(1.0, 1 + size + 2 * columns))
-        for source in (lambda: vars(self).get("_coefficients"), lambda: self._stated(columns)):
-            known = source()
-            if known and (known.offsets.shape[2], known.layout.size) == (columns + 1, size):
-                with suppress(ValueError):
-                    biaffine.verify(
-                        self.pieces_at, known, probe[:size], probe[size:].reshape(2, -1)
-                    )
-                    break
-        else:
-            known = biaffine.read_coefficients(self.pieces_at, size, columns)
-        self._coefficients: Coefficients = known
-        return known
+        # A user's subclass may have other pieces than its parent states.
+        stated = self._stated(columns) if type(self).__module__.startswith("kerneldro.") else None
+        self._coefficients: Coefficients = stated or self._probed(columns)
+        return self._coefficients
+
+    def _probed(self, columns: int) -> Coefficients:
+        """Probe the function again only if it has changed, as one that reads a global may."""
+        known, size = vars(self).get("_coefficients"), self.theta_size(columns)
+        if known and (known.offsets.shape[2], known.layout.size) == (columns + 1, size):
+            probe = np.sin(np.arange(1.0, 1 + size + 2 * columns))
+            with suppress(ValueError):
+                biaffine.verify(self.pieces_at, known, probe[:size], probe[size:].reshape(2, -1))
+                return known
+        return biaffine.read_coefficients(self.pieces_at, size, columns)
 
     def _stated(self, columns: int) -> Coefficients | None:
         """Return the coefficients, if they are known without probing the function."""
@@ -68,11 +67,11 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         return self._coefficients
 
     def values(self, theta: Array, points: Array) -> Array:
-        return self.pieces_at(theta, points).max(axis=-3).sum(axis=-2)
+        return sum_of_maxima(self.pieces_at(theta, points))
 
     def round_off(self, theta: Array, points: Array) -> Array:
         sizes = self.coefficients(points.shape[1]).absolute().at(np.abs(theta), np.abs(points))
-        return 8 * EPS * sizes.max(axis=0).sum(axis=0)
+        return 8 * EPS * sum_of_maxima(sizes)
 
     def piece_slopes(self, points: Array) -> PieceSlopes:
         slopes, offsets, layout = coefficients = self.coefficients(points.shape[1])

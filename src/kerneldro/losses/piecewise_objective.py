@@ -10,6 +10,7 @@ from kerneldro.losses import biaffine
 from kerneldro.losses.base import AffinePieces, Setting, Slopes
 from kerneldro.losses.biaffine import Coefficients
 from kerneldro.losses.objective import MOST_MISMATCH, Differentiable, Objective
+from kerneldro.losses.pieces import sum_of_maxima
 from kerneldro.numerics import accurate
 from kerneldro.numerics.design import Dropped, dropped
 from kerneldro.numerics.preconditioner import FAR, Preconditioner
@@ -109,7 +110,7 @@ class PiecewiseObjective(Differentiable):
 
     def _terms(self, theta: Array) -> Array:
         sizes, points = self._absolute
-        return sizes.at(np.abs(theta), points).max(axis=0).sum(axis=0)
+        return sum_of_maxima(sizes.at(np.abs(theta), points))
 
     @cached_property
     def _absolute(self) -> tuple[Coefficients, Array]:

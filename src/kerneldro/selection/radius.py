@@ -146,9 +146,8 @@ def choose_radius(
         assert request.ball is not None
         with numbered_as(fitted):
             own = request.ball.on_rows(fitted), weights[fitted], request.limits
-            return RadiusPath(
-                Request.of(request.loss, rows[fitted], *own), radii.tolist(), solver, tol
-            )
+            fold = Request.of(request.loss, rows[fitted], *own)
+        return RadiusPath(fold, radii.tolist(), solver, tol, with_distribution=False)
 
     def alone(radii: Array, fitted: Index) -> list[Solution]:
         own = path(radii, fitted)

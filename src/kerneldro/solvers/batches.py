@@ -43,6 +43,8 @@ class RadiusPath(NamedTuple):
     tol: float | None = None
     #: If only its worst case is asked for.
     theta: Array | None = None
+    #: False if only θ and the bounds are read, which saves finding the worst distribution.
+    with_distribution: bool = True
 
 
 def solve_alone(path: RadiusPath, incumbent: Incumbent) -> list[Solution]:
@@ -131,11 +133,11 @@ def _outcomes(batch: list["_Prepared"]) -> Sequence[Outcome]:
 
 def _solve_batch(batch: list["_Prepared"]) -> list[list[Solution]]:
     found = {}
-    for backend in dict.fromkeys(each.backend for each in batch):
-        problems = [one for each in batch if each.backend == backend for one in each.problems]
+    for options in dict.fromkeys(each.options for each in batch):
+        problems = [one for each in batch if each.options == options for one in each.problems]
         report(f"solving {len(problems):,} problems")
-        found[backend] = iter(solve_all(problems, backend))
-    return [each.solutions(found[each.backend]) for each in batch]
+        found[options] = iter(solve_all(problems, *options))
+    return [each.solutions(found[each.options]) for each in batch]
 
 
 class _Prepared:
@@ -152,6 +154,7 @@ class _Prepared:
             bool(self.limits) or self.loss.needs_cuts(request.rows)
         )
         self.backend = _backend(path.solver, self.by_cuts)
+        self.options = self.backend, path.with_distribution
         self.stages = _stages(request, sorted(set(path.radii)))
         self.problems = [each for stage in self.stages for each in self._problems(*stage)]
         incumbent.problems, incumbent.least = self.problems, self.loss.infimum
@@ -159,9 +162,10 @@ class _Prepared:
 
     def entries(self) -> int:
         by_pairs = (r for r, _ in self.stages if isinstance(r, MMDSet | FiniteSupport))
-        return len(self.problems) * self.path.request.rows.size + sum(
-            len(each.support) ** 2 for each in by_pairs
-        )
+        rows, count = self.path.request.rows, len(self.problems)
+        # A worst distribution may hold a moved copy of the rows.
+        each_holds = rows.size if self.path.with_distribution else len(rows)
+        return rows.size + count * each_holds + sum(len(each.support) ** 2 for each in by_pairs)
 
     def _problems(self, ambiguity_set: AmbiguitySet, radii: list[float]) -> list[Problem]:
         if self.by_cuts or ambiguity_set.sampled_box is not None:

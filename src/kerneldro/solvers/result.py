@@ -28,9 +28,10 @@ from kerneldro.solvers.vertices import Vertices, flat_shares
 Search = Callable[[Problem], DualityCertificate]
 
 
-def solutions(
+def polished(
     found: Sequence[DualityCertificate], allowances: Sequence[float], search: Search
-) -> list[Solution]:
+) -> list[DualityCertificate]:
+    """Round each θ with care where that is needed, and put it on any vertex that it is beside."""
     pairs = zip(found, allowances, strict=True)
     found = [
         each if each.is_tight(most) else _rounded_with_care(each, most, search)
@@ -46,10 +47,10 @@ def solutions(
                 for place, each in zip(places, exact, strict=True):
                     found[place] = each
     pairs = zip(found, allowances, strict=True)
-    return [_solution(each if most > 1 else _at_exact_saddle(each), most) for each, most in pairs]
+    return [each if most > 1 else _at_exact_saddle(each) for each, most in pairs]
 
 
-def _solution(found: DualityCertificate, allowance: float) -> Solution:
+def solution(found: DualityCertificate, allowance: float, with_distribution: bool) -> Solution:
     problem, fixed, lower = found.problem, found.upper.fixed, _least_value(found)
     ambiguity_set, radius = problem.ambiguity_set, problem.radius
     assert fixed is not None
@@ -59,15 +60,17 @@ def _solution(found: DualityCertificate, allowance: float) -> Solution:
         _warn(caveat)
     if not found.is_tight(allowance):
         _warn(f"{_lost_in_rounding(found)} Both bounds still hold.")
-    support, weights = ambiguity_set.worst_distribution(
-        fixed,
-        found.lower.distribution,
-        radius,
-        lambda value: (
-            value >= lower - allowance * problem.tol * abs(lower)
-            or value >= lower - allowance * found.allowed_gap
-        ),
-    )
+
+    def is_worst(value: float) -> bool:
+        return lower - value <= allowance * problem.tol * abs(lower) or (
+            lower - value <= allowance * found.allowed_gap
+        )
+
+    support = weights = majorant = None
+    if with_distribution:
+        distribution = found.lower.distribution
+        support, weights = ambiguity_set.worst_distribution(fixed, distribution, radius, is_worst)
+        majorant = ambiguity_set.majorant(fixed, found.upper.dual)
     is_estimate = isinstance(problem.loss, ConvexLoss) and problem.given is None
     return Solution(
         theta=fixed.theta(NO_CHOICE),
@@ -80,7 +83,7 @@ def _solution(found: DualityCertificate, allowance: float) -> Solution:
         upper_bound_proved=not ambiguity_set.is_estimated,
         support=support,
         weights=weights,
-        _majorant=ambiguity_set.majorant(fixed, found.upper.dual),
+        _majorant=majorant,
     )
 
 

@@ -19,7 +19,7 @@ from kerneldro.balls.whole_space import Penalised, WholeSpace
 from kerneldro.losses.objective import Differentiable, FixedTheta
 from kerneldro.losses.quadratic_linear import QuadraticObjective
 from kerneldro.solvers import box_program, closed_form
-from kerneldro.solvers.interior_point import programs, screening, transport
+from kerneldro.solvers.interior_point import programs, screening, statements, transport
 from kerneldro.solvers.mmd import landmarks, path, pivoting, sparse_path, working_set
 from kerneldro.solvers.problem import Candidate, Problem
 
@@ -53,8 +53,8 @@ def _in_turn(solve: Callable[[Problem], Candidate | None]) -> Propose:
     return lambda problems: list(map(attempt, problems))
 
 
-def _stacked(state: Callable[[Problem], programs.Statement]) -> Propose:
-    return lambda problems: programs.candidates(list(map(state, problems)))
+def _stacked(state: Callable[[Problem], statements.Statement]) -> Propose:
+    return lambda problems: statements.candidates(list(map(state, problems)))
 
 
 def _has_one_term(problem: Any) -> bool:

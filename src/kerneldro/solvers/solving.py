@@ -22,18 +22,21 @@ from kerneldro.solution import Solution, SolverError
 from kerneldro.solvers import conic, existence, preconditioning, routes
 from kerneldro.solvers.certifying import DualityCertificate, certify
 from kerneldro.solvers.problem import Problem
-from kerneldro.solvers.result import solutions, tol_advice
+from kerneldro.solvers.result import polished, solution, tol_advice
 
 log = logging.getLogger("kerneldro")
 
 MOST_CUTS = 500
 
 
-def solve_all(problems: Sequence[Problem], backend: str = "auto") -> list[Solution]:
+def solve_all(
+    problems: Sequence[Problem], backend: str = "auto", with_distribution: bool = True
+) -> list[Solution]:
     """Solve and certify the problems. Those of one data set must come with rising radii."""
     existence.require_finite_fits(problems)
-    found = certificates(problems, backend)
-    return solutions(found, [_allowance(each, backend) for each in problems], certificate)
+    allowances = [_allowance(each, backend) for each in problems]
+    found = polished(certificates(problems, backend), allowances, certificate)
+    return [solution(*each, with_distribution) for each in zip(found, allowances, strict=True)]
 
 
 def certificate(problem: Problem) -> DualityCertificate:

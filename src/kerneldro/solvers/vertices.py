@@ -34,14 +34,15 @@ class Vertices(NamedTuple):
         return Vertices(self.loss, *(each[chosen] for each in self[1:]))
 
     def _leads(self, thetas: Array) -> tuple[Array, Array]:
-        """Return each piece less the largest of its term, and the gradient of that difference."""
-        pieces, gradients = (
-            self.loss.pieces_at(thetas, self.points),
-            self.loss.last_coefficients.gradients(self.points),
-        )
+        """Return each piece less another of its term, and the gradient of that difference.
+
+        That other piece is the first of two, and otherwise the largest.
+        """
+        pieces, coefficients = self.loss.pieces_at(thetas, self.points), self.loss.last_coefficients
         if pieces.shape[1] == 2:
-            leads, turns = pieces[:, 1:] - pieces[:, :1], gradients[:, 1:] - gradients[:, :1]
-            return -np.abs(leads), np.where(leads > 0, -1.0, 1.0)[..., None] * turns
+            kink = coefficients._replace(slopes=np.diff(coefficients.slopes, axis=0))
+            return np.diff(pieces, axis=1), kink.gradients(self.points)
+        gradients = coefficients.gradients(self.points)
         largest = np.take_along_axis(gradients, pieces.argmax(axis=1, keepdims=True)[..., None], 1)
         return pieces - pieces.max(axis=1, keepdims=True), gradients - largest
 
@@ -68,7 +69,11 @@ class Vertices(NamedTuple):
         leads, turns = self._leads(thetas)
         most, leads = NEAR_VERTEX * self.loss_units / np.size(leads, 2), leads.reshape(count, -1)
         equations.append(
-            (self.loss.last_coefficients.layout.all_rows(turns), leads, -leads <= most[:, None])
+            (
+                self.loss.last_coefficients.layout.all_rows(turns),
+                leads,
+                np.abs(leads) <= most[:, None],
+            )
         )
         if self.penalty.size:
             equations += self._penalty_kinks(thetas, reach)
@@ -110,7 +115,9 @@ class Vertices(NamedTuple):
     def room_below(self, thetas: Array, weights: Array) -> Array:
         """Return how far each entry can fall before a bound, or a weighted point's kink."""
         (leads, turns), layout = self._leads(thetas), self.loss.last_coefficients.layout
-        is_met = (turns < 0) & (weights > 0)[:, None, None, :, None]
+        is_met = (np.where(leads > 0, -1, 1)[..., None] * turns < 0) & (weights > 0)[
+            :, None, None, :, None
+        ]
         rooms = np.where(is_met, leads[..., None] / turns, np.inf).min(axis=(1, 3))
         if layout.entries is None:
             rooms = rooms.min(axis=1)

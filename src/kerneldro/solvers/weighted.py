@@ -17,7 +17,8 @@ from kerneldro.losses.objective import Differentiable, Objective
 from kerneldro.numerics.cvxpy_bridge import attempts, conic_losses, run
 from kerneldro.numerics.tolerances import CLARABEL_INACCURATE, SETTLED_GAIN
 from kerneldro.solution import SolverError
-from kerneldro.solvers.interior_point.programs import AIM, iterates, under_distribution
+from kerneldro.solvers.interior_point.programs import under_distribution
+from kerneldro.solvers.interior_point.statements import AIM, iterates
 from kerneldro.solvers.problem import Problem
 
 

@@ -149,9 +149,8 @@ class Robust(Method):
 
     def _path(self, training: Training, ball: Ball | None, radii: list[float]) -> RadiusPath:
         task, points = training.rows.task, training.rows.points
-        return RadiusPath(
-            Request.of(task.loss, points, ball, None, task.limits), radii, self.solver
-        )
+        request = Request.of(task.loss, points, ball, None, task.limits)
+        return RadiusPath(request, radii, self.solver, with_distribution=False)
 
     def _paths(
         self, training: Training, options: dict[str, Any], radii: list[float]

@@ -135,107 +135,105 @@ class Capped(Weights):
         return change
 
 
-class Segments(Stackable):
-    """The points, in runs that each belong to one group or source."""
-
-    def __init__(self, owners: Index) -> None:
-        self.owners, self.starts = owners, np.flatnonzero(np.diff(owners, prepend=-1))
-
-    def reduced(self, values: Array, operation: np.ufunc = np.add) -> Array:
-        (count, points), rest = self.owners.shape, values.shape[2:]
-        starts = (self.starts + points * np.arange(count)[:, None]).ravel()
-        return operation.reduceat(values.reshape(-1, *rest), starts).reshape(count, -1, *rest)
-
-    def spread(self, values: Array) -> Array:
-        """Give each point its segment's value."""
-        places = self.owners + values.shape[1] * np.arange(len(values))[:, None]
-        return values.reshape(-1, *values.shape[2:]).take(places, axis=0)
-
-
 class Grouped(Weights):
     """Another ball sets the groups' weights. Each point keeps its share `within` its group."""
 
     varies = True
 
-    def __init__(self, ball: Weights, groups: Segments, within: Array) -> None:
-        super().__init__(within * ball.centre[groups.owners])
-        self.ball, self.groups, self.within = ball, groups, within
+    def __init__(self, ball: Weights, owners: Index, within: Array) -> None:
+        """Each group is a run of points, and `owners` has each point's group."""
+        super().__init__(within * ball.centre[owners])
+        self.ball, self.owners, self.within = ball, owners, within
+        self.starts = np.flatnonzero(np.diff(owners, prepend=-1))
+
+    def _sums(self, values: Array) -> Array:
+        (count, points), rest = self.owners.shape, values.shape[2:]
+        starts = (self.starts + points * np.arange(count)[:, None]).ravel()
+        return np.add.reduceat(values.reshape(-1, *rest), starts).reshape(count, -1, *rest)
+
+    def _by_point(self, values: Array) -> Array:
+        return np.take_along_axis(values, self.owners, axis=1)
 
     def _means(self, values: Array) -> Array:
-        return self.groups.reduced(self.within * values)
+        return self._sums(self.within * values)
 
     def start(self, losses: Array, x: Array, spread: Array, deviation: Array) -> Start:
         _, rooms, *own = self.ball.start(self._means(losses), x, spread, deviation)
-        return self.centre, self.groups.spread(rooms), *own  # type: ignore[return-value]
+        return self.centre, self._by_point(rooms), *own  # type: ignore[return-value]
 
     def move_to(self, weights: Array, masses: Array, slacks: Array, x: Array) -> None:
-        self.ball.move_to(self.groups.reduced(weights), masses, slacks, x)
+        self.ball.move_to(self._sums(weights), masses, slacks, x)
 
     def excess(self, levels: Array) -> Array:
-        return self.groups.spread(self.ball.excess(self._means(levels)))
+        return self._by_point(self.ball.excess(self._means(levels)))
 
     def factorise(self, give: Array, compliance: Array) -> tuple[list[Array], Array]:
         return self.ball.factorise(self._means(self.within * give), compliance)
 
     def forward(self, gradients: Array, columns: list[Array]) -> Array:
-        return self.ball.forward(self.groups.reduced(self.within[..., None] * gradients), columns)
+        return self.ball.forward(self._sums(self.within[..., None] * gradients), columns)
 
     def right_sides(self, on_points: Array, rises: Array) -> tuple[Array, Array]:
         return self.ball.right_sides(self._means(on_points), rises)
 
     def step(self, half: Array, solution: Array, masses: Array) -> Array:
-        return self.within * self.groups.spread(self.ball.step(half, solution, masses))
+        return self.within * self._by_point(self.ball.step(half, solution, masses))
 
 
 class Transport(Weights):
     """Each point is a move from a source to a target, and each source's moves share its mass.
 
-    The epigraph variable is the source's own α plus λ·fee, where λ is the last entry of x. Those α
-    are eliminated by centring within each source.
+    `fees` has a row for each move of a source, and a column for each source. The epigraph variable
+    is the source's own α plus λ·fee, where λ is the last entry of x. Those α are eliminated by
+    centring within each source.
     """
 
-    varies = True
+    varies, least_price = True, 2.0
 
-    def __init__(self, masses: Array, sources: Segments, fees: Array) -> None:
-        super().__init__(fees)
-        self.masses, self.sources, self.fees = masses, sources, fees
-        self.least_price = 2.0 * len(fees) / len(masses)
+    def __init__(self, masses: Array, fees: Array) -> None:
+        super().__init__(fees.ravel())
+        self.masses, self.fees = masses[None], fees.ravel()
 
-    def start(self, losses: Array, x: Array, spread: Array, deviation: Array) -> Start:
-        gains, sources = losses - x[:, -1:] * self.fees, self.sources
-        rooms = sources.spread(sources.reduced(gains, np.maximum)) + spread[:, None] - gains
-        weights = sources.spread(self.masses / sources.reduced(1 / rooms)) / rooms
-        return weights, rooms, losses[:, :0], losses[:, :0]
+    def _by_source(self, values: Array) -> Array:
+        return values.reshape(len(values), -1, self.masses.shape[2], *values.shape[2:])
+
+    def _shares_of(self, values: Array) -> Array:
+        by_source = self._by_source(values)
+        return by_source / by_source.sum(axis=1, keepdims=True)
 
     def _centred(self, values: Array, shares: Array) -> Array:
-        return values - self.sources.spread(self.sources.reduced(shares * values))
+        by_source = self._by_source(values)
+        means = np.einsum("pms,pms...->ps...", shares, by_source)
+        return (by_source - means[:, None]).reshape(values.shape)
+
+    def start(self, losses: Array, x: Array, spread: Array, deviation: Array) -> Start:
+        gains = self._by_source(losses - x[:, -1:] * self.fees)
+        rooms = (gains.max(axis=1, keepdims=True) - gains).reshape(losses.shape) + spread[:, None]
+        weights = (self.masses * self._shares_of(1 / rooms)).reshape(losses.shape)
+        return weights, rooms, losses[:, :0], losses[:, :0]
 
     def move_to(self, weights: Array, masses: Array, slacks: Array, x: Array) -> None:
         self.weights, self.epigraph = weights, x[:, -1:] * self.fees
 
     def excess(self, levels: Array) -> Array:
-        return self._centred(
-            levels - self.epigraph, self.weights / self.sources.spread(self.masses)
-        )
+        return self._centred(levels - self.epigraph, self._by_source(self.weights) / self.masses)
 
     def add_gradient(self, gradient: Array) -> None:
         gradient[:, -1] -= np.vecdot(self.weights, self.fees)
 
     def factorise(self, give: Array, compliance: Array) -> tuple[list[Array], Array]:
-        self._roots = np.sqrt(stiffness := 1 / give)
-        self._shares = stiffness / self.sources.spread(self.sources.reduced(stiffness))
+        self._roots, self._shares = np.sqrt(stiffness := 1 / give), self._shares_of(stiffness)
         return [-self.fees[..., None]], compliance
 
     def _half(self, values: Array) -> Array:
-        shares = self._shares if values.ndim == 2 else self._shares[..., None]
-        return super()._half(self._centred(values, shares))
+        return super()._half(self._centred(values, self._shares))
 
     def right_sides(self, on_points: Array, rises: Array) -> tuple[Array, Array]:
         return self._half(on_points), rises
 
     def step(self, half: Array, solution: Array, masses: Array) -> Array:
-        change = self._roots * half
-        return change - self._shares * self.sources.spread(self.sources.reduced(change))
+        change = self._by_source(self._roots * half)
+        return (change - self._shares * change.sum(axis=1, keepdims=True)).reshape(half.shape)
 
 
 class Divergence(Weights):

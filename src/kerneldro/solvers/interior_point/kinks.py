@@ -65,10 +65,12 @@ class TwoPieces(OnePiece):
 
     def by_point(self) -> tuple[Array, Array]:
         self.shares = self.stiffness * self.compliance[:, ::-1]
-        gradients = over_pieces(np.add, self.shares[..., None] * self.jacobian)
-        return self.layout.by_point(gradients), over_terms(
-            self.shares[:, 0] * self.compliance[:, 0]
-        )
+        return self._gradients(), over_terms(self.shares[:, 0] * self.compliance[:, 0])
+
+    def _gradients(self) -> Array:
+        gradients = self.shares[:, 1, ..., None] * self.leads[:, 0]
+        gradients += self.jacobian[:, 0]
+        return self.layout.by_point(gradients)
 
     def mean(self, rises: Array) -> Array:
         return over_terms(over_pieces(np.add, self.shares * rises))
@@ -100,10 +102,9 @@ class RoundedPieces(TwoPieces):
     def by_point(self) -> tuple[Array, Array]:
         compliance = self.compliance
         self.shares = self.stiffness * (compliance[:, ::-1] + self._rounding * self._now)
-        bend = self._rounding[:, 0] * over_pieces(np.add, compliance * self._now[:, ::-1] ** 2)
+        bend = self._rounding[:, 0] * over_pieces(np.add, compliance * self._now**2)
         give = self.stiffness[:, 0] * (compliance[:, 0] * compliance[:, 1] + bend)
-        gradients = over_pieces(np.add, self.shares[..., None] * self.jacobian)
-        return self.layout.by_point(gradients), over_terms(give)
+        return self._gradients(), over_terms(give)
 
 
 class ManyPieces(OnePiece):

@@ -1,12 +1,10 @@
 """State each ball's problem for the interior-point method, and read its answer.
 
 `method.py` gives the general form. Each function here pairs a loss's pieces with one ball's block
-from `balls.py` or `kernel.py`. Programs of the same shape are then solved as one stack.
+from `balls.py` or `kernel.py`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,132 +16,13 @@ from kerneldro.balls.label_flips import LabelFlips
 from kerneldro.balls.mixtures import Mixtures
 from kerneldro.balls.mmd_set import Coordinates, Expansion, MMDSet
 from kerneldro.balls.whole_space import error_root
-from kerneldro.certificate.multipliers import Multipliers
-from kerneldro.inputs.checks import Array, Index
+from kerneldro.inputs.checks import Array
 from kerneldro.losses.base import Slopes
-from kerneldro.losses.pieces import LinearPieces, Pieces
-from kerneldro.numerics.progress import report
-from kerneldro.numerics.stacks import in_stacks, shape_of, stack
+from kerneldro.losses.pieces import LinearPieces
 from kerneldro.solvers.interior_point import balls
-from kerneldro.solvers.interior_point.blocks import Block
-from kerneldro.solvers.interior_point.constraints import Inequalities, norm_bound
 from kerneldro.solvers.interior_point.kernel import FactorCone, GramCone
-from kerneldro.solvers.interior_point.losses import losses_block
-from kerneldro.solvers.interior_point.method import Found, Program, minimise
+from kerneldro.solvers.interior_point.statements import Iterate, Statement, stated
 from kerneldro.solvers.problem import Candidate, Problem
-
-#: The method aims at this share of the tolerance.
-AIM = 0.03
-
-
-class Iterate(NamedTuple):
-    """One problem's part of what the method found."""
-
-    x: Array
-    #: The entries after the loss's own coordinates.
-    prices: Array
-    #: Of the pieces, and then of the ball.
-    masses: Array
-    own: Array
-    multipliers: Multipliers
-    error: float
-
-    @property
-    def weights(self) -> Array:
-        return self.masses[:, 0].sum(axis=0)
-
-    def gathered(self, points: Index, count: int) -> Multipliers:
-        """Return the multipliers for the problem's own points, if the method saw these of them."""
-        masses = np.zeros((*self.masses.shape[:2], count))
-        np.add.at(masses, (..., points), self.masses)  # type: ignore[arg-type]
-        return self.multipliers.replaced(shares=masses)
-
-
-class Statement(NamedTuple):
-    problem: Problem
-    program: Program
-    read: Callable[[Iterate], Any]
-
-
-def stated(
-    problem: Problem,
-    ball: balls.Weights,
-    read: Callable[[Iterate], Candidate],
-    pieces: Pieces | None = None,
-    norms: Sequence[Slopes] = (),
-    power: int = 1,
-) -> Statement:
-    """State a problem for the method.
-
-    `norms` are in units of the objective's, or of its root if their sum is squared.
-    """
-    objective: Any = problem.objective
-    polyhedron, ridge = objective.preconditioner.polyhedron, objective.ridge
-    blocks: list[Block] = (
-        [Inequalities(polyhedron.rows, polyhedron.limits)] if len(polyhedron.limits) else []
-    )
-    bounds = [norm_bound(each, objective.size + place) for place, each in enumerate(norms)]
-    program = Program(
-        losses_block((pieces or objective.form).with_kinks(), ball),
-        blocks + bounds,
-        [ridge.hessian, *ridge.at_origin],
-        polyhedron.inside,
-        unit=float(objective.unit),
-        power=power,
-        aim=AIM * problem.tol,
-        least_size=float(problem.scale(problem.least_value)),
-    )
-    return Statement(problem, program, read)
-
-
-def iterates(statements: Sequence[Statement]) -> list[Iterate]:
-    found: list[Any] = [None] * len(statements)
-    programs = [each.program for each in statements]
-    for places in in_stacks(map(shape_of, programs), lambda place: _entries(programs[place])):
-        program = stack([programs[place] for place in places])
-        with np.errstate(all="ignore"):
-            best = minimise(program, partial(_report, statements[places[0]], program))
-            for place, iterate in zip(places, _split(program, best), strict=True):
-                found[place] = iterate
-    return found
-
-
-def candidates(statements: Sequence[Statement]) -> list[Candidate]:
-    return [each.read(found) for each, found in zip(statements, iterates(statements), strict=True)]
-
-
-def _entries(program: Program) -> int:
-    losses: Any = program.blocks[0]
-    size, points = len(program.x), len(losses.ball.centre)
-    return (points + size) * (size + 10) + points**2 * isinstance(losses.ball, GramCone) // 2
-
-
-def _report(first: Statement, program: Program, step: int, so_far: Callable[[], Found]) -> None:
-    def incumbent() -> tuple[Problem, Candidate]:
-        return first.problem, first.read(next(_split(program, so_far())))
-
-    report(f"interior point: step {step}", incumbent)
-
-
-def _split(program: Program, found: Found) -> Iterator[Iterate]:
-    blocks: list[Any] = program.blocks
-    nothing: Any = [None] * len(found.x)
-    (losses, *others), size = blocks, program.x.shape[1]
-    masses, own = losses.piece_masses(found.masses), found.masses[:, losses.ball.pairs]
-    constraints = mix = directions = nothing
-    error_share = [1.0] * len(found.x)
-    for block in others:
-        if isinstance(block, Inequalities):
-            constraints = found.masses[:, block.pairs]
-        elif block.place == size:
-            mix, directions = block.multipliers(found.masses)
-        else:
-            error_share = np.linalg.norm(
-                block.multipliers(found.masses)[1][:, 0, 0], axis=1
-            ).tolist()
-    multipliers = map(Multipliers, masses, constraints, mix, directions, error_share)
-    x, prices = found.x[:, :size], found.x[:, size:]
-    return map(Iterate, x, prices, masses, own, multipliers, found.error.tolist())
 
 
 def under_distribution(
@@ -217,15 +96,12 @@ def in_roomy_box(problem: Problem) -> Statement:
         shares, duals = found.masses / found.masses.sum(axis=0), found.multipliers
         assert duals.mix is not None
         totals = radius / duals.mix.sum() * duals.mix[:, None, None] * duals.directions
+        totals = totals.reshape(len(shares), -1)
         # Mass that stays at a kink gives the certificate slopes to adjust. With none, separable
         # classes are left just touching, and round-off can separate them again.
-        flows = ambiguity_set.spread_over_rows(shares, totals.reshape(len(shares), -1))
-        flows = flows._replace(staying=0.01)
-        return (
-            Candidate(found.x, flows, None, duals)
-            if ambiguity_set.has_room_for(flows, radius)
-            else None
-        )
+        flows = ambiguity_set.spread_over_rows(shares, totals)._replace(staying=0.01)
+        has_room = ambiguity_set.has_room_for(flows, totals, radius)
+        return Candidate(found.x, flows, None, duals) if has_room else None
 
     distribution = Distribution(
         ambiguity_set.support, ambiguity_set.centre, ambiguity_set.penalty(problem.loss), radius
@@ -257,7 +133,7 @@ def grouped(problem: Problem) -> Statement:
         shares = np.bincount(owners, found.weights)
         return Candidate(found.x, shares, None, found.gathered(points, len(ambiguity_set.centre)))
 
-    ball = balls.Grouped(of_shares, balls.Segments(owners), members.data)
+    ball = balls.Grouped(of_shares, owners, members.data)
     return stated(problem, ball, read, objective.form.restricted(points))  # type: ignore[attr-defined]
 
 
@@ -314,17 +190,15 @@ def factored_kernel(problem: Problem) -> Statement:
 
 def label_flips(problem: Problem) -> Statement:
     """State label flips as moves with a fee, whose price is at least the Lipschitz constant."""
-    ambiguity_set, objective, radius = problem.ambiguity_set, problem.objective, problem.radius
+    ambiguity_set, unit, radius = problem.ambiguity_set, problem.objective.unit, problem.radius
     assert isinstance(ambiguity_set, LabelFlips)
-    places = np.arange(len(ambiguity_set.support)).reshape(-1, len(ambiguity_set.p))
-    points, labels = places.T.ravel(), len(places)
-    fees = (points >= len(ambiguity_set.p)) * (ambiguity_set.cost * objective.unit / radius)
+    is_flip = np.arange(len(ambiguity_set.support)).reshape(-1, len(ambiguity_set.p)) >= len(
+        ambiguity_set.p
+    )
 
     def read(found: Iterate) -> Candidate:
-        return Candidate(
-            found.x, found.weights.reshape(-1, labels).T, None, found.gathered(points, len(points))
-        )
+        return Candidate(found.x, found.weights.reshape(is_flip.shape), None, found.multipliers)
 
-    ball = balls.Transport(ambiguity_set.p, balls.Segments(points % len(ambiguity_set.p)), fees)
-    norm = _penalty(problem, ambiguity_set.penalty(problem.loss)).scaled(radius / objective.unit)
-    return stated(problem, ball, read, objective.form.restricted(points), [norm])  # type: ignore[attr-defined]
+    ball = balls.Transport(ambiguity_set.p, is_flip * (ambiguity_set.cost * unit / radius))
+    norm = _penalty(problem, ambiguity_set.penalty(problem.loss)).scaled(radius / unit)
+    return stated(problem, ball, read, norms=[norm])

@@ -13,7 +13,7 @@ from kerneldro.balls.mmd_set import MOST_DENSE_POINTS, Expansion, MMDSet
 from kerneldro.inputs.checks import Array, Index
 from kerneldro.numerics.progress import report
 from kerneldro.solvers.interior_point.kernel import GramCone
-from kerneldro.solvers.interior_point.programs import AIM, Iterate, candidates, stated
+from kerneldro.solvers.interior_point.statements import AIM, Iterate, candidates, stated
 from kerneldro.solvers.problem import Candidate, Problem
 from kerneldro.solvers.weighted import minimise
 
