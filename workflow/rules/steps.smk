@@ -19,7 +19,7 @@ for described in SCHEDULE.rules.values():
         localrule: described.is_local
         conda:
             str(ROOT / "envs" / ("arks.yaml" if described.needs_torch else "kerneldro.yaml"))
-        threads: of_step(described, lambda step: step.job.threads())
+        threads: of_step(described, SCHEDULE.threads)
         resources:
             **requests(described),
         params:

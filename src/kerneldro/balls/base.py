@@ -49,8 +49,6 @@ class Distribution(Stackable):
     shares: Array | None = None
     #: Gains, affine in θ, from ever less mass that goes ever farther.
     rays: Slopes | None = None
-    #: Whatever else `worst_distribution` needs.
-    plan: Any = None
 
     def added(self, theta: Array) -> Any:
         if self.penalty is None:

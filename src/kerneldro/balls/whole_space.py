@@ -13,6 +13,7 @@ from kerneldro.balls.base import (
     Distribution,
     IsWorst,
     SupportAndWeights,
+    within,
 )
 from kerneldro.inputs.checks import Array
 from kerneldro.losses.base import Lipschitz, Loss, Setting, Slopes
@@ -32,7 +33,7 @@ def grouped(slopes: Slopes, dual_norm: float) -> Slopes:
     return slopes.reshaped(*shape)
 
 
-def _lengths(slopes: Array, norm: float) -> Array:
+def _lengths(slopes: Array, norm: float) -> Any:
     if norm == 2:
         return row_lengths(slopes)
     return np.abs(slopes).sum(axis=-1) if norm == 1 else np.abs(slopes).max(axis=-1)
@@ -152,7 +153,10 @@ class WholeSpace(Penalised):
         return float(self.centre @ objective.values(x) + radius * self.lengths(objective, x).max())
 
     def distribution(self, loss: Loss, primal: Any, radius: float) -> Distribution:
-        return Distribution(self.support, self.centre, self.penalty(loss), radius, plan=primal)
+        if primal is None:
+            return Distribution(self.support, self.centre, self.penalty(loss), radius)
+        shift = self.in_data_units(within(0 * primal, primal, _lengths(primal, self.norm), radius))
+        return Distribution(moved_by(self.support, shift), self.centre)
 
     def worst_distribution(
         self, fixed: FixedTheta, distribution: Distribution, radius: float, is_worst: IsWorst
@@ -161,11 +165,9 @@ class WholeSpace(Penalised):
         lengths = _lengths(slopes, self.dual_norm)
         if not (longest := lengths.max()):
             # Every distribution is a worst case. The solver's also makes θ the best answer.
-            if distribution.plan is None:
+            if distribution.points is self.support:
                 return self.support, self.centre.copy()
-            return self.with_moves(
-                0 * self.centre, moved_by(self.support, distribution.plan), self.centre
-            )
+            return self.with_moves(0 * self.centre, distribution.points, self.centre)
         theta, before = fixed.theta(NO_CHOICE), fixed.values(NO_CHOICE)
         for steepest in (-lengths).argsort()[:8]:
             if lengths[steepest] < (1 - 1e-8) * longest:

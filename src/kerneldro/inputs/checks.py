@@ -101,6 +101,8 @@ def as_vector(name: str, values: ArrayLike, length: int | None = None) -> Array:
 
 def as_number(what: str, value: Any) -> float:
     """Check the result of the user's function `what`."""
+    if isinstance(value, float) and math.isfinite(value):
+        return float(value)
     is_single = np.size(value) == 1
     if not (is_single and isinstance(np.ravel(value)[0], Real | np.bool_) and np.isfinite(value)):
         shown = repr(value) if is_single else f"shape {np.shape(value)}"

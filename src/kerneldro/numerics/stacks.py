@@ -100,7 +100,9 @@ def for_each(function: Callable[..., Array], vector: Array, *others: Array) -> A
 
 def diagonal(matrices: Array) -> Array:
     """Return the diagonals, as a view that can be written to."""
-    return np.einsum("...ii->...i", matrices)
+    view = matrices.diagonal(0, -2, -1)
+    view.flags.writeable = True
+    return view
 
 
 def weighted_gram(rows: Array, weights: Array) -> Array:

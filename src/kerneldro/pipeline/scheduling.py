@@ -1,5 +1,6 @@
 """Give Snakemake the targets' steps, and make it run those whose records are out of date."""
 
+import math
 import pickle
 import re
 from collections import defaultdict
@@ -66,6 +67,16 @@ class Schedule:
             name: [ancient(self.path(p)) if p in undated else self.path(p) for p in paths]
             for name, paths in step.inputs.items()
         }
+
+    def threads(self, step: Step) -> int:
+        """Give a job no more of this machine's cores than its share of its target's work.
+
+        Workers take seconds to start, so jobs that run side by side finish sooner.
+        """
+        if self._workflow.non_local_exec or self._workflow.remote_exec:
+            return step.job.threads()
+        share = step.job.seconds / self.targets[step.wildcards["target"]].seconds
+        return min(step.job.threads(), math.ceil(share * self._workflow.cores) or 1)
 
     def packed(self, step: Step) -> BytesIO:
         """Pack a step for its job's script. Snakemake neither compares nor reports this type."""

@@ -205,6 +205,10 @@ class Target:
         """Return the user's code and data."""
         return sorted(set(map(file_of, self._digests)))
 
+    @cached_property
+    def seconds(self) -> float:
+        return sum(step.job.seconds for step in self.steps)
+
     def table(self, name: str) -> str:
         return f"{self.folder}/{name}.csv"
 

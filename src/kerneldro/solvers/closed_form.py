@@ -11,7 +11,6 @@ import numpy as np
 
 from kerneldro.balls.base import NO_CHOICE, Centre
 from kerneldro.balls.whole_space import WholeSpace
-from kerneldro.certificate.multipliers import Multipliers
 from kerneldro.inputs.checks import Array
 from kerneldro.losses.quadratic_linear import QuadraticObjective
 from kerneldro.solvers.problem import Candidate, Problem
@@ -32,14 +31,9 @@ def shortest_mean(problem: Problem) -> Candidate:
     if isinstance(ambiguity_set, Centre):
         return Candidate(-ambiguity_set.centre.dot(objective.scaled_points))
     assert isinstance(ambiguity_set, WholeSpace)
-    mean, norm = ambiguity_set.centre @ ambiguity_set.support, ambiguity_set.norm
-    left = _shrunk(mean, radius, norm)
-    shift = left - mean
-    flows = (shift / radius).reshape({1: (-1, 1, 1), 2: (1, 1, -1), math.inf: (1, -1, 1)}[norm])
-    used = np.abs(flows).max(axis=(1, 2)) + 1e-300
-    mix = used / used.sum()
-    multipliers = Multipliers(mix=mix, directions=flows / mix[:, None, None])
-    return Candidate(-left / math.sqrt(objective.unit), shift, None, multipliers)
+    mean = ambiguity_set.centre @ ambiguity_set.support
+    left = _shrunk(mean, radius, ambiguity_set.norm)
+    return Candidate(-left / math.sqrt(objective.unit), left - mean)
 
 
 def _shrunk(vector: Array, radius: float, norm: float) -> Array:

@@ -67,7 +67,7 @@ class Vertices(NamedTuple):
                 (feasible.given.rows, excess, -excess <= feasible.given.sizes.times(reach))
             )
         leads, turns = self._leads(thetas)
-        most, leads = NEAR_VERTEX * self.loss_units / np.size(leads, 2), leads.reshape(count, -1)
+        most, leads = NEAR_VERTEX * self.loss_units / leads.shape[2], leads.reshape(count, -1)
         equations.append(
             (
                 self.loss.last_coefficients.layout.all_rows(turns),

@@ -189,11 +189,12 @@ class _Table:
     def show(self, rows: Index, columns: Array | slice) -> None:
         """Make the study's `data()` give only these rows and columns from now on."""
 
-        def data() -> Any:
-            shown = getattr(self.given, "iloc", self.given)[rows]
-            return getattr(shown, "iloc", shown)[:, columns].copy()
+        @cache
+        def shown() -> Any:
+            on_rows = getattr(self.given, "iloc", self.given)[rows]
+            return getattr(on_rows, "iloc", on_rows)[:, columns]
 
-        vars(self.study)["data"] = data
+        vars(self.study)["data"] = lambda: shown().copy()
 
 
 class Splitter(Sampler):

@@ -5,7 +5,7 @@ s and a mass z, the scaling W has W·z = W⁻¹·s. With J = diag(1, −1, …, 
 See Vandenberghe, "The CVXOPT linear and quadratic cone program solvers".
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from kerneldro.inputs.checks import Array
 
 
-class Cone(ABC):
+class Cone:
     """Vectors lie along the last axis, and numbers keep that axis with a length of 1."""
 
     #: Where its masses and slacks lie among all, and the change in those slacks.

@@ -5,7 +5,7 @@ over the squared radius. The epigraph variables are that matrix times −a. The 
 outside the ball, with ρ above 1, and the steps then shrink ρ to 1.
 """
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from kerneldro.solvers.interior_point.cones import Cone
 SHARE_OF_GAP = 0.05
 
 
-class KernelCone(Weights, Cone):
+class KernelCone(Weights, Cone, ABC):
     """`first` is the weights to start from, and the masses' tail is the dual function's a."""
 
     varies = True

@@ -124,7 +124,8 @@ class _Iterates(Stackable):
 
     def _start(self, first: Array) -> None:
         """Start near a central path, on which the products keep their first proportions."""
-        self.x = x = np.zeros(self.slope.shape)
+        self.x: Array = np.zeros(self.slope.shape)
+        x = self.x
         x[:, : self.size], spread = first, self.losses.spread(first, self.unit)
         for block in self.blocks:
             if isinstance(block, NormBound):
@@ -251,7 +252,7 @@ class _NewtonSystem:
 
         `predictor` is the step toward 0, and `reach` its length. They give the second-order terms.
         """
-        run, width = self.run, np.size(self.run.x, 1)
+        run, width = self.run, self.run.x.shape[1]
         if products is None:
             aims: Array = np.zeros(run.masses.shape)
         else:
