@@ -76,6 +76,8 @@ def test_random_candidates_bracket_the_optimum(loss_name, ball_name):
         if ball_name == "support":
             primal = Plan(np.arange(2 * n) // 2, rng.integers(n, size=2 * n), rng.random(2 * n))
             dual = rng.normal()
+        if ball_name == "space":
+            primal = rng.normal(size=3)
         (found,) = certify([problem], [Candidate(rng.normal(size=3), primal, dual)], "random")
         assert found.lower.value <= best.value + 1e-12
         assert found.upper.value > best.value + 1e-3

@@ -153,7 +153,7 @@ class WholeSpace(Penalised):
         return float(self.centre @ objective.values(x) + radius * self.lengths(objective, x).max())
 
     def distribution(self, loss: Loss, primal: Any, radius: float) -> Distribution:
-        if primal is None:
+        if primal is None or loss.has_labels:
             return Distribution(self.support, self.centre, self.penalty(loss), radius)
         shift = self.in_data_units(within(0 * primal, primal, _lengths(primal, self.norm), radius))
         return Distribution(moved_by(self.support, shift), self.centre)

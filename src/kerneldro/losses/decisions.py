@@ -144,8 +144,10 @@ class MeanCVaR(Biaffine):
 
     def pieces_at(self, theta: Array, points: Array) -> Array:
         cost, tau = np.matvec(points, -theta[..., :-1]), theta[..., -1:]
-        calm = cost + self.weight * tau
-        return np.stack([calm, calm + self.weight / self.alpha * (cost - tau)], -2)[..., None, :]
+        pieces = np.empty((*cost.shape[:-1], 2, 1, cost.shape[-1]))
+        calm = np.add(cost, self.weight * tau, out=pieces[..., 0, 0, :])
+        np.add(calm, self.weight / self.alpha * (cost - tau), out=pieces[..., 1, 0, :])
+        return pieces
 
     def with_best_tau(self, weights: Array, returns: Array) -> Array:
         """Return θ with τ at the value at risk of these weighted rows."""

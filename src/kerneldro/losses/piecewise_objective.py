@@ -1,11 +1,10 @@
 """A piecewise-linear loss on fixed points, in a solver's coordinates."""
 
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
-from kerneldro.inputs.checks import Array, Index
+from kerneldro.inputs.checks import Array
 from kerneldro.losses import biaffine
 from kerneldro.losses.base import AffinePieces, Setting, Slopes
 from kerneldro.losses.biaffine import Coefficients
@@ -13,7 +12,9 @@ from kerneldro.losses.objective import MOST_MISMATCH, Differentiable, Objective
 from kerneldro.losses.pieces import sum_of_maxima
 from kerneldro.numerics import accurate
 from kerneldro.numerics.design import Dropped, dropped
-from kerneldro.numerics.preconditioner import FAR, Preconditioner
+from kerneldro.numerics.feasible import FeasibleSet
+from kerneldro.numerics.layout import Layout
+from kerneldro.numerics.preconditioner import Preconditioner
 from kerneldro.numerics.tolerances import FLOOR
 from kerneldro.numerics.whitening import VERY_FAR, aligned, column_spreads, whiten
 
@@ -21,60 +22,55 @@ from kerneldro.numerics.whitening import VERY_FAR, aligned, column_spreads, whit
 def bound(
     loss: AffinePieces, coefficients: Coefficients, points: Array, setting: Setting
 ) -> Objective:
+    """Scale θ's entries. They are mixed only if `setting` asks, once a solve has failed."""
     layout, size = coefficients.layout, coefficients.layout.size
     feasible, gradients = loss.feasible(size), coefficients.gradients(points)
-    start = np.zeros(size) if feasible is None else feasible.inside
-    offset = loss.pieces_at(start, points)
-    unit = float(np.abs(offset).mean()) * offset.shape[1] or 1.0
-    widths = np.full(size, np.inf) if feasible is None else feasible.widths
     magnitudes = coefficients.absolute().gradients(np.abs(points))
-    if layout.entries is None:
-        gradients, magnitudes = gradients.reshape(-1, size), magnitudes.reshape(-1, size)
-        basis, lost, is_mixed = _axes(gradients, magnitudes, widths / unit, setting.whitened)
+    start = np.zeros(size) if feasible is None else feasible.inside
+    offset, moves, lost = loss.pieces_at(start, points), _moves(coefficients, setting.reach), None
+    unit = float(np.abs(offset).mean()) * offset.shape[1] or 1.0
+    penalties = moves.rows.scaled(1 / unit)
+    if setting.whitened and layout.entries is None:
+        basis, lost = _whitened(gradients.reshape(-1, size), magnitudes.reshape(-1, size), feasible)
+        preconditioner = Preconditioner.around(start, basis, feasible, np.ones(size), unit)
+        preconditioner = preconditioner.fitted(np.zeros(preconditioner.size), unit, penalties)
     else:
-        basis, lost, is_mixed = _own_axes(gradients, magnitudes, layout.entries, size), None, False
-    biaffine.verify(loss.pieces_at, coefficients, start + basis.sum(axis=1), points)
-    preconditioner = Preconditioner.around(
-        start, basis, feasible, np.ones(size), unit, may_mix=is_mixed
-    )
-    raw = PiecewiseObjective(loss, points, preconditioner)
-    raw.coefficients, raw.moves, raw.dropped = (
-        coefficients,
-        _moves(coefficients, setting.reach),
-        lost,
-    )
-    raw.first_size = accurate.typical(offset) or unit
-    return raw.rescaled(np.zeros(raw.size), unit)
+        spreads = _spreads(gradients, magnitudes, layout)
+        preconditioner = Preconditioner.scaling(start, spreads, unit, penalties, feasible)
+    biaffine.verify(loss.pieces_at, coefficients, start + preconditioner.entry_units / unit, points)
+    objective = PiecewiseObjective(loss, points, preconditioner, unit)
+    objective.coefficients, objective.moves, objective.dropped = coefficients, moves, lost
+    objective.first_size = accurate.typical(offset) or unit
+    return objective
 
 
-def _axes(
-    gradients: Array, magnitudes: Array, widths: Array, whitened: bool
-) -> tuple[Array, Dropped | None, bool]:
-    """Return the axes, any that were dropped, and whether they mix θ's entries.
+def _spreads(gradients: Array, magnitudes: Array, layout: Layout) -> Array:
+    """Return about how much each entry of θ changes a row's loss."""
+    if layout.entries is None:
+        spreads = column_spreads(
+            *(each.reshape(-1, layout.size) for each in (gradients, magnitudes))
+        )
+    else:
+        spreads, terms = np.zeros(layout.size), len(layout.entries)
+        by_term = (each.swapaxes(0, 1).reshape(terms, -1).T for each in (gradients, magnitudes))
+        np.maximum.at(spreads, layout.entries, terms * column_spreads(*by_term))
+    return np.where(spreads > 0, spreads, accurate.typical(spreads) or 1.0)
 
-    `widths` are divided by the losses' unit.
-    """
-    held = widths < FAR / np.maximum(magnitudes.max(axis=0), 1e-300)
-    found = whiten(gradients, magnitudes, centred=False, always=whitened, held=held)
-    basis, has_far_rows = found.seen, found.row_weights.min() < VERY_FAR
-    if has_far_rows:
-        basis = aligned(basis, _products(gradients, basis), rescale=False)
+
+def _whitened(
+    gradients: Array, magnitudes: Array, feasible: FeasibleSet | None
+) -> tuple[Array, Dropped | None]:
+    """Return axes in which the gradients' columns are orthonormal, and any that they do not see."""
+    found = whiten(gradients, magnitudes, centred=False)
+    basis = found.seen
+    if found.row_weights.min() < VERY_FAR:
+        images = accurate.affine(gradients, basis, np.zeros(basis.shape[1]))
+        basis = aligned(basis, images, rescale=False)
     # Within bounds, no coefficient can grow large enough to use a doubtful direction.
-    is_harmless = np.isfinite(widths[found.doubtful_columns or found.explained]).all()
+    doubted = found.doubtful_columns or found.explained
+    is_harmless = feasible is not None and np.isfinite(feasible.widths[doubted]).all()
     lost = None if is_harmless else dropped("theta's coordinate", found)
-    return (
-        np.column_stack([basis, found.null, found.doubtful]),
-        lost,
-        found.is_mixed or has_far_rows,
-    )
-
-
-def _own_axes(gradients: Array, magnitudes: Array, entries: Index, size: int) -> Array:
-    """Return scaled axes, which suffice where each term reads one entry of θ."""
-    by_term = (each.swapaxes(0, 1).reshape(each.shape[1], -1).T for each in (gradients, magnitudes))
-    spreads = np.zeros(size)
-    np.maximum.at(spreads, entries, column_spreads(*by_term))
-    return np.diag(1 / len(entries) / np.where(spreads > 0, spreads, 1.0))
+    return np.column_stack([basis, found.null, found.doubtful]), lost
 
 
 def _moves(coefficients: Coefficients, reach: Array | float) -> Slopes:
@@ -86,19 +82,11 @@ def _moves(coefficients: Coefficients, reach: Array | float) -> Slopes:
     return Slopes(rows, offsets[places] * reach[places[2]])
 
 
-def _products(gradients: Array, basis: Array) -> Array:
-    return accurate.affine(gradients, basis, np.zeros(basis.shape[1]))
-
-
 class PiecewiseObjective(Differentiable):
     coefficients: Coefficients
     moves: Slopes
     #: A typical piece's size at the centre of the feasible set.
     first_size: float
-
-    def rescaled(self, x: Array, unit: float) -> Self:
-        preconditioner = self.preconditioner.fitted(x, unit, self.moves.rows.scaled(1 / unit))
-        return self.preconditioned(preconditioner, unit=unit)
 
     def _magnitude(self, x: Array) -> float:
         """Return a typical row's terms.
@@ -137,7 +125,9 @@ class PiecewiseObjective(Differentiable):
         return 1 / MOST_MISMATCH < self._size_at(x) / self.unit < MOST_MISMATCH
 
     def recentred(self, x: Array) -> Objective:
-        return self.rescaled(x, self._size_at(x))
+        unit = self._size_at(x)
+        preconditioner = self.preconditioner.fitted(x, unit, self.moves.rows.scaled(1 / unit))
+        return self.preconditioned(preconditioner, unit=unit)
 
     def gap_floor(self, x: Array) -> float:
         size = self._magnitude(x)

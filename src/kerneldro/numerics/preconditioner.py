@@ -103,6 +103,26 @@ class Preconditioner:
             data_root=root,
         )
 
+    @classmethod
+    def scaling(
+        cls,
+        origin: Array,
+        spreads: Array,
+        unit: float,
+        penalties: RowMatrix,
+        feasible: FeasibleSet | None,
+    ) -> Self:
+        """Do as `fitted` does, but only scale θ's entries, which change the scores by `spreads`."""
+        sizes = np.hypot(spreads / unit, penalties.column_lengths())
+        basis = np.diag(1 / sizes)
+        if feasible is not None:
+            basis /= np.hypot(1, row_lengths(_over_widths(basis, feasible)))
+            for row in feasible.equalities:
+                basis = _eliminated(basis, row @ basis)
+            basis = _on_equalities(basis, feasible)
+        root = spreads[:, None] * basis
+        return cls(origin, basis, feasible, data_root=root, unit=unit, may_mix=False)._rounded()
+
     @property
     def size(self) -> int:
         return self.basis.shape[1]
@@ -259,8 +279,9 @@ def _changed(matrix: Array, change: Array) -> Array:
 def _eliminated(axes: Array, effects: Array) -> Array:
     """Return the combinations of the axes that have no effect, without the axis that has most."""
     pivot = int(np.abs(effects).argmax())
-    rest, rows = np.delete(axes, pivot, axis=1), np.flatnonzero(axes[:, pivot])
-    rest[rows] -= np.outer(axes[rows, pivot], np.delete(effects, pivot) / effects[pivot])
+    others, rows = np.arange(len(effects)) != pivot, axes[:, pivot] != 0
+    rest = axes.compress(others, axis=1)
+    rest[rows] -= axes[rows, pivot, None] * (effects[others] / effects[pivot])
     return rest
 
 

@@ -91,6 +91,9 @@ class RowMatrix(Stackable):
         diagonal(gram)[:] += self._by_column(weights.take(self.single, -1) * self.entries**2)
         return gram
 
+    def column_lengths(self) -> Array:
+        return np.sqrt(self._with(self.dense**2, self.entries**2).total(np.ones(len(self))))
+
     def singles(self) -> Any:
         """Return a SciPy sparse array, in which the other rows are empty."""
         from scipy.sparse import csr_array

@@ -24,6 +24,7 @@ from kerneldro.studies.samples import Sample, Sampler
 
 #: These fail one trial. Any other error stops the run.
 FAILURES = SolverError, ImpossibleLimitError
+STREAMS = *METHODS, "function", "metrics"
 
 
 class Choice(NamedTuple):
@@ -49,19 +50,21 @@ class Trial:
         self.sample, self.method = sample, method
         self._everything = np.arange(len(sample.rows))
 
-    @cached_property
-    def _streams(self) -> dict[str, np.random.Generator]:
+    def _stream(self, name: str) -> np.random.Generator:
         """Give each selection method its own random stream, so that adding one changes none."""
-        names = *METHODS, "function", "metrics"
-        return dict(zip(names, self.sample.rng.spawn(len(names)), strict=True))
+        return np.random.default_rng(self._seeds[STREAMS.index(name)])
+
+    @cached_property
+    def _seeds(self) -> list[np.random.SeedSequence]:
+        return self.sample.rng.bit_generator.seed_seq.spawn(len(STREAMS))  # type: ignore[attr-defined]
 
     @cached_property
     def _seed(self) -> list[int]:
-        return list(self._streams["function"].integers(2**32, size=4).tolist())
+        return list(self._stream("function").integers(2**32, size=4).tolist())
 
     @cached_property
     def metrics_seed(self) -> int:
-        return int(self._streams["metrics"].integers(2**32))
+        return int(self._stream("metrics").integers(2**32))
 
     def training(self, rows: Index | None = None) -> Training:
         sample = self.sample
@@ -108,7 +111,7 @@ class Trial:
 
         radii, size = np.array([each["radius"] for each in candidates]), len(sample.rows)
         measures = [each.measure(sample.rows.points.shape[1]) for each in sample.rows.task.limits]
-        splits = sample.splits(selection, self._streams[selection.method])
+        splits = sample.splits(selection, self._stream(selection.method))
         weights = np.full(size, 1 / size)
         read = selection.scores(ask, evaluate, radii, measures, weights, splits, sample.criterion)
 

@@ -173,8 +173,11 @@ def _row_errors(score: Score, erm: Score, rows: int, about: Row) -> Row:
     assert score.losses is not None
     names = ("risk_row_se", "minus_erm_row_se") if about else ("test_se", "minus_erm_test_se")
     change = score.losses - (math.nan if erm.losses is None else erm.losses)
-    pairs = zip(names, (score.losses, change), strict=True)
-    return {name: float(each.std(ddof=1)) / math.sqrt(rows) for name, each in pairs}
+    deviations = score.losses - score.losses.mean(), change - change.mean()
+    count = (len(change) - 1) * rows
+    return {
+        name: math.sqrt(each @ each / count) for name, each in zip(names, deviations, strict=True)
+    }
 
 
 def difference(column: str) -> str:
