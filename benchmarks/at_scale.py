@@ -60,10 +60,8 @@ def estimator(model: Any, labelled: bool) -> Callable[[], Any]:
 
 
 def figure2(d: int, n: int, trials: int) -> Callable[[], Any]:
-    draws, loss = (
-        np.random.default_rng(0).uniform(-1, 1, (trials, 2, n, d)),
-        kd.QuadraticLinear(np.zeros(d)),
-    )
+    draws = np.random.default_rng(0).uniform(-1, 1, (trials, 2, n, d))
+    loss = kd.QuadraticLinear(np.zeros(d))
     return lambda: [
         kd.solve_path(loss, data, kd.MMDBall(extra_support=extra), FIGURE_2)
         for data, extra in draws

@@ -42,10 +42,8 @@ def run_one(options: argparse.Namespace, seed: int) -> driver.Outcome:
 def tally(name: str, outcomes: list[driver.Outcome]) -> bool:
     """Print one line. True if these outcomes meet the target."""
     seconds = [each.seconds for each in outcomes]
-    false, hangs = (
-        sum(bool(each.faults) for each in outcomes),
-        sum(np.greater(seconds, HANG_SECONDS)),
-    )
+    false = sum(bool(each.faults) for each in outcomes)
+    hangs = sum(np.greater(seconds, HANG_SECONDS))
     errors = sum(each.status == "SolverError" for each in outcomes)
     refused = sum(each.status == "refused" for each in outcomes)
     warned = sum(bool(each.message) for each in outcomes) - refused - errors

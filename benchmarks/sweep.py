@@ -97,10 +97,8 @@ class Cell(NamedTuple):
         moving = data[:, : -1 if loss.has_labels else None]
         radius, (kind, _, norm) = 0.1 * float(moving.std()), self.ball.partition(" ")
         if norm:
-            box, order = (
-                kd.Box(moving.min(axis=0), moving.max(axis=0)),
-                1 + (self.loss == "squared"),
-            )
+            box = kd.Box(moving.min(axis=0), moving.max(axis=0))
+            order = 1 + (self.loss == "squared")
             # A move of this length in each column is far longer in the other norms.
             radius /= math.sqrt(moving.shape[1]) if norm == "∞" else 1
             domain = box if kind == "box" else "space"

@@ -15,10 +15,8 @@ def sample(columns: int) -> np.ndarray:
     return rows
 
 
-ball, support = (
-    kd.MMDBall(0.1, domain=kd.Box(-1, 1)),
-    np.random.default_rng(1).uniform(-1, 1, (1100, 3)),
-)
+ball = kd.MMDBall(0.1, domain=kd.Box(-1, 1))
+support = np.random.default_rng(1).uniform(-1, 1, (1100, 3))
 support[:100] = sample(3)
 ours, solution = timed(partial(kd.solve, kd.SquaredError(), sample(3), ball), 3)
 theirs, (value,) = timed(lambda: peer.solve_path(peer.squared_error(support), support, 100, [0.1]))

@@ -134,10 +134,8 @@ def bootstrap_mmd_radius(
     0.1
     """
     rows, level = as_points("data", data), 1 - fraction("delta", delta)
-    n, fitted = (
-        count("the number of rows in data", len(rows), least=2),
-        fit_kernel(kernel, rows, rows),
-    )
+    n = count("the number of rows in data", len(rows), least=2)
+    fitted = fit_kernel(kernel, rows, rows)
     draws = np.random.default_rng(random_state).multinomial(
         n, np.full(n, 1 / n), count("resamples", resamples)
     )

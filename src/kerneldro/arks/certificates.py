@@ -197,10 +197,8 @@ def _suprema(loss: Callable[[Tensor, Tensor], Tensor], rows: Tensor, ceiling: fl
     best = torch.zeros(len(rows), dtype=torch.float64)
     upper = best + (tail := ceiling * math.exp(-(reach**2)))
     owner = torch.arange(len(rows)).repeat(2)
-    near, far = (
-        torch.zeros(len(owner), dtype=torch.float64),
-        torch.cat([best - reach, best + reach]),
-    )
+    near = torch.zeros(len(owner), dtype=torch.float64)
+    far = torch.cat([best - reach, best + reach])
     while len(owner):
         middle = (near + far) / 2
         inner, between, outer = (loss(rows[owner], t) for t in (near, middle, far))

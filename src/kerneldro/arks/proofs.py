@@ -136,11 +136,9 @@ def lipschitz_certificate(
     """
     check_batch(x)
     _check_labels(labels, len(x))
-    sigma, ceiling, delta = (
-        positive("sigma", sigma),
-        positive("loss_bound", loss_bound),
-        fraction("delta", delta),
-    )
+    sigma = positive("sigma", sigma)
+    ceiling = positive("loss_bound", loss_bound)
+    delta = fraction("delta", delta)
     with torch.no_grad():
         exact, total, radii = in_double(model), 0.0, []
         for rows, truth in zip(

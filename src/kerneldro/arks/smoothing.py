@@ -117,10 +117,8 @@ class InnerProblem:
             height = self._product if is_authors else self._logarithm
             # A slope's square overflows half precision, so the steps are taken in single.
             wide = torch.promote_types(self.x.dtype, torch.float32)
-            start, box = (
-                self.x.to(wide),
-                self.box and InputBounds(*(wall.to(wide) for wall in self.box)),
-            )
+            start = self.x.to(wide)
+            box = self.box and InputBounds(*(wall.to(wide) for wall in self.box))
 
             def oracle(z: Tensor, with_slope: bool) -> tuple[Tensor, Tensor]:
                 heights, slope = height(z.to(self.x.dtype), with_slope)

@@ -238,10 +238,8 @@ class BoxTransport(Moving):
             masses = np.maximum([each.dual_value for each in above], 1e-300).reshape(
                 len(pieces), -1, count
             )
-            shares, flows = (
-                masses / masses.sum(axis=0),
-                length * np.array([each.dual_value for each in balances]),
-            )
+            shares = masses / masses.sum(axis=0)
+            flows = length * np.array([each.dual_value for each in balances])
             moves = Flows(shares, flows) if by_row else self.spread_over_rows(shares, flows[:, 0])
             return moves, float(lam.value) * scale / length
 

@@ -97,11 +97,9 @@ class LabelFlips(Moving):
         import cvxpy as cp
 
         count = len(self.p)
-        price, tops, is_changed = (
-            cp.Variable(),
-            cp.Variable(count),
-            np.arange(len(self.support)) >= count,
-        )
+        price = cp.Variable()
+        tops = cp.Variable(count)
+        is_changed = np.arange(len(self.support)) >= count
         above = (
             losses - price * (self.cost * is_changed) <= tops[np.arange(len(self.support)) % count]
         )

@@ -26,10 +26,8 @@ class TransportCost(NamedTuple):
     def _parts(self, columns: int) -> tuple[Array, Array]:
         """Return each column's factor in the norm, and what any change in it costs besides."""
         costs = np.ones(columns) if self.costs is None else self.costs
-        factors, fees = (
-            np.where(np.isinf(costs), 0.0, costs),
-            np.where(np.isinf(costs), np.inf, 0.0),
-        )
+        factors = np.where(np.isinf(costs), 0.0, costs)
+        fees = np.where(np.isinf(costs), np.inf, 0.0)
         if self.label_cost is not None:
             factors[-1], fees[-1] = 0.0, self.label_cost
         return factors, fees

@@ -118,10 +118,8 @@ class WassersteinBall(Ball):
                 "Give a regression's target its cost in `cost`."
             )
         twin = copy.copy(self)
-        twin._class_labels, twin.label_cost = (
-            loss.labels,
-            self.label_cost if loss.has_labels else None,
-        )
+        twin._class_labels = loss.labels
+        twin.label_cost = self.label_cost if loss.has_labels else None
         return twin
 
     def check(self, loss: Loss, name: str, points: Array) -> None:

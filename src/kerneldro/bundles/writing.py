@@ -38,10 +38,8 @@ def bundle(names: list[str], config: Settings, output: Path, say: Say) -> None:
     )
     _announce(files, chosen, say)
     with tempfile.TemporaryDirectory(prefix="kerneldro-") as temporary:
-        stage, draft = (
-            Stage(Path(temporary, "bundle").resolve(), outdir, files),
-            Path(temporary, "draft.zip"),
-        )
+        stage = Stage(Path(temporary, "bundle").resolve(), outdir, files)
+        draft = Path(temporary, "draft.zip")
         try:
             archive.pack(stage.root, stage.fill(chosen), draft)
             _try_a_trial(draft)

@@ -60,15 +60,11 @@ def loss_minorants(loss: Loss, at: Linearisation) -> list[Minorant]:
 
 @loss_minorants.register
 def _linear_model(loss: LinearLoss, at: Linearisation) -> list[Minorant]:
-    distribution, signs, size = (
-        at.distribution,
-        loss.signs(at.distribution.points)[..., None],
-        at.theta.shape[-1],
-    )
-    rows, scores = (
-        signs * _with_ones(distribution.points),
-        loss.scores(at.theta, distribution.points),
-    )
+    distribution = at.distribution
+    signs = loss.signs(at.distribution.points)[..., None]
+    size = at.theta.shape[-1]
+    rows = signs * _with_ones(distribution.points)
+    scores = loss.scores(at.theta, distribution.points)
     near = scores if at.multipliers.scores is None else at.multipliers.scores
     ridge, entries = _ridge(loss.l2, np.arange(size - 1), at), None
     if distribution.order == 2:
@@ -124,10 +120,8 @@ def _multinomial(loss: Multinomial, at: Linearisation) -> list[Minorant]:
         if points.ndim == 2
         else np.array([ClassPairs(*each).array() for each in zip(features, is_own, strict=True)])
     )
-    margins, blocks = (
-        (of_others(scores) + lift, of_others(near) + lift),
-        np.arange(at.theta.shape[-1]),
-    )
+    margins = (of_others(scores) + lift, of_others(near) + lift)
+    blocks = np.arange(at.theta.shape[-1])
     return [
         Tangents(Logistic(), rows, masses, margins[0], margins[1], np.ones((1, 1)), at.size),
         _constant(-np.vecdot(masses, np.log(others * caps)), at),
@@ -138,21 +132,14 @@ def _multinomial(loss: Multinomial, at: Linearisation) -> list[Minorant]:
 @loss_minorants.register
 def _piecewise(loss: Biaffine, at: Linearisation) -> list[Minorant]:
     """Write each term as its leading piece, plus a ramp for each piece that can take its mass."""
-    distribution, coefficients, stacked = (
-        at.distribution,
-        loss.last_coefficients,
-        at.theta.shape[:-1],
-    )
-    pieces, gradients = (
-        moved_pieces(loss, at.theta, distribution),
-        coefficients.gradients(distribution.points),
-    )
+    distribution, coefficients = at.distribution, loss.last_coefficients
+    stacked = at.theta.shape[:-1]
+    pieces = moved_pieces(loss, at.theta, distribution)
+    gradients = coefficients.gradients(distribution.points)
     if distribution.shifts is not None:
         gradients = gradients + coefficients.gains(distribution.shifts)
-    masses, (count, *maxima) = (
-        at.shares(pieces) * distribution.weights[..., None, None, :],
-        pieces.shape[-3:],
-    )
+    masses = at.shares(pieces) * distribution.weights[..., None, None, :]
+    count, *maxima = pieces.shape[-3:]
     # The user's function works in doubles.
     terms = coefficients.absolute().at(np.abs(at.theta), np.abs(distribution.points))
     round_off = EPS * (masses * terms).reshape(*stacked, -1).sum(axis=-1)
@@ -162,10 +149,8 @@ def _piecewise(loss: Biaffine, at: Linearisation) -> list[Minorant]:
     pieces, masses = pieces.take(places), masses.take(places)
     gradients = gradients.reshape(pieces.size, -1).take(places, axis=0)
     (top, others), (most, rest) = (np.split(each, [1], axis=-3) for each in (pieces, masses))
-    (leading, following), totals = (
-        np.split(gradients, [1], axis=-4),
-        masses.sum(axis=-3).reshape(*stacked, -1),
-    )
+    leading, following = np.split(gradients, [1], axis=-4)
+    totals = masses.sum(axis=-3).reshape(*stacked, -1)
     value = np.vecdot(totals, top.reshape(totals.shape)) - round_off
     leaders = Affine(coefficients.layout.all_rows(leading), totals, value)
     if count == 1:

@@ -76,10 +76,8 @@ class _LinearDRO(BaseEstimator):
             free = np.tile(np.append(np.full(columns - 1, np.inf), 0.0), options.get("classes", 1))
             bounds = -free, free
         loss = entry.with_options(l2=self.l2, bounds=bounds, **options)
-        rows, own = (
-            np.column_stack([X, y]),
-            self.ball.matched(self._columns) if isinstance(self.ball, Ball) else None,
-        )
+        rows = np.column_stack([X, y])
+        own = self.ball.matched(self._columns) if isinstance(self.ball, Ball) else None
         asked = named("ball", self.ball, BALLS).build() if own is None else own
         numbers = (
             asked.given(lambda: groups).placed(rows).groups
@@ -334,10 +332,8 @@ class DROClassifier(ClassifierMixin, _LinearDRO):
             # A class with no weight has no finite fit, and is never predicted.
             theta = np.zeros((len(classes), features.shape[1] + 1))
             theta[:, -1] = -np.inf
-            entry, codes = (
-                CLASSIFICATION_LOSSES["multinomial"],
-                present.searchsorted(codes).clip(0, len(present) - 1),
-            )
+            entry = CLASSIFICATION_LOSSES["multinomial"]
+            codes = present.searchsorted(codes).clip(0, len(present) - 1)
             theta[present] = self._fit(
                 entry, features, codes, weights, groups, classes=len(present)
             )

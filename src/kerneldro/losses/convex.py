@@ -171,15 +171,11 @@ class ConvexObjective(BlackBoxObjective):
     def __init__(self, loss: ConvexLoss, points: Array) -> None:
         import cvxpy as cp
 
-        self.loss, self.preconditioner = (
-            loss,
-            Preconditioner(np.zeros(loss.size), np.eye(loss.size)),
-        )
+        self.loss = loss
+        self.preconditioner = Preconditioner(np.zeros(loss.size), np.eye(loss.size))
         self._theta, self.points = cp.Variable(loss.size), points
-        self._losses, given = (
-            loss.stated(self._theta, points)[0],
-            loss.stated_constraints(self._theta),
-        )
+        self._losses = loss.stated(self._theta, points)[0]
+        given = loss.stated_constraints(self._theta)
         self._constraints = CvxpyConstraints(given, self._theta)
         self.sees_nothing_else = not given
 

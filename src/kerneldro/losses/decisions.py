@@ -187,11 +187,8 @@ class _WithTrades(Biaffine):
 
     def __init__(self, portfolio: MeanCVaR) -> None:
         assert portfolio.previous is not None
-        self.portfolio, self.previous, self.own = (
-            portfolio,
-            portfolio.previous,
-            len(portfolio.previous) + 1,
-        )
+        self.portfolio, self.previous = portfolio, portfolio.previous
+        self.own = len(portfolio.previous) + 1
         if callable(portfolio.constraints):
             self.constraints = lambda theta: portfolio.constraints(theta[: self.own])
 
@@ -212,11 +209,9 @@ class _WithTrades(Biaffine):
 
     def _limits(self, size: int) -> Sides:
         (low, high, rows), assets = self.portfolio._limits(self.own), self.own - 1
-        weights, trades, free = (
-            np.eye(assets, size),
-            np.eye(assets, size, self.own),
-            np.full(assets, np.inf),
-        )
+        weights = np.eye(assets, size)
+        trades = np.eye(assets, size, self.own)
+        free = np.full(assets, np.inf)
         rows = [(np.pad(matrix, ((0, 0), (0, assets))), *sides) for matrix, *sides in rows]  # type: ignore[misc]
         rows += [(weights - trades, -free, self.previous), (weights + trades, self.previous, free)]
         return np.append(low, -free), np.append(high, free), rows  # type: ignore[arg-type]

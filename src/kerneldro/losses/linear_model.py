@@ -146,10 +146,8 @@ class LinearLoss(Constrained, Lipschitz):
         return float(losses.max() - losses[1]) or score * min(self.steepness, score)
 
     def round_off(self, theta: Array, points: Array) -> Array:
-        scores, error = (
-            self.scores(theta, points),
-            design.prediction_round_off(points[:, :-1], theta),
-        )
+        scores = self.scores(theta, points)
+        error = design.prediction_round_off(points[:, :-1], theta)
         ends = [np.abs(self.slopes(scores + side * error)).max(axis=0) for side in (-1, 1)]
         return error * np.maximum(*ends)
 

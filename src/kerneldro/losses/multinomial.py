@@ -201,10 +201,8 @@ class Multinomial(Constrained, Lipschitz):
             basis = one_class.fitted(np.zeros(one_class.size), 1.0, penalties).basis
             # Adding one vector to every class changes nothing, so leave that out.
             preconditioner = Preconditioner(np.zeros(size), np.kron(contrasts, basis))
-            objective, is_own = (
-                MultinomialObjective(self, points, preconditioner),
-                self.labels[:, None] == points[:, -1],
-            )
+            objective = MultinomialObjective(self, points, preconditioner)
+            is_own = self.labels[:, None] == points[:, -1]
             objective.form = SharedAxes(design.predictions(features, basis), contrasts, is_own)
         objective.dropped = dropped
         return objective

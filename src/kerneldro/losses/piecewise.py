@@ -153,10 +153,8 @@ class Biaffine(Constrained, Lipschitz, AffinePieces):
         return FromCoefficients(coefficients, feasible_set(size, -reach, reach, cone))
 
     def pieces_in(self, points: Array, preconditioner: Preconditioner) -> LinearPieces:
-        gradients, offset = (
-            self._coefficients.gradients(points),
-            self.pieces_at(preconditioner.origin, points),
-        )
+        gradients = self._coefficients.gradients(points)
+        offset = self.pieces_at(preconditioner.origin, points)
         if (entries := self._coefficients.layout.entries) is None:
             rows = accurate.affine(
                 gradients.reshape(offset.size, -1),

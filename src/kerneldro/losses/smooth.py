@@ -134,11 +134,8 @@ class SmoothPieces(Pieces):
 
     def __init__(self, loss: SmoothLoss, points: Array, preconditioner: Preconditioner) -> None:
         self.loss, self.points, self.layout = loss, points, Layout(preconditioner.size)
-        self.origin, self.basis, self.feasible = (
-            preconditioner.origin,
-            preconditioner.basis,
-            preconditioner.feasible,
-        )
+        self.origin, self.basis = preconditioner.origin, preconditioner.basis
+        self.feasible = preconditioner.feasible
 
     def theta(self, x: Array) -> Array:
         theta = self.origin + np.matvec(self.basis, x)

@@ -108,10 +108,8 @@ def affine(points: Array, slopes: Array, constants: Array) -> Array:
         result = product(centred, slopes) + at_centre
         cancelled = _cancelled(centred, slopes, at_centre, result)
     if np.count_nonzero(cancelled) > max(cancelled.size / 30, 20_000 / (1 + len(slopes))):
-        left, right = (
-            np.column_stack([points, np.ones(len(points))]),
-            np.vstack([slopes, constants]),
-        )
+        left = np.column_stack([points, np.ones(len(points))])
+        right = np.vstack([slopes, constants])
         sliced, is_sure = _sliced_product(left, right)
         result, cancelled = np.where(cancelled, sliced, result), cancelled & ~is_sure
     rows, columns = cancelled.nonzero()

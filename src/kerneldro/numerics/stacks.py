@@ -133,10 +133,8 @@ class Cholesky:
         For an ill-conditioned one, `root` gives rows with that Gram matrix.
         """
         lapack, self.size = scipy.linalg.lapack, matrices.shape[-1]
-        self._factors, self._is_inverted = (
-            np.ascontiguousarray(matrices),
-            self.size <= MOST_INVERTED,
-        )
+        self._factors = np.ascontiguousarray(matrices)
+        self._is_inverted = self.size <= MOST_INVERTED
         pivots, uppers = diagonal(self._factors), self._factors.mT[: None if self.size else 0]
         sizes = pivots.copy()
         pivots *= 1 + jitter

@@ -141,10 +141,8 @@ def _at_selection(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def of_study(tables: dict[str, pd.DataFrame]) -> dict[str, Table]:
-    every, summary = (
-        comparison.of_study(tables["summary"], tables["chosen"]),
-        _labelled(comparison.with_total_errors(tables["summary"])),
-    )
+    every = comparison.of_study(tables["summary"], tables["chosen"])
+    summary = _labelled(comparison.with_total_errors(tables["summary"]))
     leading = comparison.at_leading_selection(every)
     title = f"Each method beside ERM, with {how_chosen(comparison.leading_selection(every))}"
     found = {
@@ -231,10 +229,8 @@ def as_stored(title: str, table: pd.DataFrame) -> Table:
         and table[name].nunique(dropna=False) == 1
         and name not in (*errors, "verdict")
     ]
-    shown, records = (
-        [name for name in shown if name not in constant] or shown,
-        table.to_dict("records"),
-    )
+    shown = [name for name in shown if name not in constant] or shown
+    records = table.to_dict("records")
     rows: Any = [[_cell(name, row, errors) for name in shown] for row in records]
     same = "; ".join(
         f"{_header(name)} = {_cell(name, records[0], errors).text}" for name in constant

@@ -38,21 +38,15 @@ def propose(problem: Problem) -> Candidate | None:
     from scipy import sparse
 
     objective: Any = problem.objective
-    ambiguity_set, form, unit, polyhedron = (
-        problem.ambiguity_set,
-        objective.form,
-        objective.unit,
-        objective.preconditioner.polyhedron,
-    )
+    ambiguity_set, form, unit = problem.ambiguity_set, objective.form, objective.unit
+    polyhedron = objective.preconditioner.polyhedron
     assert isinstance(ambiguity_set, BoxTransport)
     offsets, jacobian = (
         each(np.zeros(objective.size)) / unit for each in (form.values, form.jacobian)
     )
     (pieces, terms, rows), slopes = offsets.shape, ambiguity_set.slopes(objective).with_offset()
-    totals, length = (
-        np.tile(rows * ambiguity_set.centre, terms),
-        unit / (np.abs(slopes).max() or unit),
-    )
+    totals = np.tile(rows * ambiguity_set.centre, terms)
+    length = unit / (np.abs(slopes).max() or unit)
     gains, on_flows, on_masses = _flows(
         ambiguity_set, offsets.shape, slopes * (length / unit), length
     )
@@ -96,10 +90,8 @@ def propose(problem: Problem) -> Candidate | None:
     masses = np.append(np.maximum(totals - shared @ masses, 0) + 1e-300, masses).reshape(
         offsets.shape
     )
-    shares, shape = (
-        masses / masses.sum(axis=0),
-        (2, pieces, 1 if ambiguity_set.norm == 1 else rows, slopes.shape[1]),
-    )
+    shares = masses / masses.sum(axis=0)
+    shape = (2, pieces, 1 if ambiguity_set.norm == 1 else rows, slopes.shape[1])
     up, down = flows[: math.prod(shape)].reshape(shape) * (length / rows)
     moves = (
         ambiguity_set.spread_over_rows(shares, (up - down)[:, 0])

@@ -147,15 +147,11 @@ def _from_multipliers(
         else ()
     )
     for (problem, candidate), claim, theta in zip(pairs, claims, thetas, strict=True):
-        objective, distribution = (
-            problem.objective,
-            problem.ambiguity_set.distribution(loss, candidate.primal, problem.radius),
-        )
+        objective = problem.objective
+        distribution = problem.ambiguity_set.distribution(loss, candidate.primal, problem.radius)
         if problem.given is not None:
-            upper, least = (
-                bounds.upper_bound_of(problem.given, claim),
-                bounds.reached(problem.given, distribution),
-            )
+            upper = bounds.upper_bound_of(problem.given, claim)
+            least = bounds.reached(problem.given, distribution)
         else:
             upper, least = next(uppers), objective.infimum
             upper = (
@@ -228,11 +224,9 @@ def _angle(problem: Problem) -> float:
 
 def _searched(found: DualityCertificate) -> DualityCertificate:
     """Try the multipliers of a minimum under the candidate's move, and last an estimate."""
-    problem, (x, _, dual, multipliers), (least, distribution, _) = (
-        found.problem,
-        found.candidate,
-        found.lower,
-    )
+    problem = found.problem
+    x, _, dual, multipliers = found.candidate
+    least, distribution, _ = found.lower
     objective, fixed = problem.objective, found.upper.fixed
     if fixed is None or problem.given is not None:
         return found

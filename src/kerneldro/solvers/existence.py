@@ -62,10 +62,8 @@ def require_bounded(problem: Problem, certificate: Callable[[Problem], DualityCe
             return
         if isinstance(loss, Biaffine):
             # The same ball decides whether the worst case falls for ever along some direction.
-            far, is_bounded = (
-                ambiguity_set.bind(loss.recession(ambiguity_set.support), problem.radius),
-                True,
-            )
+            far = ambiguity_set.bind(loss.recession(ambiguity_set.support), problem.radius)
+            is_bounded = True
             with suppress(SolverError):
                 found = certificate(Problem(far, ambiguity_set, problem.radius, TOL))
                 is_bounded = found.upper.value > -LEAST_SLOPE * max(found.scale, far.unit)
@@ -112,10 +110,8 @@ def _can_fade(problem: Problem, distribution: Distribution, x: Array) -> bool:
     objective: Any = problem.objective
     used = np.flatnonzero(distribution.weights)
     margins, chances = objective.loss.tails(objective.form.restricted(used), x)
-    margins, faded = (
-        margins.reshape(-1, len(x)),
-        (distribution.weights[used, None] * chances).ravel() < FADED_LOSS,
-    )
+    margins = margins.reshape(-1, len(x))
+    faded = (distribution.weights[used, None] * chances).ravel() < FADED_LOSS
     if not faded.any():
         return False
     held = [margins[~faded], objective.ridge.matrix]

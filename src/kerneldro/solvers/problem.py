@@ -20,12 +20,8 @@ class Problem:
     def __init__(
         self, objective: Objective, ambiguity_set: AmbiguitySet, radius: float, tol: float
     ) -> None:
-        self.objective, self.ambiguity_set, self.radius, self.tol = (
-            objective,
-            ambiguity_set,
-            radius,
-            tol,
-        )
+        self.objective, self.ambiguity_set, self.radius = objective, ambiguity_set, radius
+        self.tol = tol
         self.loss, self._least_scale = objective.loss, objective.least_scale(ambiguity_set.centre)
         #: The losses of the given θ, if only its worst case is asked for.
         self.given = objective if isinstance(objective, FixedTheta) else None

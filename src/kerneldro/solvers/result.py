@@ -229,11 +229,8 @@ def _rounded_with_care(
 ) -> DualityCertificate:
     """Round θ again with care, where the solver met the tolerance and double precision lost it."""
     problem = found.problem
-    objective, ambiguity_set, floor = (
-        problem.objective,
-        problem.ambiguity_set,
-        problem.floor(found.candidate.x),
-    )
+    objective, ambiguity_set = problem.objective, problem.ambiguity_set
+    floor = problem.floor(found.candidate.x)
     theta = objective.best_rounded(found.candidate.x)
     if (feasible := objective.preconditioner.feasible) is not None:
         theta = theta.clip(feasible.low, feasible.high)  # Bounds hold to the last bit.

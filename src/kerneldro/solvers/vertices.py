@@ -52,11 +52,9 @@ class Vertices(NamedTuple):
         Also return the entries that none of them holds.
         """
         count, size = thetas.shape
-        feasible, reach, is_free = (
-            self.loss.feasible(size),
-            NEAR_VERTEX * self.units,
-            np.full(thetas.shape, True),
-        )
+        feasible = self.loss.feasible(size)
+        reach = NEAR_VERTEX * self.units
+        is_free = np.full(thetas.shape, True)
         equations: list[tuple[RowMatrix, Array, Array]] = []
         if feasible is not None:
             for side in (feasible.low, feasible.high):
@@ -77,11 +75,9 @@ class Vertices(NamedTuple):
         )
         if self.penalty.size:
             equations += self._penalty_kinks(thetas, reach)
-        units, gram, pull = (
-            self.units * is_free,
-            np.zeros((count, size, size)),
-            np.zeros(thetas.shape),
-        )
+        units = self.units * is_free
+        gram = np.zeros((count, size, size))
+        pull = np.zeros(thetas.shape)
         for rows, excess, is_near in equations:
             lengths = rows.absolute().times(units)
             weights = np.where(is_near & (lengths > 0), 1 / lengths**2, 0.0)

@@ -150,12 +150,8 @@ class Comparison:
         erm: Method | None = None,
         stored_erm: pd.DataFrame | None = None,
     ) -> None:
-        self.samples, self.method, self.describe, self.selections = (
-            samples,
-            method,
-            describe,
-            selections,
-        )
+        self.samples, self.method, self.describe = samples, method, describe
+        self.selections = selections
         self._erm = erm or Robust("erm")
         self._stored = (
             None if stored_erm is None else stored_erm.set_index("trial").to_dict("index")

@@ -152,10 +152,8 @@ class Simulation(Sampler):
                 shifted.sample(self.generator(index), self.n)
         given = study.sample(rng, self.n)
         rows = Rows(self._task, drawn("sample(rng, n)", given, self.n))
-        extra, groups = (
-            _extra_support(study, rng, rows),
-            lambda: numbered(study.groups(given), self.n),
-        )
+        extra = _extra_support(study, rng, rows)
+        groups = lambda: numbered(study.groups(given), self.n)
         return Sample(
             study,
             rows,

@@ -67,12 +67,8 @@ class CutProblem:
         ambiguity_set: AmbiguitySet,
         backend: str,
     ) -> None:
-        self._given, self.owners, self.ambiguity_set, self.backend = (
-            risks,
-            owners,
-            ambiguity_set,
-            backend,
-        )
+        self._given, self.owners, self.ambiguity_set = risks, owners, ambiguity_set
+        self.backend = backend
         self.risks = [Risk(each, ambiguity_set) for each in risks]
         self.size = owners[0].theta_size(ambiguity_set.support.shape[1])
         #: The last master, if it serves a larger radius too.

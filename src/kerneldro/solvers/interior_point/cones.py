@@ -55,11 +55,9 @@ class Cone:
         self._change = -self._masses
         if products is None:
             return
-        w, root, reach = (
-            self._w,
-            np.sqrt(self._stiffness),
-            reach.reshape(-1, *[1] * (self._w.ndim - 1)),
-        )
+        w = self._w
+        root = np.sqrt(self._stiffness)
+        reach = reach.reshape(-1, *[1] * (self._w.ndim - 1))
         a, b = self._boost(w, self._step[:, 0], -1), self._boost(w, self._step[:, 1], 1) * -reach
         wanted, scaled = a[..., :1] * b + b[..., :1] * a, self._boost(w, self._masses, 1) / root
         wanted[..., :1] = a[..., :1] * b[..., :1] + self._dot(a, b) + self._heads(products)

@@ -81,10 +81,8 @@ class GramCone(KernelCone):
 
     def move_to(self, weights: Array, masses: Array, slacks: Array, x: Array) -> None:
         self._slack = self._vector(slacks[:, :1], self._padded(weights) - self.whole_centre)
-        self._mass, slacks[:, 1:] = (
-            self._vector(masses[:, :1], masses[:, 1:]),
-            self._image(self._slack),
-        )
+        self._mass = self._vector(masses[:, :1], masses[:, 1:])
+        slacks[:, 1:] = self._image(self._slack)
         self.weights, self.epigraph = weights, -self._image(self._mass)[:, : weights.shape[1]]
         self._shrinkage = slacks[:, :1] - 1
         self.residual = np.abs(self._shrinkage * masses[:, :1])[:, 0]

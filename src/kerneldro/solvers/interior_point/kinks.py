@@ -30,12 +30,8 @@ class OnePiece:
     """The mass is the weight itself."""
 
     def __init__(self, layout: Layout, jacobian: Array, leads: Any, compliance: Array) -> None:
-        self.layout, self.jacobian, self.leads, self.compliance = (
-            layout,
-            jacobian,
-            leads,
-            compliance,
-        )
+        self.layout, self.jacobian, self.leads = layout, jacobian, leads
+        self.compliance = compliance
 
     def add_hessian(self, matrix: Array) -> None:
         """Add the curvature that the kinks cause."""
@@ -111,10 +107,8 @@ class ManyPieces(OnePiece):
     def add_hessian(self, matrix: Array) -> None:
         self.stiffness = 1 / self.compliance
         self.give = 1 / self.stiffness.sum(axis=1, keepdims=True)
-        self.shares, self._stiffest = (
-            self.stiffness * self.give,
-            self.stiffness.argmax(axis=1, keepdims=True),
-        )
+        self.shares = self.stiffness * self.give
+        self._stiffest = self.stiffness.argmax(axis=1, keepdims=True)
         self.deviations = self._deviations(self.jacobian)
         matrix += self.layout.gram(self.stiffness, self.deviations)
 

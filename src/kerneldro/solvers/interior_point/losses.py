@@ -48,10 +48,8 @@ class Losses(Block):
         self.shape = self.values.shape[1:]
         self.count = self.values[0].size if self.shape[0] > 1 or self.ball.varies else 0
         tops = over_pieces(np.maximum, self.values)
-        self.losses, leads = (
-            over_terms(tops),
-            over_terms(tops - over_pieces(np.minimum, self.values)),
-        )
+        self.losses = over_terms(tops)
+        leads = over_terms(tops - over_pieces(np.minimum, self.values))
         self.deviation = np.maximum(self.losses.std(axis=1), 0.1 * unit)
         steepest = row_lengths(self.jacobian).max(axis=(1, 2)).mean(axis=1)
         steepest /= max(self.jacobian.shape[-1], 1) ** 0.25
@@ -244,10 +242,8 @@ class RoundedLosses(Losses):
 
     def _values(self, point: Point) -> Array:
         values = super()._values(point)
-        levels, weights = (
-            values + self._of_pieces(point.slacks),
-            self.masses[:, :1] + self.masses[:, 1:],
-        )
+        levels = values + self._of_pieces(point.slacks)
+        weights = self.masses[:, :1] + self.masses[:, 1:]
         e = (levels[:, 1:] - levels[:, :1]) / self._softness
         self._shares = np.concatenate([0.5 - e, 0.5 + e], axis=1)
         self._error = self.masses[:, 1:] / weights - self._shares[:, 1:]

@@ -166,10 +166,8 @@ class _Iterates(Stackable):
             best = [np.where(is_better, a.T, b.T).T for a, b in zip(best, self.best, strict=True)]
         self.best, self._least = best, np.fmin(error, self._least)
         has_gained = error < 0.9 * self._mark
-        self._mark, self._idle = (
-            np.where(has_gained, error, self._mark),
-            ~has_gained * (self._idle + 1),
-        )
+        self._mark = np.where(has_gained, error, self._mark)
+        self._idle = ~has_gained * (self._idle + 1)
         # The certificate cancels the gradient that is left within the masses' room, which is small.
         is_balanced = self.imbalance * (1 + self.count) ** 0.5 <= self.aim * self.scale
         self._balancing += (is_close := now <= self.aim)

@@ -48,10 +48,8 @@ def under_distribution(
     if distribution.order == 2:
         root = error_root(objective, weights) / unit
         norms.append(Slopes(root[None, None, :, :-1], root[None, None, :, -1]))
-        pieces, weights = (
-            LinearPieces(np.zeros((1, 1, 1, objective.size)), np.zeros((1, 1, 1))),
-            np.ones(1),
-        )
+        pieces = LinearPieces(np.zeros((1, 1, 1, objective.size)), np.zeros((1, 1, 1)))
+        weights = np.ones(1)
 
     def read(found: Iterate) -> Candidate:
         if distribution.order == 2:
@@ -123,10 +121,8 @@ def grouped(problem: Problem) -> Statement:
     ambiguity_set, objective = problem.ambiguity_set, problem.objective
     assert isinstance(ambiguity_set, Mixtures)
     members = ambiguity_set.members
-    points, owners = (
-        members.indices,
-        np.repeat(np.arange(members.shape[0]), np.diff(members.indptr)),
-    )
+    points = members.indices
+    owners = np.repeat(np.arange(members.shape[0]), np.diff(members.indptr))
     of_shares = balls.Capped(ambiguity_set.of_shares.centre, *ambiguity_set.caps(problem.radius))
 
     def read(found: Iterate) -> Candidate:

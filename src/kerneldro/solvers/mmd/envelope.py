@@ -28,10 +28,8 @@ class Envelope(Pieces):
 
     @classmethod
     def around(cls, base: Pieces, x: Array, shares: Array | None) -> Self:
-        leads, jacobian = (
-            np.diff(base.values(x)[:, 0], axis=0)[0],
-            base.layout.dense(base.jacobian(x))[:, 0],
-        )
+        leads = np.diff(base.values(x)[:, 0], axis=0)[0]
+        jacobian = base.layout.dense(base.jacobian(x))[:, 0]
         sizes = np.sort(np.abs(leads))
         width = max(
             sizes[min(int(FIRST_ROWS * len(x)) + 3, len(sizes) - 1)], FIRST_SHARE * sizes.mean()

@@ -30,11 +30,8 @@ def propose(problem: Problem) -> Candidate | None:
 
 class QuadraticPath:
     def __init__(self, objective: QuadraticObjective, ambiguity_set: MMDSet) -> None:
-        self.objective, self.ambiguity_set, self.points = (
-            objective,
-            ambiguity_set,
-            objective.scaled_points,
-        )
+        self.objective, self.ambiguity_set = objective, ambiguity_set
+        self.points = objective.scaled_points
         self.means: MeansOnFace | None = None
         self.weights = ambiguity_set.centre
         #: A solution that does not use up its radius, and so serves every larger one.

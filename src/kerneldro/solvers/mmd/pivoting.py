@@ -65,11 +65,8 @@ class Pivoting:
     ambiguity_set: MMDSet
 
     def __init__(self, problem: Any, x: Array) -> None:
-        self.objective, self.ambiguity_set, self.tol = (
-            problem.objective,
-            problem.ambiguity_set,
-            problem.tol,
-        )
+        self.objective, self.ambiguity_set = problem.objective, problem.ambiguity_set
+        self.tol = problem.tol
         self.x, self.has_failed = x, False
         self.face: Face | None = None
         self._held: Array | None = None

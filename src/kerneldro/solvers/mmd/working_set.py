@@ -57,10 +57,8 @@ def propose(problem: Problem, weights: Array | None = None) -> Candidate | None:
             return None
         found = _on_rows(problem, rows, tol)
         losses = objective.values(found.x)
-        excess, scale = (
-            losses - ambiguity_set.evaluate(found.dual)[0],
-            problem.scale(found.primal @ losses, losses),
-        )
+        excess = losses - ambiguity_set.evaluate(found.dual)[0]
+        scale = problem.scale(found.primal @ losses, losses)
         excess -= excess[rows].max()
         entering = np.flatnonzero(excess > AIM * problem.tol * scale)
         report(f"working set: {len(rows):,} points, {len(entering):,} above the majorant")
@@ -85,11 +83,8 @@ def _gram(ambiguity_set: MMDSet, rows: Index) -> Array:
 
 
 def _on_rows(problem: Any, rows: Index, tol: float) -> Candidate:
-    ambiguity_set, radius, count = (
-        problem.ambiguity_set,
-        problem.radius,
-        len(problem.ambiguity_set.centre),
-    )
+    ambiguity_set, radius = problem.ambiguity_set, problem.radius
+    count = len(problem.ambiguity_set.centre)
 
     def read(found: Iterate) -> Candidate:
         alpha = found.own[1:] / -(radius**2)

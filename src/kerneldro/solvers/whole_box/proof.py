@@ -77,11 +77,9 @@ class _Slice:
         if not size:
             return Outcome(float(self.excess(self.base[None])[0]) + self.noise, nowhere)
         # A cell is the index of its lowest corner, in a grid of `counts` cells a side.
-        cells, counts, bound = (
-            np.zeros((1, size), dtype=np.intp),
-            np.ones(size, dtype=np.intp),
-            -math.inf,
-        )
+        cells = np.zeros((1, size), dtype=np.intp)
+        counts = np.ones(size, dtype=np.intp)
+        bound = -math.inf
         while len(cells):
             most_cells -= len(cells)
             if most_cells < 0 or counts.max() > 2**40:

@@ -27,10 +27,8 @@ class Quadratic(Study):
         return QuadraticLinear(np.zeros(count("d", self.d)))
 
     def sample(self, rng: np.random.Generator, n: int) -> Array:
-        distribution, shape = (
-            one_of("distribution", self.distribution, ("uniform", "gaussian", "student")),
-            (n, self.d),
-        )
+        distribution = one_of("distribution", self.distribution, ("uniform", "gaussian", "student"))
+        shape = (n, self.d)
         if distribution == "uniform":
             return rng.uniform(-positive("B", self.B), self.B, shape) + self.mean
         draws = (

@@ -113,10 +113,8 @@ def certificate(summary: pd.DataFrame) -> Figure:
 
 def _log_loss(axes: Axes, rows: pd.DataFrame) -> None:
     first = rows.iloc[0]
-    rho, ceiling = (
-        np.append(0, first["setting"] * np.geomspace(1e-3, 5, 200)),
-        np.log(first["loss_bound"]),
-    )
+    rho = np.append(0, first["setting"] * np.geomspace(1e-3, 5, 200))
+    ceiling = np.log(first["loss_bound"])
     bound = np.log(first["mean_smoothed"] + first["confidence_term"]) + rho / first["setting"]
     label, line = ("Proved bound", "-") if first["certificate"] == "proved" else ("Estimate", "--")
     axes.plot(rho, np.minimum(bound, ceiling), line, color=BLUE, label=label)

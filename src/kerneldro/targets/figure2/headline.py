@@ -12,10 +12,8 @@ from kerneldro.report.numbers import with_error
 def lines(folder: Path) -> Iterator[str]:
     rows = read_table(folder / "summary.csv")
     rows = rows.merge(rows[["B", "d", "n"]].max().to_frame().T.astype(rows[["B", "d", "n"]].dtypes))
-    erm, dro = (
-        rows[rows["method"] == "erm"].iloc[0],
-        rows[rows["method"] != "erm"].sort_values(["mean_excess_risk", "eta"]).iloc[0],
-    )
+    erm = rows[rows["method"] == "erm"].iloc[0]
+    dro = rows[rows["method"] != "erm"].sort_values(["mean_excess_risk", "eta"]).iloc[0]
     setting = "B = {B:g}, d = {d} and n = {n}, over {trials} trials".format(**erm)
     yield f"At {setting}, ERM's mean excess risk is {_risk(erm)}."
     yield f"MMD-DRO's is {_risk(dro)} at the best η, {dro['eta']:g}."

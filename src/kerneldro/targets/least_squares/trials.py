@@ -91,11 +91,9 @@ def picture(
 ) -> pd.DataFrame:
     """Return the first trial's loss, majorant and worst weights, on its support and a grid."""
     sample = _samples(instance, n, extra_points, seed)(0)
-    study, data, extra = (
-        UncertainLeastSquares(instance=instance),
-        sample.rows.points,
-        sample.focus(np.arange(n)),
-    )
+    study = UncertainLeastSquares(instance=instance)
+    data = sample.rows.points
+    extra = sample.focus(np.arange(n))
     loss, grid, tables = study.loss(), np.linspace(-1.15, 1.15, 231), []
     sampled = kd.MMDBall(extra_support=extra)
     for domain, ball in {"support": sampled, "box": kd.MMDBall(domain=study.domain())}.items():

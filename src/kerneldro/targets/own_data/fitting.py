@@ -159,10 +159,8 @@ class Splits(Sampler):
         super().__init__(study, most_rows or size, [seed])
         # With many rows, splits differ little.
         self.trials = splits or (20 if size <= 500 else 10 if size <= 2000 else 5)
-        self.entries, self._held = (
-            study.training.size + size**2 // 10,
-            max(2, round(test_share * size)),
-        )
+        self.entries = study.training.size + size**2 // 10
+        self._held = max(2, round(test_share * size))
         if study.model.split == "groups":
             self.trials = len(np.unique(study.groups(study.training)))
             if self.trials < 3:

@@ -82,10 +82,8 @@ def _rows_of_split(study: OwnData, tuned_columns: Settings, fitted: Fitted) -> I
         )
 
     of_erm = _, erm, erm_on_fixed = measured(fitted.erm().fits[0])
-    results, baseline = (
-        [of_erm] * method.has_erm + list(map(measured, fitted.fits().fits)),
-        measures(erm, groups),
-    )
+    results = [of_erm] * method.has_erm + list(map(measured, fitted.fits().fits))
+    baseline = measures(erm, groups)
     LOG.info(f"{method.name}: split {fitted.index + 1} is fitted")
     for place, (decision, losses, on_fixed) in enumerate(results):
         found, candidate = measures(losses, groups), method.candidates[place]

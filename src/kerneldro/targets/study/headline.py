@@ -34,11 +34,9 @@ def of_tables(summary: pd.DataFrame, chosen: pd.DataFrame) -> Iterator[str]:
     A selection method that a learner could use comes before hindsight.
     """
     every = comparison.of_study(summary, chosen)
-    table, selection, risk = (
-        comparison.at_leading_selection(every),
-        comparison.leading_selection(every),
-        risk_name(every),
-    )
+    table = comparison.at_leading_selection(every)
+    selection = comparison.leading_selection(every)
+    risk = risk_name(every)
     findings = []
     for name, rows in table.groupby("setting", sort=False):
         lost = _lost_at_every_radius(rows, summary) if selection == "hindsight" else {}

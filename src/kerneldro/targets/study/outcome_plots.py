@@ -70,10 +70,8 @@ def _over_time(outcomes: pd.DataFrame, summary: pd.DataFrame, column: str, name:
             line = own[own["_method"] == method]
             pair[0].plot(line["_when"], line[column], **look)
             # Only the windows that both finished can be compared.
-            both, theirs = (
-                line[line["trial"].isin(erm["trial"])],
-                erm[erm["trial"].isin(line["trial"])],
-            )
+            both = line[line["trial"].isin(erm["trial"])]
+            theirs = erm[erm["trial"].isin(line["trial"])]
             if column == "wealth":
                 beside = np.cumprod(
                     (1 + both["return"].to_numpy()) / (1 + theirs["return"].to_numpy())

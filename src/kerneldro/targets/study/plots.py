@@ -44,10 +44,8 @@ def _labelled(table: pd.DataFrame) -> pd.DataFrame:
 
 def at_best_tuning(table: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
     """Return labelled rows, with each tuned key but the radius at its best value in hindsight."""
-    risks, names = (
-        _labelled(summary).sort_values("mean_risk", kind="stable"),
-        ["_setting", "_method"],
-    )
+    risks = _labelled(summary).sort_values("mean_risk", kind="stable")
+    names = ["_setting", "_method"]
     best = risks.drop_duplicates(names)[[*names, "_tuning"]]
     return _labelled(table).merge(best)
 
@@ -111,15 +109,11 @@ def _values_note(summary: pd.DataFrame) -> str:
 
 @plotting.rendered
 def risk_by_radius(summary: pd.DataFrame) -> Figure:
-    table, styles, risk = (
-        at_best_tuning(summary, summary),
-        method_styles(summary),
-        risk_name(summary),
-    )
-    panels, has_tubes = (
-        Panels(table["_setting"].unique(), [2.0, 0.9]),
-        len(styles) <= 1 + MOST_TUBES,
-    )
+    table = at_best_tuning(summary, summary)
+    styles = method_styles(summary)
+    risk = risk_name(summary)
+    panels = Panels(table["_setting"].unique(), [2.0, 0.9])
+    has_tubes = len(styles) <= 1 + MOST_TUBES
     for setting, (above, below), is_first in panels:
         rows = table[table["_setting"] == setting]
         radius_axis(below, rows)
@@ -154,10 +148,8 @@ def _with_interval(axes: Any, x: Any, middle: pd.Series, line: pd.DataFrame, col
 
 @plotting.rendered
 def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
-    table, styles = (
-        comparison.of_study(summary, chosen).sort_values("n", kind="stable"),
-        method_styles(summary),
-    )
+    table = comparison.of_study(summary, chosen).sort_values("n", kind="stable")
+    styles = method_styles(summary)
     selections = table["choose"].map(how_chosen).str.removeprefix("the ")
     titles = (table["problem"] + ", ").where(table["problem"] != "", "") + selections
     # A noisy or rounded risk can fall below the best, which a logarithm cannot show.
@@ -191,11 +183,9 @@ def risk_by_n(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
 @plotting.rendered
 def risk_by_shift(summary: pd.DataFrame, chosen: pd.DataFrame) -> Figure:
     """Draw against the test parameter with the most values. Any others get panels of their own."""
-    every, styles, risk = (
-        comparison.of_study(summary, chosen),
-        method_styles(summary),
-        risk_name(summary),
-    )
+    every = comparison.of_study(summary, chosen)
+    styles = method_styles(summary)
+    risk = risk_name(summary)
     table = comparison.at_leading_selection(every)
     shift = max(listed_in(table.iloc[0], "test_parameters"), key=lambda each: table[each].nunique())
     settings, values = setting_labels(table.drop(columns=shift), with_n=True), table[shift].unique()
@@ -268,10 +258,8 @@ def decision_by_radius(decisions: pd.DataFrame, summary: pd.DataFrame) -> Figure
     # Many like lines cannot be told apart, and amounts that add up read better in a stack.
     is_stacked = len(sizes) > len(plotting.PALETTE) and not (decisions["mean_entry"] < 0).any()
     entries = sizes.index[sizes.index.isin(sizes.nlargest(MOST_LINES).index)]
-    colours, panels = (
-        dict(zip(entries, plotting.colours(len(entries)), strict=True)),
-        Panels(list(lines), [1.7]),
-    )
+    colours = dict(zip(entries, plotting.colours(len(entries)), strict=True))
+    panels = Panels(list(lines), [1.7])
     for title, (axes,), is_first in panels:
         radius_axis(axes, rows := lines[title])
         means = rows.pivot_table("mean_entry", "radius", "entry").reindex(columns=sizes.index)

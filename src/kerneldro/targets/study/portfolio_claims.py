@@ -67,10 +67,8 @@ def compare(summary: pd.DataFrame, chosen: pd.DataFrame, decisions: pd.DataFrame
     ]
     unequal = float((widest["mean_entry"] - 1 / max(widest["entry"].nunique(), 1)).abs().max())
     falls = {n: int((np.diff(curve["reliability"]) < 0).sum()) for n, curve in curves.items()}
-    radii, by_data = (
-        [row["radius"] for row in best.values()],
-        chosen[chosen["choose"].isin(["holdout", "cv"])],
-    )
+    radii = [row["radius"] for row in best.values()]
+    by_data = chosen[chosen["choose"].isin(["holdout", "cv"])]
     dips = {n: _dip(curves[n], row) for n, row in best.items()}
     rises = {n: _rise(curves[n].iloc[0], row) for n, row in best.items()}
     optimism = {

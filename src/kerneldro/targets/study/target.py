@@ -208,10 +208,8 @@ def _costs(method: Settings, n: int) -> tuple[float, float]:
 
 
 def _pooling(study: Settings, found: Settings, function: str, rows: int) -> Job:
-    variants, shifted = (
-        found["variants"].values(),
-        list(found["shifts"][0]["labels"]) if found["shifts"] else [],
-    )
+    variants = found["variants"].values()
+    shifted = list(found["shifts"][0]["labels"]) if found["shifts"] else []
     tuned = {
         each["method"]["name"]: each["tuned_columns"]
         for each in variants

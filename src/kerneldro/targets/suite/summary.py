@@ -75,10 +75,8 @@ def _with_significance(cases: pd.DataFrame) -> pd.DataFrame:
         cases[["removed", "over_rival"]].mask(cases["method"] == "erm").to_numpy(float, copy=True)
     )
     shares[cases["method"] == rival.NAME, 1] = math.nan
-    errors, freedom = (
-        cases[["removed_se", "over_rival_se"]].to_numpy(),
-        cases[["trials"]].to_numpy() - 1,
-    )
+    errors = cases[["removed_se", "over_rival_se"]].to_numpy()
+    freedom = cases[["trials"]].to_numpy() - 1
     beyond = np.maximum(np.abs(shares) - LEAST_SHARE, 0)
     with np.errstate(divide="ignore"):
         scores = np.divide(beyond, errors, out=0 * beyond, where=beyond > 0)

@@ -105,11 +105,9 @@ def _rows(best: Row, fitted: Fitted) -> Iterator[Row]:
 def _trials(
     problem: str, method: Row, label: str, n: int, seed: int, trials: int, erm: pd.DataFrame
 ) -> Trials:
-    samples, fitter, erm = (
-        Samples(problem, n, seed, trials),
-        _method(problem, method),
-        erm[erm["n"] == n],
-    )
+    samples = Samples(problem, n, seed, trials)
+    fitter = _method(problem, method)
+    erm = erm[erm["n"] == n]
     labels = {"problem": problem, "method": method["name"], "label": label, "seed": seed, "n": n}
     if reason := _refusal(samples(0), fitter):
         return Trials(lambda _: [{"shift": each, "refusal": reason} for each in SHIFTS], 1, labels)

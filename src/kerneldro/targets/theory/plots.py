@@ -185,10 +185,8 @@ def whole_box(whole_box: pd.DataFrame) -> Figure:
         for (n, rows), colour, size in zip(
             groups, plotting.colours(len(groups)), sizes, strict=True
         ):
-            x, style = (
-                counts.searchsorted(rows["extra_points"]),
-                {"color": colour, "marker": ".", "ms": size},
-            )
+            x = counts.searchsorted(rows["extra_points"])
+            style = {"color": colour, "marker": ".", "ms": size}
             label = f"$n$ = {n}" if rule == "theorem" else None
             plotting.share_curve(
                 often, x, rows["reliability"], rows["trials"], label=label, **style
