@@ -150,15 +150,15 @@ class WassersteinBall(Ball):
                 support, centre, TransportCost(self.norm, self.order, costs, self.label_cost)
             )
         moving = support, centre, self.norm, None if costs is None else 1 / costs
-        is_integer = not isinstance(self.domain, Box) or self.domain.is_everything
+        is_whole_space = not isinstance(self.domain, Box) or self.domain.is_everything
         if self.label_cost is not None and self.label_cost < math.inf:
-            if not is_integer or self.order == 2 or self._class_labels is None:
+            if not is_whole_space or self.order == 2 or self._class_labels is None:
                 raise ValueError(
                     "a finite label_cost needs order=1 and no domain, which holds this ball and so "
                     "bounds its value; or domain='support'"
                 )
             return LabelFlips(*moving, self._class_labels, self.label_cost)
-        if is_integer:
+        if is_whole_space:
             return (WholeSpace if self.order == 1 else RootMeanSquare)(*moving)
         if self.order == 2:
             raise ValueError(

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from kerneldro.bundles import format_1
+from kerneldro.inputs.checksums import checksum
 from kerneldro.pipeline.files import atomic
-from kerneldro.pipeline.provenance import checksum
 from kerneldro.pipeline.settings import Settings
 
 FORMAT_VERSION = 2

@@ -1,15 +1,13 @@
 """A compiled cone program in the user's units, which a solver sees in units near 1."""
 
 import copy
-from threading import Event
 from typing import Any
 
 import numpy as np
 
 from kerneldro.inputs.checks import Array, Index
 from kerneldro.numerics.cones import Cones
-from kerneldro.numerics.cvxpy_bridge import SEARCH_GAPS, attempts, run
-from kerneldro.numerics.progress import attended
+from kerneldro.numerics.cvxpy_bridge import SEARCH_GAPS, attempts, run, run_clarabel
 from kerneldro.numerics.standard_form import StandardForm
 from kerneldro.numerics.status import Optimum, SolverStatus
 from kerneldro.numerics.tolerances import NO_LIMIT, TOL
@@ -17,7 +15,7 @@ from kerneldro.numerics.units import units
 
 #: A solution counts only in units in which some limit that holds it is at least this.
 LEAST_BINDING = 0.03
-ENDINGS = {
+STATUSES = {
     "PrimalInfeasible": SolverStatus.INFEASIBLE,
     "DualInfeasible": SolverStatus.UNBOUNDED,
     "infeasible": SolverStatus.INFEASIBLE,
@@ -101,8 +99,8 @@ class ConeProgram:
             if (status := run(program, backend, options)) == cp.OPTIMAL:
                 columns = np.where(form.is_integer, v.value.round() + 0.0, v.value)
                 return Optimum(columns, program.value - 10 * TOL * max(1.0, abs(program.value)))
-            if status in ENDINGS:
-                return ENDINGS[status]
+            if status in STATUSES:
+                return STATUSES[status]
         return SolverStatus.FAILED
 
 
@@ -126,29 +124,9 @@ def _largest_binding(limits: Array, slacks: Array, cones: Cones) -> float:
 
 def by_clarabel(costs: Array, matrix: Any, limits: Array, cones: Cones) -> Optimum | SolverStatus:
     """Solve with Clarabel. The bound is the dual value, less what its residual is worth there."""
-    import clarabel
-    from scipy import sparse
-
     default, *tighter = attempts("clarabel")
     for options in [*tighter, default]:
-        settings = clarabel.DefaultSettings()
-        for name, value in {"verbose": False, "max_threads": 1, **options}.items():
-            setattr(settings, name, value)
-        problem = (
-            sparse.csc_array((len(costs),) * 2),
-            costs,
-            matrix,
-            limits,
-            cones.for_clarabel(),
-            settings,
-        )
-
-        def solve(stop: Event, problem: tuple = problem) -> Any:
-            solver = clarabel.DefaultSolver(*problem)
-            solver.set_termination_callback(lambda _: stop.is_set())
-            return solver.solve()
-
-        found = attended("Clarabel", solve)
+        found = run_clarabel(costs, matrix, limits, cones.for_clarabel(), options)
         is_near = str(found.status) == "AlmostSolved" and max(found.r_prim, found.r_dual) < TOL / 10
         if str(found.status) == "Solved" or (
             is_near and abs(found.obj_val - found.obj_val_dual) < TOL * max(1, abs(found.obj_val))
@@ -156,8 +134,8 @@ def by_clarabel(costs: Array, matrix: Any, limits: Array, cones: Cones) -> Optim
             columns, duals = np.array(found.x), np.array(found.z)
             doubt = np.abs(costs + matrix.T @ duals) @ np.maximum(np.abs(columns), 1)
             return Optimum(columns, float(-limits @ duals - doubt), duals)
-        if str(found.status) in ENDINGS:
-            return ENDINGS[str(found.status)]
+        if str(found.status) in STATUSES:
+            return STATUSES[str(found.status)]
     return SolverStatus.FAILED
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kerneldro.inputs.checks import Array
 from kerneldro.numerics.progress import attended
 from kerneldro.solution import SolverError
 
@@ -62,13 +63,15 @@ def run(program: Any, backend: str, options: dict[str, Any]) -> str:
     The solver is always named, since the default may be MOSEK.
     """
     import cvxpy as cp
+    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
 
     with quiet_sums():
         try:
             settings = _settings(backend, options)
             data, chain, inverse = program.get_problem_data(backend.upper(), solver_opts=settings)
             if backend == "clarabel" and program.variables():
-                found = _run_clarabel(data, settings)
+                parts = data["c"], data["A"], data["b"], dims_to_solver_cones(data["dims"])
+                found = run_clarabel(*parts, options, data.get("P"))
             else:
                 solve = partial(chain.solve_via_data, program, data, solver_opts=dict(settings))
                 found = attended(backend, lambda stop: solve())
@@ -90,22 +93,27 @@ def run(program: Any, backend: str, options: dict[str, Any]) -> str:
     return str(program.status)
 
 
-def _run_clarabel(data: dict[str, Any], options: dict[str, Any]) -> Any:
+def run_clarabel(
+    costs: Array,
+    matrix: Any,
+    limits: Array,
+    cones: list[Any],
+    options: dict[str, Any],
+    squares: Any = None,
+) -> Any:
     """Run Clarabel so that it can be stopped, which CVXPY's own call does not allow."""
     import clarabel
-    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
     from scipy import sparse
 
-    settings, size = clarabel.DefaultSettings(), len(data["c"])
-    for name, value in {"verbose": False, **options}.items():
+    settings = clarabel.DefaultSettings()
+    for name, value in _settings("clarabel", {"verbose": False, **options}).items():
         setattr(settings, name, value)
-    squares = (
-        sparse.triu(data["P"], format="csc") if "P" in data else sparse.csc_array((size, size))
+    squares = sparse.triu(
+        sparse.csc_array((len(costs),) * 2) if squares is None else squares, format="csc"
     )
-    cones = dims_to_solver_cones(data["dims"])
 
     def solve(stop: Event) -> Any:
-        solver = clarabel.DefaultSolver(squares, data["c"], data["A"], data["b"], cones, settings)
+        solver = clarabel.DefaultSolver(squares, costs, matrix, limits, cones, settings)
         solver.set_termination_callback(lambda _: stop.is_set())
         return solver.solve()
 

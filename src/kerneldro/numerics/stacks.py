@@ -6,14 +6,12 @@ one shape, every array is in C order, and every product is taken for one problem
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import scipy
 
 from kerneldro.inputs.checks import Array, Index
-
-Item = TypeVar("Item")
 
 #: The arrays of a stack have about this many entries in all, so that they stay in the cache.
 STACK_ENTRIES = 300_000

@@ -46,9 +46,9 @@ def units(matrix: Any, limits: Array, is_integer: Array, ties: Any = None) -> tu
     for _ in range(MOST_FITS):
         normal = design.T @ (design * weights[:, None]).tocsr()
         jacobi = sparse.diags_array(1 / np.where(normal.diagonal() > 0, normal.diagonal(), 1.0))
-        fitted = cg(normal, design.T @ (weights * logs), fitted, rtol=1e-7, maxiter=300, M=jacobi)[
-            0
-        ]
+        fitted, _ = cg(
+            normal, design.T @ (weights * logs), fitted, rtol=1e-7, maxiter=300, M=jacobi
+        )
         below = design @ fitted - logs
         if len(limited):
             middle = np.quantile(below[count:], 0.5, weights=first[count:], method="inverted_cdf")

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import yaml
 
+from kerneldro.inputs.checksums import checksum
 from kerneldro.pipeline import records as job_records
 from kerneldro.pipeline.planning import named
-from kerneldro.pipeline.provenance import checksum, package_versions
+from kerneldro.pipeline.provenance import package_versions
 from kerneldro.pipeline.settings import Settings
 from kerneldro.pipeline.tables import count_rows, read_table
 from kerneldro.report import page

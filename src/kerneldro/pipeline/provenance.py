@@ -11,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 import kerneldro
+from kerneldro.inputs.checksums import checksum
 from kerneldro.pipeline.files import atomic
 
 _SOURCE = Path(kerneldro.__file__).parent.parent
@@ -126,11 +127,6 @@ def code_digest(module: str) -> str:
     digests = "".join(_read(path)[0] for path in _closure(first, _SOURCE, with_packages=False))
     _remember_parsed_files()
     return hashlib.sha256(digests.encode()).hexdigest()[:16]
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def file_digest(path: Path) -> str:

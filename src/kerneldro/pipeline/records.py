@@ -7,9 +7,10 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
+from kerneldro.inputs.checksums import checksum
 from kerneldro.pipeline.files import atomic, damaged
 from kerneldro.pipeline.planning import Job
-from kerneldro.pipeline.provenance import checksum, file_of
+from kerneldro.pipeline.provenance import file_of
 from kerneldro.pipeline.settings import Settings
 from kerneldro.pipeline.target import Step
 

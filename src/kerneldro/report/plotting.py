@@ -19,7 +19,7 @@ from kerneldro.report.style import caption, rendered
 __all__ = ["BALL_NAMES", "caption", "rendered", "wilson_interval"]
 
 # Okabe and Ito's colour-blind-safe palette.
-BLUE, VERMILLION, GREEN, PURPLE, ORANGE, SKY = PALETTE = (
+BLUE, VERMILLION, GREEN, PURPLE, ORANGE, _ = PALETTE = (
     "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
 )  # fmt: skip
 GREY = "#555555"

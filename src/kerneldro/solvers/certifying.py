@@ -9,7 +9,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +52,9 @@ class DualityCertificate:
 
     @property
     def gap(self) -> float:
-        return _distance(self.upper.value, self.lower.value)
+        """Return how far apart the bounds are. Bounds that cross are as wrong as distant ones."""
+        gap = abs(self.upper.value - self.lower.value)
+        return math.inf if math.isnan(gap) else gap
 
     @cached_property
     def scale(self) -> float:
@@ -87,16 +88,10 @@ class DualityCertificate:
         return replace(above, lower=lower, solver=self.solver)
 
 
-def _distance(upper: float, lower: float) -> float:
-    """Return how far apart the bounds are. Bounds that cross are as wrong as distant ones."""
-    gap = abs(upper - lower)
-    return math.inf if math.isnan(gap) else gap
-
-
 def same_loss(problems: Sequence[Problem]) -> list[list[int]]:
     """Group the places of problems whose losses can be evaluated together."""
     keys = (
-        (id(each.loss), type(each.ambiguity_set), each.ambiguity_set.support.shape)
+        (id(each.loss), not each.given, type(each.ambiguity_set), each.ambiguity_set.support.shape)
         for each in problems
     )
     return list(in_stacks(keys, lambda place: 4 * problems[place].ambiguity_set.support.size))
@@ -135,55 +130,49 @@ def _in_larger_ball(found: DualityCertificate, problem: Problem) -> DualityCerti
 def _from_multipliers(
     problems: list[Problem], candidates: list[Candidate], solver: str
 ) -> list[DualityCertificate]:
-    loss, found, proposals = problems[0].loss, [], {}
+    loss, found, proposals = problems[0].loss, list[DualityCertificate](), {}
     candidates = list(map(_inside, problems, candidates))
-    pairs = list(zip(problems, candidates, strict=True))
-    claims = [problem.claim(each.dual) for problem, each in pairs]
-    thetas = np.array([problem.objective.theta(each.x) for problem, each in pairs])
-    is_open = [problem.given is None for problem in problems]
-    uppers = iter(
-        bounds.upper_bounds(loss, thetas[is_open], [*compress(claims, is_open)])
-        if any(is_open)
-        else ()
-    )
-    for (problem, candidate), claim, theta in zip(pairs, claims, thetas, strict=True):
-        objective = problem.objective
+    thetas = np.array([p.objective.theta(c.x) for p, c in zip(problems, candidates, strict=True)])
+    uppers = _upper_bounds(problems, candidates, thetas)
+    for problem, candidate, upper, theta in zip(problems, candidates, uppers, thetas, strict=True):
         distribution = problem.ambiguity_set.distribution(loss, candidate.primal, problem.radius)
-        if problem.given is not None:
-            upper = bounds.upper_bound_of(problem.given, claim)
-            least = bounds.reached(problem.given, distribution)
-        else:
-            upper, least = next(uppers), objective.infimum
-            upper = (
-                upper if objective.admits(candidate.x) else Upper(math.inf, None, candidate.dual)
+        given, multipliers = problem.given, candidate.multipliers
+        least = problem.objective.infimum if given is None else bounds.reached(given, distribution)
+        each = DualityCertificate(problem, candidate, solver, upper, Lower(least, distribution))
+        has_multipliers = multipliers is not None and _can_prove(problem)
+        if given is None and (has_multipliers or bounds.has_closed_form(loss, distribution)):
+            proposals[len(found)] = _proposal(
+                each, theta, candidate.x, multipliers, distribution.shares
             )
-        found.append(
-            each := DualityCertificate(
-                problem, candidate, solver, upper, Lower(least, distribution)
-            )
-        )
-        has_multipliers = candidate.multipliers is not None and _can_prove(problem)
-        if problem.given is None and (
-            has_multipliers or bounds.has_closed_form(loss, distribution)
-        ):
-            proposals[len(found) - 1] = _proposal(
-                each, theta, candidate.x, candidate.multipliers, distribution.shares
-            )
+        found.append(each)
     if proposals:
         angles = [_angle(problems[place]) for place in proposals]
-        for place, least in zip(
-            proposals, bounds.lower_bounds(loss, [*proposals.values()], angles), strict=True
-        ):
+        lowers = bounds.lower_bounds(loss, [*proposals.values()], angles)
+        for place, least in zip(proposals, lowers, strict=True):
             found[place].lower = found[place].lower._replace(value=least)
     return found
+
+
+def _upper_bounds(
+    problems: list[Problem], candidates: list[Candidate], thetas: Array
+) -> list[Upper]:
+    claims = [each.claim(own.dual) for each, own in zip(problems, candidates, strict=True)]
+    if problems[0].given is not None:
+        return [bounds.upper_bound_of(p.given, c) for p, c in zip(problems, claims, strict=True)]  # type: ignore[arg-type]
+    uppers = zip(
+        problems, candidates, bounds.upper_bounds(problems[0].loss, thetas, claims), strict=True
+    )
+    return [
+        upper if problem.objective.admits(own.x) else Upper(math.inf, None, own.dual)
+        for problem, own, upper in uppers
+    ]
 
 
 def _inside(problem: Problem, candidate: Candidate) -> Candidate:
     if not problem.objective.is_constrained:
         return candidate
-    return candidate._replace(
-        x=problem.objective.preconditioner.polyhedron.pulled_inside(candidate.x, 0.0)
-    )
+    polyhedron = problem.objective.preconditioner.polyhedron
+    return candidate._replace(x=polyhedron.pulled_inside(candidate.x, 0.0))
 
 
 def _proposal(
@@ -195,11 +184,8 @@ def _proposal(
 ) -> Linearisation:
     """Restate the multipliers in the user's terms. A box's distribution has `shares` of its own."""
     objective, given = found.problem.objective, multipliers or Multipliers()
-    constraints = (
-        None
-        if given.constraints is None
-        else objective.preconditioner.given_multipliers(given.constraints)
-    )
+    if (constraints := given.constraints) is not None:
+        constraints = objective.preconditioner.given_multipliers(constraints)
     scores, shares = objective.tangent_points(x, given.shares if shares is None else shares)
     own = given.replaced(shares=shares, constraints=constraints, scores=scores)
     size = found.problem.scale(found.upper.value) if found.upper.fixed else objective.unit
@@ -223,7 +209,7 @@ def _angle(problem: Problem) -> float:
 
 
 def _searched(found: DualityCertificate) -> DualityCertificate:
-    """Try the multipliers of a minimum under the candidate's move, and last an estimate."""
+    """Try the multipliers of a minimum under the candidate's distribution, and last an estimate."""
     problem = found.problem
     x, _, dual, multipliers = found.candidate
     least, distribution, _ = found.lower
@@ -257,7 +243,7 @@ def _estimated(problem: Problem, at: Linearisation) -> float:
     """Estimate the lower bound, for a user's smooth loss or for columns that were left out."""
     loss, dropped = problem.loss, problem.objective.dropped
     if dropped and dropped.is_penalised and at.distribution.shifts is None:
-        dropped = None  # Only a box's move has no multipliers of its own to hold such a direction.
+        dropped = None  # Only a box has no multipliers of its own to hold such a direction.
     by_curvature = isinstance(loss, SmoothLoss) and not loss.strong_convexity
     if isinstance(loss, ConvexLoss) or not (dropped or by_curvature):
         return -math.inf

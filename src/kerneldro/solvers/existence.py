@@ -42,11 +42,7 @@ def require_finite_fits(problems: Sequence[Problem]) -> None:
         for each in smallest
         if isinstance(each.loss, Logistic | Multinomial) and each.objective.size
     ]
-    doubted = _unattained(
-        doubted,
-        [Distribution(each.ambiguity_set.support, each.ambiguity_set.centre) for each in doubted],
-    )
-    for problem in _unattained(doubted, list(map(_on_every_point, doubted))):
+    for problem in _unattained(_unattained(doubted, _on_the_data), _on_every_point):
         raise ValueError(problem.loss.why_unattained())
 
 
@@ -56,9 +52,7 @@ def require_bounded(problem: Problem, certificate: Callable[[Problem], DualityCe
     if objective.infimum > -math.inf or not objective.size:
         return
     with np.errstate(all="ignore"):
-        if minimise(
-            problem, Distribution(ambiguity_set.support, ambiguity_set.centre), TOL
-        ).has_settled:
+        if minimise(problem, _on_the_data(problem), TOL).has_settled:
             return
         if isinstance(loss, Biaffine):
             # The same ball decides whether the worst case falls for ever along some direction.
@@ -70,12 +64,15 @@ def require_bounded(problem: Problem, certificate: Callable[[Problem], DualityCe
         else:
             is_bounded = minimise(problem, _on_every_point(problem), TOL).has_settled
     if not is_bounded:
-        doubt = objective.caveat_at(
-            objective.preconditioner.polyhedron.inside, ambiguity_set.centre
-        )
+        inside = objective.preconditioner.polyhedron.inside
+        doubt = objective.caveat_at(inside, ambiguity_set.centre)
         raise ValueError(
             loss.why_unattained() + (f". Or it only seems so. {doubt}" if doubt else "")
         )
+
+
+def _on_the_data(problem: Problem) -> Distribution:
+    return Distribution(problem.ambiguity_set.support, problem.ambiguity_set.centre)
 
 
 def _on_every_point(problem: Problem) -> Distribution:
@@ -83,16 +80,11 @@ def _on_every_point(problem: Problem) -> Distribution:
     return distribution.replaced(weights=problem.ambiguity_set.reach())
 
 
-def _unattained(problems: list[Problem], moves: list[Distribution]) -> list[Problem]:
-    pairs = [pair for pair in zip(problems, moves, strict=True) if not _is_held_by_penalty(*pair)]
-    minima = minimise_all(
-        [each for each, _ in pairs], [distribution for _, distribution in pairs], TOL / 100
-    )
-    return [
-        each
-        for (each, distribution), fit in zip(pairs, minima, strict=True)
-        if _can_fade(each, distribution, fit.x)
-    ]
+def _unattained(problems: list[Problem], under: Callable[[Problem], Distribution]) -> list[Problem]:
+    """Return the problems that have no minimum under these distributions."""
+    free = {each: q for each in problems if not _is_held_by_penalty(each, q := under(each))}
+    minima = zip(free, minimise_all([*free], [*free.values()], TOL / 100), strict=True)
+    return [each for each, fit in minima if _can_fade(each, free[each], fit.x)]
 
 
 def _is_held_by_penalty(problem: Problem, distribution: Distribution) -> bool:

@@ -32,16 +32,15 @@ class Minimum(NamedTuple):
 
 
 def minimise_all(
-    problems: Sequence[Problem], moves: Sequence[Distribution], tol: float
+    problems: Sequence[Problem], distributions: Sequence[Distribution], tol: float
 ) -> list[Minimum]:
     """Minimise each problem's expected loss under its distribution. The losses must have pieces."""
-    statements, minima = list(map(under_distribution, problems, moves)), []
+    statements, minima = list(map(under_distribution, problems, distributions)), []
     for each in statements:
         each.program.aim = AIM * tol
     for each, found in zip(statements, iterates(statements), strict=True):
-        has_settled = each.problem.objective.infimum > -math.inf or found.error <= max(
-            SETTLED_GAIN, tol
-        )
+        is_bounded_below = each.problem.objective.infimum > -math.inf
+        has_settled = is_bounded_below or found.error <= max(SETTLED_GAIN, tol)
         minima.append(Minimum(found.x, each.read(found).multipliers, has_settled))
     return minima
 

@@ -48,7 +48,6 @@ class Trial:
 
     def __init__(self, sample: Sample, method: Method) -> None:
         self.sample, self.method = sample, method
-        self._everything = np.arange(len(sample.rows))
 
     def _stream(self, name: str) -> np.random.Generator:
         """Give each selection method its own random stream, so that adding one changes none."""
@@ -66,9 +65,12 @@ class Trial:
     def metrics_seed(self) -> int:
         return int(self._stream("metrics").integers(2**32))
 
+    def focus(self, rows: Index | None = None) -> Array | None:
+        """Let the study see just these training rows, or all, and return its extra support."""
+        return self.sample.focus(np.arange(len(self.sample.rows)) if rows is None else rows)
+
     def training(self, rows: Index | None = None) -> Training:
-        sample = self.sample
-        extra = sample.focus(self._everything if rows is None else rows)
+        sample, extra = self.sample, self.focus(rows)
         whole = Training(
             sample.study, sample.rows, extra, sample.groups, lambda: self._seed, sample.rng
         )
@@ -78,8 +80,7 @@ class Trial:
         pending = method.ask(self.training(rows), candidates)
 
         def read() -> Sequence[Fit]:
-            # Other trials and folds have moved the study's focus since.
-            self.sample.focus(self._everything if rows is None else rows)
+            self.focus(rows)  # Other trials and folds have moved it since.
             return pending()
 
         return read
@@ -117,7 +118,7 @@ class Trial:
 
         def choose() -> Choice:
             scores = read()
-            self.sample.focus(self._everything)
+            self.focus()
             return Choice(selection.best(radii, scores), scores.main)
 
         return choose
@@ -145,7 +146,7 @@ class Comparison:
         self,
         samples: Sampler,
         method: Method,
-        describe: Callable[[Fitted], Iterable[Row]],
+        describe: Callable[[Fitted], Iterable[Row]] = lambda _: (),
         selections: Sequence[SelectionMethod] = (),
         erm: Method | None = None,
         stored_erm: pd.DataFrame | None = None,
@@ -164,6 +165,10 @@ class Comparison:
         if self._stored is None:
             return trial.ask_fits([ERM], self._erm)
         return partial(stored_erm, self._stored[index])
+
+    def begin_erm(self, index: int) -> Iterator[Row]:
+        """Fit ERM alone, for the table that other jobs take as `stored_erm`."""
+        return map(erm_row, [self.ask_erm(Trial(self.samples(index), self.method), index)])
 
     def begin(self, index: int) -> Iterator[Row]:
         trial = Trial(self.samples(index), self.method)

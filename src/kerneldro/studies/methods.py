@@ -81,6 +81,10 @@ class Method(ABC):
             for (column, texts), (key, values) in pairs
         }
 
+    def solves(self, candidates: int) -> int:
+        """Return how many solves it takes to fit this many candidates."""
+        return candidates
+
     @abstractmethod
     def ask(self, training: Training, candidates: Sequence[Candidate]) -> Pending: ...
 

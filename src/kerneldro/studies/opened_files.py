@@ -1,6 +1,5 @@
 """Note the files that the user's code opens in a job, and in that job's workers."""
 
-import hashlib
 import json
 import os
 import site
@@ -13,6 +12,8 @@ from functools import cache
 from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
+
+from kerneldro.inputs.checksums import checksum
 
 #: Names the file that each process adds its notes to.
 NOTES = "KERNELDRO_OPENED_FILES"
@@ -32,11 +33,6 @@ def noting(known: Iterable[str]) -> Iterator[dict[str, str]]:
         noted = [json.loads(line) for line in notes]
     ignored = {*map(os.path.relpath, known), *(name for name, found in noted if found is None)}
     opened |= {name: found for name, found in reversed(noted) if name not in ignored}
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @cache
@@ -84,6 +80,6 @@ class _Watcher:
             return
         # The digest is taken now, since the file may be edited before the job ends.
         if is_written or path.is_file():
-            note = os.path.relpath(path, self._folder), None if is_written else _digest(path)
+            note = os.path.relpath(path, self._folder), None if is_written else checksum(path)
             with open(self._notes, "a", encoding="utf-8") as notes:
                 notes.write(json.dumps(note) + "\n")

@@ -39,6 +39,7 @@ def check_study(
         for n in sizes[::-1]:
             samples = samples_of(source, parameters, shifts, n=n, **keys)
             _require_same_draws(samples, load_study(source, parameters))
+            samples.restore(0)
             sample = samples(0)
             sample.rows.checked("what sample(rng, n) returns")
         trial, task = Trial(sample, Robust("erm")), sample.rows.task
@@ -86,16 +87,18 @@ def _quiet_unless_it_fails() -> Iterator[None]:
 
 
 def _require_same_draws(samples: Sampler, study: Any) -> None:
-    n, draws = samples.n, dict[str, Callable[[], Any]]()
-    tables = {"test_data()": study.test_data} if overrides(type(study), "test_data") else {}
+    """Compare what the sampler has read with what another instance of its study gives."""
+    n, draws, tables = samples.n, dict[str, Callable[[], Any]](), {}
+    if overrides(type(study), "test_data"):
+        tables["test_data()"] = study._read(study.test_data()), study.test_data
     if isinstance(samples, Splitter):
-        tables["data()"] = study.data
+        tables["data()"] = samples.rows, study.data
     else:
         for name, method in [("sample", study.sample), ("test_sample", study.test_sample)]:
             what = f"{name}(rng, n)"
             draws[what] = lambda what=what, method=method: drawn(what, method(generator(0), n), n)  # type: ignore[misc]
-    for what, read in tables.items():
-        if not np.array_equal(study._read(read()), study._read(read()), equal_nan=True):
+    for what, (first, read) in tables.items():
+        if not np.array_equal(first, study._read(read()), equal_nan=True):
             raise ValueError(
                 f"{what} must give the same rows each time, or methods would see different data"
             )

@@ -147,23 +147,18 @@ class Simulation(Sampler):
     def __call__(self, index: int) -> Sample:
         """Draw a trial's rows. They come first from its stream, so every method sees the same."""
         study, rng = self.study, self.generator(index)
-        for _, shifted in self.shifts:
-            if shifted is not study:  # A study may remember what it drew, and score by that.
-                shifted.sample(self.generator(index), self.n)
         given = study.sample(rng, self.n)
         rows = Rows(self._task, drawn("sample(rng, n)", given, self.n))
         extra = _extra_support(study, rng, rows)
-        groups = lambda: numbered(study.groups(given), self.n)
-        return Sample(
-            study,
-            rows,
-            self._tests,
-            rng,
-            lambda _: extra,
-            cache(groups),
-            _by_labels(rows),
-            self._about,
-        )
+        groups = cache(lambda: numbered(study.groups(given), self.n))
+        splits = _by_labels(rows)
+        return Sample(study, rows, self._tests, rng, lambda _: extra, groups, splits, self._about)
+
+    def restore(self, index: int) -> None:
+        super().restore(index)
+        for _, shifted in self.shifts:
+            if shifted is not self.study:
+                shifted.sample(self.generator(index), self.n)
 
 
 class _Table:
@@ -249,7 +244,7 @@ class Splitter(Sampler):
             return _extra_support(study, self.generator(index, 2), rows[some])
 
         about = {"test_split": self.name, "table_size": len(self.rows)}
-        groups = lambda: self._groups[fitted]  # noqa: E731
+        groups = cache(lambda: self._groups[fitted])
         sample = Sample(study, rows, tests, rng, focus, groups, _by_labels(rows), about)
         return self._completed(sample, index, fitted, tested)
 

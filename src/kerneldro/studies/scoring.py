@@ -173,11 +173,13 @@ def _row_errors(score: Score, erm: Score, rows: int, about: Row) -> Row:
     assert score.losses is not None
     names = ("risk_row_se", "minus_erm_row_se") if about else ("test_se", "minus_erm_test_se")
     change = score.losses - (math.nan if erm.losses is None else erm.losses)
-    deviations = score.losses - score.losses.mean(), change - change.mean()
-    count = (len(change) - 1) * rows
-    return {
-        name: math.sqrt(each @ each / count) for name, each in zip(names, deviations, strict=True)
-    }
+    return {names[0]: row_error(score.losses, rows), names[1]: row_error(change, rows)}
+
+
+def row_error(effects: Array, rows: int) -> float:
+    """Return the standard error of a mean over this many rows, from a sample of their effects."""
+    deviations = effects - effects.mean()
+    return math.sqrt(deviations @ deviations / (len(effects) - 1) / rows)
 
 
 def difference(column: str) -> str:

@@ -46,22 +46,17 @@ class Scorer:
         erm = self.of_erm(trial, fitted.erm)
         try:
             own = self.scores(trial, fitted.fits, erm)
-            has_value = not any(math.isnan(each.columns["value"]) for each in own[0])
-            # The bootstrap has no choice for a method with no value.
-            usable = (
-                selection for selection in fitted.choices if has_value or selection != "bootstrap"
-            )
-            chosen = {selection: fitted.choices[selection]().place for selection in usable}
+            choices = dict(fitted.choices)
+            if any(math.isnan(each.columns["value"]) for each in own[0]):
+                choices.pop("bootstrap", None)  # It has no choice for a method with no value.
+            chosen = {name: choose().place for name, choose in choices.items()}
         except FAILURES as error:
             own = [[Score({"failure_reason": str(error)})] * len(fitted.candidates)] * len(erm)
             chosen = dict.fromkeys(fitted.choices, count - 1)
         for first, others in zip(erm, own, strict=True):
             scores = [first, *others]
             for place, score in enumerate(scores, start=count - len(scores)):
-                flags = {
-                    f"chosen_{selection}": chosen.get(selection) == place
-                    for selection in fitted.choices
-                }
+                flags = {f"chosen_{name}": chosen.get(name) == place for name in fitted.choices}
                 yield self.row(trial, first, score, None if score is first else place) | flags
 
     def of_erm(self, trial: Trial, read: Callable[[], Timed]) -> list[Score]:
@@ -128,61 +123,36 @@ class InTurn:
         self._carry("erm", trial, erm)
         flags = dict.fromkeys(["is_rule", *(f"chosen_{each.method}" for each in selections)], False)
         rows = [scorer.row(trial, erm, erm, None) | flags]
-        for series in [*range(method.has_erm, len(method.candidates)), *selections]:
-            is_selection = isinstance(series, SelectionMethod)
-            name = series.method if isinstance(series, SelectionMethod) else series
-            if name == "bootstrap" and math.isnan(rows[-1].get("value", 0)):
-                continue
-            trial, place = self._trial(name, index), len(method.candidates) - 1
-            try:
-                place = (
-                    trial.ask_choice(series)().place
-                    if isinstance(series, SelectionMethod)
-                    else series
-                )
-                read = trial.ask_fits([method.candidates[place]])
-                ((score,),) = scorer.scores(trial, read, [erm])
-            except FAILURES as error:
-                score = Score({"failure_reason": str(error)})
-            self._carry(name, trial, score)
-            marks = {"is_rule": True, f"chosen_{name}": True} if is_selection else {}
-            rows.append(scorer.row(trial, erm, score, place) | flags | marks)
+        for place in range(method.has_erm, len(method.candidates)):
+            rows.append(self._row(place, index, erm) | flags)
+        # The bootstrap has no choice for a method with no value.
+        has_value = not math.isnan(rows[-1].get("value", 0))
+        for selection in (each for each in selections if has_value or each.method != "bootstrap"):
+            marks = {"is_rule": True, f"chosen_{selection.method}": True}
+            rows.append(self._row(selection.method, index, erm, selection) | flags | marks)
         return rows
+
+    def _row(
+        self, series: Any, index: int, erm: Score, selection: SelectionMethod | None = None
+    ) -> Row:
+        """Fit the candidate whose place is `series`, or else the one that `selection` chooses."""
+        trial, candidates = self._trial(series, index), self.comparison.method.candidates
+        place = len(candidates) - 1
+        try:
+            place = trial.ask_choice(selection)().place if selection else series
+            ((score,),) = self.scorer.scores(trial, trial.ask_fits([candidates[place]]), [erm])
+        except FAILURES as error:
+            score = Score({"failure_reason": str(error)})
+        self._carry(series, trial, score)
+        return self.scorer.row(trial, erm, score, place)
+
+
+def run(*, threads: int, **keys: Any) -> pd.DataFrame:
+    return run_trials(partial(_trials, **keys), threads)
 
 
 def _trials(
     source: Source,
-    labels: Row,
-    options: Row,
-    method: Row | None,
-    tuned_columns: dict[str, list[Any]] | None,
-    selections: Sequence[Row],
-    erm: pd.DataFrame | None,
-    **keys: Any,
-) -> Trials:
-    samples, fitter = samples_of(source, **keys), method_of(**method or {"name": "erm"})
-    scorer = Scorer(fitter, tuned_columns)
-    comparison = Comparison(
-        samples, fitter, scorer, [SelectionMethod(**each) for each in selections], None, erm
-    )
-    size = min(samples.n, len(samples.rows)) if isinstance(samples, Splitter) else samples.n
-    trials = comparison.trials({**labels, "n": size, **options, "seed": keys["seed"]})
-    if samples.study._has_state:
-        in_turn = InTurn(comparison, scorer)
-        trials = trials._replace(begin=in_turn if method else in_turn.erm, in_turn=True)
-    elif method is None:
-        trials = trials._replace(begin=partial(_erm_alone, comparison))
-    return trials._replace(guard=partial(error_context, source))
-
-
-def _erm_alone(comparison: Comparison, index: int) -> Iterator[Row]:
-    trial = Trial(comparison.samples(index), comparison.method)
-    return map(erm_row, [comparison.ask_erm(trial, index)])
-
-
-def run(
-    *,
-    threads: int,
     labels: Row,
     options: Row | None = None,
     method: Row | None = None,
@@ -190,12 +160,22 @@ def run(
     selections: Sequence[Row] = (),
     erm: pd.DataFrame | None = None,
     **keys: Any,
-) -> pd.DataFrame:
-    """Run one method's job.
+) -> Trials:
+    """Set up one method's job.
 
     With no `method`, fit ERM, and give the table that the others take as `erm`. `labels` and
     `options` are the study's and the method's keywords as the table shows them. The other keys are
     those of `samples_of`.
     """
-    given = keys.pop("source"), labels, options or {}, method, tuned_columns, selections, erm
-    return run_trials(partial(_trials, *given, **keys), threads)
+    samples, fitter = samples_of(source, **keys), method_of(**method or {"name": "erm"})
+    scorer = Scorer(fitter, tuned_columns)
+    choosing = [SelectionMethod(**each) for each in selections]
+    comparison = Comparison(samples, fitter, scorer, choosing, stored_erm=erm)
+    size = min(samples.n, len(samples.rows)) if isinstance(samples, Splitter) else samples.n
+    trials = comparison.trials({**labels, "n": size, **(options or {}), "seed": keys["seed"]})
+    if samples.study._has_state:
+        in_turn = InTurn(comparison, scorer)
+        trials = trials._replace(begin=in_turn if method else in_turn.erm, in_turn=True)
+    elif method is None:
+        trials = trials._replace(begin=comparison.begin_erm)
+    return trials._replace(guard=partial(error_context, source))

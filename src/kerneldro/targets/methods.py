@@ -4,6 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import Any
 
 from kerneldro.catalogue import BALLS, KERNELS
@@ -130,18 +131,12 @@ def variants(study: Settings, parameters: Collection[str]) -> dict[str, Settings
         texts = {column(k): [shown({k: each})[k] for each in values] for k, values in tuned.items()}
         for options in grid(axes) if source or "kernel" in tuned else _without_unused(grid(axes)):
             kernels = tuned.get("kernel", [options.get("kernel", "")])
-            found[
-                ",".join(
-                    filter(None, [name, slug(options if source else _with_named_kernel(options))])
-                )
-            ] = {
+            label = slug(options if source else _with_named_kernel(options))
+            files = (_files(each).items() for each in ([source] if source else kernels))
+            found[f"{name},{label}" if label else name] = {
                 "method": method | {"options": options},
                 "columns": {column(key): value for key, value in shown(options).items()},
-                "files": {
-                    k: v
-                    for each in ([source] if source else kernels)
-                    for k, v in _files(each).items()
-                },
+                "files": dict(chain.from_iterable(files)),
             } | ({"tuned_columns": texts} if tuned else {})
     return found
 

@@ -162,6 +162,12 @@ def heaviest(face: Face, weights: Array, count: int) -> tuple[Index, Array | Non
     return np.append(np.arange(shared), kept[kept >= shared]), face.factor[:shared, :shared]
 
 
+def highest_and_spread(excess: Array, count: int) -> Index:
+    """Return the places of the highest values, and as many more, since those may be neighbours."""
+    order = (-excess).argsort()
+    return np.union1d(order[:count], order[:: 1 + len(order) // count])
+
+
 def grown_face(
     ambiguity_set: MMDSet, kept: Index, head: Array | None, entering: Index, excess: Array
 ) -> Face:
@@ -169,9 +175,7 @@ def grown_face(
     factor, most = _factor(ambiguity_set, kept, head), 10 + len(kept) // 5
     if not len(entering):
         return Face(ambiguity_set, kept, factor)
-    # The highest may all be neighbours, so a spread of the others joins them.
-    order = (-excess).argsort()
-    best = np.union1d(order[: 3 * most], order[:: 1 + len(order) // (3 * most)])
+    best = highest_and_spread(excess, 3 * most)
     entering, excess = entering[best], excess[best]
     link = scipy.linalg.blas.dtrsm(1.0, factor, ambiguity_set.block(entering, kept).T, lower=1)
     rest = ambiguity_set.block(entering, entering) - link.T @ link

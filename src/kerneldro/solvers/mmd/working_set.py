@@ -14,6 +14,7 @@ from kerneldro.inputs.checks import Array, Index
 from kerneldro.numerics.progress import report
 from kerneldro.solvers.interior_point.kernel import GramCone
 from kerneldro.solvers.interior_point.statements import AIM, Iterate, candidates, stated
+from kerneldro.solvers.mmd.faces import highest_and_spread
 from kerneldro.solvers.problem import Candidate, Problem
 from kerneldro.solvers.weighted import minimise
 
@@ -67,7 +68,7 @@ def propose(problem: Problem, weights: Array | None = None) -> Candidate | None:
         tol = tol if len(entering) > len(rows) / 50 else problem.tol
         leaving = ~settled[rows] & (found.primal[rows] < -1e-3 * excess[rows] / scale / len(rows))
         settled[rows[leaving]] = True
-        entering = entering[excess[entering].argsort()[-max(batch, len(rows) // 2) :]]
+        entering = entering[highest_and_spread(excess[entering], max(batch // 2, len(rows) // 4))]
         rows = np.union1d(rows[~leaving], entering)
     del problem.memory["advice"]
     return found

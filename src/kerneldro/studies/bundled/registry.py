@@ -19,6 +19,12 @@ class Bundled(NamedTuple):
     references: tuple[str, ...] = ()
     #: A function that compares its tables with a paper's claims.
     claims: str | None = None
+    #: Methods that it runs beside any of the user's.
+    baselines: dict[str, Any] = {}  # noqa: RUF012
+    #: The parameter that names its file of data.
+    path: str | None = None
+    #: Whether its windows' returns make up a backtest.
+    has_returns: bool = False
 
 
 _SMALL = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0]
@@ -138,6 +144,9 @@ BUNDLED = {
             },
         },
         ("rockafellar2000",),
+        baselines={"equal": {"method": "equal_shares", "label": "Equal weights"}},
+        path="path",
+        has_returns=True,
     ),
 }
 #: What `method` may name in place of a function of the user's.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,17 +39,7 @@ def of_quadratic(
     return Comparison(samples, method, describe, erm=erm).trials(labels)._replace(entries=n * n)
 
 
-def run(
-    *,
-    bound: float,
-    d: int,
-    n: int,
-    etas: list[float],
-    seed: int,
-    trials: int,
-    solver: str,
-    threads: int,
-) -> pd.DataFrame:
+def run(*, bound: float, d: int, n: int, seed: int, threads: int, **keys: Any) -> pd.DataFrame:
     study, labels = Quadratic(B=bound, d=d), {"B": bound, "d": d, "n": n, "seed": seed}
-    given = study, n, etas, (seed, bound, d, n), trials, labels, solver
-    return run_trials(partial(of_quadratic, *given), threads)
+    prepare = partial(of_quadratic, study, n, key=(seed, bound, d, n), labels=labels, **keys)
+    return run_trials(prepare, threads)

@@ -16,6 +16,7 @@ from kerneldro.studies.fitting import Comparison, Fitted, Trial
 from kerneldro.studies.loop import Row, Trials, generator, run_trials
 from kerneldro.studies.methods import Method, method_of
 from kerneldro.studies.preflight import try_method
+from kerneldro.studies.scoring import row_error
 from kerneldro.studies.task import Rows
 from kerneldro.targets.own_data.fitting import (
     GROUP,
@@ -69,17 +70,12 @@ def _rows_of_split(study: OwnData, tuned_columns: Settings, fitted: Fitted) -> I
     method, sample = fitted.trial.method, fitted.trial.sample
     test, fixed = sample.tests
     assert test.rows is not None and fixed.rows is not None  # noqa: PT018
-    groups, pool, choice = test.labels["groups"], len(fixed.rows), fitted.choices["cv"]()
+    tested, whole = test.rows, fixed.rows
+    groups, pool, choice = test.labels["groups"], len(whole), fitted.choices["cv"]()
 
-    def measured(
-        fit: Fit, test: Rows = test.rows, whole: Rows = fixed.rows
-    ) -> tuple[Decision, Array, Row]:
-        decision = fit.on(test)
-        return (
-            decision,
-            decision.losses(test),
-            measures(fit.on(whole).losses(whole), fixed.labels["groups"]),
-        )
+    def measured(fit: Fit) -> tuple[Decision, Array, Row]:
+        decision, on_whole = fit.on(tested), fit.on(whole).losses(whole)
+        return decision, decision.losses(tested), measures(on_whole, fixed.labels["groups"])
 
     of_erm = _, erm, erm_on_fixed = measured(fitted.erm().fits[0])
     results = [of_erm] * method.has_erm + list(map(measured, fitted.fits().fits))
@@ -98,8 +94,8 @@ def _rows_of_split(study: OwnData, tuned_columns: Settings, fitted: Fitted) -> I
             "minus_erm": (losses - erm).mean(),
             "error_rate": _error_rate(decision, test.rows),
             # What more splits cannot average away: all draw on the same few rows.
-            "test_loss_row_se": losses.std(ddof=1) / np.sqrt(pool),
-            "minus_erm_row_se": (losses - erm).std(ddof=1) / np.sqrt(pool),
+            "test_loss_row_se": row_error(losses, pool),
+            "minus_erm_row_se": row_error(losses - erm, pool),
             "gap": decision.gap,
             "solver": decision.solver,
             "test_split": study.model.split,
@@ -112,7 +108,7 @@ def _rows_of_split(study: OwnData, tuned_columns: Settings, fitted: Fitted) -> I
             row[f"table_{name}_minus_erm"] = on_fixed[name] - erm_on_fixed[name]
             change = _influence(name, losses, groups) - _influence(name, erm, groups)
             row[name], row[f"{name}_minus_erm"] = found[name], found[name] - baseline[name]
-            row[f"{name}_minus_erm_row_se"] = change.std(ddof=1) / np.sqrt(pool)
+            row[f"{name}_minus_erm_row_se"] = row_error(change, pool)
         by_group = {} if groups is None else group_means(losses, groups)
         yield row | {f"{GROUP}{name}": mean for name, mean in by_group.items()}
 

@@ -1,6 +1,7 @@
 """A study's main result in a few lines."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,7 @@ def _at_ends_of_grids(table: pd.DataFrame, selection: str) -> Iterator[str]:
     shifted = listed_in(table.iloc[0], "test_parameters") * (selection != "hindsight")
     # A selection method makes one choice for all the shifts.
     settings = setting_labels(table.drop(columns=shifted), with_n=True)
-    found: dict[tuple[str, ...], dict[str, None]] = {}
+    found: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
     for row, setting in zip(table.to_dict("records"), settings, strict=True):
         for key, counts in times_chosen(row).items():
             values = pd.to_numeric(pd.Series(list(counts), list(counts)), errors="coerce").dropna()
@@ -86,9 +87,7 @@ def _at_ends_of_grids(table: pd.DataFrame, selection: str) -> Iterator[str]:
                     2 * counts[str(value)] > sum(counts.values())
                     and 0 < abs(values[value]) < math.inf
                 ):
-                    found.setdefault((row["label"], end, key, f"{values[value]:g}"), {})[
-                        setting
-                    ] = None
+                    found[row["label"], end, key, f"{values[value]:g}"][setting] = None
     for (label, end, key, value), places in found.items():
         where = f" at {listed(places)}" * (len(places) < settings.nunique())
         when = "is best in hindsight" if selection == "hindsight" else "was chosen in most trials"

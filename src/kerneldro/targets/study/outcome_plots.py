@@ -6,6 +6,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from kerneldro.report import plotting, style
+from kerneldro.report.comparison import leading_selection
 from kerneldro.report.labels import how_chosen, method_labels, setting_labels
 from kerneldro.report.panels import Panels
 from kerneldro.report.plotting import Z_95, literal
@@ -51,7 +52,7 @@ def wealth(outcomes: pd.DataFrame, summary: pd.DataFrame) -> Figure:
 
 def _over_time(outcomes: pd.DataFrame, summary: pd.DataFrame, column: str, name: str) -> Figure:
     """Draw each method at the first selection method's choice, or in hindsight if there is none."""
-    selection = [each for each in outcomes["choose"].unique() if each != FIXED][:2][-1]
+    selection = leading_selection(outcomes[outcomes["choose"] != FIXED])
     rows = outcomes[(outcomes["choose"] == selection) | (outcomes["method"] == "erm")]
     rows = rows.assign(
         _setting=setting_labels(rows, with_n=True),

@@ -10,7 +10,7 @@ from kerneldro.pipeline.planning import MOST_JOBS, refuse_past
 from kerneldro.pipeline.provenance import users_files
 from kerneldro.pipeline.settings import Settings, resolve
 from kerneldro.studies.base import Study, check_parameters, has_metrics, overrides, parameters_of
-from kerneldro.studies.bundled.registry import BUNDLED
+from kerneldro.studies.bundled.registry import BUNDLED, Bundled
 from kerneldro.studies.loading import (
     error_context,
     file_and_class,
@@ -24,7 +24,6 @@ from kerneldro.targets.keywords import COLUMNS, grid, shown, values_of
 #: The largest n. With `split: groups`, it stands for all the other rows.
 MOST_ROWS = 1_000_000
 HOOKS = ("sample", "data", "test_sample", "test_data", "risk", "best_risk", "carry")
-EQUAL_SHARES = {"equal": {"method": "equal_shares", "label": "Equal weights"}}
 
 
 def completed(
@@ -45,30 +44,24 @@ def completed(
             raise ValueError(
                 f"{source}: {name!r} differs from another target's name in letter case only."
             )
-        own = BUNDLED[source].settings if source in BUNDLED else {}
+        known = BUNDLED.get(source, Bundled(Study, {}))
+        own = known.settings
         if "n" in given and "balls" in own:
-            own = own | {
-                "balls": {
-                    ball: {k: v for k, v in keys.items() if k != "n"}
-                    for ball, keys in own["balls"].items()
-                }
-            }
-        entry = {
+            balls = own["balls"].items()
+            own = own | {"balls": {b: {k: keys[k] for k in keys if k != "n"} for b, keys in balls}}
+        entry: Settings = {
             "study": source,
             "inputs": [],
             "parameters": {},
             "balls": {},
             "methods": {},
-            **settings["study_defaults"],
-            **own,
-            **given,
-        } | {"study": source}
+        }
+        entry |= settings["study_defaults"] | own | given | {"study": source}
         if entry["split"] == "groups" and "n" not in given:
             entry["n"] = [MOST_ROWS]
-        if source == "backtest":
-            if entry["split"] != "forward":
-                raise ValueError(f"studies.{name}.split must be forward, since it is a backtest.")
-            entry["methods"] = EQUAL_SHARES | entry["methods"]
+        if known.has_returns and entry["split"] != "forward":
+            raise ValueError(f"studies.{name}.split must be forward, since it is a backtest.")
+        entry["methods"] = known.baselines | entry["methods"]
         studies[name] = resolve({name: entry}, schema["properties"]["studies"])[name]
         methods.check(f"studies.{name}", studies[name])
     return studies
@@ -95,8 +88,9 @@ def inspected(name: str, study: Settings) -> Settings:
             _axes(kind, study.get(key, {}), defaults, taken)
             for key in ("parameters", "test_parameters")
         )
-        if source == "backtest":
-            inputs += [Path(str(path)).expanduser() for path in axes.get("path", []) if path]
+        if isinstance(source, str) and source in BUNDLED:
+            paths = axes.get(BUNDLED[source].path or "", [])
+            inputs += [Path(str(path)).expanduser() for path in paths if path]
         is_file = isinstance(source, str) and source not in BUNDLED
         code, root = file_and_class(source) if is_file else (None, "")
         files = users_files(code, root or kind.__name__, inputs)

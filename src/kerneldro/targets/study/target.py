@@ -89,7 +89,7 @@ def target(name: str, study: Settings, found: Settings) -> Target:
     if found["split"] == "forward":
         pool(OUTCOMES, "outcomes.outcomes")
         others.append("outcomes")
-    if study["study"] == "backtest":
+    if bundled and bundled.has_returns:
         pool(BACKTEST, "outcomes.backtest")
         summaries.append("backtest")
     own = [each["method"] for each in found["variants"].values()]

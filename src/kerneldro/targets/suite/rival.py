@@ -26,6 +26,9 @@ class Regularised(Method):
         self.default, self._erm = default, Robust("erm")
         self.queue, self._losses = self._erm.queue, dict[float, Any]()
 
+    def solves(self, candidates: int) -> int:
+        return 1 if self.default else candidates
+
     def ask(self, training: Training, candidates: Sequence[Candidate]) -> Pending:
         rows, radii = training.rows, [each["radius"] for each in candidates]
         if self.default is None:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from kerneldro.selection.methods import SelectionMethod
-from kerneldro.studies.fitting import FAILURES, Comparison, Fitted, Trial, erm_row
+from kerneldro.studies.fitting import FAILURES, Comparison, Fitted, Trial
 from kerneldro.studies.loop import Row, Trials, run_trials
-from kerneldro.studies.methods import ERM, Method, Robust, method_of
+from kerneldro.studies.methods import Method, Robust, method_of
 from kerneldro.studies.samples import Sample, Simulation
 from kerneldro.studies.scoring import risk_of
 from kerneldro.targets.suite import rival
@@ -51,13 +51,10 @@ def _method(problem: str, settings: Row) -> Method:
 
 
 def _erm_trials(problem: str, n: int, seed: int, trials: int) -> Trials:
-    samples, erm = Samples(problem, n, seed, trials), Robust("erm")
+    erm = Comparison(samples := Samples(problem, n, seed, trials), Robust("erm"))
     best = {f"best when {test.labels['shift']}": test.best_risk() for test in samples(0).tests}
-
-    def begin(index: int) -> Iterator[Row]:
-        return (erm_row(read) | best for read in [Trial(samples(index), erm).ask_fits([ERM])])
-
-    return Trials(begin, trials, {"problem": problem, "n": n, "seed": seed}, samples.entries)
+    labelled = erm.trials({"problem": problem, "n": n, "seed": seed})
+    return labelled._replace(begin=lambda index: (row | best for row in erm.begin_erm(index)))
 
 
 def fit_erm(*, problem: str, seed: int, trials: int, threads: int) -> pd.DataFrame:
@@ -77,9 +74,7 @@ def _rows(best: Row, fitted: Fitted) -> Iterator[Row]:
         yield from ({"shift": each, "failure_reason": str(error)} for each in SHIFTS)
         return
     fits, radii = [*erm.fits, *own.fits], [each["radius"] for each in method.candidates]
-    # Shrinkage gets all its candidates from one solve.
-    solves = 1 if isinstance(method, rival.Regularised) and method.default else len(own.fits)
-    seconds = own.seconds * solves * (1 + FOLDS * (len(radii) > 1))
+    seconds = own.seconds * method.solves(len(own.fits)) * (1 + FOLDS * (len(radii) > 1))
     chosen = place + (not method.has_erm)
     for test in trial.sample.tests:
         study: Any = test.study
