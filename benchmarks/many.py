@@ -5,8 +5,6 @@ set. Words choose the pairs of loss and ball whose names contain them all.
 """
 
 import json
-import os
-import subprocess
 import sys
 import time
 import tracemalloc
@@ -14,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from measuring import verdict
+from measuring import server, verdict
 
 import kerneldro as kd
 
@@ -79,20 +77,6 @@ def serve() -> None:
         print((time.process_time() - start) / solved, flush=True)
 
 
-def timer(source: str | None) -> Callable[..., float]:
-    """In a process of its own, on one thread."""
-    settings = {"OPENBLAS_NUM_THREADS": "1"} | ({"PYTHONPATH": source} if source else {})
-    pipes: Any = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
-    child = subprocess.Popen([sys.executable, __file__], env=os.environ | settings, **pipes)
-
-    def seconds(*asked: Any) -> float:
-        child.stdin.write(json.dumps(asked).encode() + b"\n")
-        child.stdin.flush()
-        return float(child.stdout.readline())
-
-    return seconds
-
-
 def working_memory(count: int) -> float:
     """Megabytes at the peak, less those of the solutions that are returned."""
     run = work("portfolio", "mmd", count, 30)[0]
@@ -104,7 +88,7 @@ def working_memory(count: int) -> float:
 
 
 def compare(source: str, *words: str) -> None:
-    ours, theirs = timer(None), timer(source)
+    ours, theirs = server(__file__, None), server(__file__, source)
     pairs = [(a, b) for a in LOSSES for b in BALLS if all(w in f"{a} {b}" for w in words)]
     for count, n, target in WORK:
         ratios = []

@@ -1,21 +1,27 @@
 """Settings, clocks and peak memory, shared by the benchmarks."""
 
+import json
+import os
 import resource
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  A limit on threads holds only for libraries that are loaded.
 from threadpoolctl import threadpool_limits
 
 import kerneldro as kd
-from kerneldro.pipeline.settings import Settings, load_schema, resolve
 
 Result = TypeVar("Result")
 
 
-def settings(target: str, **given: object) -> Settings:
+def settings(target: str, **given: object) -> dict:
+    # A release that is timed beside us imports this file too, and has another layout.
+    from kerneldro.pipeline.settings import load_schema, resolve
+
     schema = load_schema(Path(kd.snakefile()).parent)
     return resolve({target: given}, schema)[target]
 
@@ -29,6 +35,25 @@ def timed(work: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
             result = work()
             times.append(time.perf_counter() - start)
     return sorted(times)[repeats // 2], result
+
+
+def server(script: str, source: str | None, *arguments: str) -> Callable[..., float]:
+    """Start a script on one thread, on our code or a release's, and return a function to ask it.
+
+    The script answers each line of JSON with a number.
+    """
+    settings = {"OPENBLAS_NUM_THREADS": "1"} | ({"PYTHONPATH": source} if source else {})
+    pipes: Any = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    child = subprocess.Popen(
+        [sys.executable, script, *arguments], env=os.environ | settings, **pipes
+    )
+
+    def ask(*question: Any) -> float:
+        child.stdin.write(json.dumps(question).encode() + b"\n")
+        child.stdin.flush()
+        return float(child.stdout.readline())
+
+    return ask
 
 
 def peak_megabytes() -> float:

@@ -8,8 +8,6 @@ import argparse
 import json
 import math
 import multiprocessing
-import os
-import subprocess
 import sys
 import time
 import warnings
@@ -22,7 +20,7 @@ from typing import Any, NamedTuple
 import by_hand
 import numpy as np
 import pandas as pd
-from measuring import verdict
+from measuring import server, verdict
 from sweep_picture import draw
 from threadpoolctl import threadpool_limits
 
@@ -180,17 +178,18 @@ def warm_up() -> None:
         cell.ours(), cell.peer("CLARABEL"), cell.peer("HIGHS")
 
 
-def against(source: str, words: list[str]) -> None:
-    """Our times, beside those of a release that runs on another core. Each stops at 10 s."""
-    command = [sys.executable, __file__, "--seconds", *words]
-    both = [
-        subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.PIPE)
-        for settings in [{}, {"PYTHONPATH": source}]
-    ]
-    table = pd.DataFrame(cells(*words))
-    table["ours"], table["release"] = (json.loads(each.communicate()[0]) for each in both)
+def against(source: str, words: list[str], most_entries: int) -> None:
+    """Our times, beside those of a release. Each stops at 10 s."""
+    both, rows = [server(__file__, each, "--serve") for each in (None, source)], []
+    for cell in (each for each in cells(*words) if each.rows * each.size <= most_entries):
+        # The machine's speed drifts, so the two take turns, and each counts its best.
+        times = [[ask(*cell) for ask in both]]
+        while len(times) < 4 and np.sum(times) < 3 and np.divide(*np.min(times, axis=0)) > 1.2:
+            times.append([ask(*cell) for ask in both])
+        rows.append((*cell, *np.min(times, axis=0)))
+    table = pd.DataFrame(rows, columns=[*Cell._fields, "ours", "release"])
     table["ratio"] = table.release / table.ours
-    print(table.nsmallest(15, "ratio").round(3).to_string(index=False))
+    print(table.nsmallest(30, "ratio").round(3).to_string(index=False))
     print(
         f"median {table.ratio.median():.2f}; under 0.7: {(table.ratio < 0.7).sum()} of {len(table)}"
     )
@@ -204,13 +203,18 @@ def main() -> None:
     parser.add_argument("--table", help="write every cell to this CSV file")
     parser.add_argument("--picture", help="draw every cell in this PNG file")
     parser.add_argument("--against", help="compare with the release in this src folder instead")
-    parser.add_argument("--seconds", action="store_true", help="print only our own times")
+    parser.add_argument(
+        "--most-entries", type=int, default=10**6, help="of the data, with --against"
+    )
+    parser.add_argument("--serve", action="store_true", help="time each cell on standard input")
     options = parser.parse_args()
     if options.against:
-        return against(options.against, options.words)
-    if options.seconds:
+        return against(options.against, options.words, options.most_entries)
+    if options.serve:
         warm_up()
-        return print([measured(cell.ours, 10)[0] for cell in cells(*options.words)])
+        for line in sys.stdin:
+            print(measured(Cell(*json.loads(line)).ours, 10)[0], flush=True)
+        return None
     with ProcessPoolExecutor(options.cores, initializer=warm_up) as pool:
         table = pd.DataFrame(pool.map(compare, cells(*options.words)))
     table["ratio"] = table.peer / table.ours
@@ -219,7 +223,7 @@ def main() -> None:
         table.to_csv(options.table, index=False)
     if options.picture:
         draw(table, LOSSES, BALLS, options.picture)
-    print(table.status.value_counts().to_string())
+    print(table.ending.value_counts().to_string())
     print(table.nlargest(15, "allowance_used").round(3).to_string(index=False))
     for size, cell in table.groupby(["rows", "size"]):
         print(f"median speed-up at {size}: {cell.ratio.median():.1f}")
