@@ -155,18 +155,18 @@ def measured(work: Callable[[], float], limit: float) -> tuple[float, float | st
 
 def compare(cell: Cell) -> dict[str, Any]:
     seconds, value = measured(cell.ours, MOST_SECONDS)
-    row = {**cell._asdict(), "ours": seconds, "peer": math.nan, "ending": "peer failed"}
+    row = {**cell._asdict(), "ours": seconds, "peer": math.nan, "status": "peer failed"}
     if not isinstance(value, float):
-        return row | {"ending": value or "we were stopped"}
+        return row | {"status": value or "we were stopped"}
     limit = max(min(ENOUGH * seconds, PATIENCE), seconds, 0.1)
     for solver in ["CLARABEL", "HIGHS"][: 1 + cell.suits_highs()]:
         peer_seconds, found = measured(partial(cell.peer, solver), limit)
         # A peer that fails, or misses the value, has not solved the problem.
         if isinstance(found, float) and math.isclose(found, value, rel_tol=1e-4, abs_tol=1e-7):
             limit = min(peer_seconds, limit)
-            row |= {"peer": limit, "ending": "peer solved"}
-        elif found is None and row["ending"] != "peer solved":
-            row |= {"peer": limit, "ending": "peer stopped"}
+            row |= {"peer": limit, "status": "peer solved"}
+        elif found is None and row["status"] != "peer solved":
+            row |= {"peer": limit, "status": "peer stopped"}
     return row
 
 
@@ -223,7 +223,7 @@ def main() -> None:
         table.to_csv(options.table, index=False)
     if options.picture:
         draw(table, LOSSES, BALLS, options.picture)
-    print(table.ending.value_counts().to_string())
+    print(table.status.value_counts().to_string())
     print(table.nlargest(15, "allowance_used").round(3).to_string(index=False))
     for size, cell in table.groupby(["rows", "size"]):
         print(f"median speed-up at {size}: {cell.ratio.median():.1f}")

@@ -28,6 +28,9 @@ from kerneldro.numerics.rows import LEAST_WIDTH
 from kerneldro.numerics.stacks import in_stacks, shape_of, stack
 from kerneldro.numerics.tolerances import DEPENDENT_ANGLE
 
+#: The most zeros that a problem in a stack may have to fill in.
+MOST_FILLED = 30_000
+
 
 class Upper(NamedTuple):
     """No distribution in the ball gives `fixed` a larger expected loss than `value`."""
@@ -104,7 +107,7 @@ def lower_bounds(
     Most need one step of the multipliers, which is taken on stacks.
     """
     bounds, size = [math.nan] * len(proposals), len(proposals[0].theta)
-    if size < LEAST_WIDTH and not has_closed_form(loss, proposals[0].distribution):
+    if _suits_stacks(proposals[0]) and not has_closed_form(loss, proposals[0].distribution):
         feasible, used = loss.feasible(size), [_on_used_rows(each) for each in proposals]
         free = ~_redundant(loss, feasible, size)
         for places in in_stacks(
@@ -119,6 +122,13 @@ def lower_bounds(
         max(bound, loss.infimum) if bound < math.inf else lower_bound(loss, at, angle=angle)
         for bound, at, angle in zip(bounds, proposals, angles, strict=True)
     ]
+
+
+def _suits_stacks(at: Linearisation) -> bool:
+    """Return False if the rows are mostly zeros, which a stack would have to fill in."""
+    size, shares = len(at.theta), at.multipliers.shares
+    terms, points = (1, 0) if shares is None else shares.shape[1:]
+    return size < LEAST_WIDTH and (terms - 1) * points * size < MOST_FILLED
 
 
 def lower_bound(
