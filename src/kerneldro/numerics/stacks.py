@@ -105,7 +105,7 @@ def diagonal(matrices: Array) -> Array:
 
 def weighted_gram(rows: Array, weights: Array) -> Array:
     """Return rowsᵀ·diag(weights)·rows, for weights of at least 0."""
-    if rows.shape[-1] < 24:
+    if rows.shape[-1] < 12:
         return (rows * weights[..., None]).mT @ rows
     scaled = rows * np.sqrt(weights)[..., None]  # BLAS then computes only one triangle.
     return scaled.mT @ scaled
@@ -158,8 +158,7 @@ class Cholesky:
             upper, failed = scipy.linalg.lapack.dpotrf(own)
             return np.vstack([upper + (np.nan if failed else 0.0), rows[place]])
 
-        gram = (rows.mT.copy() if rows.shape[-1] < 24 else rows.mT) @ rows
-        return cls(gram + matrices, jitter, root)
+        return cls(rows.mT @ rows + matrices, jitter, root)
 
     def forward(self, right: Array) -> Array:
         """Multiply a vector or a matrix by L⁻¹, for each problem."""
