@@ -67,9 +67,8 @@ def run_study(study: Source, *, jobs: int = 1, progress: bool = True, **keys: An
     tables: dict[str, pd.DataFrame] = {}
     layout = "{desc} |{bar}| {elapsed} so far, {remaining} left"
     # A little is left over, so that rounding cannot pass the total.
-    with tqdm(
-        total=len(trials) + 1e-6, desc=name_of(study), bar_format=layout, disable=not progress
-    ) as bar:
+    total = len(trials) + 1e-6
+    with tqdm(total=total, desc=name_of(study), bar_format=layout, disable=not progress) as bar:
         token = on_progress.set(bar.update)
         try:
             with forgetting_imports():

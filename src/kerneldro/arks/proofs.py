@@ -173,9 +173,8 @@ def _margins(model: nn.Module, x: Tensor, labels: Tensor) -> tuple[Tensor, Tenso
     if not ((labels >= 0) & (labels < logits.shape[1])).all():
         raise ValueError(f"labels must lie from 0 to {logits.shape[1] - 1}")
     logits, true = logits.to(torch.promote_types(logits.dtype, torch.float32)), labels[:, None]
-    return (logits - logits.gather(1, true)).scatter(1, true, -math.inf), margin_constants(
-        model, logits
-    )[labels]
+    margins = (logits - logits.gather(1, true)).scatter(1, true, -math.inf)
+    return margins, margin_constants(model, logits)[labels]
 
 
 def _supremum(

@@ -235,9 +235,8 @@ class BoxTransport(Moving):
             ]
 
         def read() -> tuple[Flows, float]:
-            masses = np.maximum([each.dual_value for each in above], 1e-300).reshape(
-                len(pieces), -1, count
-            )
+            masses = np.maximum([each.dual_value for each in above], 1e-300)
+            masses = masses.reshape(len(pieces), -1, count)
             shares = masses / masses.sum(axis=0)
             flows = length * np.array([each.dual_value for each in balances])
             moves = Flows(shares, flows) if by_row else self.spread_over_rows(shares, flows[:, 0])

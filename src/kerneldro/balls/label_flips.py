@@ -34,9 +34,8 @@ class LabelFlips(Moving):
         self.p, self.cost = self.centre, cost
         places = labels.searchsorted(self.support[:, -1])
         self.support = np.tile(self.support, (len(labels), 1))
-        self.support[:, -1] = labels[
-            (places + np.arange(len(labels))[:, None]) % len(labels)
-        ].ravel()
+        in_turn = (places + np.arange(len(labels))[:, None]) % len(labels)
+        self.support[:, -1] = labels[in_turn].ravel()
         self.centre = np.pad(self.p, (0, len(self.support) - len(self.p)))
 
     def loss_slopes(self, loss: Any) -> Slopes:

@@ -224,9 +224,8 @@ class MMDSet(ConicSet):
 
         def read() -> tuple[Array, Expansion | Coordinates]:
             found = scale * w.value
-            return above.dual_value, Coordinates(found) if precise else Expansion(
-                factor.coefficients(found)
-            )
+            dual = Coordinates(found) if precise else Expansion(factor.coefficients(found))
+            return above.dual_value, dual
 
         value = offset + (self.centre @ factor.rows) @ w + radius * cp.norm(w)
         return ConicDual(value, [above], read)

@@ -27,10 +27,8 @@ DUAL_NORMS = {1: math.inf, 2: 2, math.inf: 1}
 def grouped(slopes: Slopes, dual_norm: float) -> Slopes:
     """Reshape the slopes so that their longest dual norm is a distribution's penalty."""
     count, columns = slopes.offset.shape
-    shape = {1: (count, columns, 1), 2: (count, 1, columns), math.inf: (count * columns, 1, 1)}[
-        dual_norm
-    ]
-    return slopes.reshaped(*shape)
+    shape = {1: (count, columns, 1), 2: (count, 1, columns), math.inf: (count * columns, 1, 1)}
+    return slopes.reshaped(*shape[dual_norm])
 
 
 def _lengths(slopes: Array, norm: float) -> Any:
@@ -216,9 +214,8 @@ class RootMeanSquare(Penalised):
     def upper_bound(self, objective: Objective, x: Array, dual: Any, radius: float) -> float:
         loss: Any = objective.loss
         root = math.sqrt(self.centre @ self._residuals(objective, x) ** 2)
-        return float(root + radius * self.lengths(objective, x)[0]) ** 2 + loss.penalty(
-            objective.theta(x)
-        )
+        moved = float(root + radius * self.lengths(objective, x)[0])
+        return moved**2 + loss.penalty(objective.theta(x))
 
     def distribution(self, loss: Loss, primal: Any, radius: float) -> Distribution:
         return Distribution(self.support, self.centre, self.penalty(loss), radius, order=2)

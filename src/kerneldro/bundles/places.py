@@ -31,9 +31,8 @@ class Places:
             top = next(
                 (each for each in self._code_folders if path.is_relative_to(each)), path.parent
             )
-            place = self._outside.setdefault(
-                top, f"outside/{len(self._outside) + 1}"
-            ) / path.relative_to(top)
+            folder = self._outside.setdefault(top, f"outside/{len(self._outside) + 1}")
+            place = folder / path.relative_to(top)
         self.renamed[name] = place.as_posix()
         return self.renamed[name]
 

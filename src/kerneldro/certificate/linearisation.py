@@ -259,9 +259,8 @@ def _fitted(rows: Array, gradient: Array, terms: Array) -> Array:
         return (1 + np.maximum(np.matvec(scaled, wanted) / np.vecdot(scaled, scaled), 0)) / lengths
     from scipy.optimize import nnls
 
-    return (
-        1 + for_each(lambda b, a: nnls(a.T, b)[0], *map(np.nan_to_num, (wanted, scaled)))
-    ) / lengths
+    fitted = for_each(lambda b, a: nnls(a.T, b)[0], *map(np.nan_to_num, (wanted, scaled)))
+    return (1 + fitted) / lengths
 
 
 def _ridge(l2: float, penalised: Index, at: Linearisation) -> list[Minorant]:

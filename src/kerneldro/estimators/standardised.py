@@ -99,9 +99,8 @@ class Standardised:
                 self._parents, extra = parents, self.data[parents] + jitter * self._varying * noise
         if isinstance(kernel, str):
             kernel = named("kernel", kernel, KERNELS).build()
-        return entry.with_options(
-            radius=radius, kernel=kernel, extra_support=extra, **options
-        ).given(lambda: self.groups)
+        ball = entry.with_options(radius=radius, kernel=kernel, extra_support=extra, **options)
+        return ball.given(lambda: self.groups)
 
     def adapted(self, ball: Ball) -> Ball:
         """Standardise the user's own ball, whose box and extra support are in the data's units."""

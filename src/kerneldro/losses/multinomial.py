@@ -96,9 +96,8 @@ class Multinomial(Constrained, Lipschitz):
         for label in np.unique(points[:, -1]).astype(int):
             rows, (high, low) = points[:, -1] == label, two_sum(blocks, -blocks[label])
             for part in (high, low) if low.any() else (high,):
-                margins[rows] += design.predictions(
-                    points[rows, :-1], np.hstack(list(part))
-                ).reshape(rows.sum(), *margins.shape[1:])
+                found = design.predictions(points[rows, :-1], np.hstack(list(part)))
+                margins[rows] += found.reshape(rows.sum(), *margins.shape[1:])
         return margins
 
     def margin_rows(self, points: Array) -> Array:

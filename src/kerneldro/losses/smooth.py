@@ -189,9 +189,8 @@ class SmoothObjective(BlackBoxObjective, Differentiable):
             start + 1e-3 * np.random.default_rng(0).normal(size=self.size), 0.5
         )
         before, after = self.values(start), self.values(end)
-        slack = 1e-12 * (np.abs(before) + np.abs(after)) + self.loss.round_off(
-            self.theta(end), self.points
-        )
+        round_off = self.loss.round_off(self.theta(end), self.points)
+        slack = 1e-12 * (np.abs(before) + np.abs(after)) + round_off
         least, most = (self.form.jacobian(at)[0, 0] @ (end - start) for at in (start, end))
         wrong = np.flatnonzero(
             ~((least - slack <= after - before) & (after - before <= most + slack))

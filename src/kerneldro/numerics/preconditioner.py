@@ -194,9 +194,8 @@ class Preconditioner:
         if self.feasible is not None:
             rows = np.vstack([rows, _over_widths(self.basis, self.feasible)])
         preconditioner = self.moved(np.zeros(self.size), whitener(rows))
-        return replace(
-            preconditioner, data_root=self.unit * np.eye(self.size), may_mix=True
-        )._rounded()
+        root = self.unit * np.eye(self.size)
+        return replace(preconditioner, data_root=root, may_mix=True)._rounded()
 
     def given_multipliers(self, multipliers: Array) -> Array:
         """Map the polyhedron's multipliers to those of the feasible set.

@@ -125,9 +125,8 @@ def is_early_news(record: logging.LogRecord) -> bool:
 
 
 def is_news(record: logging.LogRecord) -> bool:
-    is_banner = str(getattr(record, "event", "")) in BANNER_EVENTS or str(record.msg).startswith(
-        BANNER
-    )
+    event = str(getattr(record, "event", ""))
+    is_banner = event in BANNER_EVENTS or str(record.msg).startswith(BANNER)
     return record.levelno >= logging.WARNING or not is_banner
 
 

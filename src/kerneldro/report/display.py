@@ -133,9 +133,8 @@ def _at_selection(table: pd.DataFrame) -> pd.DataFrame:
     """Keep ERM, and each method at the choice of the leading selection method."""
     table = _labelled(table)
     selection = comparison.leading_selection(table[table["choose"] != "fixed"])
-    rows = table[(table["method"] == "erm") | (table["choose"] == selection)].assign(
-        choose=selection
-    )
+    is_kept = (table["method"] == "erm") | (table["choose"] == selection)
+    rows = table[is_kept].assign(choose=selection)
     rows["label"] = method_labels(table)
     return rows.assign(heading=_by_setting_and_selection(rows))
 

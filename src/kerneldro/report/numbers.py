@@ -45,6 +45,6 @@ def percent(share: float) -> str:
     if math.isnan(share):
         return ""
     text = f"{share:,.0%}"
-    return {"0%": "<1%" if share > 0 else text, "100%": ">99%" if share < 1 else text}.get(
-        text, text
-    )
+    if text == "0%" and share > 0:
+        return "<1%"
+    return ">99%" if text == "100%" and share < 1 else text

@@ -87,9 +87,8 @@ def propose(problem: Problem) -> Candidate | None:
     flows, masses, multipliers = np.split(
         np.maximum(vertex.columns, 0), np.cumsum([len(gains), len(leads)])
     )
-    masses = np.append(np.maximum(totals - shared @ masses, 0) + 1e-300, masses).reshape(
-        offsets.shape
-    )
+    on_first = np.maximum(totals - shared @ masses, 0) + 1e-300
+    masses = np.append(on_first, masses).reshape(offsets.shape)
     shares = masses / masses.sum(axis=0)
     shape = (2, pieces, 1 if ambiguity_set.norm == 1 else rows, slopes.shape[1])
     up, down = flows[: math.prod(shape)].reshape(shape) * (length / rows)

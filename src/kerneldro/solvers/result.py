@@ -113,9 +113,8 @@ def _least_value(found: DualityCertificate) -> float:
     """Return the certificate's lower bound, less any part that would be a claim about round-off."""
     upper, objective = found.upper.value, found.problem.objective
     height = upper - objective.infimum
-    is_round_off = height <= 1e-6 * objective.unit and height <= found.problem.floor(
-        found.candidate.x
-    )
+    problem, x = found.problem, found.candidate.x
+    is_round_off = height <= 1e-6 * objective.unit and height <= problem.floor(x)
     return min(found.lower.value, objective.infimum if is_round_off else upper)
 
 

@@ -142,9 +142,8 @@ class _Fallbacks:
             # Where the bounds are only estimates, more digits would prove nothing.
             best, aim = None, self.allowance if problem.ambiguity_set.is_estimated else 1
             for candidate in conic.candidates(moved, name):
-                if (
-                    best := _noted(certify([moved], [candidate], name)[0].joined(best))
-                ).ends_search(aim):
+                best = _noted(certify([moved], [candidate], name)[0].joined(best))
+                if best.ends_search(aim):
                     break
             return best
 
@@ -158,9 +157,8 @@ class _Fallbacks:
     def _by_cuts(self) -> Iterator[DualityCertificate]:
         """Solve against every mixture of the worst weights so far, which all lie in the ball."""
         problem, ambiguity_set = self.problem, self.problem.ambiguity_set
-        is_only_way = isinstance(ambiguity_set, ConvexSet) or not isinstance(
-            problem.objective, Differentiable
-        )
+        has_pieces = isinstance(problem.objective, Differentiable)
+        is_only_way = isinstance(ambiguity_set, ConvexSet) or not has_pieces
         if not (
             is_only_way and problem.radius and problem.given is None and _has_hull(ambiguity_set)
         ):

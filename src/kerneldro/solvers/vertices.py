@@ -111,9 +111,8 @@ class Vertices(NamedTuple):
     def room_below(self, thetas: Array, weights: Array) -> Array:
         """Return how far each entry can fall before a bound, or a weighted point's kink."""
         (leads, turns), layout = self._leads(thetas), self.loss.last_coefficients.layout
-        is_met = (np.where(leads > 0, -1, 1)[..., None] * turns < 0) & (weights > 0)[
-            :, None, None, :, None
-        ]
+        is_ahead = np.where(leads > 0, -1, 1)[..., None] * turns < 0
+        is_met = is_ahead & (weights > 0)[:, None, None, :, None]
         rooms = np.where(is_met, leads[..., None] / turns, np.inf).min(axis=(1, 3))
         if layout.entries is None:
             rooms = rooms.min(axis=1)

@@ -211,9 +211,8 @@ def require_feasible(loss: Loss, thetas: Array, what: str) -> None:
         for each in (one for one in stated if [v.id for v in one.variables()] == [variable.id]):
             for place, variable.value in enumerate(thetas):
                 smaller_side = min(np.abs(side.value).max() for side in each.args)
-                misses[place] |= np.max(each.violation()) > LEEWAY * max(
-                    *sizes[place], smaller_side
-                )
+                allowed = LEEWAY * max(*sizes[place], smaller_side)
+                misses[place] |= np.max(each.violation()) > allowed
     if misses.any():
         shown = np.array2string(thetas[misses.argmax()], precision=4, threshold=8)
         raise ValueError(f"{what} breaks the problem's constraints, with theta = {shown}")

@@ -136,9 +136,8 @@ class Robust(Method):
     ) -> Callable[[], list[Decision]]:
         task = training.rows.task
         # A table's study shows only the rows that are being fitted, and its pieces may read them.
-        reads_study = isinstance(task.loss, PiecewiseLinear) and not overrides(
-            type(training.study), "sample"
-        )
+        has_table = not overrides(type(training.study), "sample")
+        reads_study = has_table and isinstance(task.loss, PiecewiseLinear)
         waits = can_wait(task.loss, task.limits) and not reads_study and self.ball is None
         pending = []
         for ball, own_radii in self._paths(training, options, radii):

@@ -51,9 +51,8 @@ def _dates_and_assets(
     path: str, cells: pd.DataFrame, notes: Notes
 ) -> tuple[pd.DatetimeIndex, pd.DataFrame]:
     """Return the dates and the assets' columns. For another layout, say how to convert it."""
-    if "ticker" in map(folded, [cells.columns[0], cells.iat[0, 0]]) and "date" in map(
-        folded, cells.iloc[:2, 0]
-    ):
+    has_tickers = "ticker" in map(folded, [cells.columns[0], cells.iat[0, 0]])
+    if has_tickers and "date" in map(folded, cells.iloc[:2, 0]):
         raise ValueError(
             f"{path} has three header rows, as yfinance saves them. Keep the closing prices: "
             "pd.read_csv(file, header=[0, 1], index_col=0)['Close'].to_csv('prices.csv')"

@@ -192,9 +192,8 @@ class CutProblem:
                 )
                 continue
             for best in filter(None, (found.inside, found.on_edge)):
-                if rounds.gap(best, found.lower) <= allowed or rounds.is_perfect_fit(
-                    best, found.lower
-                ):
+                is_closed = rounds.gap(best, found.lower) <= allowed
+                if is_closed or rounds.is_perfect_fit(best, found.lower):
                     self._warm = master if master.model.radius is None else None
                     return best, float(min(found.lower, best.values[0])), master.name
             closest = min(closest, rounds.gap(found.on_edge, found.lower))

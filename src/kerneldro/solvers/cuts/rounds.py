@@ -188,9 +188,8 @@ class Rounds:
             is_met = (
                 evaluated and (self._excess(evaluated) <= ROUGH_GAP * self._sizes(evaluated)).all()
             )
-            if (is_met and self.gap(evaluated, bound) <= ROUGH_GAP) or np.array_equal(
-                found.point, last
-            ):
+            is_stuck = np.array_equal(found.point, last)
+            if is_stuck or (is_met and self.gap(evaluated, bound) <= ROUGH_GAP):
                 break
             last = found.point
         return None

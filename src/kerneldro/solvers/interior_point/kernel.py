@@ -100,9 +100,8 @@ class GramCone(KernelCone):
         return self._factor.forward(values)
 
     def right_sides(self, on_points: Array, rises: Array) -> tuple[Array, Array]:
-        return self._half(
-            on_points + self._image(self._change)[:, : on_points.shape[1]]
-        ), self._own_side()
+        pull = self._image(self._change)[:, : on_points.shape[1]]
+        return self._half(on_points + pull), self._own_side()
 
     def step(self, half: Array, solution: Array, masses: Array) -> Array:
         change = self._factor.backward(half)

@@ -188,9 +188,8 @@ def label_flips(problem: Problem) -> Statement:
     """State label flips as moves with a fee, whose price is at least the Lipschitz constant."""
     ambiguity_set, unit, radius = problem.ambiguity_set, problem.objective.unit, problem.radius
     assert isinstance(ambiguity_set, LabelFlips)
-    is_flip = np.arange(len(ambiguity_set.support)).reshape(-1, len(ambiguity_set.p)) >= len(
-        ambiguity_set.p
-    )
+    rows = len(ambiguity_set.p)
+    is_flip = np.arange(len(ambiguity_set.support)).reshape(-1, rows) >= rows
 
     def read(found: Iterate) -> Candidate:
         return Candidate(found.x, found.weights.reshape(is_flip.shape), None, found.multipliers)

@@ -11,6 +11,7 @@ from kerneldro.inputs.checks import Array, Index
 from kerneldro.losses.base import Slopes
 from kerneldro.losses.pieces import Pieces
 from kerneldro.numerics.progress import report
+from kerneldro.numerics.rows import row_lengths
 from kerneldro.numerics.stacks import in_stacks, shape_of, stack
 from kerneldro.solvers.interior_point import balls
 from kerneldro.solvers.interior_point.blocks import Block
@@ -145,9 +146,7 @@ def _split(program: Program, found: Found) -> Iterator[Iterate]:
         elif block.place == size:
             mix, directions = block.multipliers(found.masses)
         else:
-            error_share = np.linalg.norm(
-                block.multipliers(found.masses)[1][:, 0, 0], axis=1
-            ).tolist()
+            error_share = row_lengths(block.multipliers(found.masses)[1][:, 0, 0]).tolist()
     multipliers = map(Multipliers, masses, constraints, mix, directions, error_share)
     x, prices = found.x[:, :size], found.x[:, size:]
     return map(Iterate, x, prices, masses, own, multipliers, found.error.tolist())

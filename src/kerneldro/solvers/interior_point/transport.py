@@ -66,9 +66,8 @@ def _rounds(problem: Problem) -> Rounds:
         statement.program.x = objective.preconditioner.polyhedron.pulled_inside(found.x, 0.2)
         found = statement.read((yield statement))
         losses, plan, prices = objective.values(found.x), found.primal, np.full(2, found.dual)
-        gains = losses[plan.targets] - found.dual * ambiguity_set.costs_of(
-            plan.sources, plan.targets
-        )
+        costs = ambiguity_set.costs_of(plan.sources, plan.targets)
+        gains = losses[plan.targets] - found.dual * costs
         on_moves = found.dual * problem.radius**ambiguity_set.order
         on_moves += ambiguity_set.p @ gains.reshape(moves.shape).max(axis=0)
         missed = (

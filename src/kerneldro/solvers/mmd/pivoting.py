@@ -120,9 +120,8 @@ class Pivoting:
             return Multipliers()
         losses, shares = self.objective.values(self.x), smooth.shares_at(self.x)
         allowed = 0.1 * self.tol * self._scale(float(self.ambiguity_set.centre @ losses))
-        if (
-            losses - self._losses(self.x) + smooth.width * np.abs(shares - smooth.shares)
-        ).max() <= allowed:
+        errors = losses - self._losses(self.x) + smooth.width * np.abs(shares - smooth.shares)
+        if errors.max() <= allowed:
             return Multipliers(np.array([1 - shares, shares])[:, None])
         self.smooth = smooth.sharpened(self.x, face.rows)
         self._fewest_faults, self._patience = math.inf, PATIENCE

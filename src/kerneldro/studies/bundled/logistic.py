@@ -37,9 +37,8 @@ class LogisticModel(Study):
         """Return the risk with its penalty. The score is Gaussian, so one integral is enough."""
         deviation = math.hypot(theta[0], *(self._spread * theta[1:-1]))
         chances = scipy.special.expit(self.signal * NODES)
-        losses = np.logaddexp(0, deviation * NODES + theta[-1]) - chances * (
-            theta[0] * NODES + theta[-1]
-        )
+        scores = theta[0] * NODES + theta[-1]
+        losses = np.logaddexp(0, deviation * NODES + theta[-1]) - chances * scores
         return float(MASSES @ losses) + self.l2 * float(theta[:-1] @ theta[:-1]) / 2
 
     def best_risk(self) -> float:

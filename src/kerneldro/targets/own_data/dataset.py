@@ -97,9 +97,8 @@ def prepare(
         {"column": [*keys, "1"], "feature": [*(name for name, _ in encoded), "(intercept)"]}
     )
     if is_class and y.nunique() > 2:
-        named = pd.DataFrame({"class": [_spelt(label) for label in _levels(y)]}).merge(
-            named, how="cross"
-        )
+        classes = pd.DataFrame({"class": [_spelt(label) for label in _levels(y)]})
+        named = classes.merge(named, how="cross")
     values = _codes(y, ~is_test, notes) if is_class else y.to_numpy()
     data = {"row": y.index.get_level_values(2), "test": is_test, "y": values}
     if groups:
@@ -116,9 +115,8 @@ def prepare(
 def _diabetes(notes: Notes) -> list[pd.DataFrame]:
     from sklearn.datasets import load_diabetes
 
-    table = load_diabetes(as_frame=True, scaled=False).frame.rename(
-        columns={"target": "progression"}
-    )
+    table = load_diabetes(as_frame=True, scaled=False).frame
+    table = table.rename(columns={"target": "progression"})
     table.index = pd.MultiIndex.from_tuples(("diabetes", i + 2, i + 1) for i in table.index)
     notes.append(("source", "diabetes data of Efron et al. (2004), tested on ages above 50"))
     older = table["age"] > 50

@@ -79,9 +79,8 @@ class LinearRule(Contextual):
 
     def best_risk(self) -> float:
         """Return the least risk of a linear rule, on the test sample."""
-        return solve(
-            self.loss(), self.sample(generator(0, -1), TEST_SIZE), progress=False
-        ).lower_bound
+        rows = self.sample(generator(0, -1), TEST_SIZE)
+        return solve(self.loss(), rows, progress=False).lower_bound
 
 
 class ScoredLotSizing(LotSizing):

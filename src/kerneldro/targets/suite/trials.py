@@ -107,9 +107,8 @@ def _trials(
     if reason := _refusal(samples(0), fitter):
         return Trials(lambda _: [{"shift": each, "refusal": reason} for each in SHIFTS], 1, labels)
     describe = partial(_rows, erm.iloc[0].to_dict())
-    return Comparison(samples, fitter, describe, [SelectionMethod("cv", FOLDS)], None, erm).trials(
-        labels
-    )
+    selections = [SelectionMethod("cv", FOLDS)]
+    return Comparison(samples, fitter, describe, selections, stored_erm=erm).trials(labels)
 
 
 def _refusal(sample: Sample, method: Method) -> str | None:

@@ -36,9 +36,8 @@ class KernelClass:
     def errors(self, sample: Array, centres: Array | None = None) -> Array:
         """Return the sample's mean of k(c, ·) less its true mean, for each centre c."""
         points = self.centres if centres is None else centres
-        return self.distribution.kernel(points, sample).mean(axis=1) - self.distribution.embedding(
-            points
-        )
+        of_sample = self.distribution.kernel(points, sample).mean(axis=1)
+        return of_sample - self.distribution.embedding(points)
 
     def best_loss_error(self, sample: Array) -> float:
         return float(self.errors(sample, self.anchors) @ self.g)
