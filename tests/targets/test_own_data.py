@@ -418,3 +418,14 @@ def test_the_users_models_join_on_the_same_splits(workflow):
             "depth"
         ]
     ) == {2}
+
+
+def test_a_ball_takes_erms_fits_from_its_job_unless_it_trains_on_fewer_rows():
+    data, given = prepare()["data"], configured(most_train_rows=20, **QUICK)
+    erm = run_jobs([target.job(given, "erm", 0)], data=data)
+    for ball, is_stored in [("kl", True), ("mmd", False)]:
+        job = target.job(given, ball, 0)
+        own, stored = run_jobs([job], data=data), run_jobs([job], data=data, erm=erm)
+        assert own.equals(stored)
+        marked = run_jobs([job], data=data, erm=erm.assign(solver="stored"))
+        assert (marked.query("radius == 0")["solver"] == "stored").all() == is_stored

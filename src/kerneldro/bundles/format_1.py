@@ -15,6 +15,7 @@ from kerneldro.pipeline.settings import Settings
 from kerneldro.pipeline.tables import read_table, write_table
 from kerneldro.pipeline.target import PLOT, Target
 from kerneldro.targets.keywords import slug
+from kerneldro.targets.own_data import target as own_data
 from kerneldro.targets.study import target as study_target
 from kerneldro.targets.study.pooling import Pool
 
@@ -78,15 +79,19 @@ def add_settings(steps: dict[str, list[Settings]], root: Path, top: Path) -> Non
 
 def upgrade(target: Target, steps: list[Settings], root: Path) -> tuple[Target, dict[str, str]]:
     """Change its files in place. Gives the target as it ran, and why a step cannot be repeated."""
+    # Each job fitted ERM itself.
+    own = (step for step in target.computed if step.rule not in (study_target.ERM, own_data.ERM))
+    alone = [
+        each._replace(inputs={k: v for k, v in each.inputs.items() if k != "erm"}) for each in own
+    ]
+    target = replace(target, computed=alone)
     if not (study := target.settings.get("studies", {}).get(target.name)):
         return target, {}
     stored = {_key(step["settings"]): next(iter(step["outputs"].values())) for step in steps}
     files = {path.relative_to(root).as_posix() for path in root.glob(f"{target.folder}/**/*")}
-    # Each job fitted ERM itself, and a test loss included the penalty.
+    # A test loss included the penalty.
     trials = [
-        step._replace(
-            inputs={}, job=step.job._replace(settings=step.job.settings | {"scores_penalty": True})
-        )
+        step._replace(job=step.job._replace(settings=step.job.settings | {"scores_penalty": True}))
         for step in target.computed
         if step.rule is study_target.TRIALS
     ]

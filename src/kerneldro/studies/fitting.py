@@ -168,7 +168,8 @@ class Comparison:
 
     def begin_erm(self, index: int) -> Iterator[Row]:
         """Fit ERM alone, for the table that other jobs take as `stored_erm`."""
-        return map(erm_row, [self.ask_erm(Trial(self.samples(index), self.method), index)])
+        trial = Trial(self.samples(index), self.method)
+        return map(erm_row, [trial], [self.ask_erm(trial, index)])
 
     def begin(self, index: int) -> Iterator[Row]:
         trial = Trial(self.samples(index), self.method)
@@ -183,13 +184,13 @@ class Comparison:
         return rows()
 
 
-def erm_row(read: Callable[[], Timed]) -> Row:
+def erm_row(trial: Trial, read: Callable[[], Timed]) -> Row:
     """Return ERM's fit, as a row of the table that every method's job reads."""
     try:
-        (decision,), seconds = read()
+        (fit,), seconds = read()
     except FAILURES as error:
         return {"failure_reason": str(error)}
-    assert isinstance(decision, Decision)
+    decision = fit.on(trial.sample.rows)
     theta = json.dumps({"theta": np.asarray(decision.theta).tolist()})
     return {**decision.evidence(), "fit_seconds": seconds, "theta": theta}
 

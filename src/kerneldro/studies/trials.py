@@ -112,7 +112,7 @@ class InTurn:
     def erm(self, index: int) -> list[Row]:
         """Fit ERM in this window, and return its row as `erm_row` gives it."""
         read = self.comparison.ask_erm(trial := self._trial("erm", index), index)
-        row = erm_row(read)
+        row = erm_row(trial, read)
         self._carry("erm", trial, self.scorer.of_erm(trial, partial(stored_erm, row))[0])
         return [row]
 

@@ -16,19 +16,18 @@ SOURCE = (
     "path", "target", "task", "features", "categorical", "test_path", "split_column", "test_values",
     "missing", "separator", "decimal", "encoding", "skip_rows", "group_column", "most_train_rows",
 )  # fmt: skip
+MODEL = (
+    "quantile", "delta", "folds", "choose_by", "most_train_rows", "kernel", "bandwidth", "domain",
+    "split",
+)  # fmt: skip
 NAME = "own_data"
 #: Columns of trials.csv, which a tuned key of the same name gives way to.
 TAKEN = (
-    "ball",
-    "l2",
-    "chosen",
-    "train_rows",
-    "validation_loss",
-    "error_rate",
-    "worst_tenth",
+    "ball", "l2", "chosen", "train_rows", "validation_loss", "error_rate", "worst_tenth",
     "worst_group",
-)
+)  # fmt: skip
 READ = Rule("own_data_read", Kind.DATA, tables("data", "features", "notes"), "read", is_local=True)
+ERM = Rule.of_trials("own_data.erm_trials", "erm_seed{seed}")
 TRIALS = Rule.of_trials("own_data_trials", "{ball}_seed{seed}")
 FIT = Rule("own_data_fit", Kind.FIT, tables("coefficients", "worst_rows"), "fit")
 SUMMARY = Rule(
@@ -49,15 +48,20 @@ PLOT = Plot(
 def target(settings: Settings, variants: Settings) -> Target:
     """Plan the target. `variants` is what `inspected` gave."""
     read, trials = READ.step(NAME, reading(settings)), []
-    for name, seed in product(["ridge", *settings["balls"], *variants], settings["seed"]):
-        own = job(settings, name, seed, variants.get(name))
-        trials.append(TRIALS.step(NAME, own, read.passing("data"), ball=name, seed=seed))
+    data, seeds = read.passing("data"), settings["seed"]
+    erm = {seed: ERM.step(NAME, job(settings, "erm", seed), data, seed=seed) for seed in seeds}
+    for name, seed in product(["ridge", *settings["balls"], *variants], seeds):
+        own, inputs = (
+            job(settings, name, seed, variants.get(name)),
+            data | {"erm": [erm[seed].path]},
+        )
+        trials.append(TRIALS.step(NAME, own, inputs, ball=name, seed=seed))
     fit = FIT.step(NAME, final_fit(settings), read.passing("data", "features"))
     summary = SUMMARY.step(NAME, Job("targets.own_data.summary.summarise", {}), pooled(trials))
     return Target(
         NAME,
         {NAME: settings},
-        [read, *trials, fit, summary],
+        [read, *erm.values(), *trials, fit, summary],
         summaries=["summary", "by_radius", "groups", "coefficients"],
         other_tables=["notes", "worst_rows", "trials"],
         plots=[PLOT],
@@ -137,20 +141,8 @@ def model(settings: Settings) -> Settings:
         )
     if settings["order"] == 2 and loss != "squared":
         raise ValueError(f"own_data.order can be 2 for the squared loss only; the loss is {loss}.")
-    names = (
-        "quantile",
-        "delta",
-        "folds",
-        "choose_by",
-        "most_train_rows",
-        "kernel",
-        "bandwidth",
-        "domain",
-        "split",
-    )
-    shared = {name: settings[name] for name in names} | {
-        "order": settings["order"] or 1 + (loss == "squared")
-    }
+    shared = {name: settings[name] for name in MODEL}
+    shared["order"] = settings["order"] or 1 + (loss == "squared")
     return {"loss": loss, "l2": l2, "radii": settings["radius"], **shared}
 
 
@@ -172,7 +164,7 @@ def job(settings: Settings, ball: str, seed: int, variant: Settings | None = Non
             "method": variant["method"],
             "tuned_columns": variant.get("tuned_columns"),
         }
-    seconds = (settings["splits"] or 10) * _seconds_a_split(settings)
+    seconds = (settings["splits"] or 10) * (1.0 if ball == "erm" else _seconds_a_split(settings))
     return Job(
         "targets.own_data.trials.run",
         arguments,

@@ -44,20 +44,25 @@ def _trials(
     seed: int,
     method: Settings | None = None,
     tuned_columns: Settings | None = None,
+    erm: pd.DataFrame | None = None,
     **keys: Any,
 ) -> Trials:
     """Set up one job's splits.
 
-    With the settings of a `method` of the user's, `ball` is its label.
+    With the settings of a `method` of the user's, `ball` is its label. The ball "erm" gives the
+    table that the other jobs take as `erm`.
     """
     study = OwnData(data, LinearModelSettings(**model))
     fitter: Method = method_of(**method) if method else OnStandardised(ball, study)
     splits = Splits(study, None if method else study.model.most_rows(ball), seed=seed, **keys)
     describe = partial(_rows_of_split, study, tuned_columns or {})
+    # A ball that trains on fewer rows is compared with ERM on those.
+    stored = erm if splits.n >= len(study.training) else None
     comparison = Comparison(
-        splits, fitter, describe, [study.model.selection], OnStandardised("erm", study)
+        splits, fitter, describe, [study.model.selection], OnStandardised("erm", study), stored
     )
-    return comparison.trials({"ball": ball, "loss": study.name, "seed": seed})
+    trials = comparison.trials({"ball": ball, "loss": study.name, "seed": seed})
+    return trials._replace(begin=comparison.begin_erm) if ball == "erm" else trials
 
 
 def check_study(data: pd.DataFrame, model: Settings, methods: list[Settings], **keys: Any) -> None:
