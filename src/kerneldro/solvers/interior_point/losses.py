@@ -18,7 +18,6 @@ import numpy as np
 
 from kerneldro.inputs.checks import Array
 from kerneldro.losses.pieces import Pieces, RoundedKink
-from kerneldro.numerics.rows import row_lengths
 from kerneldro.numerics.stacks import Cholesky, diagonal
 from kerneldro.solvers.interior_point.balls import Weights
 from kerneldro.solvers.interior_point.blocks import Block, Point
@@ -51,8 +50,7 @@ class Losses(Block):
         self.losses = over_terms(tops)
         leads = over_terms(tops - over_pieces(np.minimum, self.values))
         self.deviation = np.maximum(self.losses.std(axis=1), 0.1 * unit)
-        steepest = row_lengths(self.jacobian).max(axis=(1, 2)).mean(axis=1)
-        steepest /= max(self.jacobian.shape[-1], 1) ** 0.25
+        steepest = np.abs(self.jacobian).max(axis=(1, 2, 4), initial=0.0).mean(axis=1)
         return np.maximum(self.deviation + leads.mean(axis=1), 0.1 * steepest)
 
     def start(self, x: Array, spread: Array, prices: Array) -> tuple[Array, Array, Array]:
