@@ -189,8 +189,6 @@ class Pivoting:
 
     def _saddle(self, face: Face, radius: float) -> FaceWorstCase:
         reach = math.sqrt(radius**2 - face.least_square)
-        if len(face.rows) <= self.objective.size + 1:
-            raise np.linalg.LinAlgError("the face's losses can all be equal, which is a kink")
         part, ridge = self.smooth.restricted(face.rows), self.objective.ridge
         worst = face.worst(part, ridge, self.x, reach)
         # A walk is faster if x stays, but is then not sure to end, so it does so only at first.
