@@ -38,10 +38,12 @@ def test_old_results_of_the_other_targets_need_only_the_new_experiments(workflow
     stamps = [path.stat().st_mtime_ns for path in old]
     before = workflow.table("results/own_data/summary.csv").set_index("method")
     config = yaml.safe_load(SMOKE.read_text()) | {"outdir": "."}
-    workflow.run("theory", "least_squares", "own_data", "--rerun-triggers", "mtime", **config)
-    assert [path.stat().st_mtime_ns for path in old] == stamps
+    # The second run finds ERM's table, which is newer than the old jobs.
+    for _ in range(2):
+        workflow.run("theory", "least_squares", "own_data", "--rerun-triggers", "mtime", **config)
+        assert [path.stat().st_mtime_ns for path in old] == stamps
     new = {path.name for path in results.glob("*/jobs/*") if path not in old}
-    assert new == {"ridge_seed0.csv", "whole_box_n5_seed0.csv"}
+    assert new == {"erm_seed0.csv", "ridge_seed0.csv", "whole_box_n5_seed0.csv"}
     after = workflow.table("results/own_data/summary.csv").set_index("method")
     assert after.loc["mmd", "minus_erm"] == before.loc["mmd", "minus_erm"]
 

@@ -81,10 +81,7 @@ def upgrade(target: Target, steps: list[Settings], root: Path) -> tuple[Target, 
     """Change its files in place. Gives the target as it ran, and why a step cannot be repeated."""
     # Each job fitted ERM itself.
     own = (step for step in target.computed if step.rule not in (study_target.ERM, own_data.ERM))
-    alone = [
-        each._replace(inputs={k: v for k, v in each.inputs.items() if k != "erm"}) for each in own
-    ]
-    target = replace(target, computed=alone)
+    target = replace(target, computed=[step.without("erm") for step in own])
     if not (study := target.settings.get("studies", {}).get(target.name)):
         return target, {}
     stored = {_key(step["settings"]): next(iter(step["outputs"].values())) for step in steps}

@@ -35,6 +35,7 @@ class Schedule:
                 self._values[step.rule.name, name].add(value)
         self._checked: set[str] = set()
         self._forced: set[str] = set()
+        self._kept: set[str] = set()
 
     def path(self, relative: str) -> str:
         return str(self.outdir / relative)
@@ -60,9 +61,11 @@ class Schedule:
         """Return a step's inputs.
 
         The data's date is ignored only if the step's record is current, since Snakemake would
-        otherwise pass over a step that is forced.
+        otherwise pass over a step that is forced. A kept step ignores an optional input's date too.
         """
-        undated = () if step.path in self._forced else self._data
+        undated = set() if step.path in self._forced else self._data
+        if step.path in self._kept:
+            undated = undated | set(step.optional_sources)
         return {
             name: [ancient(self.path(p)) if p in undated else self.path(p) for p in paths]
             for name, paths in step.inputs.items()
@@ -94,8 +97,12 @@ class Schedule:
         if any(map(records.other_settings, kept)):
             target = replace(target, has_known_settings=False)
             self.steps[target.page.path] = target.page
-        kept_paths = {step.path for step in kept}
-        steps = [step for step in target.steps if step.path not in kept_paths]
+        for step in kept:
+            self._kept.add(step.path)
+            # Snakemake redoes a finished job after it makes a missing input, whatever the dates.
+            if any(records.is_missing(self.steps[path]) for path in step.optional_sources):
+                self.steps[step.path] = step.without(*step.rule.optional_inputs)
+        steps = [step for step in target.steps if step.path not in self._kept]
         outdated = records.outdated(steps)
         forced = [step.path for step in steps if step.path in outdated or records.is_missing(step)]
         self._forced.update(forced)

@@ -55,6 +55,8 @@ class Rule:
     needs_torch: bool = False
     #: Holds its logs and timings.
     folder: str = FOLDER
+    #: Inputs that only save time: its jobs give the same tables without them.
+    optional_inputs: tuple[str, ...] = ()
 
     @property
     def pattern(self) -> str:
@@ -62,8 +64,8 @@ class Rule:
         return next(iter(self.outputs.values()))
 
     @classmethod
-    def of_trials(cls, name: str, stem: str) -> "Rule":
-        return cls(name, Kind.TRIALS, tables(table=f"jobs/{stem}"), stem)
+    def of_trials(cls, name: str, stem: str, **more: Any) -> "Rule":
+        return cls(name, Kind.TRIALS, tables(table=f"jobs/{stem}"), stem, **more)
 
     def step(
         self,
@@ -101,9 +103,17 @@ class Step(NamedTuple):
         return [path for paths in self.inputs.values() for path in paths]
 
     @property
+    def optional_sources(self) -> list[str]:
+        return [path for name in self.rule.optional_inputs for path in self.inputs.get(name, ())]
+
+    @property
     def record(self) -> str:
         """Return where it stores what made its outputs."""
         return f"{FOLDER}/records/{self.rule.stem}.json".format(**self.wildcards)
+
+    def without(self, *names: str) -> "Step":
+        """Return the same step, less these inputs."""
+        return self._replace(inputs={k: v for k, v in self.inputs.items() if k not in names})
 
     def passing(self, *names: str) -> dict[str, list[str]]:
         """Return these of its outputs, as another step's inputs of the same names."""

@@ -28,7 +28,7 @@ TAKEN = (
 )  # fmt: skip
 READ = Rule("own_data_read", Kind.DATA, tables("data", "features", "notes"), "read", is_local=True)
 ERM = Rule.of_trials("own_data.erm_trials", "erm_seed{seed}")
-TRIALS = Rule.of_trials("own_data_trials", "{ball}_seed{seed}")
+TRIALS = Rule.of_trials("own_data_trials", "{ball}_seed{seed}", optional_inputs=("erm",))
 FIT = Rule("own_data_fit", Kind.FIT, tables("coefficients", "worst_rows"), "fit")
 SUMMARY = Rule(
     "own_data_summary",
@@ -51,10 +51,8 @@ def target(settings: Settings, variants: Settings) -> Target:
     data, seeds = read.passing("data"), settings["seed"]
     erm = {seed: ERM.step(NAME, job(settings, "erm", seed), data, seed=seed) for seed in seeds}
     for name, seed in product(["ridge", *settings["balls"], *variants], seeds):
-        own, inputs = (
-            job(settings, name, seed, variants.get(name)),
-            data | {"erm": [erm[seed].path]},
-        )
+        own = job(settings, name, seed, variants.get(name))
+        inputs = data | {"erm": [erm[seed].path]}
         trials.append(TRIALS.step(NAME, own, inputs, ball=name, seed=seed))
     fit = FIT.step(NAME, final_fit(settings), read.passing("data", "features"))
     summary = SUMMARY.step(NAME, Job("targets.own_data.summary.summarise", {}), pooled(trials))
