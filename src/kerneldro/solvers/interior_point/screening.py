@@ -82,7 +82,7 @@ def _rounds(problem: Problem, guess: Array | None = None) -> Rounds:
         members, totals = members[totals > 0] / totals[totals > 0, None], totals[totals > 0]
         merged = np.concatenate([pieces[:, kept], members @ pieces], axis=1)
         statement = _stated(problem, merged, np.append(weights[kept], totals))
-        statement.program.x = problem.objective.preconditioner.polyhedron.pulled_inside(guess, 0.2)
+        statement.start_near(guess)
         found = yield statement
         leads = distances @ np.append(found.x, 1.0)
         has_crossed = sides != (leads > 0)

@@ -23,6 +23,8 @@ from kerneldro.solvers.problem import Candidate, Problem
 
 #: The method aims at this share of the tolerance.
 AIM = 0.03
+#: How far a warm start is pulled inside the constraints, since the method must start off them.
+WARM_MARGIN = 0.2
 
 
 class Iterate(NamedTuple):
@@ -52,6 +54,10 @@ class Statement(NamedTuple):
     problem: Problem
     program: Program
     read: Callable[[Iterate], Any]
+
+    def start_near(self, x: Array) -> None:
+        polyhedron = self.problem.objective.preconditioner.polyhedron
+        self.program.x = polyhedron.pulled_inside(x, WARM_MARGIN)
 
 
 def stated(

@@ -63,7 +63,7 @@ def _rounds(problem: Problem) -> Rounds:
         for price in prices:
             moves = np.vstack([moves, ambiguity_set.best_moves(losses, price, moves.T)[0]])
         statement = _on_moves(problem, moves)
-        statement.program.x = objective.preconditioner.polyhedron.pulled_inside(found.x, 0.2)
+        statement.start_near(found.x)
         found = statement.read((yield statement))
         losses, plan, prices = objective.values(found.x), found.primal, np.full(2, found.dual)
         costs = ambiguity_set.costs_of(plan.sources, plan.targets)
